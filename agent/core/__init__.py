@@ -1,0 +1,1 @@
+"""The loop and what it rests on. Nothing here prints."""

@@ -1,0 +1,152 @@
+"""What a session tells its front end. Events need no answer; questions are in `host`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from agent.model.usage import Usage
+from tools.background import Task
+from tools.base import Json, Result
+
+Ending = Literal[
+    "completed",
+    "api_error",
+    "max_turns",
+    "budget_exhausted",
+    "aborted_streaming",
+    "aborted_tools",
+    "structured_output_retry_exhausted",
+    "hook_stopped",
+]
+
+
+class TurnStarted(Struct):
+    pass
+
+
+class PromptTaken(Struct):
+    """A prompt has left the queue and joined the conversation."""
+
+    uuid: str
+    content: str | list[Json]
+
+
+class Waiting(Struct):
+    """The session is busy with something that gives no other sign. The next event ends the wait."""
+
+    what: Literal["model", "compaction"]
+
+
+class Streamed(Struct):
+    """A raw Messages API event."""
+
+    event: Json
+
+
+class Retrying(Struct):
+    """The attempt so far, with whatever it streamed, is void."""
+
+    attempt: int
+    max_retries: int
+    delay: float
+    status: int | None
+    reason: str
+
+
+class Replied(Struct):
+    """A whole assistant message."""
+
+    uuid: str
+    message: Json
+
+
+class CallStarted(Struct):
+    id: str
+    name: str
+    label: str
+
+
+class CallOutput(Struct):
+    id: str
+    text: str
+
+
+class CallFinished(Struct):
+    """Follows every CallStarted, also when the call was refused or cancelled."""
+
+    id: str
+    name: str
+    result: Result
+    uuid: str = ""
+
+
+class Notice(Struct):
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class Compacted(Struct):
+    trigger: Literal["auto", "manual"]
+    tokens_before: int
+
+
+class ModeChanged(Struct):
+    mode: str
+
+
+class TaskChanged(Struct):
+    task: Task
+
+
+class HookRan(Struct):
+    """A hook handler started or, when there is a `response`, ended."""
+
+    id: str
+    event: str
+    name: str
+    status_message: str = ""
+    response: Json | None = None
+
+
+class TurnEnded(Struct):
+    ending: Ending
+    text: str
+    """The final answer, or else what went wrong."""
+    usage: Usage
+    model_calls: int = 0
+    seconds: float = 0
+    api_seconds: float = 0
+    stop_reason: str | None = None
+    error_status: int | None = None
+    denials: list[Json] = []
+    structured_output: Any = None
+    prompt_uuids: list[str] = []
+    """Empty when news from a background task started the turn."""
+
+
+class FromSubagent(Struct):
+    call_id: str
+    name: str
+    event: Event
+
+
+Event = (
+    TurnStarted
+    | PromptTaken
+    | Waiting
+    | Streamed
+    | Retrying
+    | Replied
+    | CallStarted
+    | CallOutput
+    | CallFinished
+    | Notice
+    | Compacted
+    | ModeChanged
+    | TaskChanged
+    | HookRan
+    | TurnEnded
+    | FromSubagent
+)

@@ -1,0 +1,53 @@
+"""The whole of a front end, as the core sees it: it shows events and answers questions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
+
+from agent.core.events import Event
+from tools.base import Json
+from tools.display import Display
+
+if TYPE_CHECKING:
+    from permissions import Verdict
+
+
+class Approval(Struct):
+    """A call that waits for the user's word."""
+
+    call_id: str
+    tool: str
+    input: Json
+    label: str
+    verdict: Verdict
+    preview: Display | None
+    always: list[Json]
+    """The permission updates that "don't ask again" would make. Empty when that is not on offer."""
+    agent: str = ""
+    """The subagent that asks, if one does."""
+
+
+class Answer(Struct):
+    allow: bool
+    comment: str = ""
+    """For the model, whichever way the answer goes."""
+    input: Json | None = None
+    """Replaces the call's input, which is then judged again."""
+    updates: list[Json] = []
+    """Permission updates to make, in the control protocol's form."""
+    interrupt: bool = False
+    """Also stop the turn."""
+
+
+class Host(Protocol):
+    can_ask: bool
+    """When false, a call that would ask is denied, and `approve` is never called."""
+    watches_output: bool
+    """Whether live command output is wanted."""
+
+    def show(self, event: Event) -> None: ...
+
+    async def approve(self, approval: Approval) -> Answer:
+        """Called for one approval at a time. Cancelled when the turn is interrupted."""

@@ -1,0 +1,19 @@
+"""The `reins` command, installed under the unique name `reins_launch`.
+
+Many projects have an `agent` or `tools` package of their own. With `PYTHONPATH=.` Python would run theirs as ours.
+"""
+
+import os
+import site
+import sys
+
+
+def main() -> None:
+    if search_path := os.environ.get("PYTHONPATH"):
+        foreign = {os.path.abspath(entry) for entry in search_path.split(os.pathsep)}
+        sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in foreign]
+        site.addsitedir(os.path.dirname(__file__))  # Our own install may have been among them.
+
+    from agent import cli
+
+    cli.main()

@@ -1,0 +1,83 @@
+"""The owner of all work that outlasts the call that started it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tools.base import ToolError
+
+Kind = Literal["local_bash", "local_agent", "local_workflow", "monitor"]
+
+
+class Task(Struct):
+    id: str
+    kind: Kind
+    description: str
+    call_id: str
+    output_file: Path
+    status: Literal["running", "completed", "failed", "stopped"] = "running"
+    summary: str = ""
+
+
+def new_task_id() -> str:
+    return os.urandom(4).hex()
+
+
+class BackgroundTasks:
+    def __init__(self) -> None:
+        self.all: dict[str, Task] = {}
+        self.on_change: Callable[[Task], None] = lambda task: None
+        """Told when a task starts and when it ends."""
+        self.on_news: Callable[[str], None] = lambda news: None
+        """Takes text for the model. It joins the running turn, or else starts one."""
+        self._running: dict[str, asyncio.Task[str]] = {}
+
+    @property
+    def running(self) -> list[Task]:
+        return [self.all[task_id] for task_id in self._running]
+
+    def start(self, task: Task, work: Coroutine[Any, Any, str]) -> None:
+        """Run `work`, which returns a summary for the model or raises ToolError with one. Stopping cancels it."""
+        self.all[task.id] = task
+        running = self._running[task.id] = asyncio.create_task(work)
+        running.add_done_callback(lambda done: self._finish(task, done))
+        self.on_change(task)
+
+    def find(self, task_id: str) -> Task:
+        if task_id not in self.all:
+            raise ToolError(f"There is no task {task_id!r}. Known tasks: {', '.join(self.all) or 'none'}.")
+        return self.all[task_id]
+
+    async def wait(self, task_id: str, seconds: float | None = None) -> None:
+        if running := self._running.get(task_id):
+            await asyncio.wait([running], timeout=seconds)
+
+    async def stop(self, task_id: str) -> None:
+        await asyncio.sleep(0)  # Work that is cancelled before its first step would skip its own clean-up.
+        if running := self._running.get(task_id):
+            running.cancel()
+            await asyncio.wait([running])
+
+    async def stop_all(self) -> None:
+        await asyncio.gather(*map(self.stop, list(self._running)))
+
+    def _finish(self, task: Task, done: asyncio.Task[str]) -> None:
+        del self._running[task.id]
+        if done.cancelled():
+            task.status, task.summary = "stopped", "Stopped before it finished."
+        elif error := done.exception():
+            task.status, task.summary = "failed", str(error) or type(error).__name__
+        else:
+            task.status, task.summary = "completed", done.result()
+        self.on_change(task)
+        if task.status != "stopped":
+            self.on_news(
+                f"Background task {task.id} ({task.description}) {task.status}: {task.summary}\n"
+                f"Its output is in {task.output_file}"
+            )

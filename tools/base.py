@@ -1,0 +1,106 @@
+"""What a tool is: an input, what that input would touch, and how to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from tools.display import Display
+from tools.schema import input_schema
+
+if TYPE_CHECKING:
+    from permissions import ShellProfile
+    from tools.workspace import Workspace
+
+Json = dict[str, Any]
+Input = TypeVar("Input")
+
+
+class ToolError(Exception):
+    """A call failed. The message goes to the model, so it says what to do instead."""
+
+
+class Result(Struct):
+    content: str | list[Json]
+    """For the model: text, or Messages API blocks."""
+    data: Any = None
+    """For scripts and hooks: the structured result."""
+    is_error: bool = False
+    display: Display | None = None
+    """For people. Without one they see `content`."""
+    notes: list[str] = []
+    """Text that follows the results as a message of its own, such as a skill's body."""
+    read: list[Path] = []
+    written: list[Path] = []
+    ends_turn: bool = False
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(block.get("text", f"[{block['type']}]") for block in self.content)
+
+
+class Call(Struct):
+    """One use of a tool."""
+
+    id: str
+    progress: Callable[[str], None] | None = None
+    """Takes output as it appears. None when nobody is watching."""
+
+
+class Access(Struct):
+    """A call as the permission engine sees it."""
+
+    input: Json
+    shell: ShellProfile | None = None
+    sandboxed: bool = False
+
+
+class Tool(Generic[Input]):
+    name: str
+    description: str
+    input: type[Input]
+    """A msgspec Struct. It gives both the schema that the model sees and the validation."""
+
+    read_only = False
+    """Calls that change nothing may run side by side."""
+    needs_answer = False
+    """The call is itself a question, so it goes to the user whatever the rules allow."""
+    output_limit = 100_000
+    """Longer text is saved to a file, and the model gets its two ends."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    def schema(self) -> Json:
+        return input_schema(self.input)
+
+    def parse(self, raw: Json) -> Input:
+        """Validate a model's input. Numbers and booleans sent as strings are read as meant."""
+        try:
+            return msgspec.convert(raw, self.input, strict=False)
+        except msgspec.ValidationError as error:
+            raise ToolError(f"Invalid input for {self.name}: {error}") from None
+
+    def label(self, args: Input) -> str:
+        """The path, pattern or command that stands beside the tool's name."""
+        return ""
+
+    async def access(self, args: Input) -> Access:
+        """What the call would touch, for the rules to judge. Paths must be the ones that `run` will use."""
+        return Access(msgspec.to_builtins(args))
+
+    def is_read_only(self, args: Input) -> bool:
+        return self.read_only
+
+    async def preview(self, args: Input) -> Display | None:
+        """What to show when asking for approval. Raises ToolError if the call would fail anyway."""
+        return None
+
+    async def run(self, args: Input, call: Call) -> Result:
+        raise NotImplementedError

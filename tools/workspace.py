@@ -1,0 +1,89 @@
+"""Where one agent works, and what its tools share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from tools.background import BackgroundTasks
+from tools.base import ToolError
+
+if TYPE_CHECKING:
+    from permissions import Policy
+
+Shared = TypeVar("Shared")
+
+
+class Journal(Protocol):
+    """Tool state that is stored with the conversation, and so comes back on resume."""
+
+    @property
+    def id(self) -> str:
+        """The session's id."""
+
+    @property
+    def folder(self) -> Path:
+        """The session's own folder, for saved output and backups. It may not exist yet."""
+
+    def remember(self, kind: str, value: Any) -> None: ...
+
+    def recall(self, kind: str) -> list[Any]:
+        """Every value remembered under `kind`, oldest first."""
+
+
+class Workspace:
+    def __init__(self, root: Path, env: dict[str, str], policy: Policy, journal: Journal) -> None:
+        self.root = root
+        self.cwd = root
+        self.env = env
+        """For settings and for child processes. It holds no key to the model."""
+        self.policy = policy
+        self.journal = journal
+        self.tasks = BackgroundTasks()
+        self.cleanup = AsyncExitStack()
+        """Unwound when the agent ends. Whatever starts a process or opens a connection registers its end here."""
+        self.cleanup.push_async_callback(self.tasks.stop_all)
+        self._shared: dict[object, Any] = {}
+
+    def shared(self, kind: Callable[[Workspace], Shared]) -> Shared:
+        """The one `kind(workspace)` of this workspace, made on first use: the files read so far, the shell."""
+        if kind not in self._shared:
+            self._shared[kind] = kind(self)
+        found: Shared = self._shared[kind]
+        return found
+
+    def path(self, written: str) -> Path:
+        """A model's path, made absolute. `..` stays, because only the OS knows where it leads after a link."""
+        if "\0" in written:
+            raise ToolError("A path cannot contain a NUL character.")
+        if written == "~" or written.startswith("~/"):
+            written = self.env.get("HOME", "~") + written[1:]
+        return self.cwd / written
+
+    def shown(self, path: Path | str) -> str:
+        """A path for people: relative where it lies under the project."""
+        return os.fspath(path).removeprefix(f"{self.root}/")
+
+    def output_file(self, name: str) -> Path:
+        """A place for long output, which the model may read without asking."""
+        folder = self.journal.folder / "tool-results"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / "".join(c if c.isalnum() or c in "._-" else "_" for c in name)
+
+    def number(self, variable: str, default: int) -> int:
+        """A positive whole number from the environment."""
+        value = self.env.get(variable, "").strip()
+        if value and not (value.isdecimal() and int(value)):
+            raise ToolError(f"{variable} must be a positive whole number, not {value!r}.")
+        return int(value or default)
+
+    def switch(self, variable: str, default: bool = False) -> bool:
+        return is_on(self.env.get(variable), default)
+
+
+def is_on(value: str | None, default: bool = False) -> bool:
+    """How an environment variable says yes."""
+    return value.strip().lower() in ("1", "true", "yes", "on") if value else default
