@@ -1,0 +1,80 @@
+"""The settings files of each scope, and how their values merge."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from agent.errors import UserError
+from agent.settings.files import Json, line_of
+from agent.settings.places import LOCAL_FILE, PROJECT_FILE, Places
+
+Scope = Literal["managed", "flag", "local", "project", "user"]
+
+
+class Layer(Struct):
+    scope: Scope
+    path: Path | None
+    """None for JSON given on the command line."""
+    data: Json
+    """What applies."""
+    held_back: Json = {}
+    """What would apply too if the project were trusted."""
+
+    @property
+    def permissions(self) -> Json:
+        return self.data.get("permissions") or {}
+
+    def where(self, text: str) -> str:
+        """The file and line of a key or string, to start a message with."""
+        line = line_of(self.path, text)
+        return f"{self.path}:{line}" if line else str(self.path or "--settings")
+
+    def read(self, key: str, kind: Any) -> Any:
+        """The value of `key`, or of `outer.inner`, checked against a type. None if it is not set."""
+        outer, _, inner = key.rpartition(".")
+        value = (self.read(outer, dict) or {} if outer else self.data).get(inner)
+        try:
+            return None if value is None else msgspec.convert(value, kind)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{self.where(inner)}: invalid {key}: {str(error).replace('`$', f'`{key}')}") from None
+
+
+def settings_files(places: Places, sources: Collection[str]) -> list[tuple[Scope, Path]]:
+    """The files below the flags that may hold settings, lowest first, whether they exist or not."""
+    scopes: dict[Scope, list[Path]] = {
+        "user": [places.claude / "settings.json", places.state / "settings.json"],
+        "project": [folder / PROJECT_FILE for folder in places.project_folders],
+        "local": [folder / LOCAL_FILE for folder in (places.project, *places.project_folders)],
+    }
+    found: dict[Path, Scope] = {}
+    for scope, paths in scopes.items():
+        for path in paths if scope in sources else ():
+            found.setdefault(path, scope)  # In the home folder, the project's file is the user's.
+    return [(scope, path) for path, scope in found.items()]
+
+
+def managed_files(places: Places) -> list[Path]:
+    folder = places.managed / "managed-settings.d"
+    try:
+        names = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        names = []
+    except OSError as error:
+        raise UserError(f"Cannot read {folder}: {error.strerror}.") from None
+    drop_ins = [folder / name for name in names if name.lower().endswith(".json") and not name.startswith(".")]
+    return [places.managed / "managed-settings.json", *drop_ins]
+
+
+def merge(lower: Any, higher: Any) -> Any:
+    """Objects merge, lists unite, and otherwise the higher value wins. Null says nothing."""
+    if isinstance(lower, dict) and isinstance(higher, dict):
+        return lower | {key: merge(lower.get(key), value) for key, value in higher.items()}
+    if isinstance(lower, list) and isinstance(higher, list):
+        return list({repr(item): item for item in lower + higher}.values())
+    return lower if higher is None else higher

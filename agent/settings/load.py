@@ -1,0 +1,282 @@
+"""Everything that the settings files and flags say, as one object."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import msgspec
+from msgspec import Struct
+
+from agent.errors import UserError
+from agent.settings import trust
+from agent.settings.files import Json, parse_json, read_json
+from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS, WHOLE_ENTRIES
+from agent.settings.layers import Layer, managed_files, merge, settings_files
+from agent.settings.places import find_places, locate
+from agent.settings.rules import (
+    BEHAVIORS,
+    check_spelling,
+    directories_of,
+    directory,
+    parse_mode,
+    rules_from_flags,
+    rules_of,
+)
+from permissions import Mode, Policy, Rule
+
+T = TypeVar("T")
+D = TypeVar("D")
+
+SOURCES = ("user", "project", "local")
+
+
+class Overrides(Struct):
+    """What the command line says."""
+
+    settings: str | None = None
+    """A file, or JSON."""
+    sources: list[str] | None = None
+    allow: list[str] = []
+    ask: list[str] = []
+    deny: list[str] = []
+    mode: str | None = None
+    directories: list[str] = []
+    trust: bool | None = None
+    """True for --trust, False for --no-trust."""
+    store_trust: bool = True
+    """False makes --trust last for this run only."""
+
+
+def load_config(cwd: Path, environ: Mapping[str, str], overrides: Overrides) -> Config:
+    config = Config(cwd, environ, overrides)
+    if overrides.trust and overrides.store_trust:
+        trust.grant(config.places)
+    return config
+
+
+class Config:
+    def __init__(self, cwd: Path, environ: Mapping[str, str], overrides: Overrides) -> None:
+        self.places = places = find_places(cwd, environ)
+        self.overrides = overrides
+        self.sources = list(SOURCES) if overrides.sources is None else [name for name in overrides.sources if name]
+        if unknown := [name for name in self.sources if name not in SOURCES]:
+            raise UserError(f"Unknown setting source {unknown[0]!r}. Choose from {', '.join(SOURCES)}.")
+        self.warnings: list[str] = []
+        self.layers: list[Layer] = []
+        """Lowest first. Those of an untrusted project hold only what may apply."""
+        self.env: dict[str, str] = {}
+        """The environment with the settings' `env` on top. It still holds keys."""
+        self._environ = dict(environ)
+        self._files = settings_files(places, self.sources)
+        self._flag_layer = self._read_flag_layer()
+        self._directories: list[Path] = []
+        self._stamps: list[object] = []
+        self.policy = Policy(
+            root=places.launch,
+            home=places.home,
+            project=places.checkout,
+            directories=[directory(text, places.launch, places) for text in overrides.directories],
+            state=places.state,
+            settings_files=self._guarded_files(),
+        )
+        self.refresh()
+        self.policy.mode = self._first_mode()
+
+    @overload
+    def get(self, key: str, kind: type[T], default: D) -> T | D: ...
+    @overload
+    def get(self, key: str, kind: object, default: object) -> Any: ...
+    def get(self, key: str, kind: Any, default: Any) -> Any:
+        """A key's value, merged over the scopes and converted to `kind`. `outer.inner` reaches into an object."""
+        setters = [layer for layer in self.layers if layer.read(key, Any) is not None]
+        merged = None
+        for layer in setters:
+            value = layer.read(key, Any)
+            whole = key in WHOLE_ENTRIES and isinstance(merged, dict) and isinstance(value, dict)
+            merged = merged | value if whole else merge(merged, value)
+        try:
+            return default if merged is None else msgspec.convert(merged, kind)
+        except msgspec.ValidationError as error:
+            for layer in reversed(setters):
+                layer.read(key, kind)  # Finds the file to blame.
+            raise UserError(f"The scopes together give an invalid {key}: {error}") from None
+
+    def refresh(self) -> None:
+        """Take up changed files. If one has become broken, raise UserError and keep everything as it was."""
+        managed = managed_files(self.places)
+        flag_file = self._flag_layer and self._flag_layer.path
+        paths = [*(path for _, path in self._files), *managed, *([flag_file] if flag_file else [])]
+        if (stamps := [_stamp(path) for path in paths]) != self._stamps:
+            self._apply(self._read_layers(managed))
+            self._stamps = stamps
+
+    def grant_trust(self) -> None:
+        """Trust the project from now on, and apply what was held back."""
+        trust.grant(self.places)
+        mode_was_untouched = self.policy.mode == self._first_mode()
+        self.trusted, self._stamps = True, []
+        self.refresh()
+        if mode_was_untouched:
+            self.policy.mode = self._first_mode()
+
+    @cached_property
+    def trusted(self) -> bool:
+        if self.overrides.trust is not None:
+            return self.overrides.trust
+        return trust.is_granted(self.places) or trust.is_granted_by_claude(self.places, self.claude_state)
+
+    @cached_property
+    def claude_state(self) -> Json:
+        """Claude Code's `~/.claude.json`. It rewrites that file as it runs, so a damaged one does not stop us."""
+        path = self.places.claude_state
+        try:
+            return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=Json)
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            self._warn([f"Ignored {path}, which cannot be read: {error}"])
+            return {}
+
+    @property
+    def held_back(self) -> list[str]:
+        """What the project would gain by trust. With nothing here, there is no reason to ask."""
+        folders = self.places.project_folders if "project" in self.sources else []
+        mcp = [folder for folder in folders if os.path.exists(folder / ".mcp.json")]
+        own = [folder / ".claude" for folder in folders if os.path.isdir(folder / ".claude")]
+        if not (mcp or own or any(layer.held_back for layer in self.layers)) or self.trusted:
+            return []
+        from agent.settings import grants
+
+        found = [grant for layer in self.layers for grant in grants.from_settings(layer)]
+        found += [grant for folder in mcp for grant in grants.from_mcp_file(folder)]
+        found += [grant for folder in own if folder != self.places.claude for grant in grants.from_definitions(folder)]
+        return list(dict.fromkeys(found))
+
+    @property
+    def guard_hooks_held_back(self) -> bool:
+        """PreToolUse hooks wait for trust and the user has chosen neither way. Bypass mode must not go on like that."""
+        held = (layer.held_back.get("hooks") for layer in self.layers)
+        return self.overrides.trust is None and any(isinstance(one, dict) and one.get("PreToolUse") for one in held)
+
+    @property
+    def may_bypass(self) -> bool:
+        key = "permissions.disableBypassPermissionsMode"
+        return not any(layer.read(key, str | bool) for layer in self.layers)
+
+    @property
+    def managed_rules_only(self) -> bool:
+        return _managed_rules_only(self.layers)
+
+    def set_mode(self, name: object) -> None:
+        self.policy.mode = self.permitted_mode(name)
+
+    def unknown_keys(self) -> list[tuple[Path | None, str]]:
+        found = []
+        for layer in self.layers:
+            data = merge(layer.data, layer.held_back)
+            found += [(layer.path, key) for key in data if key not in KNOWN]
+            inner = data.get("permissions") or {}
+            found += [(layer.path, f"permissions.{key}") for key in inner if key not in KNOWN_PERMISSIONS]
+        return found
+
+    def _read_flag_layer(self) -> Layer | None:
+        if not (text := self.overrides.settings):
+            return None
+        if text.lstrip().startswith("{"):
+            return Layer("flag", None, parse_json(os.fsencode(text), "--settings"))
+        path = locate(text, self.places.launch, self.places.home)
+        if not os.path.exists(path):
+            raise UserError(f"--settings: {text} is neither a file nor a JSON object.")
+        return Layer("flag", path if path.is_file() else None, read_json(path, allow_pipe=True))
+
+    def _read_layers(self, managed: list[Path]) -> list[Layer]:
+        layers = [Layer(scope, path, data) for scope, path in self._files if (data := read_json(path))]
+        if flag := self._flag_layer:
+            # A script may delete its temporary file as soon as we have started.
+            if flag.path and self._stamps and flag.path.exists():
+                flag = self._flag_layer = Layer("flag", flag.path, read_json(flag.path))
+            layers.append(flag)
+        layers += [Layer("managed", path, data) for path in managed if (data := read_json(path))]
+        for layer in layers:
+            check_spelling(layer)
+        if any(layer.scope in ("project", "local") for layer in layers) and not self.trusted:
+            return trust.restrict(layers, self.places)
+        return layers
+
+    def _apply(self, layers: list[Layer]) -> None:
+        warnings: list[str] = []
+        rules = self._rules(layers, warnings)
+        directories = [path for layer in layers for path in directories_of(layer, self.places)]
+        env = self._environ | {name: value for layer in layers for name, value in _variables(layer).items()}
+
+        self.layers, self.env = layers, env
+        self.policy.set_rules(rules)
+        others = [path for path in self.policy.directories if path not in self._directories]
+        self._directories = [path for path in dict.fromkeys(directories) if path not in others]
+        self.policy.directories[:] = others + self._directories
+        self._warn(warnings)
+
+    def _rules(self, layers: list[Layer], warnings: list[str]) -> list[Rule]:
+        if _managed_rules_only(layers):
+            if self.overrides.allow or self.overrides.ask or self.overrides.deny:
+                warnings.append("Rules on the command line are ignored: managed settings permit only their own.")
+            layers = [layer for layer in layers if layer.scope == "managed"]
+            return [rule for layer in layers for rule in rules_of(layer, self.places, warnings)]
+        rules = [rule for layer in layers for rule in rules_of(layer, self.places, warnings)]
+        for behavior in BEHAVIORS:
+            rules += rules_from_flags(getattr(self.overrides, behavior), behavior, self.places, warnings)
+        return rules + [rule for rule in self.policy.rules if rule.source.scope == "session"]
+
+    def _first_mode(self) -> Mode:
+        if self.overrides.mode:
+            return self.permitted_mode(self.overrides.mode)
+        for layer in reversed(self.layers):
+            if name := layer.read("permissions.defaultMode", str):
+                try:
+                    if layer.scope in ("project", "local") and name in ("auto", "bypassPermissions"):
+                        raise UserError(f"A project cannot select {name}. Use --permission-mode or your user settings.")
+                    return self.permitted_mode(name)
+                except UserError as error:
+                    self._warn([f"{layer.where('defaultMode')}: ignored defaultMode. {error}"])
+        return "default"
+
+    def permitted_mode(self, name: object) -> Mode:
+        mode = parse_mode(name)
+        if mode == "bypassPermissions" and not self.may_bypass:
+            raise UserError("bypassPermissions is turned off by the setting disableBypassPermissionsMode.")
+        return mode
+
+    def _guarded_files(self) -> list[Path]:
+        """Every file that decides permissions, in this run or the next."""
+        files = [path for _, path in settings_files(self.places, SOURCES)]
+        files += [*managed_files(self.places), self.places.managed / "managed-settings.d", trust.store(self.places)]
+        return files + ([self._flag_layer.path] if self._flag_layer and self._flag_layer.path else [])
+
+    def _warn(self, warnings: list[str]) -> None:
+        self.warnings[:] = dict.fromkeys(self.warnings + warnings)
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError as error:
+        return error.errno
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _managed_rules_only(layers: list[Layer]) -> bool:
+    return any(layer.read("allowManagedPermissionRulesOnly", bool) for layer in layers if layer.scope == "managed")
+
+
+def _variables(layer: Layer) -> dict[str, str]:
+    variables = {}
+    for name, value in (layer.read("env", dict[str, str | bool | int | float | None]) or {}).items():
+        if not name or "=" in name or "\0" in f"{name}{value}":
+            raise UserError(f"{layer.where(name)}: {name!r} cannot be set as an environment variable.")
+        if value is not None:
+            variables[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return variables

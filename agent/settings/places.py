@@ -1,0 +1,96 @@
+"""Where settings, state and the project are. Git's own files are read directly: git is slow to start, and it obeys
+the configuration of a repository that nobody has trusted yet."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+PROJECT_FILE = ".claude/settings.json"
+LOCAL_FILE = ".claude/settings.local.json"
+
+
+class Places(Struct, frozen=True):
+    home: Path
+    state: Path
+    """Our own folder."""
+    claude: Path
+    """Claude Code's folder, which is only ever read."""
+    claude_state: Path
+    managed: Path
+    launch: Path
+    checkout: Path
+    """The top of the working tree around `launch`; without one, `launch` itself."""
+    project: Path
+    """What trust is keyed on: `checkout`, or for a linked worktree its main checkout."""
+
+    @property
+    def project_folders(self) -> list[Path]:
+        """The folders whose `.claude` belongs to the project, outermost first."""
+        return list(dict.fromkeys((self.checkout, self.launch)))
+
+
+def find_places(cwd: Path, environ: Mapping[str, str]) -> Places:
+    home = Path(environ.get("HOME") or Path.home()).resolve()
+    launch = cwd.resolve()
+
+    def folder(variable: str, default: str) -> Path:
+        return locate(environ.get(variable) or default, launch, home)
+
+    claude = folder("CLAUDE_CONFIG_DIR", "~/.claude")
+    checkout = _checkout(launch, home)
+    return Places(
+        home=home,
+        state=folder("REINS_HOME", "~/.reins"),
+        claude=claude,
+        claude_state=(claude if environ.get("CLAUDE_CONFIG_DIR") else home) / ".claude.json",
+        managed=MANAGED,
+        launch=launch,
+        checkout=checkout,
+        project=_main_checkout(checkout),
+    )
+
+
+def locate(text: str, base: Path, home: Path) -> Path:
+    """A path as a user writes it: absolute, from `~`, or from `base`."""
+    return home / text[2:] if text == "~" or text.startswith("~/") else base / text
+
+
+def git_folder(checkout: Path) -> Path | None:
+    """The folder that holds this working tree's index."""
+    marker = checkout / ".git"
+    return marker if os.path.isdir(marker) else _follow(marker, b"gitdir: ")
+
+
+def _checkout(launch: Path, home: Path) -> Path:
+    for folder in (launch, *launch.parents):
+        # A repository of dotfiles must not turn every download under the home folder into one trusted project.
+        if folder == home:
+            break
+        if os.path.lexists(folder / ".git"):
+            return folder
+    return launch
+
+
+def _main_checkout(checkout: Path) -> Path:
+    git = git_folder(checkout)
+    if git is None or git.parts[-3:-1] != (".git", "worktrees"):
+        return checkout
+    # Any archive can hold a `.git` file that names a trusted repository, so the repository must name it back.
+    return git.parents[2] if _follow(git / "gitdir") == checkout / ".git" else checkout
+
+
+def _follow(pointer: Path, prefix: bytes = b"") -> Path | None:
+    if not os.path.isfile(pointer):
+        return None
+    try:
+        with pointer.open("rb") as file:
+            target = file.readline(8192).strip().removeprefix(prefix)
+        return Path(os.path.realpath(pointer.parent / os.fsdecode(target)))
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,112 @@
+"""The permission rules, directories and mode that a layer of settings gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from msgspec import Struct
+
+from agent.errors import UserError
+from agent.settings.files import Json
+from agent.settings.keys import NOTES
+from agent.settings.layers import Layer
+from agent.settings.places import Places, locate
+from permissions import Decision, Mode, Rule, RuleError, Source, parse_rule
+
+BEHAVIORS: tuple[Decision, ...] = ("deny", "ask", "allow")
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+class Note(Struct, forbid_unknown_fields=True):
+    """Why a rule is there, and calls that it must and must not match."""
+
+    reason: str = ""
+    match: list[str | Json] = []
+    not_match: list[str | Json] = []
+
+
+def check_spelling(layer: Layer) -> None:
+    """An unknown key is ignored, but a limit under a nearly right one must not vanish unseen."""
+    for names, data in ((("permissions",), layer.data), (("deny", "ask"), layer.read("permissions", dict) or {})):
+        for key in data:
+            if key not in names and (meant := key.strip().lower()) in names:
+                raise UserError(f'{layer.where(key)}: write "{key}" as "{meant}", or its rules would be ignored.')
+    for key in ("deny", "ask"):
+        layer.read(f"permissions.{key}", list[str])
+        if layer.data.get(key):
+            raise UserError(f'{layer.where(key)}: move "{key}" inside "permissions", or its rules would be ignored.')
+
+
+def source_of(layer: Layer, places: Places) -> Source:
+    if layer.path is None or layer.scope == "local":
+        anchor = places.launch
+    elif layer.scope == "project":
+        anchor = layer.path.parents[1]
+    else:
+        anchor = places.checkout if layer.scope == "managed" else layer.path.parent
+    return Source(layer.scope, layer.path, anchor)
+
+
+def rules_of(layer: Layer, places: Places, warnings: list[str]) -> list[Rule]:
+    """A bad allow rule is skipped with a warning. A bad limit is an error: going on without it would allow more."""
+    source = source_of(layer, places)
+    notes: dict[str, Note] = layer.read(NOTES, dict[str, Note]) or {}
+    rules = []
+    for behavior in BEHAVIORS:
+        for text in layer.read(f"permissions.{behavior}", list) or []:
+            try:
+                rules.append(_rule(text, behavior, source, notes, places))
+            except RuleError as error:
+                refuse(behavior, text, layer.where(text), error, warnings)
+    return rules
+
+
+def rules_from_flags(texts: Iterable[str], behavior: Decision, places: Places, warnings: list[str]) -> list[Rule]:
+    rules = []
+    for text in texts:
+        try:
+            rules.append(parse_rule(text, behavior, Source("flag", None, places.launch)))
+        except RuleError as error:
+            refuse(behavior, text, "command line", error, warnings)
+    return rules
+
+
+def refuse(behavior: Decision, text: object, where: str, error: RuleError, warnings: list[str]) -> None:
+    if behavior != "allow":
+        raise UserError(f"{where}: cannot use the {behavior} rule {text}: {error}") from None
+    warnings.append(f"{where}: skipped the allow rule {text}: {error}")
+
+
+def _rule(text: Any, behavior: Decision, source: Source, notes: dict[str, Note], places: Places) -> Rule:
+    if not isinstance(text, str):
+        raise RuleError("a rule is a string")
+    note = notes.get(text)
+    rule = parse_rule(text, behavior, source, note.reason if note else "")
+    if note and (note.match or note.not_match):
+        from agent.settings.examples import check_examples
+
+        check_examples(rule, note.match, note.not_match, places)
+    return rule
+
+
+def directories_of(layer: Layer, places: Places) -> list[Path]:
+    base = layer.path.parents[1] if layer.path and layer.scope in ("project", "local") else places.launch
+    texts = layer.read("permissions.additionalDirectories", list[str]) or []
+    return [directory(text, base, places) for text in texts if text]
+
+
+def directory(text: str, base: Path, places: Places) -> Path:
+    try:
+        return locate(text, base, places.home).resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UserError(f"Cannot use the directory {text!r}: {error}") from None
+
+
+def parse_mode(name: object) -> Mode:
+    if name == "manual":
+        return "default"
+    if name not in MODES:
+        raise UserError(f"Unknown permission mode {name!r}. Choose from {', '.join(MODES)}.")
+    return cast(Mode, name)
