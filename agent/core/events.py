@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from agent.model.retries import Retrying as Retrying
 from agent.model.usage import Usage
 from tools.background import Task
 from tools.base import Json, Result
@@ -43,16 +44,6 @@ class Streamed(Struct):
     """A raw Messages API event."""
 
     event: Json
-
-
-class Retrying(Struct):
-    """The attempt so far, with whatever it streamed, is void."""
-
-    attempt: int
-    max_retries: int
-    delay: float
-    status: int | None
-    reason: str
 
 
 class Replied(Struct):

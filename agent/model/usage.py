@@ -4,9 +4,75 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from agent.model.catalogue import ModelInfo
+from tools.base import Json
+
+DOLLARS_PER_SEARCH = 0.01
+LONG_PROMPT = 100_000
+
 
 class Usage(Struct):
     input_tokens: int = 0
     output_tokens: int = 0
     cache_creation_input_tokens: int = 0
     cache_read_input_tokens: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_creation_input_tokens + self.cache_read_input_tokens
+
+    def add(self, reported: Json) -> Usage:
+        for field in self.__struct_fields__:
+            setattr(self, field, getattr(self, field) + (reported.get(field) or 0))
+        return self
+
+
+class Spending(Struct):
+    """One model's share of a session."""
+
+    model: ModelInfo
+    usage: Usage
+    searches: int = 0
+    dollars: float = 0
+
+
+class Ledger:
+    """Everything that a session has spent, side requests and subagents included."""
+
+    def __init__(self, budget: float | None = None) -> None:
+        self.budget = budget
+        self.by_model: dict[str, Spending] = {}
+
+    @property
+    def dollars(self) -> float:
+        return sum(spending.dollars for spending in self.by_model.values())
+
+    @property
+    def exhausted(self) -> bool:
+        return self.budget is not None and self.dollars >= self.budget
+
+    def record(self, model: ModelInfo, reported: Json) -> None:
+        spending = self.by_model.setdefault(model.id, Spending(model, Usage()))
+        spending.usage.add(reported)
+        spending.searches += _searches(reported)
+        spending.dollars += cost(model, reported)
+
+
+def cost(model: ModelInfo, reported: Json) -> float:
+    """Dollars for one response. A model without a known price counts as free."""
+    if not (price := model.price):
+        return 0
+    usage = Usage().add(reported)
+    kept_an_hour: int = (reported.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+    written = 1.25 * (usage.cache_creation_input_tokens - kept_an_hour) + 2 * kept_an_hour
+    millionths = (
+        (usage.input_tokens + written) * price.input
+        + usage.cache_read_input_tokens * price.cache_read
+        + usage.output_tokens * price.output
+    )
+    factor = price.long_prompt_factor if usage.prompt_tokens > LONG_PROMPT else 1
+    return millionths * factor / 1e6 + _searches(reported) * DOLLARS_PER_SEARCH
+
+
+def _searches(reported: Json) -> int:
+    return (reported.get("server_tool_use") or {}).get("web_search_requests") or 0

@@ -1,0 +1,129 @@
+"""The system prompt and tool list of a conversation: frozen at its start, stored, and used again on resume.
+
+Thinking blocks and the prompt cache are both bound to them, so a change costs both. It is made only on request.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from agent.core.history import History
+from agent.model.request import Conversation
+from agent.text import to_json
+from tools.base import Json
+from tools.registry import Toolbox
+
+
+class Wishes(Struct):
+    """What this run would put in a new prefix."""
+
+    system: str
+    system_asked: Any = None
+    """The options behind `system`, or None if there were none. A resume compares these, not the text."""
+    tools_asked: Any = None
+    server_tools: list[Json] = []
+    fields: Json = {}
+    """Other request fields that server tools need."""
+    betas: list[str] = []
+
+
+class Frozen(Struct):
+    system: str
+    tools: list[Json]
+    server_tools: list[Json]
+    system_asked: Any = None
+    tools_asked: Any = None
+
+
+class Prefix:
+    def __init__(self, wishes: Wishes, toolbox: Toolbox, history: History) -> None:
+        self.wishes = wishes
+        self._toolbox = toolbox
+        self._history = history
+        self._file = history.file
+        self._frozen: Frozen | None = None
+        self._loaded: dict[str, Json] = {tool["name"]: tool for tool in self._file.recall("loaded_tool")}
+        self._announced: set[str] = set(self._file.latest("announced_tools", ()))
+        self._encoded: Raw | tuple[()] | None = None
+        self._known_tools = 0
+        toolbox.by_reference = not any("tool_reference" in kinds for kinds in self._file.recall("dropped"))
+
+    @property
+    def frozen(self) -> Frozen:
+        if self._frozen is None:
+            stored = self._file.latest("prefix")
+            self._frozen = msgspec.convert(stored, Frozen) if stored else None
+            self._change(self._as_wished(self._frozen))
+        assert self._frozen
+        return self._frozen
+
+    def conversation(self) -> Conversation:
+        frozen = self.frozen
+        self._follow_wishes()
+        if self._encoded is None:
+            frozen = self.frozen
+            deferred = [tool | {"defer_loading": True} for tool in self._loaded.values() if not self._has(tool["name"])]
+            tools = [*frozen.tools, *frozen.server_tools, *deferred]
+            self._encoded = Raw(to_json(tools)) if tools else ()
+        return Conversation(frozen.system, self._history.messages, self._encoded, self.wishes.fields, self.wishes.betas)
+
+    def news(self, everything: bool = False) -> str:
+        """Tells the model of deferred tools that it has not heard of."""
+        if not everything and self._known_tools == len(self._toolbox.listings):
+            return ""
+        self._known_tools = len(self._toolbox.listings)
+        missing = [name for name in self._toolbox.names() if not self._has(name)]
+        if not self._has("ToolSearch"):
+            self._declare([self._toolbox.definition(n) for n in missing if not self._toolbox.listings[n].builtin])
+            return ""
+        if not (new := [name for name in missing if everything or name not in self._announced]):
+            return ""
+        self._announced.update(new)
+        self._file.remember("announced_tools", sorted(self._announced))
+        return f"Deferred tools, to load with ToolSearch before use: {', '.join(new)}"
+
+    def stop_deferring(self) -> None:
+        """For a server that refused a deferred tool: from now on, a loaded tool is simply declared."""
+        self._toolbox.by_reference = False
+        self._history.drop("tool_reference")
+        self._declare(list(self._loaded.values()))
+
+    def _has(self, name: str) -> bool:
+        return any(tool["name"] == name for tool in self.frozen.tools)
+
+    def _as_wished(self, stored: Frozen | None) -> Frozen:
+        wishes = self.wishes
+        frozen = Frozen("", [], []) if stored is None else msgspec.structs.replace(stored)
+        if stored is None or wishes.system_asked not in (None, stored.system_asked):
+            frozen.system, frozen.system_asked = wishes.system, wishes.system_asked
+        if stored is None or wishes.tools_asked not in (None, stored.tools_asked):
+            names = self._toolbox.names()
+            upfront = [name for name in names if "ToolSearch" not in names or not self._toolbox.listings[name].deferred]
+            frozen.tools, frozen.tools_asked = [self._toolbox.definition(name) for name in upfront], wishes.tools_asked
+        frozen.server_tools = wishes.server_tools
+        return frozen
+
+    def _follow_wishes(self) -> None:
+        # Rules decide which server tools there are, so these follow the present wishes, once no call waits on them.
+        if self.frozen.server_tools != self.wishes.server_tools and self._history.accepts_text:
+            self._change(msgspec.structs.replace(self.frozen, server_tools=self.wishes.server_tools))
+        for name in self._toolbox.requested:
+            if name not in self._loaded and not self._has(name) and self._toolbox.offers(name):
+                self._loaded[name], self._encoded = self._toolbox.definition(name), None
+                self._file.remember("loaded_tool", self._loaded[name])
+                if not self._toolbox.by_reference:
+                    self._declare([self._loaded[name]])
+
+    def _declare(self, definitions: list[Json]) -> None:
+        new = [tool for tool in definitions if not self._has(tool["name"])]
+        self._change(msgspec.structs.replace(self.frozen, tools=[*self.frozen.tools, *new]))
+
+    def _change(self, frozen: Frozen) -> None:
+        if frozen != self._frozen:
+            if any(entry.role == "assistant" for entry in self._history.entries):
+                self._history.drop()
+            self._frozen, self._encoded = frozen, None
+            self._file.remember("prefix", msgspec.to_builtins(frozen))

@@ -1,0 +1,165 @@
+"""A session on disk: lines of JSON, each written the moment it is known, by one process at a time."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from agent import __version__
+from agent.errors import UserError
+from agent.text import to_json
+from tools.base import Json
+
+FORMAT = 1
+HEADER = "reins-session"
+STATE = "reins-state"
+
+
+class StoredMessage(Struct):
+    content: str | list[Raw] = []
+    usage: Json | None = None
+
+
+class Record(Struct, rename="camel"):
+    """The fields of a line that resuming needs. Other fields, and lines of unknown types, are passed over."""
+
+    type: str
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    message: StoredMessage | None = None
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    format: int = 0
+    kind: str = ""
+    value: Any = None
+    custom_title: str = ""
+
+
+class SessionInUse(UserError):
+    pass
+
+
+class SessionFile:
+    """Also the journal in which tools keep their state."""
+
+    def __init__(self, path: Path, cwd: Path, *, persist: bool = True, stamp: Json | None = None) -> None:
+        self.path = path
+        self.id = path.stem
+        self.folder = path.with_suffix("")
+        self.title = ""
+        self.on_line: Callable[[bytes], None] = lambda line: None
+        self.on_trouble: Callable[[str], None] = lambda text: None
+        self._persist = persist
+        self._stamp = {"sessionId": self.id, "cwd": cwd, "version": __version__, "isSidechain": False} | (stamp or {})
+        self._state: defaultdict[str, list[Any]] = defaultdict(list)
+        self._descriptor: int | None = None
+        self._unwritten = bytearray(to_json({"type": HEADER, "format": FORMAT, "cwd": cwd}) + b"\n")
+        self._worth_keeping = False
+        self._failing = False
+
+    def resume(self) -> list[Record]:
+        """Take the file over and read it. Raises SessionInUse while another run has it."""
+        if self._persist:
+            self._open(os.O_APPEND)
+        data = self.path.read_bytes()
+        self._unwritten = bytearray(b"" if data.endswith(b"\n") else b"\n")  # A torn last line stays apart.
+        return self._take_in(data, self.path)
+
+    def start_as_copy_of(self, source: Path) -> list[Record]:
+        data = source.read_bytes()
+        lines = data.partition(b"\n")[2].replace(b'"sessionId":"%s"' % source.stem.encode(), b'"sessionId":"%s"' % self.id.encode())
+        self._unwritten += lines.removesuffix(b"\n") + b"\n"
+        return self._take_in(data, source)
+
+    def write_message(self, record: Json) -> None:
+        self._worth_keeping = True
+        now = time.time()
+        timestamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
+        self.write(record | {"timestamp": timestamp, "userType": "external"} | self._stamp)
+
+    def write(self, record: Json) -> None:
+        line = to_json(record)
+        self.on_line(line)
+        if self._persist:
+            self._unwritten += line + b"\n"
+            self._flush()
+
+    def remember(self, kind: str, value: Any) -> None:
+        self._state[kind].append(value)
+        self.write({"type": STATE, "kind": kind, "value": value})
+
+    def recall(self, kind: str) -> list[Any]:
+        return self._state[kind]
+
+    def latest(self, kind: str, default: Any = None) -> Any:
+        return self._state[kind][-1] if self._state[kind] else default
+
+    def rename(self, title: str) -> None:
+        self.title = title
+        self.write({"type": "custom-title", "customTitle": title, "sessionId": self.id})
+
+    def write_summary(self, prompt: str) -> None:
+        """Session lists read only the ends of a file, so what they show is written again after each turn."""
+        self.write({"type": "last-prompt", "lastPrompt": " ".join(prompt[:400].split())[:200], "sessionId": self.id})
+        if self.title:
+            self.rename(self.title)
+
+    def close(self) -> None:
+        self._flush()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor, self._persist = None, False
+
+    def _take_in(self, data: bytes, source: Path) -> list[Record]:
+        records = list(read_records(data))
+        for record in records:
+            if record.type == HEADER and record.format > FORMAT:
+                raise UserError(f"{source} was written by a newer Reins; upgrade to open it")
+            if record.type == STATE:
+                self._state[record.kind].append(record.value)
+            self.title = record.custom_title or self.title
+        return records
+
+    def _open(self, flags: int) -> int:
+        descriptor = os.open(self.path, os.O_WRONLY | flags, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise SessionInUse(f"session {self.id} is open in another run") from None
+        self._descriptor = descriptor
+        return descriptor
+
+    def _create(self) -> int:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self._open(os.O_APPEND | os.O_CREAT | os.O_EXCL)
+
+    def _flush(self) -> None:
+        """What a full disk refuses is kept, and offered again with the next line."""
+        try:
+            while self._unwritten and self._persist and (self._worth_keeping or self._descriptor is not None):
+                descriptor = self._create() if self._descriptor is None else self._descriptor
+                del self._unwritten[: os.write(descriptor, self._unwritten)]
+            self._failing = False
+        except (OSError, SessionInUse) as error:
+            if not self._failing:
+                self.on_trouble(f"This conversation is not being saved ({error}). Reins will keep trying.")
+            self._failing = True
+
+
+def read_records(data: bytes) -> Iterator[Record]:
+    """A line that a crash tore, or that is damaged, costs only itself."""
+    decode = msgspec.json.Decoder(Record).decode
+    for line in data.removeprefix(b"\xef\xbb\xbf").split(b"\n"):
+        try:
+            yield decode(line)
+        except (ValueError, RecursionError):
+            continue

@@ -1,0 +1,98 @@
+"""Putting a streamed message back together."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+
+from agent.model.transport import ApiError
+from agent.text import mend
+from tools.base import Json
+
+UNPARSED = "unparsed_json"
+"""The only key of a call's input when the model's JSON was cut off or invalid."""
+
+_FIELD_OF_DELTA = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+    "compaction_delta": "content",
+}
+
+
+class Assembly:
+    """Blocks are tracked by index, because some servers interleave them. Unknown kinds are kept as they came."""
+
+    def __init__(self) -> None:
+        self.complete = False
+        self._message: Json = {"role": "assistant", "usage": {}}
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+
+    @property
+    def usage(self) -> Json:
+        usage: Json = self._message["usage"]
+        return usage
+
+    def feed(self, event: Json) -> None:
+        try:
+            self._apply(event)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise ApiError(f"the stream held a malformed {event.get('type')} event") from None
+
+    def message(self) -> Json:
+        """The message so far."""
+        blocks = {index: dict(block) for index, block in sorted(self._blocks.items())}
+        for (index, field), pieces in self._pieces.items():
+            whole = mend("".join(pieces))
+            if field != "partial_json":
+                blocks[index][field] = (blocks[index].get(field) or "") + whole
+            elif whole.strip():
+                blocks[index]["input"] = _parse_input(whole)
+        return self._message | {"content": list(blocks.values())}
+
+    def _apply(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._extend(event["index"], event["delta"])
+            case "content_block_start":
+                self._start(int(event["index"]), {**event["content_block"]})
+            case "message_start":
+                self._message |= event["message"] | {"usage": {**(event["message"].get("usage") or {})}}
+                for index, block in enumerate(event["message"].get("content") or ()):
+                    self._start(index, {**block})
+            case "message_delta":
+                self._message |= {key: value for key, value in event["delta"].items() if value is not None}
+                self.usage.update({key: n for key, n in (event.get("usage") or {}).items() if n is not None})
+            case "message_stop":
+                self.complete = True
+            case "error":
+                raise ApiError.from_body(event)
+
+    def _start(self, index: int, block: Json) -> None:
+        if block["type"].endswith("tool_use"):
+            block |= {"id": str(block["id"]), "name": str(block["name"]), "input": {**(block.get("input") or {})}}
+        self._blocks[index] = block
+
+    def _extend(self, index: int, delta: Json) -> None:
+        block = self._blocks[index]
+        if field := _FIELD_OF_DELTA.get(delta["type"]):
+            self._pieces[index, field].append(str(delta[field] or ""))
+        elif delta["type"] == "citations_delta":
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+
+
+def _parse_input(text: str) -> Json:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {UNPARSED: text}
+
+
+def text_of(content: str | list[Json]) -> str:
+    """The words of a message's content."""
+    if isinstance(content, str):
+        return content
+    return "".join(block.get("text", "") for block in content if block.get("type") == "text")

@@ -1,0 +1,74 @@
+"""The way to a model: a request goes in and raw events come out. All else exists once, above this."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from tools.base import Json
+
+# An error inside a stream arrives under HTTP 200, with only its type to go by.
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
+
+
+class Request(Struct):
+    body: bytes
+    betas: list[str]
+
+
+class Transport(Protocol):
+    def stream(self, request: Request) -> AsyncGenerator[Json, None]:
+        """One attempt. Raises ApiError; closing the generator hangs up."""
+
+
+class ApiError(Exception):
+    def __init__(
+        self, message: str, status: int | None = None, code: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        """None when the connection failed."""
+        self.code = code
+        self.headers = {name.lower(): value for name, value in (headers or {}).items()}
+
+    @classmethod
+    def from_body(cls, body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> ApiError:
+        """From the API's error object, or whatever a gateway sent in its place."""
+        error = body.get("error", body) if isinstance(body, dict) else body
+        if not isinstance(error, dict):
+            return cls(str(error).strip()[:500] or "no details were given", status or 500, headers=headers)
+        kind, details = str(error.get("type", "")), error.get("details")
+        code = details.get("error_code") if isinstance(details, dict) else None
+        return cls(str(error.get("message", error)), status or _STATUS_OF_TYPE.get(kind, 500), code or kind, headers)
+
+    @classmethod
+    def final(cls, message: str) -> ApiError:
+        """A failure on our side of the connection that another attempt would only repeat."""
+        return cls(message, headers={"x-should-retry": "false"})
+
+    def mentions(self, *fragments: str) -> bool:
+        said = f"{self.code} {self}".lower()
+        return any(fragment in said for fragment in fragments)
+
+    @property
+    def is_overflow(self) -> bool:
+        return self.status == 413 or self.mentions("prompt is too long", "prompt_too_long", "exceed_context_size")
+
+    def explain(self) -> str:
+        advice = {
+            401: " Check your API key (ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN).",
+            404: " Check the model's name and ANTHROPIC_BASE_URL.",
+        }
+        status = f" {self.status}" if self.status else ""
+        return f"API error{status}: {str(self).rstrip('.')}.{advice.get(self.status or 0, '')}"

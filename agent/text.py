@@ -1,0 +1,59 @@
+"""Making text safe for where it is going: JSON, or a terminal."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+import msgspec
+
+# Control characters other than tab and newline, and the marks that reorder text on screen.
+_ACTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def harmless(text: str) -> str:
+    """Text that a terminal shows and does not obey. Each control character becomes a visible stand-in."""
+
+    def visible(found: re.Match[str]) -> str:
+        code = ord(found[0])
+        return chr(0x2400 + code) if code < 0x20 else f"<U+{code:04X}>"
+
+    return re.sub(_ACTIVE, visible, mend(text).replace("\r\n", "\n"))
+
+
+def mend(text: str) -> str:
+    """Join surrogate pairs and replace lone halves, which UTF-8 and the API both refuse."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def to_json(value: Any) -> bytes:
+    """Compact JSON, whatever bytes a file name or a command put into the strings."""
+    try:
+        return msgspec.json.encode(value, enc_hook=os.fspath)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_mended(value), enc_hook=os.fspath)
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return mend(str(value))
+    if isinstance(value, msgspec.Struct):
+        return {field.encode_name: _mended(getattr(value, field.name)) for field in msgspec.structs.fields(value)}
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
+    return [_mended(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def shorten(text: str, limit: int) -> str:
+    """The start and the end of a text that is too long."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[len(text) - half :]}"
+
+
+def new_uuid() -> str:
+    """A version 4 UUID. The `uuid` module would add `platform` to every start."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"

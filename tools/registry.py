@@ -1,0 +1,73 @@
+"""Which tools a session has. A tool's module is imported only when the tool is declared or called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from msgspec import Struct
+
+from tools.base import Json, Tool
+from tools.workspace import Workspace
+
+Factory = Callable[[Workspace], Tool[Any]]
+FORMER_NAMES = {"Task": "Agent", "KillShell": "TaskStop", "BashOutput": "TaskOutput"}
+
+
+class Listing(Struct):
+    make: Factory
+    deferred: bool = True
+    """Left out of the opening context until ToolSearch loads it."""
+    unavailable: str = ""
+    """What would make it available, while it is not."""
+    builtin: bool = True
+
+
+def lazily(location: str, *arguments: Any) -> Factory:
+    """Makes `Class(workspace, *arguments)` from "module:Class"."""
+    module, name = location.split(":")
+
+    def make(workspace: Workspace) -> Tool[Any]:
+        tool: Tool[Any] = getattr(import_module(module), name)(workspace, *arguments)
+        return tool
+
+    return make
+
+
+class Toolbox:
+    def __init__(self, workspace: Workspace, listings: dict[str, Listing] | None = None) -> None:
+        self.workspace = workspace
+        self.listings = {} if listings is None else listings
+        """Subagents share this with their parent."""
+        self.chosen: Callable[[str], bool] = lambda name: True
+        self.requested: list[str] = []
+        """The deferred tools that ToolSearch has been asked for."""
+        self.by_reference = True
+        """Whether the server can load a deferred tool from a `tool_reference` block."""
+        self._made: dict[str, tuple[Listing, Tool[Any]]] = {}
+
+    def add(self, name: str, make: Factory, *, deferred: bool = True, unavailable: str = "", builtin: bool = True) -> None:
+        self.listings[name] = Listing(make, deferred, unavailable, builtin)
+
+    def offers(self, name: str) -> bool:
+        listing = self.listings.get(name)
+        return bool(listing and not listing.unavailable and self.chosen(name))
+
+    def names(self) -> list[str]:
+        """The tools that the model is told about."""
+        return [name for name in self.listings if self.offers(name) and not self.workspace.policy.hides(name)]
+
+    def get(self, name: str) -> Tool[Any] | None:
+        name = FORMER_NAMES.get(name, name)
+        if not self.offers(name):
+            return None
+        listing = self.listings[name]
+        if name not in self._made or self._made[name][0] is not listing:
+            self._made[name] = listing, listing.make(self.workspace)
+        return self._made[name][1]
+
+    def definition(self, name: str) -> Json:
+        tool = self.get(name)
+        assert tool is not None
+        return {"name": name, "description": tool.description, "input_schema": tool.schema()}
