@@ -1,0 +1,177 @@
+"""The engine's front door: rules, a mode and some folders, ready to judge calls."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from permissions import domains, paths
+from permissions.families import ALIASES
+from permissions.rules import Decision, Rule, RuleError, parse_rule
+from permissions.verdict import Json, Mode, ShellProfile, Verdict, verdict_of
+
+if TYPE_CHECKING:
+    from permissions.path_rules import PathRule
+    from permissions.rulebook import Access, Rulebook
+
+MAX_SAVED_RULES = 5
+
+
+class Policy:
+    def __init__(
+        self,
+        rules: Iterable[Rule] = (),
+        *,
+        root: Path,
+        home: Path,
+        project: Path | None = None,
+        mode: Mode = "default",
+        directories: Iterable[Path] = (),
+        state: Path | None = None,
+        settings_files: Iterable[Path] = (),
+    ) -> None:
+        self.root = root
+        """The launch directory."""
+        self.home = home
+        self.project = project or root
+        self.directories = list(directories)
+        """Working directories besides the root."""
+        self.state = state
+        """The product's own folder. It is protected, and its `api-key` file is never readable."""
+        self.settings_files = list(settings_files)
+        """Files and folders that hold rules. Writing them asks in every mode."""
+        self.free_reads: list[Path] = []
+        self.free_writes: list[Path] = []
+        self._rules = [tuple(rules)]  # One cell, shared with forks.
+        self._mode: Mode | Policy = mode
+        self._roots: tuple[str, ...] = (os.fspath(root),)
+        self._book: Rulebook | None = None
+
+    @property
+    def mode(self) -> Mode:
+        return self._mode.mode if isinstance(self._mode, Policy) else self._mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        self._mode = mode
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self._rules[0]
+
+    def set_rules(self, rules: Iterable[Rule]) -> None:
+        self._rules[0] = tuple(rules)
+
+    def fork(self, *, root: Path | None = None, mode: Mode | None = None) -> Policy:
+        """A policy for a subagent or worktree. It follows this one's rules, and its mode unless given its own."""
+        child = object.__new__(Policy)
+        vars(child).update(vars(self), _mode=mode or self)
+        if root is not None and root != self.root:
+            child.root, child._roots, child._book = root, (os.fspath(root), *self._roots), None
+        return child
+
+    def decide(
+        self,
+        tool: str,
+        input: Json,
+        *,
+        cwd: Path | None = None,
+        shell: ShellProfile | None = None,
+        hook: Literal["allow", "ask"] | None = None,
+        sandboxed: bool = False,
+    ) -> Verdict:
+        """Judge one call. `hook` is a PreToolUse hook's answer; `sandboxed` says that the sandbox vouches for it."""
+        from permissions.calls import BadInput, parts_of
+        from permissions.judge import Findings, Judge
+
+        judge = Judge(self, ALIASES.get(tool, tool), input, os.fspath(cwd or self.root), hook, sandboxed)
+        try:
+            return verdict_of(parts_of(judge, input, shell))
+        except Exception as error:  # Whatever went wrong, the call must not pass unjudged.
+            problem = str(error) if isinstance(error, BadInput) else f"the permission check failed ({error!r})"
+            return verdict_of([judge.settle("tool", tool, Findings(guard=problem))])
+
+    def rules_to_save(
+        self, tool: str, input: Json, *, cwd: Path | None = None, shell: ShellProfile | None = None
+    ) -> list[str]:
+        """The allow rules behind "don't ask again". Empty unless they would let this very call through."""
+        from permissions.secrets import looks_secret
+
+        verdict = self.decide(tool, input, cwd=cwd, shell=shell)
+        offers = list(dict.fromkeys(part.offer for part in verdict.parts if part.offer))
+        if verdict.decision != "ask" or len(offers) > MAX_SAVED_RULES:
+            return []
+        if any("\n" in offer or looks_secret(offer) for offer in offers):
+            return []
+        try:
+            trial = self._with([*self.rules, *(parse_rule(offer, "allow") for offer in offers)], self.mode)
+        except RuleError:
+            return []
+        return offers if trial.decide(tool, input, cwd=cwd, shell=shell).decision == "allow" else []
+
+    def fires(self, rule_text: str, tool: str, input: Json, *, cwd: Path | None = None) -> bool:
+        """Whether a hook's `if` covers a call. It matches as a limit does, and also when it cannot tell."""
+        rule = parse_rule(rule_text, "ask")
+        verdict = self._with([rule], "bypassPermissions").decide(tool, input, cwd=cwd)
+        return any(part.rule == rule for part in verdict.parts)
+
+    def hides(self, tool: str) -> bool:
+        """A tool under a bare deny is not offered to the model."""
+        tool = ALIASES.get(tool, tool)
+        return any(rule.spec is None and rule.behavior == "deny" and rule.names(tool) for rule in self.rules)
+
+    def working_directories(self) -> list[str]:
+        """With links resolved; the root comes first."""
+        return [os.path.realpath(folder) for folder in (self.root, *self.directories)]
+
+    def is_working(self, path: Path | str) -> bool:
+        place = paths.locate(os.path.join(self.root, path))
+        return any(paths.within(place.final, folder, place.folds_case) for folder in self.working_directories())
+
+    def search_filter(self, approved: Path | None = None) -> Callable[[str], bool] | None:
+        """A test for absolute paths that Read limits keep out of search results; None if nothing is limited.
+
+        Pass the root of a search that was let through as `approved`: ask rules that cover it have had their answer.
+        """
+        from permissions.search import search_filter
+
+        return search_filter(self, approved)
+
+    def path_limits(self, access: Access, behavior: Decision = "deny") -> list[PathRule]:
+        """The limits on reading or writing, in order. Each has `.rule`, `.exempts` and anchored `.patterns`."""
+        return list(self.book.limits(access, behavior).entries)
+
+    def domains(self, behavior: Decision) -> list[str]:
+        """The host patterns of one list's WebFetch rules, for `permissions.domains.matches`."""
+        return [(rule.spec or "").removeprefix("domain:") for rule in self.book.patterns("WebFetch", behavior)]
+
+    def names_host(self, host: str) -> bool:
+        """Whether an allow rule names this very host, with no wildcard."""
+        try:
+            return "*" not in host and domains.canonical(host) in self.domains("allow")
+        except ValueError:
+            return False
+
+    @property
+    def key_files(self) -> list[str]:
+        """The names of the stored API key."""
+        if self.state is None:
+            return []
+        key = os.path.join(self.state, "api-key")
+        return self.book.prepared(("key", key), lambda: list(dict.fromkeys([key, os.path.realpath(key)])))
+
+    @property
+    def book(self) -> Rulebook:
+        if self._book is None or self._book.rules is not self.rules:
+            from permissions.path_rules import Anchors
+            from permissions.rulebook import Rulebook
+
+            self._book = Rulebook(self.rules, Anchors(self._roots, os.fspath(self.project), os.fspath(self.home)))
+        return self._book
+
+    def _with(self, rules: Iterable[Rule], mode: Mode) -> Policy:
+        trial = self.fork(mode=mode)
+        trial._rules = [tuple(rules)]
+        return trial

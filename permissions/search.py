@@ -1,0 +1,45 @@
+"""Keeps limited files out of the results of Grep, Glob and `@` completion."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from permissions import paths
+from permissions.path_rules import PathRules
+
+if TYPE_CHECKING:
+    from permissions.policy import Policy
+
+
+def search_filter(policy: Policy, approved: Path | None) -> Callable[[str], bool] | None:
+    book = policy.book
+    asking = book.limits("read", "ask").entries
+    if approved is not None:
+        root = paths.locate(os.fspath(approved))
+        asking = [e for e in asking if e.exempts or not any(e.matches(hop, root.is_folder) for hop in root.hops)]
+    limits = PathRules((entry.rule for entry in (*book.limits("read", "deny").entries, *asking)), book.anchors)
+    keys = [key for key in policy.key_files if os.path.exists(key)]
+    if not limits and not keys:
+        return None
+
+    @cache
+    def survey(folder: str) -> tuple[paths.Location, set[str]]:
+        """One look at each folder costs far less than one at each file."""
+        try:
+            with os.scandir(folder or "/") as entries:
+                links = {entry.name for entry in entries if entry.is_symlink()}
+        except OSError:
+            links = set()
+        return paths.locate(folder or "/"), links
+
+    def hidden(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        place, links = survey(folder)
+        hops = paths.locate(path).hops if name in links else [f"{hop.rstrip('/')}/{name}" for hop in place.hops]
+        return any(hop in keys or limits.match(hop, False, place.folds_case) for hop in hops)
+
+    return hidden

@@ -1,0 +1,1 @@
+"""Analysis of bash and zsh command lines."""
