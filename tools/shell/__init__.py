@@ -1,0 +1,1 @@
+"""Running commands: processes, their output, the user's shell and the sandbox."""

@@ -1,0 +1,89 @@
+"""The Bash tool."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from tools.base import Access, Call, Result, Tool, ToolError
+from tools.display import Display, Text
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tools.shell.shell import Shell
+
+VIEWERS = ("cat", "head", "tail", "sed", "grep")
+
+
+class BashInput(Struct, omit_defaults=True):
+    command: str
+    description: Annotated[str | None, Meta(description="What it does, in a few words")] = None
+    timeout: Annotated[int | float | None, Meta(description="In ms")] = None
+    run_in_background: bool | None = None
+    unsandboxed: Annotated[bool | None, Meta(description="Only after the sandbox blocked it. Asks the user")] = field(
+        default=None, name="dangerouslyDisableSandbox"
+    )
+
+
+class Bash(Tool[BashInput]):
+    name = "Bash"
+    description = (
+        "Run a shell command. stdin is empty and stderr is merged into stdout. `cd` carries over to later calls, "
+        "variables do not. It is killed after 2 minutes, or `timeout` (up to 10). Long output is saved to a file. "
+        "For servers and long jobs set run_in_background (10 minutes, or `timeout` up to 2 hours): you are told when "
+        "it ends, so do not poll. Prefer Read, Edit, Grep and Glob for files."
+    )
+    input = BashInput
+    output_limit = 160_000  # Above anything that the runner lets through.
+
+    @property
+    def shell(self) -> Shell:
+        from tools.shell.shell import Shell
+
+        return self.workspace.shared(Shell)
+
+    def label(self, args: BashInput) -> str:
+        return args.command
+
+    async def access(self, args: BashInput) -> Access:
+        return Access(msgspec.to_builtins(args), await self.shell.profile())
+
+    def is_read_only(self, args: BashInput) -> bool:
+        from permissions.shell.inspect import is_read_only
+        from tools.shell.script import words
+
+        # A `cd` changes what later commands mean, and before the capture any word may be an alias.
+        profile = self.shell.captured
+        return profile is not None and "cd" not in words(args.command) and is_read_only(args.command, profile)
+
+    async def preview(self, args: BashInput) -> Display:
+        return Text(args.command, "bash")
+
+    async def run(self, args: BashInput, call: Call) -> Result:
+        runner = self.shell.runner
+        seconds = runner.seconds(args.timeout, bool(args.run_in_background))
+        if lost := runner.recover_directory():
+            raise ToolError(f"The command did not run. {lost}")
+        launch = await self.shell.launch(args.command)
+        if args.run_in_background:
+            return runner.run_in_background(runner.start(launch), call, seconds, args.description or "")
+        result = await runner.run(launch, call, seconds, args.description or "")
+        if not result.is_error and "backgroundTaskId" not in result.data:
+            result.read = self._note_viewed(args.command)
+        return result
+
+    def _note_viewed(self, command: str) -> list[Path]:
+        """Looking at one file with `cat` or the like counts as reading it before an edit."""
+        if not any(viewer in command for viewer in VIEWERS):
+            return []
+        from permissions.shell.inspect import viewed_file
+        from tools.files.seen import SeenFiles
+
+        name = viewed_file(command, self.shell.captured)
+        if name is None or not (path := self.workspace.path(name)).is_file():
+            return []
+        self.workspace.shared(SeenFiles).note(path)
+        return [path]

@@ -1,0 +1,125 @@
+"""Every process group that we started, so that none outlives its owner or this program.
+
+A child leads a session of its own, and one number names the child, its group and its session. Programs such as
+`timeout` leave the group but stay in the session, so where /proc lists processes the whole session is ended.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+
+SWEEP_SECONDS = 3
+
+# Our end of its input closes however we die, even by `kill -9`. It then kills whatever is still on its list.
+WATCHDOG = """
+cd /
+while read -r change ids; do
+  case $change in add) groups="$groups $ids" ;; set) groups=$ids ;; esac
+done
+for id in $groups; do kill -s KILL -- "-$id"; done
+for id in $groups; do pkill -KILL -s "$id"; done
+"""
+
+
+class Groups:
+    def __init__(self) -> None:
+        self._owners: dict[int, object] = {}
+        self._watchdog: int | None = None
+        self._sweeping: asyncio.AbstractEventLoop | None = None
+
+    def add(self, group: int, owner: object) -> None:
+        self._owners[group] = owner
+        self._tell(f"add {group}")
+        self._sweep_later()
+
+    async def end(self, owner: object, grace: float, only: int | None = None) -> None:
+        """End the groups of `owner`, or `only` that one: TERM, up to `grace` seconds to comply, then KILL."""
+        ending = {group for group, its_owner in self._owners.items() if its_owner is owner and only in (None, group)}
+        if not ending:
+            return
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + grace
+        try:
+            _send(ending, signal.SIGTERM)
+            while _living(ending) and clock() < deadline:
+                await asyncio.sleep(0.005)
+        finally:
+            _send(ending, signal.SIGKILL)
+            self._forget(ending)
+
+    def _sweep_later(self) -> None:
+        loop = asyncio.get_running_loop()
+        if self._owners and self._sweeping is not loop:
+            self._sweeping = loop
+            loop.call_later(SWEEP_SECONDS, self._sweep)
+
+    def _sweep(self) -> None:
+        """Forget the groups that have died out, long before the system gives their numbers to strangers."""
+        self._sweeping = None
+        self._forget(self._owners.keys() - _living(self._owners).values())
+        self._sweep_later()
+
+    def _forget(self, groups: Collection[int]) -> None:
+        for group in groups:
+            self._owners.pop(group, None)
+        if groups:
+            self._tell(f"set {' '.join(map(str, self._owners))}")
+
+    def _tell(self, line: str) -> None:
+        with suppress(OSError):  # Without the watchdog, every orderly exit still ends the groups.
+            if self._watchdog is None:
+                self._watchdog = _start_watchdog()
+            os.write(self._watchdog, f"{line}\n".encode())
+
+
+def _start_watchdog() -> int:
+    theirs, ours = os.pipe()
+    streams = [
+        (os.POSIX_SPAWN_DUP2, theirs, 0),
+        (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    try:
+        os.posix_spawn("/bin/sh", ["sh", "-c", WATCHDOG], {"PATH": os.defpath}, file_actions=streams, setsid=True)
+    finally:
+        os.close(theirs)
+    os.set_blocking(ours, False)
+    return ours
+
+
+def _living(sessions: Collection[int]) -> dict[int, int]:
+    """The process groups that still run in these sessions, each with its session."""
+    if sys.platform != "linux":
+        return {group: group for group in sessions if _signal(group, 0)}
+    found = {}
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        try:
+            if (session := os.getsid(int(name))) in sessions:
+                with open(f"/proc/{name}/stat", "rb") as stat:
+                    state, _, group = stat.read().rpartition(b")")[2].split()[:3]
+                if state != b"Z":
+                    found[int(group)] = session
+        except (OSError, ValueError):
+            continue  # It ended while we looked.
+    return found
+
+
+def _send(sessions: Collection[int], number: int) -> None:
+    for group in _living(sessions):
+        _signal(group, number)
+
+
+def _signal(group: int, number: int) -> bool:
+    try:
+        os.killpg(group, number)
+    except OSError:
+        return False
+    return True
+
+
+GROUPS = Groups()

@@ -1,0 +1,227 @@
+"""Runs a command line of any shell for a tool: time limits, output, background tasks and the working directory."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from tools.background import Task, new_task_id
+from tools.base import Call, Json, Result, ToolError
+from tools.shell.output import Live, Output
+from tools.shell.process import CANCEL_GRACE, Pipe, Process, end_all
+from tools.workspace import Workspace
+
+BACKGROUND_MS = 10 * 60_000
+MAX_BACKGROUND_MS = 2 * 60 * 60_000
+MAX_OUTPUT = 150_000
+
+
+class Launch(Struct):
+    """How to start one command, and how to read its end."""
+
+    command: str
+    """As it was written."""
+    argv: list[str]
+    env: dict[str, str]
+    cwd: Path
+    descriptors: list[int] = []
+    """The child inherits them. Ours are closed once it has started."""
+    is_failure: Callable[[int], bool] = bool
+    last_directory: Callable[[], str | None] = lambda: None
+    """Where the shell stood when it ended."""
+    remarks: Callable[[str, bool], list[str]] = lambda output, failed: []
+    """What the model should know besides the output, such as what the sandbox blocked."""
+    on_end: list[Callable[[], object]] = []
+    """Called once the shell has ended, or could not start."""
+
+
+class Job:
+    """A started command. Its stderr is merged into its stdout, and its stdin is empty."""
+
+    def __init__(self, launch: Launch, output: Output, owner: object) -> None:
+        self.launch, self.output = launch, output
+        self.listener: Callable[[bytes], None] | None = None
+        """Also gets every piece of output."""
+        self.pipe = Pipe(self._take)
+        try:
+            with self.pipe as sink, ExitStack() as ours:
+                for descriptor in launch.descriptors:
+                    ours.callback(os.close, descriptor)
+                self.process = Process(
+                    launch.argv,
+                    cwd=launch.cwd,
+                    env=launch.env,
+                    stdout=sink,
+                    stderr=sink,
+                    pass_fds=launch.descriptors,
+                    owner=owner,
+                )
+        except BaseException:
+            self._ended()
+            raise
+        self.process.exited.add_done_callback(self._ended)
+
+    async def finish(self, seconds: float, unless: asyncio.Future[None] | None = None) -> int | None:
+        """Wait for the exit status. None: it ran out of time and was ended, or `unless` came first and it runs on."""
+        try:
+            events: list[asyncio.Future[Any]] = [self.process.exited, unless] if unless else [self.process.exited]
+            happened, _ = await asyncio.wait(events, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if not happened:
+                await self.process.end()
+            elif not self.process.exited.done():
+                return None
+            await self.pipe.settle()
+        except asyncio.CancelledError:
+            await self.process.end(CANCEL_GRACE)
+            raise
+        return self.process.exited.result() if happened else None
+
+    def _take(self, data: bytes) -> None:
+        self.output.add(data)
+        if self.listener:
+            self.listener(data)
+
+    def _ended(self, *_: object) -> None:
+        for step in self.launch.on_end:
+            step()
+
+
+class Runner:
+    """One for each workspace. It owns every command started there, and what those leave running."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.keeps_cwd = True
+        """Whether a `cd` carries over to the next command. A subagent's never does."""
+        self._foreground: set[asyncio.Future[None]] = set()
+        workspace.cleanup.push_async_callback(end_all, self)
+
+    @property
+    def output_limit(self) -> int:
+        return min(self.workspace.number("BASH_MAX_OUTPUT_LENGTH", 30_000), MAX_OUTPUT)
+
+    def seconds(self, asked_ms: float | None, background: bool) -> float:
+        """The time that a command gets."""
+        if asked_ms is not None and not asked_ms >= 0:
+            raise ToolError("timeout must be a positive number of milliseconds.")
+        default = self.workspace.number("BASH_DEFAULT_TIMEOUT_MS", 120_000)
+        most = self.workspace.number("BASH_MAX_TIMEOUT_MS", max(default, 600_000))
+        if background:
+            default, most = max(default, BACKGROUND_MS), max(most, MAX_BACKGROUND_MS)
+        return min(asked_ms or default, most) / 1000
+
+    def start(self, launch: Launch, output: Output | None = None) -> Job:
+        output = output or Output(self.output_limit, lambda: self.workspace.output_file(f"{new_task_id()}.txt"))
+        try:
+            return Job(launch, output, self)
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise ToolError("The command is longer than this system can start. Write it to a file.") from None
+            raise
+
+    async def run(self, launch: Launch, call: Call, seconds: float, description: str = "") -> Result:
+        """Run a command in the foreground, until it ends or the user moves it to the background."""
+        job = self.start(launch)
+        live = Live(call.progress) if call.progress else None
+        job.listener = live.add if live else None
+        moved = asyncio.get_running_loop().create_future()
+        self._foreground.add(moved)
+        in_background = False
+        try:
+            status = await job.finish(seconds, unless=moved)
+            if status is None and moved.done() and not job.process.exited.done():
+                result = self.run_in_background(job, call, MAX_BACKGROUND_MS / 1000, description)
+                in_background = True
+                result.content = f"The user moved this command to the background. {result.content}"
+                return result
+            return self._result(job, status, seconds)
+        finally:
+            self._foreground.discard(moved)
+            job.listener = None
+            if live:
+                live.flush()
+            if not in_background:
+                job.pipe.discard_rest()
+                job.output.close()
+
+    def run_in_background(self, job: Job, call: Call, seconds: float, description: str = "") -> Result:
+        job.output.save()
+        job.pipe.closed.add_done_callback(lambda _: job.output.close())
+        file = job.output.file or Path(os.devnull)
+        task = Task(new_task_id(), "local_bash", description or job.launch.command, call.id, file)
+        self.workspace.tasks.start(task, self._see_through(job, seconds))
+        text = (
+            f"Running as background task {task.id}, for at most {_duration(seconds)}. You will be told when it ends.\n"
+            f"Its output goes to {file}"
+        )
+        return Result(text, _data("") | {"backgroundTaskId": task.id})
+
+    def move_to_background(self) -> bool:
+        """Let the commands that now run in the foreground go on as background tasks. False if there are none."""
+        waiting = [moved for moved in self._foreground if not moved.done()]
+        for moved in waiting:
+            moved.set_result(None)
+        return bool(waiting)
+
+    def recover_directory(self) -> str:
+        """Go back to the project if the working directory is gone. Returns a note if it was."""
+        lost = self.workspace.cwd
+        if lost == self.workspace.root or os.path.isdir(lost):
+            return ""
+        self.workspace.cwd = self.workspace.root
+        return f"{lost} no longer exists. Shell cwd was reset to {self.workspace.root}"
+
+    async def _see_through(self, job: Job, seconds: float) -> str:
+        status = await job.finish(seconds)
+        failed = status is None or job.launch.is_failure(status)
+        summary = "\n".join([_ending(status, seconds), *job.launch.remarks(job.output.text(2000, 6000), failed)])
+        if failed:
+            raise ToolError(summary)
+        return summary
+
+    def _result(self, job: Job, status: int | None, seconds: float) -> Result:
+        failed = status is None or job.launch.is_failure(status)
+        output = (job.output.text(4000, 6000) if failed else job.output.text(2000, 2000)).rstrip("\r\n")
+        moved = self._follow(job.launch) if status is not None else ""
+        remarks = [*job.launch.remarks(output, failed), moved or self.recover_directory()]
+        ending = _ending(status, seconds) if failed or (status and not output) else ""
+        text = "\n".join(filter(None, [ending, output, *remarks]))
+        if failed:
+            return Result(text, text, is_error=True)
+        data = _data(output) | {"stderr": "\n".join(filter(None, remarks))}
+        if job.output.file:
+            data["persistedOutputPath"] = str(job.output.file)
+        return Result(text, data)
+
+    def _follow(self, launch: Launch) -> str:
+        """Keep the command's `cd`, where that is allowed. Returns a note where the model might expect otherwise."""
+        workspace, last = self.workspace, launch.last_directory()
+        if not last or last == str(launch.cwd) or workspace.switch("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"):
+            return ""
+        directory = Path(os.path.realpath(last))
+        if self.keeps_cwd and workspace.policy.is_working(directory):
+            workspace.cwd = directory
+            return ""
+        workspace.cwd = workspace.root
+        return f"Shell cwd was reset to {workspace.root}"
+
+
+def _data(stdout: str) -> Json:
+    return {"stdout": stdout, "stderr": "", "interrupted": False, "isImage": False}
+
+
+def _ending(status: int | None, seconds: float) -> str:
+    if status is None:
+        return f"The command timed out after {_duration(seconds)} and was killed."
+    return f"Exit code {status}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 60:g} min" if seconds % 60 == 0 else f"{seconds:g} s"
