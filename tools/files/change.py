@@ -1,0 +1,154 @@
+"""The one way in which a tool changes a file: check that it was read, work out the change, keep a copy, write."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from tools.base import Access, Call, Input, Json, Result, Tool, ToolError
+from tools.display import Diff, Hunk
+from tools.files.atomic import write_file
+from tools.files.disk import MAX_BYTES, by_size, locate, megabytes, read_bytes
+from tools.files.seen import SeenFiles, digest_of, stale
+from tools.files.text import encoding_of, mended
+
+if TYPE_CHECKING:
+    from tools.workspace import Workspace
+
+STORED_CHARACTERS = 100_000
+"""Result objects go into the session file, so a longer copy of a file or patch is left out of them."""
+
+_writing = threading.Lock()  # Two agents must not both find a file unchanged and then both write it.
+
+
+class BeforeChange(list[Callable[[Path], Awaitable[None]]]):
+    """Callbacks that are awaited, with the path, before a file is changed or made. One that raises stops the change."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+
+
+class Backups:
+    """Copies, in the session's folder, of content that is about to be overwritten."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._journal = workspace.journal
+        self.own: dict[str, str] = {}
+        """The digest of what we last wrote to each file. The conversation holds that content already."""
+
+    def save(self, real: str, data: bytes, digest: str) -> None:
+        # A file with hard links is written in place, where a crash could leave half of it.
+        if self.own.get(real) != digest or os.stat(real).st_nlink > 1:
+            name = f"{digest[:16]}-{os.path.basename(real)[-50:]}"
+            write_file(f"{self._journal.folder}/backups/{name}", data, 0o600)
+
+
+class Revision(Struct):
+    """What a tool makes of a file."""
+
+    text: str
+    message: str
+    data: Json
+    hunks: list[Hunk]
+
+
+class Plan(Struct):
+    real: str
+    old: bytes | None
+    old_digest: str
+    new: bytes
+    revision: Revision
+
+
+class ChangeTool(Tool[Input]):
+    path_field = "file_path"
+
+    def revise(self, args: Input, path: Path, before: str | None) -> Revision:
+        """The file's new text. `before` is None if there is no such file. May run on another thread."""
+        raise NotImplementedError
+
+    def target(self, args: Input) -> Path:
+        return locate(self.workspace.path(getattr(args, self.path_field)))
+
+    def label(self, args: Input) -> str:
+        return self.workspace.shown(getattr(args, self.path_field))
+
+    async def access(self, args: Input) -> Access:
+        return Access(msgspec.to_builtins(args) | {self.path_field: str(self.target(args))})
+
+    async def preview(self, args: Input) -> Diff:
+        path = self.target(args)
+        return Diff(self.workspace.shown(path), (await self._plan(args, path)).revision.hunks)
+
+    async def run(self, args: Input, call: Call) -> Result:
+        path = self.target(args)
+        plan = await self._plan(args, path)
+        changed = plan.new != plan.old
+        if changed:
+            for callback in self.workspace.shared(BeforeChange):
+                await callback(path)
+            size = len(plan.old or b"") + len(plan.new)
+            digest = await by_size(size, _commit, path, plan, self.workspace.shared(Backups))
+            self.workspace.shared(SeenFiles).record(plan.real, digest)
+        display = Diff(self.workspace.shown(path), plan.revision.hunks)
+        return Result(plan.revision.message, plan.revision.data, display=display, written=[path] if changed else [])
+
+    async def _plan(self, args: Input, path: Path) -> Plan:
+        if getattr(args, self.path_field).endswith("/"):
+            raise ToolError(f"{path}/ names a directory. Give the path of a file.")
+        real = os.path.realpath(path)
+        size = sum(len(value) for value in msgspec.structs.astuple(args) if isinstance(value, str))  # type: ignore[arg-type]
+        with suppress(FileNotFoundError):
+            size += os.path.getsize(real)
+        # Diffing costs more per byte than reading or writing does.
+        return await by_size(4 * size, self._work_out, args, path, real, self.workspace.shared(SeenFiles))
+
+    def _work_out(self, args: Input, path: Path, real: str, seen: SeenFiles) -> Plan:
+        old, digest = _content(real), ""
+        if old is not None:
+            digest = digest_of(old)
+            seen.require(path, real, digest)
+        encoding = encoding_of(old or b"")
+        revision = self.revise(args, path, None if old is None else encoding.decode(old))
+        new = encoding.encode(revision.text.removeprefix("\ufeff") if encoding.mark else revision.text)
+        check_size(len(new))
+        return Plan(real, old, digest, new, revision)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ToolError(f"The file would grow to {megabytes(size)}, over the limit of {megabytes(MAX_BYTES)}.")
+
+
+def _content(real: str) -> bytes | None:
+    try:
+        return read_bytes(real)
+    except FileNotFoundError:
+        return None
+
+
+def _commit(path: Path, plan: Plan, backups: Backups) -> str:
+    with _writing:
+        if plan.old is not None:
+            backups.save(plan.real, plan.old, plan.old_digest)
+        if _content(plan.real) != plan.old:  # Callbacks and big diffs leave time for someone to save.
+            raise stale(path)
+        write_file(plan.real, plan.new)
+    backups.own[plan.real] = digest = digest_of(plan.new)
+    return digest
+
+
+def stored_text(text: str | None) -> str | None:
+    return mended(text) if text is not None and len(text) <= STORED_CHARACTERS else None
+
+
+def stored_patch(hunks: list[Hunk]) -> Any:
+    size = sum(sum(map(len, hunk.lines)) for hunk in hunks)
+    return msgspec.to_builtins(hunks) if size <= STORED_CHARACTERS else []

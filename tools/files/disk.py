@@ -1,0 +1,74 @@
+"""Finding and opening a file, without ever hanging on a pipe or swallowing a huge one."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, ParamSpec, TypeVar
+
+from tools.base import ToolError
+
+MAX_BYTES = 64 << 20
+SMALL_BYTES = 256 << 10
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+async def by_size(
+    size: int, job: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Value:
+    """Run a small job at once, since a thread would cost more than the job. A big one leaves the event loop."""
+    return job(*args, **kwargs) if size <= SMALL_BYTES else await asyncio.to_thread(job, *args, **kwargs)
+
+
+def locate(path: Path) -> Path:
+    """`path`, or if nothing is there, a file whose name looks the same.
+
+    macOS puts a narrow space before the AM or PM of a screenshot, and some programs store accents apart.
+    """
+    if os.path.lexists(path):
+        return path
+    import unicodedata
+
+    narrow = path.name.replace(" AM", "\u202fAM").replace(" PM", "\u202fPM")
+    for name in dict.fromkeys((narrow, path.name)):
+        for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
+            if os.path.lexists(path.parent / spelling):
+                return path.parent / spelling
+    return path
+
+
+def file_size(path: Path | str) -> int:
+    """The size of a regular file. Anything else is refused before it is opened: opening a device can act on it."""
+    status = os.stat(path)
+    if stat.S_ISDIR(status.st_mode):
+        raise ToolError(f"{path} is a directory, not a file. List it with Glob, or with ls in Bash.")
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is a pipe, socket or device, not a regular file.")
+    return status.st_size
+
+
+def open_file(path: Path | str) -> BinaryIO:
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
+    if (size := file_size(path)) > limit:
+        raise ToolError(f"{path} is {megabytes(size)}, over the limit of {megabytes(limit)}.")
+    with open_file(path) as file:
+        return file.read() or b""
+
+
+def megabytes(size: int) -> str:
+    return f"{size / (1 << 20):,.1f}".removesuffix(".0") + " MB"
+
+
+def missing(path: Path, cwd: Path) -> ToolError:
+    """The error for a file that is not there."""
+    if os.path.islink(path):
+        return ToolError(f"{path} is a link to {os.readlink(path)}, which does not exist.")
+    return ToolError(f"{path} does not exist. The working directory is {cwd}.")

@@ -1,0 +1,112 @@
+"""A Jupyter notebook as text, of which one cell can be changed while every other byte stays."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tools.base import Json, ToolError
+from tools.files.text import newline_of
+
+
+class CellShape(Struct):
+    """The fields that we rely on. Cells are kept as plain dicts, so that all others survive."""
+
+    cell_type: str
+    source: str | list[str] = ""
+    id: str | int | None = None
+    outputs: list[Json] | None = None
+
+
+class Kernel(Struct):
+    name: str | None = None
+    language: str | None = None
+
+
+class Metadata(Struct):
+    language_info: Kernel | None = None
+    kernelspec: Kernel | None = None
+
+
+class Shape(Struct):
+    cells: list[CellShape]
+    metadata: Metadata | None = None
+    nbformat: int = 4
+    nbformat_minor: int = 0
+
+
+def joined(text: Any) -> str:
+    """Notebooks store text as one string, or as a list of lines."""
+    return "".join(map(str, text)) if isinstance(text, list) else str(text or "")
+
+
+class Notebook:
+    def __init__(self, text: str) -> None:
+        try:
+            document = json.loads(text)
+            shape = msgspec.convert(document, Shape)
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            raise ToolError(f"This is not a valid version 4 notebook: {error}.") from None
+        self.text = text
+        self.cells: list[Json] = document["cells"]
+        self.has_ids = (shape.nbformat, shape.nbformat_minor) >= (4, 5)
+        metadata = shape.metadata or Metadata()
+        info, kernel = metadata.language_info or Kernel(), metadata.kernelspec or Kernel()
+        self.language = info.name or kernel.language or "python"
+
+    def id_of(self, index: int) -> str:
+        return str(self.cells[index].get("id") or f"cell-{index}")
+
+    def index_of(self, cell_id: str) -> int:
+        """A cell's own id comes before the `cell-N` that names a position."""
+        found = [index for index, cell in enumerate(self.cells) if str(cell.get("id")) == cell_id]
+        if len(found) > 1:
+            raise ToolError(f"Several cells have the id {cell_id}. Name one: {', '.join(f'cell-{n}' for n in found)}.")
+        found = found or [index for index in range(len(self.cells)) if cell_id == f"cell-{index}"]
+        if not found:
+            known = ", ".join(map(self.id_of, range(len(self.cells))[:50])) or "none"
+            raise ToolError(f"No cell has the id {cell_id!r}. The ids are: {known}.")
+        return found[0]
+
+    def spliced(self, start: int, stop: int, cell: Json | None) -> str:
+        """The notebook's text with `cell`, if any, in place of `cells[start:stop]`."""
+        text = self.text
+        opening, closing, spans = self._layout()
+        indent = re.match(r"\s*\{\r?\n([ \t]*)", text)
+        newline = newline_of(text) if indent else ""
+        margin = newline + (indent[1] if indent else "")
+        lead = text[opening : spans[0][0]] if spans else margin + margin.removeprefix(newline)
+        tail = text[spans[-1][1] : closing] if spans else margin
+        between = text[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + lead
+        parts = [text[spans[0][0] : spans[start - 1][1]]] if start else []
+        if cell is not None:
+            escaped = text.isascii() and re.search(r"(?<!\\)\\u(?!00[01])", text) is not None
+            dumped = json.dumps(cell, indent=indent[1] if indent else None, ensure_ascii=escaped)
+            parts.append(dumped.replace("\n", lead if "\n" in lead else margin))
+        if stop < len(spans):
+            parts.append(text[spans[stop][0] : spans[-1][1]])
+        return text[:opening] + (lead + between.join(parts) + tail if parts else "") + text[closing:]
+
+    def _layout(self) -> tuple[int, int, list[tuple[int, int]]]:
+        """Where the inside of the cell list starts and ends, and where each cell does."""
+        text, decode, gap = self.text, json.JSONDecoder().raw_decode, re.compile(r"[^\"\w{}\[\]-]*")
+
+        def skip(at: int) -> int:
+            """The text is valid JSON, so only white space, a comma or a colon can come before the next token."""
+            return match.end() if (match := gap.match(text, at)) else at
+
+        at, opening = skip(text.index("{") + 1), 0
+        while text[at] != "}":
+            key, at = decode(text, at)
+            if key == "cells":
+                opening = skip(at) + 1
+            at = skip(decode(text, skip(at))[1])
+        at, spans = skip(opening), []
+        while text[at] != "]":
+            spans.append((at, decode(text, at)[1]))
+            at = skip(spans[-1][1])
+        return opening, at, spans

@@ -1,0 +1,122 @@
+"""The Read tool."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tools.base import Access, Call, Json, Result, Tool, ToolError
+from tools.display import Text
+from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, read_bytes
+from tools.files.seen import SeenFiles, digest_of
+from tools.files.text import readable
+
+MAX_TOKENS = 25_000
+BYTES_PER_TOKEN = 4
+LARGE_FACTOR = 4
+IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".ico", ".avif", ".heic", ".ppm", ".pgm")
+
+
+class ReadInput(Struct):
+    file_path: Annotated[str, Meta(description="Absolute path")]
+    offset: Annotated[int, Meta(ge=0, description="First line (notebook: cell), from 1")] | None = None
+    limit: Annotated[int, Meta(ge=1, description="Number of lines")] | None = None
+    pages: Annotated[str, Meta(description='PDF pages, such as "1-5"; at most 20')] | None = None
+    allow_large: Annotated[bool, Meta(description="Allow a page four times as long")] = False
+
+
+class Read(Tool[ReadInput]):
+    name = "Read"
+    description = (
+        "Read a file. Text comes as numbered lines: the number, a tab, then the line. A long file gives its first "
+        "page; use offset and limit for the rest. Also shows images, PDFs (over 10 pages, give pages) and Jupyter "
+        "notebooks. Not for directories."
+    )
+    input = ReadInput
+    read_only = True
+    output_limit = sys.maxsize  # Read pages by itself, and a saved copy could only be read with Read.
+
+    def parse(self, raw: Json) -> ReadInput:
+        return super().parse(raw | {"pages": str(raw["pages"])} if type(raw.get("pages")) is int else raw)
+
+    def label(self, args: ReadInput) -> str:
+        return self.workspace.shown(args.file_path)
+
+    async def access(self, args: ReadInput) -> Access:
+        return Access(msgspec.to_builtins(args) | {"file_path": str(self._target(args))})
+
+    async def run(self, args: ReadInput, call: Call) -> Result:
+        path = self._target(args)
+        try:
+            size = file_size(path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise missing(path, self.workspace.cwd) from None
+        result, digest = await self._view(args, path, size)
+        if size <= MAX_BYTES:
+            self.workspace.shared(SeenFiles).record(os.path.realpath(path), digest)
+        result.read = [path]
+        return result
+
+    def _target(self, args: ReadInput) -> Path:
+        return locate(self.workspace.path(args.file_path))
+
+    async def _view(self, args: ReadInput, path: Path, size: int) -> tuple[Result, str]:
+        """What the model sees, and the digest of the bytes that it came from."""
+        from tools.files.paging import read_text
+
+        tokens = self.workspace.number("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", MAX_TOKENS)
+        budget = tokens * BYTES_PER_TOKEN * (LARGE_FACTOR if args.allow_large else 1)
+        suffix = path.suffix.lower()
+        if suffix not in (*IMAGES, ".pdf", ".ipynb"):
+            return await read_text(path, size, args.offset, args.limit, budget)
+        data = await by_size(size, read_bytes, path)
+        if suffix == ".pdf":
+            from tools.files.pdf import read_pdf
+
+            result = await read_pdf(path, data, args.pages, budget)
+        elif suffix in IMAGES:
+            result = await asyncio.to_thread(_read_image, path, data)
+        else:
+            try:
+                result = await asyncio.to_thread(_read_notebook, path, data, args, budget)
+            except ToolError as error:  # As text it can be repaired, say after a merge conflict.
+                result, digest = await read_text(path, size, args.offset, args.limit, budget)
+                result.content = f"[{error} It is shown as plain text.]\n{result.text}"
+                return result, digest
+        return result, await by_size(size, digest_of, data)
+
+
+def _read_notebook(path: Path, data: bytes, args: ReadInput, budget: int) -> Result:
+    from tools.files.notebook import Notebook
+    from tools.files.notebook_view import read_notebook
+
+    return read_notebook(path, Notebook(readable(data)), args.offset, args.limit, budget)
+
+
+def _read_image(path: Path, data: bytes) -> Result:
+    from tools.files.images import load_picture
+
+    picture = load_picture(data)
+    blocks = [picture.block()]
+    (width, height), (shown_width, shown_height) = picture.original_size, picture.size
+    if picture.size != picture.original_size:
+        blocks.append({"type": "text", "text": f"Scaled from {width}x{height} to {shown_width}x{shown_height}."})
+    file = {
+        "filePath": str(path),
+        "base64": blocks[0]["source"]["data"],
+        "type": picture.media_type,
+        "originalSize": len(data),
+        "dimensions": {
+            "originalWidth": width,
+            "originalHeight": height,
+            "displayWidth": shown_width,
+            "displayHeight": shown_height,
+        },
+    }
+    return Result(blocks, {"type": "image", "file": file}, display=Text(f"Read a {width}x{height} image"))

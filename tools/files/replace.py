@@ -1,0 +1,66 @@
+"""Exact replacement of text. The one freedom: an LF also stands for a CRLF, because Read shows both alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tools.base import ToolError
+from tools.files.change import check_size
+from tools.files.text import newline_of, with_newline
+
+LISTED_MATCHES = 10
+
+
+def replace(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
+    """The new text, and how many places changed."""
+    # An `old` that spells out a CRLF shows that its writer knows the endings, so both strings are taken as they are.
+    if "\r" in text and "\r\n" not in old and (crlf := text.count("\r\n")):
+        if crlf < text.count("\n"):
+            return _replace_in_mixed(text, old, new, everywhere)
+        old, new = with_newline(old, "\r\n"), with_newline(new, "\r\n")
+    _check_matches(text, old, _starts(text, old), everywhere)
+    count = text.count(old) if everywhere else 1
+    check_size(len(text) + count * (len(new) - len(old)))
+    return text.replace(old, new, count), count
+
+
+def _starts(text: str, old: str) -> Iterator[int]:
+    """Where `old` starts. Matches that overlap count too: either one could be meant."""
+    at = -1
+    while (at := text.find(old, at + 1)) >= 0:
+        yield at
+
+
+def _replace_in_mixed(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
+    flat = with_newline(text, "\n")
+    _check_matches(flat, old, _starts(flat, old), everywhere)
+    check_size(len(text) + flat.count(old) * (len(new) - len(old)))
+    usual, lines = newline_of(text), with_newline(new, "\n").split("\n")
+
+    def fitted(match: re.Match[str]) -> str:
+        """New lines end as the lines that they replace did, and further ones as the last line touched."""
+        endings = re.findall(r"\r?\n", match[0])
+        if not endings and len(lines) > 1:
+            end = text.find("\n", match.end())
+            endings = [usual if end < 0 else "\r\n" if text[end - 1] == "\r" else "\n"]
+        return "".join(line + endings[min(n, len(endings) - 1)] for n, line in enumerate(lines[:-1])) + lines[-1]
+
+    pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.split("\n")))
+    return re.subn(pattern + r"(?!(?<=\r)\n)", fitted, text, count=0 if everywhere else 1)
+
+
+def _check_matches(text: str, old: str, starts: Iterator[int], everywhere: bool) -> None:
+    found = list(islice(starts, 1 if everywhere else LISTED_MATCHES + 1))
+    if not found:
+        from tools.files.nearest import explain_miss
+
+        raise ToolError(explain_miss(text, old))
+    if len(found) > 1:
+        count = f"more than {LISTED_MATCHES}" if len(found) > LISTED_MATCHES else len(found)
+        lines = ", ".join(dict.fromkeys(str(text.count("\n", 0, at) + 1) for at in found[:LISTED_MATCHES]))
+        raise ToolError(
+            f"old_string occurs {count} times (line {lines}), so nothing was changed. "
+            "Add surrounding text until it is unique, or set replace_all to change every one."
+        )

@@ -1,0 +1,84 @@
+"""The work behind Glob: the newest files under a folder that match a pattern."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from heapq import heappush, heapreplace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tools.base import Result, ToolError
+from tools.display import Text
+from tools.search.patterns import compile_globs, expand_braces
+from tools.search.ripgrep import NAMES, Ripgrep
+from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line
+
+if TYPE_CHECKING:
+    from tools.workspace import Workspace
+
+MAX_FILES = 100
+SECONDS = 20
+
+
+class Newest:
+    """The MAX_FILES newest of the files added, and how many there were."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.count = 0
+        self._heap: list[tuple[int, str]] = []
+
+    def add(self, names: list[str]) -> None:
+        heap, base = self._heap, self.scope.base
+        for name in self.scope.allowed(names):
+            try:
+                entry = os.stat(base + name).st_mtime_ns, name
+            except OSError:  # Gone since it was listed.
+                continue
+            self.count += 1
+            if len(heap) < MAX_FILES:
+                heappush(heap, entry)
+            elif entry > heap[0]:
+                heapreplace(heap, entry)
+
+    def names(self) -> list[str]:
+        ordered = sorted(self._heap, key=lambda entry: (-entry[0], entry[1]))
+        return [one_line(self.scope.prefix + name) for _, name in ordered]
+
+
+async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
+    started = time.monotonic()
+    try:
+        matches = compile_globs([pattern]).fullmatch
+    except ValueError as error:
+        raise ToolError(f"The pattern is not valid: {error}.") from None
+    ripgrep = Ripgrep(workspace.env, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
+    newest = Newest(scope := Scope(workspace, root, approved=root))
+    if os.path.isdir(root):
+        async with ripgrep.run(_arguments(workspace, pattern), root, NAMES) as batches:
+            async for batch in batches:
+                await asyncio.to_thread(newest.add, list(filter(matches, names_in(batch))))
+    names = newest.names()
+    lines = [*names] or ["No files match."]
+    if truncated := newest.count > len(names):
+        lines.append(f"[Truncated: these are the newest {len(names)} of {newest.count} files. Narrow the pattern.]")
+    if ripgrep.met_unreadable and not scope.hidden:
+        lines.append(UNREADABLE)
+    milliseconds = round((time.monotonic() - started) * 1000)
+    data = {"filenames": names, "numFiles": len(names), "truncated": truncated, "durationMs": milliseconds}
+    return Result("\n".join(lines), data, display=Text(f"Found {newest.count:,} file{'s' * (newest.count != 1)}"))
+
+
+def _arguments(workspace: Workspace, pattern: str) -> list[str]:
+    choices = expand_braces(pattern)
+    arguments = ["--files", "--null"]
+    if workspace.switch("CLAUDE_CODE_GLOB_HIDDEN", default=True):
+        arguments += ["--hidden", *name_filter([pattern])]  # A file type would bring hidden files back.
+    if workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True):
+        arguments.append("--no-ignore")
+    if "**" not in pattern:
+        arguments.append(f"--max-depth={max(choice.count('/') for choice in choices) + 1}")
+    named = {name for choice in choices for name in choice.split("/")}
+    return [*arguments, *(skip for skip in SKIP_HISTORY if skip.partition("!")[2] not in named), "."]
