@@ -132,7 +132,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.send_reply(answer, request.body)
 
-    do_GET = do_PUT = do_DELETE = do_POST
+    do_GET = do_HEAD = do_PUT = do_DELETE = do_POST
 
     def start(self, status, headers):
         self.send_response(status)
@@ -144,7 +144,8 @@ class Handler(BaseHTTPRequestHandler):
         data = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
         headers = {"content-type": "application/json", "content-length": str(len(data))}
         self.start(response.status, headers | response.headers)
-        self.wfile.write(data)
+        if self.command != "HEAD":
+            self.wfile.write(data)
 
     def send_reply(self, reply, body):
         if isinstance(reply.fault, Hold) and reply.fault.at is None:
