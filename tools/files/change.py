@@ -104,7 +104,7 @@ class ChangeTool(Tool[Input]):
         if getattr(args, self.path_field).endswith("/"):
             raise ToolError(f"{path}/ names a directory. Give the path of a file.")
         real = os.path.realpath(path)
-        size = sum(len(value) for value in msgspec.structs.astuple(args) if isinstance(value, str))  # type: ignore[arg-type]
+        size = sum(len(value) for value in msgspec.to_builtins(args).values() if isinstance(value, str))
         with suppress(FileNotFoundError):
             size += os.path.getsize(real)
         # Diffing costs more per byte than reading or writing does.

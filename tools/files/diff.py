@@ -34,15 +34,15 @@ def hunks_between(before: str, after: str) -> list[Hunk]:
 def _window(before: str, after: str) -> tuple[int, int]:
     """How many characters at each end are whole lines that are neither changed nor context."""
     shortest = min(len(before), len(after))
-    start = _shared(before, after, shortest, from_end=False)
-    end = len(before) - _shared(before, after, shortest - start, from_end=True)
+    start = shared_length(before, after, shortest)
+    end = len(before) - shared_length(before, after, shortest - start, from_end=True)
     for _ in range(CONTEXT + 1):
         start = max(before.rfind("\n", 0, start), 0)
         end = before.find("\n", end) + 1 or len(before)
     return start and start + 1, len(before) - end
 
 
-def _shared(one: str, other: str, most: int, *, from_end: bool) -> int:
+def shared_length(one: str, other: str, most: int, *, from_end: bool = False) -> int:
     """The length of the common start or end, found by comparing ever smaller blocks."""
 
     def block(text: str) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from difflib import get_close_matches
 from heapq import nlargest
-from os.path import commonprefix
 
+from tools.files.diff import shared_length
 from tools.files.text import mended, with_newline
 
 SHOWN_LINES = 20
@@ -65,7 +65,8 @@ def _nearest_start(lines: list[str], wanted: list[str]) -> int | None:
 
 def _visible(line: str, other: str) -> str:
     """The line with its spacing and invisible characters spelled out. Of a long one, the part that leaves `other`."""
-    start = max(len(commonprefix([line, other])) - SHOWN_COLUMNS // 2, 0) if len(line) > SHOWN_COLUMNS else 0
+    shared = shared_length(line, other, min(len(line), len(other)))
+    start = max(shared - SHOWN_COLUMNS // 2, 0) if len(line) > SHOWN_COLUMNS else 0
     part = mended(line[start : start + SHOWN_COLUMNS]).translate(VISIBLE)
     spelled = "".join(c if c.isprintable() else f"<U+{ord(c):04X}>" for c in part)
     return "…" * (start > 0) + spelled + "…" * (len(line) > start + SHOWN_COLUMNS)

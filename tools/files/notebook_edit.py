@@ -86,4 +86,5 @@ def _revised(cell: Json, source: str, cell_type: str) -> Json:
         return revised
     needed: Json = {"execution_count": None, "outputs": []} if cell_type == "code" else {}
     foreign = ("attachments",) if cell_type == "code" else ("execution_count", "outputs")
-    return {key: value for key, value in sorted(({"metadata": {}} | needed | revised).items()) if key not in foreign}
+    revised = {"metadata": {}, **needed, **revised}
+    return {key: revised[key] for key in sorted(revised) if key not in foreign}

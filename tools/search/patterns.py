@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
+
+from permissions.globs import name_regex, path_regex
 
 MAX_ALTERNATIVES = 256
-TOKEN = re.compile(r"\\.|\[[!^]?+\]?+[^\]]*\]|\*+|.", re.DOTALL)
 
 
 def expand_braces(pattern: str) -> list[str]:
@@ -15,7 +17,7 @@ def expand_braces(pattern: str) -> list[str]:
     while pending:
         text = pending.pop()
         if cuts := _first_group(text):
-            choices = [text[a + 1 : b] for a, b in zip(cuts, cuts[1:], strict=False)]
+            choices = [text[a + 1 : b] for a, b in pairwise(cuts)]
             pending += [text[: cuts[0]] + choice + text[cuts[-1] + 1 :] for choice in reversed(choices)]
         else:
             done.append(text)
@@ -39,11 +41,16 @@ def _first_group(text: str) -> list[int]:
 
 def compile_globs(patterns: Iterable[str]) -> re.Pattern[str]:
     """One expression whose `fullmatch` takes a whole path. Raises ValueError for a bad pattern."""
-    choices = [_path_expression(choice) for pattern in patterns for choice in expand_braces(pattern)]
-    try:
-        return re.compile("|".join(choices) or "(?!)", re.DOTALL)
-    except re.error as error:
-        raise ValueError(error.msg) from None
+    return re.compile(_any_of(patterns), re.DOTALL)
+
+
+def compile_filter(patterns: Iterable[str], base: str) -> re.Pattern[str]:
+    """The same for absolute paths under `base`, as .gitignore reads its lines: a folder covers all within it."""
+    choices = [choice for pattern in patterns for choice in expand_braces(pattern)]
+    wanted = [at_any_depth(choice) for choice in choices if not choice.startswith("!")]
+    unwanted = [at_any_depth(choice[1:]) for choice in choices if choice.startswith("!")]
+    start, within = re.escape(base.rstrip("/") + "/"), r"(?:/.*)?\Z"
+    return re.compile(f"{start}(?!{_any_of(unwanted)}{within}){_any_of(wanted or ['**'])}{within}", re.DOTALL)
 
 
 def at_any_depth(pattern: str) -> str:
@@ -52,38 +59,16 @@ def at_any_depth(pattern: str) -> str:
     return rooted + "**" if rooted.endswith("/") else rooted
 
 
-def _path_expression(pattern: str) -> str:
-    *folders, name = re.sub(r"(?<![^/])(\*\*/)+", "**/", re.sub("//+", "/", pattern)).split("/")
-    way = ["(?:.*/)?" if folder == "**" else _name_expression(folder) + "/" for folder in folders if folder != "."]
-    return "".join(way) + (".+" if name == "**" else _name_expression(name))
+def _any_of(patterns: Iterable[str]) -> str:
+    choices = [choice for pattern in patterns for choice in expand_braces(pattern)]
+    # Web frameworks name folders `[id]`, so brackets also match as they are spelled.
+    choices += [re.sub(r"(?<!\\)\[", r"\\[", choice) for choice in choices if "[" in choice]
+    return f"(?:{'|'.join(map(_expression, choices)) or '(?!)'})"
 
 
-def _name_expression(name: str) -> str:
-    runs = [""]
-    for token in TOKEN.findall(name):
-        if token[0] == "*":
-            runs.append("")
-        else:
-            runs[-1] += _token_expression(token)
-    if len(runs) == 1:
-        return runs[0]
-    # Taking each middle run at its first chance is always right, and keeps `*a*a*a*b` from backtracking for ever.
-    return runs[0] + "".join(f"(?>[^/]*?{run})" for run in runs[1:-1]) + "[^/]*" + runs[-1]
-
-
-def _token_expression(token: str) -> str:
-    if token == "?":
-        return "[^/]"
-    if token[0] != "[" or len(token) == 1:
-        return re.escape(token[-1])
-    negated = token[1] in "!^"
-    members = re.sub(r"(.)(?:-(.))?", _class_member, token[1 + negated : -1], flags=re.DOTALL)
-    # Web frameworks name folders `[id]`, so a class also matches its own spelling.
-    if not members:
-        return re.escape(token)
-    return f"(?:{re.escape(token)}|(?!/)[{'^' * negated}{members}])"
-
-
-def _class_member(match: re.Match[str]) -> str:
-    low, high = match.groups()
-    return "" if high and high < low else re.escape(low) + (f"-{re.escape(high)}" if high else "")
+def _expression(pattern: str) -> str:
+    names = [name for name in re.sub("//+", "/", pattern).split("/") if name != "."]
+    if "**" not in names:
+        return "/".join(map(name_regex, names))
+    last = len(names) - names[::-1].index("**")
+    return path_regex(names[:last]) + "(?:.*/)?" + "/".join(map(name_regex, names[last:] or ["*"]))

@@ -1,0 +1,1 @@
+"""What users add to the agent: instruction files, hooks, skills, subagents and plugins."""
