@@ -59,6 +59,8 @@ class Access(Struct):
     input: Json
     shell: ShellProfile | None = None
     sandboxed: bool = False
+    must_ask: str = ""
+    """Why the call needs approval whatever the rules allow."""
 
 
 class Tool(Generic[Input]):
@@ -69,6 +71,8 @@ class Tool(Generic[Input]):
 
     read_only = False
     """Calls that change nothing may run side by side."""
+    throttled = True
+    """Counts toward the limit on calls that run at once."""
     needs_answer = False
     """The call is itself a question, so it goes to the user whatever the rules allow."""
     output_limit = 100_000

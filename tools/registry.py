@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection
 from importlib import import_module
 from typing import Any
 
@@ -15,7 +15,7 @@ Factory = Callable[[Workspace], Tool[Any]]
 FORMER_NAMES = {"Task": "Agent", "KillShell": "TaskStop", "BashOutput": "TaskOutput"}
 
 
-class Listing(Struct):
+class Offer(Struct):
     make: Factory
     deferred: bool = True
     """Left out of the opening context until ToolSearch loads it."""
@@ -36,35 +36,46 @@ def lazily(location: str, *arguments: Any) -> Factory:
 
 
 class Toolbox:
-    def __init__(self, workspace: Workspace, listings: dict[str, Listing] | None = None) -> None:
+    """One to a workspace: `workspace.shared(Toolbox)`."""
+
+    def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.listings = {} if listings is None else listings
+        self.offered: dict[str, Offer] = {}
         """Subagents share this with their parent."""
         self.chosen: Callable[[str], bool] = lambda name: True
+        self.named: Collection[str] = ()
+        """Tools that were asked for by name, and so are never deferred."""
+        self.arriving: list[Callable[[], Awaitable[None]]] = []
+        """Each waits for tools that are still on their way, such as those of a slow MCP server."""
         self.requested: list[str] = []
         """The deferred tools that ToolSearch has been asked for."""
         self.by_reference = True
         """Whether the server can load a deferred tool from a `tool_reference` block."""
-        self._made: dict[str, tuple[Listing, Tool[Any]]] = {}
+        self._made: dict[str, tuple[Offer, Tool[Any]]] = {}
 
-    def add(self, name: str, make: Factory, *, deferred: bool = True, unavailable: str = "", builtin: bool = True) -> None:
-        self.listings[name] = Listing(make, deferred, unavailable, builtin)
+    def add(
+        self, name: str, make: Factory, *, deferred: bool = True, unavailable: str = "", builtin: bool = True
+    ) -> None:
+        self.offered[name] = Offer(make, deferred, unavailable, builtin)
 
     def offers(self, name: str) -> bool:
-        listing = self.listings.get(name)
-        return bool(listing and not listing.unavailable and self.chosen(name))
+        offer = self.offered.get(name)
+        return bool(offer and not offer.unavailable and self.chosen(name))
+
+    def defers(self, name: str) -> bool:
+        return self.offered[name].deferred and name not in self.named
 
     def names(self) -> list[str]:
         """The tools that the model is told about."""
-        return [name for name in self.listings if self.offers(name) and not self.workspace.policy.hides(name)]
+        return [name for name in self.offered if self.offers(name) and not self.workspace.policy.hides(name)]
 
     def get(self, name: str) -> Tool[Any] | None:
         name = FORMER_NAMES.get(name, name)
         if not self.offers(name):
             return None
-        listing = self.listings[name]
-        if name not in self._made or self._made[name][0] is not listing:
-            self._made[name] = listing, listing.make(self.workspace)
+        offer = self.offered[name]
+        if name not in self._made or self._made[name][0] is not offer:
+            self._made[name] = offer, offer.make(self.workspace)
         return self._made[name][1]
 
     def definition(self, name: str) -> Json:

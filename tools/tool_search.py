@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from tools.base import Call, Result, Tool
 from tools.display import Text
-
-if TYPE_CHECKING:
-    from tools.registry import Toolbox
+from tools.registry import Toolbox
+from tools.workspace import Workspace
 
 
 class Search(Struct):
@@ -29,23 +27,21 @@ class ToolSearch(Tool[Search]):
     input = Search
     read_only = True
 
-    def __init__(self, toolbox: Toolbox, arriving: list[Callable[[], Awaitable[None]]]) -> None:
-        """`arriving` waits for tools that are still on their way, such as those of a slow MCP server."""
-        super().__init__(toolbox.workspace)
-        self._toolbox = toolbox
-        self._arriving = arriving
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._toolbox = workspace.shared(Toolbox)
 
     def label(self, args: Search) -> str:
         return args.query
 
     async def run(self, args: Search, call: Call) -> Result:
         if not (matches := self._find(args)):
-            for wait in self._arriving:
+            for wait in self._toolbox.arriving:
                 await wait()
             matches = self._find(args)
         toolbox = self._toolbox
         toolbox.requested += [name for name in matches if name not in toolbox.requested]
-        deferred = [name for name in toolbox.names() if toolbox.listings[name].deferred]
+        deferred = [name for name in toolbox.names() if toolbox.defers(name)]
         data = {"matches": matches, "query": args.query, "total_deferred_tools": len(deferred)}
         if not matches:
             return Result(f"No tool matches. The deferred tools are: {', '.join(deferred) or 'none'}.", data)
@@ -58,7 +54,7 @@ class ToolSearch(Tool[Search]):
         words = re.findall(r"[\w-]+", args.query.lower().removeprefix("select:"))
         if args.query.lower().startswith("select:"):
             return [name for name in names if name.lower() in words]
-        scores = {name: self._score(name, words) for name in names if self._toolbox.listings[name].deferred}
+        scores = {name: self._score(name, words) for name in names if self._toolbox.defers(name)}
         return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[: args.max_results]
 
     def _score(self, name: str, words: list[str]) -> int:

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from tools import variables
 from tools.background import BackgroundTasks
 from tools.base import ToolError
 
@@ -74,16 +75,7 @@ class Workspace:
         return folder / "".join(c if c.isalnum() or c in "._-" else "_" for c in name)
 
     def number(self, variable: str, default: int) -> int:
-        """A positive whole number from the environment."""
-        value = self.env.get(variable, "").strip()
-        if value and not (value.isdecimal() and int(value)):
-            raise ToolError(f"{variable} must be a positive whole number, not {value!r}.")
-        return int(value or default)
+        return variables.number(self.env, variable, default)
 
     def switch(self, variable: str, default: bool = False) -> bool:
-        return is_on(self.env.get(variable), default)
-
-
-def is_on(value: str | None, default: bool = False) -> bool:
-    """How an environment variable says yes."""
-    return value.strip().lower() in ("1", "true", "yes", "on") if value else default
+        return variables.switch(self.env, variable, default)

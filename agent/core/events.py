@@ -19,8 +19,10 @@ Ending = Literal[
     "aborted_streaming",
     "aborted_tools",
     "structured_output_retry_exhausted",
-    "hook_stopped",
+    "stopped",
 ]
+"""A turn is "stopped" by a hook, or by a fault that its text explains."""
+Trigger = Literal["auto", "manual"]
 
 
 class TurnStarted(Struct):
@@ -71,6 +73,8 @@ class CallFinished(Struct):
     name: str
     result: Result
     uuid: str = ""
+    """Empty for a call that is not part of the conversation, such as reading an `@file`."""
+    denied: bool = False
 
 
 class Notice(Struct):
@@ -79,7 +83,7 @@ class Notice(Struct):
 
 
 class Compacted(Struct):
-    trigger: Literal["auto", "manual"]
+    trigger: Trigger
     tokens_before: int
 
 

@@ -72,12 +72,12 @@ class Prefix:
 
     def news(self, everything: bool = False) -> str:
         """Tells the model of deferred tools that it has not heard of."""
-        if not everything and self._known_tools == len(self._toolbox.listings):
+        if not everything and self._known_tools == len(self._toolbox.offered):
             return ""
-        self._known_tools = len(self._toolbox.listings)
+        self._known_tools = len(self._toolbox.offered)
         missing = [name for name in self._toolbox.names() if not self._has(name)]
         if not self._has("ToolSearch"):
-            self._declare([self._toolbox.definition(n) for n in missing if not self._toolbox.listings[n].builtin])
+            self._declare([self._toolbox.definition(n) for n in missing if not self._toolbox.offered[n].builtin])
             return ""
         if not (new := [name for name in missing if everything or name not in self._announced]):
             return ""
@@ -101,7 +101,7 @@ class Prefix:
             frozen.system, frozen.system_asked = wishes.system, wishes.system_asked
         if stored is None or wishes.tools_asked not in (None, stored.tools_asked):
             names = self._toolbox.names()
-            upfront = [name for name in names if "ToolSearch" not in names or not self._toolbox.listings[name].deferred]
+            upfront = [name for name in names if "ToolSearch" not in names or not self._toolbox.defers(name)]
             frozen.tools, frozen.tools_asked = [self._toolbox.definition(name) for name in upfront], wishes.tools_asked
         frozen.server_tools = wishes.server_tools
         return frozen

@@ -75,7 +75,9 @@ class SessionFile:
 
     def start_as_copy_of(self, source: Path) -> list[Record]:
         data = source.read_bytes()
-        lines = data.partition(b"\n")[2].replace(b'"sessionId":"%s"' % source.stem.encode(), b'"sessionId":"%s"' % self.id.encode())
+        lines = data.partition(b"\n")[2].replace(
+            b'"sessionId":"%s"' % source.stem.encode(), b'"sessionId":"%s"' % self.id.encode()
+        )
         self._unwritten += lines.removesuffix(b"\n") + b"\n"
         return self._take_in(data, source)
 

@@ -45,9 +45,13 @@ class DirectTransport:
     def _post(self, request: Request) -> urllib3.BaseHTTPResponse:
         headers = self.endpoint.headers
         if request.betas:
-            headers = headers | {"anthropic-beta": ",".join(filter(None, [headers.get("anthropic-beta"), *request.betas]))}
+            headers = headers | {
+                "anthropic-beta": ",".join(filter(None, [headers.get("anthropic-beta"), *request.betas]))
+            }
         url = f"{self.endpoint.url}/v1/messages"
-        return self._pool.urlopen("POST", url, body=request.body, headers=headers, redirect=False, preload_content=False)
+        return self._pool.urlopen(
+            "POST", url, body=request.body, headers=headers, redirect=False, preload_content=False
+        )
 
 
 class _Exchange:
@@ -82,7 +86,7 @@ class _Exchange:
             with suppress(ValueError):
                 body = json.loads(body)
             raise ApiError.from_body(body, response.status, response.headers)
-        for event in parse_events(iter(lambda: self._wanted and response.read1(65536) or b"", b"")):
+        for event in parse_events(iter(lambda: (self._wanted and response.read1(65536)) or b"", b"")):
             self._deliver(event)
 
 

@@ -1,0 +1,51 @@
+"""From a command line to a front end, and from its end to an exit status."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    gc.disable()  # Start-up makes many objects and no garbage. `assemble` turns collection back on.
+    from agent.errors import UserError
+    from tools.base import ToolError
+
+    try:
+        status = _run(sys.argv[1:])
+    except SystemExit as done:
+        status = done.code if isinstance(done.code, int) else int(bool(done.code))
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        status = 141
+    except (UserError, ToolError, OSError) as error:
+        from agent.text import harmless
+
+        print(f"reins: {harmless(str(error))}", file=sys.stderr)
+        status = 1
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    os._exit(status)  # All is closed and saved by now; taking the interpreter apart would only cost time.
+
+
+def _run(argv: list[str]) -> int:
+    from agent import flags
+
+    if argv and argv[0] in flags.SUBCOMMANDS:
+        gc.enable()
+        status: int = import_module(flags.SUBCOMMANDS[argv[0]][0]).main(argv[1:])
+        return status
+    options = flags.parse(argv)
+    if options.print or options.input_format != "text" or not (os.isatty(0) and os.isatty(1)):
+        from agent.headless.run import run_headless
+
+        return run_headless(options)
+    from agent.repl.run import run_repl
+
+    return run_repl(options)

@@ -1,0 +1,98 @@
+"""Replacing a long conversation with a summary of it."""
+
+from __future__ import annotations
+
+import msgspec
+from msgspec import Raw
+
+from agent.core import blocks
+from agent.core.history import Entry, History
+from agent.model.assembly import text_of
+from agent.model.client import Model
+from agent.model.request import Conversation, Message
+from agent.model.transport import ApiError
+from agent.text import shorten, to_json
+from tools.base import Json
+
+REQUEST = """\
+This conversation is about to be replaced by your summary of it, and the work will go on from that summary alone. \
+Call no tool. Write down:
+- what the user wants, with every constraint and correction they gave
+- what has been done and learned: files, commands, errors, decisions and the reasons for them
+- what is left to do, and exactly where the work stands now
+Keep paths, names and figures exact. Leave out what no longer matters."""
+SUMMARISER = "You summarise a coding session so that it can be continued."
+CHARACTERS_PER_TOKEN = 2.5
+"""On the low side, so that a summary request fits even when the text is dense."""
+
+
+def threshold(model: Model, percent: int | None) -> int:
+    """The size in tokens at which to compact, leaving room for a reply and for one more large result."""
+    window = model.info.context_window
+    usual = window - min(window // 4, 50_000)
+    return min(usual, window * percent // 100) if percent else usual
+
+
+async def summarise(model: Model, history: History, conversation: Conversation | None, focus: str) -> str:
+    """With a `conversation`, the request extends it and so is read from the cache. Without, it is made to fit."""
+    request = f"{REQUEST}\n\nThe user adds: {focus}" if focus else REQUEST
+    if conversation and history.accepts_text:
+        try:
+            if summary := _summary_in(await model.send(_extended(conversation, request))):
+                return summary
+        except ApiError as error:
+            if not error.is_overflow:
+                raise
+    room = int(min(history.tokens, model.info.context_window // 2) * CHARACTERS_PER_TOKEN) + 4000
+    while True:
+        text = f"<conversation>\n{transcript(history.entries, room)}\n</conversation>\n\n{request}"
+        try:
+            if summary := _summary_in(await model.send(Conversation.single(SUMMARISER, text))):
+                return summary
+            raise ApiError.final("the model gave no summary")
+        except ApiError as error:
+            if not error.is_overflow or room < 2000:
+                raise
+            room //= 2
+
+
+def restart_from(summary: str, latest_words: list[Json], history: History) -> list[Json]:
+    """The message that opens the conversation anew."""
+    opening = f"The conversation so far has been replaced by this summary. All of it is in {history.file.path}"
+    content = [blocks.note_block(f"{opening}\n\n{summary}")]
+    if latest_words:
+        content += [blocks.note_block("The user's latest message follows, word for word."), *latest_words]
+    return content
+
+
+def transcript(entries: list[Entry], room: int) -> str:
+    """The conversation as text of at most `room` characters. Old tool output is shed first."""
+    lines = [line for entry in entries for block in entry.decoded() if (line := _line(entry, block))]
+    excess = sum(len(text) + 1 for text, _ in lines) - room
+    kept = []
+    for text, is_output in lines:
+        short = shorten(text, max(200, len(text) - excess)) if is_output and excess > 0 else text
+        excess -= len(text) - len(short)
+        kept.append(short)
+    return shorten("\n".join(kept), room)
+
+
+def _line(entry: Entry, block: Json) -> tuple[str, bool] | None:
+    kind = block["type"]
+    if kind == "text":
+        return f"[{'note' if entry.is_meta else entry.role}] {block['text']}", False
+    if kind.endswith("tool_use"):
+        return f"[call] {block['name']} {to_json(block['input']).decode()}", True
+    if kind.endswith("tool_result"):
+        content = block.get("content") or ""
+        return f"[result] {text_of(content) if kind == 'tool_result' else to_json(content).decode()}", True
+    return None
+
+
+def _extended(conversation: Conversation, request: str) -> Conversation:
+    question = Message("user", [Raw(to_json(blocks.text_block(request)))])
+    return msgspec.structs.replace(conversation, messages=[*conversation.messages, question])
+
+
+def _summary_in(reply: Json) -> str:
+    return text_of(reply["content"]).strip() if reply.get("stop_reason") in ("end_turn", "stop_sequence") else ""

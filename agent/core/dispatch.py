@@ -1,0 +1,168 @@
+"""The one path of every call: validate, pre-hook, decide, ask, run, cap output, post-hook."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+from msgspec import Struct
+
+from agent.core.blocks import as_blocks, text_block
+from agent.core.events import CallFinished, CallOutput, CallStarted
+from agent.core.gate import Attempt, Denied, Gate
+from agent.model.assembly import UNPARSED
+from agent.text import mend, new_uuid, shorten, to_json
+from tools.base import Call, Json, Result, Tool, ToolError
+from tools.registry import Toolbox
+
+INTERRUPTED = "The user interrupted this call. It may have run in part."
+PREVIEW_CHARACTERS = 4000
+
+
+class Handled(Struct):
+    """What became of a call."""
+
+    call: Json
+    result: Result
+    denied: bool = False
+    stop: str | None = None
+    """A hook's reason to end the turn."""
+    interrupted: bool = False
+    """The user asked to end the turn along with their answer."""
+
+    @property
+    def hook_fields(self) -> Json:
+        return {"tool_name": self.call["name"], "tool_input": self.call["input"], "tool_use_id": self.call["id"]}
+
+
+Keep = Callable[[Handled], str]
+"""Stores a result the moment that it is known, and gives the stored record's uuid."""
+
+
+class Dispatcher:
+    def __init__(self, toolbox: Toolbox, gate: Gate) -> None:
+        self.toolbox = toolbox
+        self.gate = gate
+        self._seams = gate.seams
+        self._host = gate.host
+        self._slots = asyncio.Semaphore(toolbox.workspace.number("CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY", 10))
+
+    async def run_all(self, calls: list[Json], keep: Keep) -> list[Handled]:
+        """Neighbouring reads run side by side; whatever may write runs alone and in order."""
+        handled: list[Handled] = []
+        for together, group in groupby(calls, key=lambda call: len(calls) > 1 and self._is_read_only(call)):
+            if together:
+                async with asyncio.TaskGroup() as tasks:
+                    running = [tasks.create_task(self._run_in_slot(call, keep)) for call in group]
+                handled += [task.result() for task in running]
+                continue
+            for call in group:
+                if any(done.interrupted or done.stop is not None for done in handled):
+                    return handled
+                handled.append(await self._run(call, keep))
+        return handled
+
+    async def run(self, name: str, raw: Json) -> Handled:
+        """A call that Reins makes on the user's behalf, such as reading an `@file`. It is judged like any other."""
+        return await self._run({"id": f"local_{new_uuid()}", "name": name, "input": raw}, lambda handled: "")
+
+    async def _run_in_slot(self, call: Json, keep: Keep) -> Handled:
+        tool = self.toolbox.get(call["name"])
+        if tool and not tool.throttled:
+            return await self._run(call, keep)
+        async with self._slots:
+            return await self._run(call, keep)
+
+    async def _run(self, call: Json, keep: Keep) -> Handled:
+        handled = Handled(call, _failure(INTERRUPTED))
+        try:
+            try:
+                attempt = self._validate(call)
+            except Exception as error:
+                self._host.show(CallStarted(call["id"], call["name"], ""))
+                handled.result = _failure(f"<tool_use_error>{_describe(error)}</tool_use_error>")
+                return handled
+            self._host.show(CallStarted(call["id"], call["name"], attempt.tool.label(attempt.args)))
+            try:
+                await self._carry_out(attempt, handled)
+            except Exception as error:
+                handled.result, handled.denied = _failure(_describe(error)), isinstance(error, Denied)
+            handled.result.notes += attempt.notes
+            handled.stop, handled.interrupted = attempt.stop, attempt.interrupted
+            return handled
+        finally:
+            self._host.show(CallFinished(call["id"], call["name"], handled.result, keep(handled), handled.denied))
+
+    def _validate(self, call: Json) -> Attempt[Any]:
+        if not (tool := self.toolbox.get(call["name"])):
+            raise ToolError(f"There is no tool named {call['name']}. The tools are: {', '.join(self.toolbox.names())}.")
+        if UNPARSED in call["input"]:
+            raise ToolError("The input was not a valid JSON object. Send the call again.")
+        return Attempt(call["id"], tool, call["input"], tool.parse(call["input"]))
+
+    def _is_read_only(self, call: Json) -> bool:
+        try:
+            attempt = self._validate(call)
+            return attempt.tool.is_read_only(attempt.args)
+        except Exception:
+            return False  # Running it reports the failure.
+
+    async def _carry_out(self, attempt: Attempt[Any], handled: Handled) -> None:
+        await self.gate.admit(attempt)
+        tool = attempt.tool
+        if self._seams.before_write and not tool.is_read_only(attempt.args):
+            for wait in self._seams.before_write:
+                await wait()
+        began = time.monotonic()
+        try:
+            result = await tool.run(attempt.args, self._call(attempt.id))
+        except Exception as error:
+            result = _failure(_describe(error))
+        # From here on, an interrupt keeps the real result.
+        handled.result = result = self._capped(result, tool, attempt.id)
+        await self._fire_post_hook(attempt, result, time.monotonic() - began)
+        attempt.notes += [note for follow in self._seams.after_call if (note := await follow(result))]
+
+    def _call(self, call_id: str) -> Call:
+        if not self._host.watches_output:
+            return Call(call_id)
+        return Call(call_id, lambda text: self._host.show(CallOutput(call_id, text)))
+
+    def _capped(self, result: Result, tool: Tool[Any], call_id: str) -> Result:
+        if len(text := result.text) > tool.output_limit:
+            try:
+                path = tool.workspace.output_file(f"{call_id}.txt")
+                path.write_bytes(mend(text).encode())
+                short = f"{shorten(text, PREVIEW_CHARACTERS)}\n\nThe whole output is in {path}"
+            except OSError as error:
+                short = f"{shorten(text, tool.output_limit)}\n\nThe whole output could not be saved: {error}"
+            others = [block for block in as_blocks(result.content) if block["type"] != "text"]
+            result.content = [text_block(short), *others] if others else short
+        return result
+
+    async def _fire_post_hook(self, attempt: Attempt[Any], result: Result, seconds: float) -> None:
+        if result.is_error:
+            event, fields = "PostToolUseFailure", {"error": result.text, "is_interrupt": False}
+        else:
+            event, fields = "PostToolUse", {"tool_response": result.data, "duration_ms": round(seconds * 1000)}
+        outcome = await self._seams.hooks.fire(event, attempt.tool.name, **attempt.hook_fields, **fields)
+        attempt.heed(outcome)
+        if outcome.blocked:
+            attempt.notes.append(f"A hook objects to the {attempt.tool.name} call: {outcome.blocked}")
+        if (output := outcome.output) is not None:
+            result.content, result.data = output if isinstance(output, str) else to_json(output).decode(), output
+            self._capped(result, attempt.tool, attempt.id)
+
+
+def _failure(message: str) -> Result:
+    return Result(message, message, is_error=True)
+
+
+def _describe(error: Exception) -> str:
+    # Some servers drop `is_error`, so the text itself has to say that the call failed.
+    if isinstance(error, Denied):
+        return str(error)
+    return f"Error: {error}" if isinstance(error, ToolError | OSError) else f"Error: {type(error).__name__}: {error}"

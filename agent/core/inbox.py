@@ -1,0 +1,66 @@
+"""What waits to enter the conversation: the user's prompts, and news from the background."""
+
+from __future__ import annotations
+
+import asyncio
+
+import msgspec
+
+from agent.core.seams import Prompt
+from agent.core.session_file import SessionFile
+
+
+class Inbox:
+    def __init__(self, file: SessionFile) -> None:
+        self.prompts = msgspec.convert(file.latest("queue", []), list[Prompt])
+        """Oldest first. Those that a crash left waiting come back, and go ahead of the next one."""
+        for prompt in self.prompts:
+            prompt.joins_turn = True
+        self.busy = False
+        """Whether a turn is running, so that what arrives has to wait."""
+        self._file = file
+        self._news: list[str] = []
+        self._arrived = asyncio.Event()
+
+    def __bool__(self) -> bool:
+        return bool(self.prompts or self._news)
+
+    def submit(self, prompt: Prompt) -> None:
+        self.prompts.append(prompt)
+        self._changed()
+
+    def tell(self, news: str) -> None:
+        """News for the model. It joins the running turn, or else is reason for a new one."""
+        self._news.append(news)
+        self._arrived.set()
+
+    async def wait(self) -> None:
+        """Until there is reason for a turn."""
+        while not self:
+            self._arrived.clear()
+            await self._arrived.wait()
+
+    def take_back(self) -> list[Prompt]:
+        """Withdraw the waiting prompts, so that the user can edit them."""
+        prompts, self.prompts = self.prompts, []
+        self._changed()
+        return prompts
+
+    def take_first(self) -> Prompt | None:
+        if not self.prompts:
+            return None
+        prompt = self.prompts.pop(0)
+        self._changed()
+        return prompt
+
+    def take_joining(self) -> Prompt | None:
+        return self.take_first() if self.prompts and self.prompts[0].joins_turn else None
+
+    def take_news(self) -> list[str]:
+        news, self._news = self._news, []
+        return news
+
+    def _changed(self) -> None:
+        self._arrived.set()
+        if (self.busy and self.prompts) or self._file.latest("queue"):
+            self._file.remember("queue", msgspec.to_builtins(self.prompts))

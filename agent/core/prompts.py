@@ -1,0 +1,69 @@
+"""What becomes of a prompt before the model sees it: hooks, `/commands` and `@files`."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from agent.core.blocks import as_blocks, note_block
+from agent.core.dispatch import Dispatcher
+from agent.core.hooks import HookOutcome
+from agent.core.seams import Prompt, Seams
+from agent.errors import UserError
+from tools.base import Json
+
+_MENTION = r'(?<!\S)@(?:"([^"\n]+)"|((?:\\ |\S)+))'
+_LINES = r"#L(\d{1,9})(?:-L?(\d{1,9}))?$"
+MOST_MENTIONS = 50
+
+
+async def expand(prompt: Prompt, seams: Seams, dispatcher: Dispatcher) -> list[Json]:
+    """The blocks that go with a prompt. Raises UserError if it must not be sent."""
+    attached = _context_from(await seams.hooks.fire("UserPromptSubmit", prompt=prompt.text))
+    if not prompt.verbatim:
+        attached += await _command(prompt.text, seams)
+        attached += await _mentioned_files(prompt.text, dispatcher)
+    for give in seams.on_prompt:
+        attached += await give(prompt)
+    return attached
+
+
+def _context_from(outcome: HookOutcome) -> list[Json]:
+    if outcome.blocked is not None or outcome.stop is not None:
+        raise UserError(f"A hook blocked the prompt: {outcome.blocked or outcome.stop}")
+    return [note_block(text) for text in outcome.context]
+
+
+async def _command(text: str, seams: Seams) -> list[Json]:
+    found = re.fullmatch(r"/(\S+)\s*(.*)", text.strip(), re.DOTALL) if text.lstrip().startswith("/") else None
+    if not found or not (command := seams.commands.get(found[1])):
+        return []
+    name, arguments = found.groups()
+    outcome = await seams.hooks.fire(
+        "UserPromptExpansion", name, command_name=name, command_args=arguments, prompt=text
+    )
+    return _context_from(outcome) + as_blocks(await command.expand(arguments))
+
+
+async def _mentioned_files(text: str, dispatcher: Dispatcher) -> list[Json]:
+    if "@" not in text or not dispatcher.toolbox.offers("Read"):
+        return []
+    workspace, attached = dispatcher.toolbox.workspace, []
+    mentions = dict.fromkeys(quoted or bare.replace("\\ ", " ") for quoted, bare in re.findall(_MENTION, text))
+    for mention in list(mentions)[:MOST_MENTIONS]:
+        for written in (mention, mention.rstrip(".,;:!?)'\"")):  # A sentence may end right after the name.
+            name, lines = _split_lines(written)
+            if "\0" not in name and os.path.isfile(path := workspace.path(name)):
+                result = (await dispatcher.run("Read", {"file_path": str(path)} | lines)).result
+                attached += [note_block(f"The user mentioned {path}. Read gave:"), *as_blocks(result.content)]
+                attached += map(note_block, result.notes)
+                break
+    return attached
+
+
+def _split_lines(mention: str) -> tuple[str, Json]:
+    """`app.py#L10-20` names some lines of a file."""
+    if not (found := re.search(_LINES, mention)):
+        return mention, {}
+    first, last = int(found[1]), int(found[2] or found[1])
+    return mention[: found.start()], {"offset": first, "limit": max(1, last - first + 1)}

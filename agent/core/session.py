@@ -1,0 +1,96 @@
+"""One conversation, as every front end drives it: submit a prompt, run a turn, interrupt."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from agent.core.context import Context
+from agent.core.dispatch import Dispatcher
+from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnStarted
+from agent.core.inbox import Inbox
+from agent.core.seams import Prompt
+from agent.core.turn import Turn
+from agent.errors import UserError
+from agent.model.client import Model
+from agent.model.transport import ApiError
+
+
+class Session:
+    def __init__(self, context: Context, dispatcher: Dispatcher, model: Model) -> None:
+        self.context = context
+        self.dispatcher = dispatcher
+        self.model = model
+        self.fallback_models: list[str] = []
+        self.max_turns: int | None = None
+        self.file = context.history.file
+        self.host = dispatcher.gate.host
+        self.seams = dispatcher.gate.seams
+        self.toolbox = dispatcher.toolbox
+        self.workspace = self.toolbox.workspace
+        self.inbox = Inbox(self.file)
+        self._work: asyncio.Task[None] | None = None
+        self._shown_mode = self.workspace.policy.mode
+        self.workspace.tasks.on_change = lambda task: self.host.show(TaskChanged(task))
+        self.workspace.tasks.on_news = self.inbox.tell
+        self.file.on_trouble = lambda text: self.host.show(Notice(text, "error"))
+
+    async def ask(self, text: str) -> TurnEnded:
+        """Submit a prompt, and run turns until it has been answered."""
+        prompt = Prompt(text, joins_turn=True)
+        self.inbox.submit(prompt)
+        while True:
+            report = await self.turn()
+            if prompt not in self.inbox.prompts:
+                return report
+
+    async def turn(self) -> TurnEnded:
+        """Run one turn on what is in the inbox. A failure ends the turn, never the session."""
+        turn, began = Turn(self), time.monotonic()
+        report = turn.report
+        self.host.show(TurnStarted())
+        try:
+            await self._own(turn.run())
+        except Exception as error:
+            report.ending, report.text = "stopped", f"Reins ran into a fault of its own: {error!r}"
+        if report.ending == "api_error":
+            await self.seams.hooks.fire("StopFailure", error="api_error", error_details=report.text)
+        for finish in self.seams.after_turn:
+            await finish()
+        self.announce_mode()
+        report.seconds = time.monotonic() - began
+        self.host.show(report)
+        return report
+
+    async def compact(self, focus: str = "") -> None:
+        """Compact on request, between turns. Raises UserError if that fails, and then nothing has changed."""
+        self.context.settle()
+        try:
+            await self._own(self.context.compact(self.model, "manual", focus))
+        except ApiError as error:
+            raise UserError(error.explain()) from None
+
+    def interrupt(self) -> None:
+        """Stop the running turn or compaction. Its work so far is kept."""
+        if self._work and not self._work.cancelling():
+            self._work.get_loop().call_soon(self._work.cancel)  # After its first step, so that it can tidy up.
+
+    def announce_mode(self) -> None:
+        """Show the permission mode, if something has changed it."""
+        if (mode := self.workspace.policy.mode) != self._shown_mode:
+            self._shown_mode = mode
+            self.host.show(ModeChanged(mode))
+
+    async def _own(self, work: Coroutine[Any, Any, None]) -> None:
+        """The one cancel path: an interrupt ends `work` quietly, while cancelling the caller ends both."""
+        assert self._work is None, "a session does one thing at a time"
+        self._work, self.inbox.busy = asyncio.create_task(work), True
+        try:
+            await self._work
+        except asyncio.CancelledError:
+            if (caller := asyncio.current_task()) and caller.cancelling():
+                raise
+        finally:
+            self._work, self.inbox.busy = None, False

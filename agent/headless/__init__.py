@@ -1,0 +1,1 @@
+"""Runs without a terminal: text, json and stream-json."""

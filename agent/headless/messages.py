@@ -1,0 +1,144 @@
+"""Events as the JSON messages that Claude Code's scripts and client expect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agent.core import events
+from agent.core.blocks import result_block, text_block
+from agent.model.usage import Spending
+from tools.base import Json
+
+if TYPE_CHECKING:
+    from agent.assemble.app import App
+
+COMPATIBLE_VERSION = "2.1.358"
+"""The Claude Code release whose output this follows. Its client reads the number to know what it may rely on."""
+
+_SUBTYPES = {
+    "completed": "success",
+    "api_error": "success",
+    "max_turns": "error_max_turns",
+    "budget_exhausted": "error_max_budget_usd",
+    "structured_output_retry_exhausted": "error_max_structured_output_retries",
+}
+
+
+def messages_for(event: events.Event, app: App, parent: str | None = None) -> Iterator[Json]:
+    options, origin = app.options, {"parent_tool_use_id": parent}
+    message: Json
+    match event:
+        case events.Streamed() if options.include_partial_messages:
+            yield {"type": "stream_event", "event": event.event} | origin
+        case events.TurnStarted() if not parent:
+            yield _init(app)
+        case events.PromptTaken() if options.replay_user_messages and not parent:
+            message = {"role": "user", "content": event.content}
+            yield {"type": "user", "message": message, "uuid": event.uuid, "isReplay": True} | origin
+        case events.Replied():
+            for block in event.message["content"]:
+                if not parent or options.forward_subagent_text or block["type"] not in ("text", "thinking"):
+                    message = event.message | {"content": [block], "stop_reason": None}
+                    last = {"uuid": event.uuid} if block is event.message["content"][-1] else {}
+                    yield {"type": "assistant", "message": message} | origin | last
+        case events.CallFinished() if event.uuid:
+            message = {"role": "user", "content": [result_block(event.id, event.result)]}
+            yield {
+                "type": "user",
+                "message": message,
+                "uuid": event.uuid,
+                "tool_use_result": event.result.data,
+            } | origin
+        case events.FromSubagent():
+            yield from messages_for(event.event, app, event.call_id)
+        case events.TurnEnded() if not parent:
+            if event.ending == "api_error":
+                message = {"role": "assistant", "model": "<synthetic>", "content": [text_block(event.text)]}
+                yield {"type": "assistant", "message": message, "error": _error_name(event.error_status)} | origin
+            yield result(event, app)
+        case _ if not parent:
+            yield from _system_messages(event)
+
+
+def _system_messages(event: events.Event) -> Iterator[Json]:
+    match event:
+        case events.Retrying():
+            timing = {"attempt": event.attempt, "max_retries": event.max_retries, "retry_delay_ms": event.delay * 1000}
+            yield _system("api_retry", **timing, error_status=event.status, error=_error_name(event.status))
+        case events.Compacted():
+            metadata = {"trigger": event.trigger, "pre_tokens": event.tokens_before}
+            yield _system("compact_boundary", compact_metadata=metadata)
+        case events.ModeChanged():
+            yield _system("status", status=None, permissionMode=event.mode)
+        case events.TaskChanged(task) if task.status == "running":
+            about = {"description": task.description, "tool_use_id": task.call_id, "task_type": task.kind}
+            yield _system("task_started", task_id=task.id, **about)
+        case events.TaskChanged(task):
+            outcome = {"status": task.status, "output_file": task.output_file, "summary": task.summary}
+            yield _system("task_notification", task_id=task.id, tool_use_id=task.call_id, **outcome)
+
+
+def result(report: events.TurnEnded, app: App) -> Json:
+    ledger, subtype = app.session.model.provider.ledger, _SUBTYPES.get(report.ending, "error_during_execution")
+    message = {
+        "type": "result",
+        "subtype": subtype,
+        "is_error": report.ending != "completed",
+        "duration_ms": round(report.seconds * 1000),
+        "duration_api_ms": round(report.api_seconds * 1000),
+        "num_turns": report.model_calls + (report.ending == "max_turns"),
+        **({"result": report.text} if subtype == "success" else {"errors": [report.text]}),
+        "stop_reason": report.stop_reason,
+        "terminal_reason": report.ending,
+        "api_error_status": report.error_status,
+        "total_cost_usd": ledger.dollars,
+        "usage": msgspec.to_builtins(report.usage),
+        "modelUsage": {name: _model_usage(spending) for name, spending in ledger.by_model.items()},
+        "permission_denials": report.denials,
+    }
+    if report.structured_output is not None:
+        message["structured_output"] = report.structured_output
+    if report.prompt_uuids:
+        return message | {"user_message_uuid": report.prompt_uuids[-1], "user_message_uuids": report.prompt_uuids}
+    return message | {"origin": {"kind": "task-notification"}}
+
+
+def _init(app: App) -> Json:
+    session = app.session
+    return _system(
+        "init",
+        cwd=session.workspace.root,
+        tools=["Task" if name == "Agent" else name for name in session.toolbox.names()],
+        mcp_servers=[],
+        model=session.model.info.id,
+        permissionMode=session.workspace.policy.mode,
+        slash_commands=list(session.seams.commands),
+        apiKeySource=session.model.provider.key_source,
+        claude_code_version=COMPATIBLE_VERSION,
+        output_style="default",
+    )
+
+
+def _system(subtype: str, **fields: object) -> Json:
+    return {"type": "system", "subtype": subtype, **fields}
+
+
+def _model_usage(spending: Spending) -> Json:
+    return {
+        "inputTokens": spending.usage.input_tokens,
+        "outputTokens": spending.usage.output_tokens,
+        "cacheReadInputTokens": spending.usage.cache_read_input_tokens,
+        "cacheCreationInputTokens": spending.usage.cache_creation_input_tokens,
+        "webSearchRequests": spending.searches,
+        "costUSD": spending.dollars,
+        "contextWindow": spending.model.context_window,
+        "maxOutputTokens": spending.model.max_output,
+    }
+
+
+def _error_name(status: int | None) -> str:
+    names = {400: "invalid_request", 401: "authentication_failed", 402: "billing_error", 429: "rate_limit"}
+    return names.get(status or 0, "server_error" if (status or 0) >= 500 else "unknown")

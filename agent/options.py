@@ -1,0 +1,78 @@
+"""What a run is asked to do. Flags fill this in, and so can a program."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.model.request import Effort
+
+
+class Options(Struct, kw_only=True):
+    prompt: str | None = None
+    cwd: Path | None = None
+    environ: dict[str, str] | None = None
+    """In place of the process's own environment."""
+
+    print: bool = False
+    output_format: Literal["text", "json", "stream-json"] = "text"
+    input_format: Literal["text", "stream-json"] = "text"
+    verbose: bool = False
+    debug: str | None = None
+    include_partial_messages: bool = False
+    include_hook_events: bool = False
+    replay_user_messages: bool = False
+    forward_subagent_text: bool = False
+    session_mirror: bool = False
+    json_schema: str | None = None
+
+    model: str | None = None
+    local: str | None = None
+    fallback_model: str | None = None
+    effort: Effort | None = None
+    thinking: Literal["adaptive", "enabled", "disabled"] | None = None
+    max_thinking_tokens: int | None = None
+    thinking_display: Literal["summarized", "omitted"] = "summarized"
+    betas: list[str] = []
+    max_turns: int | None = None
+    max_budget_usd: float | None = None
+    task_budget: int | None = None
+    server_tools: list[str] = []
+    advisor: str | None = None
+
+    system_prompt: str | None = None
+    system_prompt_file: str | None = None
+    append_system_prompt: str | None = None
+    append_system_prompt_file: str | None = None
+
+    tools: list[str] | None = None
+    allowed_tools: list[str] = []
+    disallowed_tools: list[str] = []
+    permission_mode: str | None = None
+    allow_bypass: bool = False
+    permission_prompt_tool: str | None = None
+    permission_prompts: Literal["host", "none"] = "host"
+    add_dir: list[str] = []
+    trust: bool | None = None
+
+    continue_latest: bool = False
+    resume: str | None = None
+    """A session's id, title or file. "" asks the user to pick one."""
+    session_id: str | None = None
+    fork_session: bool = False
+    resume_session_at: str | None = None
+    resume_drops_turn: str | None = None
+    persist: bool = True
+    name: str | None = None
+    worktree: str | None = None
+
+    settings: str | None = None
+    setting_sources: list[str] | None = None
+    mcp_config: list[str] = []
+    strict_mcp_config: bool = False
+    plugin_dir: list[str] = []
+    agents: str | None = None
+    agent: str | None = None
+    bare: bool = False

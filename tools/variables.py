@@ -1,0 +1,20 @@
+"""Reading numbers and switches from the environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from tools.base import ToolError
+
+
+def number(env: Mapping[str, str], variable: str, default: int, least: int = 1) -> int:
+    if not (value := env.get(variable, "").strip()):
+        return default
+    if not value.isdecimal() or int(value) < least:
+        raise ToolError(f"{variable} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def switch(env: Mapping[str, str], variable: str, default: bool = False) -> bool:
+    value = env.get(variable, "").strip().lower()
+    return value in ("1", "true", "yes", "on") if value else default
