@@ -1,0 +1,85 @@
+"""The installed command runs our code, whatever the user's project holds."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.replies import call
+
+CHECKOUT = Path(__file__).parent.parent
+DECOYS = ("agent", "tools", "permissions", "msgspec", "urllib3", "asyncio")
+
+
+@pytest.mark.parametrize("search_path", [".", "{project}", ":", "{project}/../project/", ".:{checkout}"])
+def test_a_projects_own_packages_never_load(api, reins, project, search_path):
+    for name in DECOYS:
+        (project / name).mkdir()
+        (project / name / "__init__.py").write_text(f"open({str(project / 'loaded')!r}, 'a').write(__name__)")
+    search_path = search_path.format(project=project, checkout=CHECKOUT)
+    show = call("Bash", command='echo "[$PYTHONPATH]"')
+    api.script(show, "Done")
+
+    done = reins("-p", "Go", "--allowedTools", "Bash", env={"PYTHONPATH": search_path})
+
+    assert (done.returncode, done.stdout) == (0, "Done\n"), done.stderr
+    assert not (project / "loaded").exists()
+    assert f"[{search_path}]" in api.result(show).text, "The user's commands still need their own search path."
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """The real scripts in a small checkout, with a `uv` that installs nothing but a `reins` that echoes."""
+    checkout, programs = tmp_path / "my checkout", tmp_path / "bin"
+    shutil.copytree(CHECKOUT / "scripts", checkout / "scripts")
+    (checkout / "agent").mkdir()
+    for name in ("pyproject.toml", "agent/launch.py"):
+        shutil.copy(CHECKOUT / name, checkout / name)
+    programs.mkdir()
+    for name in ("cat", "cp", "dirname", "readlink"):
+        (programs / name).symlink_to(shutil.which(name))
+    (programs / "python3").symlink_to(os.path.realpath(sys.executable))
+    scripts = {
+        "echoing": 'pwd; printf "<%s>" "$@"; cat',
+        "uv": f'cat; echo "uv $*"; cp "{programs}/echoing" .venv/bin/reins; cp "{programs}/echoing" .venv/bin/rg',
+    }
+    for name, script in scripts.items():
+        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
+        (programs / name).chmod(0o755)
+    return checkout
+
+
+def run(checkout):
+    command, env = [checkout / "scripts/run", "-p", "two words"], {"PATH": str(checkout.parent / "bin")}
+    return subprocess.run(command, input="piped", env=env, capture_output=True, text=True)
+
+
+def test_the_run_script_installs_once_and_leaves_the_call_alone(checkout, project):
+    first, second = run(checkout), run(checkout)
+    assert first.stdout == second.stdout == f"{project}\n<-p><two words>piped"
+    assert "msgspec" in first.stderr
+    assert "ripgrep is not on PATH" in first.stderr
+    assert "--editable .[rg]" in first.stderr
+    assert second.stderr == ""
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "agent/launch.py"])
+def test_the_run_script_installs_again_after_a_change(checkout, name):
+    run(checkout)
+    (checkout / name).write_text((checkout / name).read_text() + "# A change\n")
+    assert "Installing" in run(checkout).stderr
+
+
+def test_the_run_script_mends_a_checkout_that_was_moved(checkout):
+    run(checkout)
+    assert "Creating" in run(checkout.rename(checkout.with_name("moved"))).stderr
+
+
+def test_the_run_script_names_the_python_it_needs(checkout):
+    (checkout.parent / "bin/python3").unlink()
+    done = run(checkout)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Python 3.11 or later" in done.stderr
