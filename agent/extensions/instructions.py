@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from agent.errors import UserError
-from tools.shell.sandbox.settings import is_on
+from tools.variables import switch
 
 if TYPE_CHECKING:
     from agent.extensions.front_matter import Document
@@ -107,7 +107,7 @@ class Instructions:
             # A worktree inside its main checkout has its own version of that one's files.
             replaced = folder == places.project != root and (places.checkout != folder or _is_worktree(root, folder))
             yield from (found for found in self._folder_files(folder) if not replaced or found[1].scope == "local")
-        if is_on(self.config.env.get("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD")):
+        if switch(self.config.env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"):
             for folder in self.policy.directories:
                 yield from self._folder_files(folder.resolve())
 
@@ -123,7 +123,7 @@ class Instructions:
             yield from self._files(Origin("local", folder, folder, bound), LOCAL_NAMES)
 
     def _files(self, origin: Origin, names: Iterable[str], rules: str = "") -> Iterator[tuple[Path, Origin]]:
-        if origin.scope != "managed" and is_on(self.config.env.get("CLAUDE_CODE_DISABLE_CLAUDE_MDS")):
+        if origin.scope != "managed" and switch(self.config.env, "CLAUDE_CODE_DISABLE_CLAUDE_MDS"):
             return
         for name in names:
             if os.path.exists(path := f"{origin.folder}/{name}"):
@@ -230,7 +230,7 @@ class Instructions:
 
         config = self.config
         wanted = "user" in config.sources and config.get("autoMemoryEnabled", bool, True)
-        if not wanted or is_on(config.env.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY")):
+        if not wanted or switch(config.env, "CLAUDE_CODE_DISABLE_AUTO_MEMORY"):
             return
         folder = project_folder(config.places.claude, config.places.project) / "memory"
         path = folder / "MEMORY.md"

@@ -116,8 +116,10 @@ class ChangeTool(Tool[Input]):
             digest = digest_of(old)
             seen.require(path, real, digest)
         encoding = encoding_of(old or b"")
-        revision = self.revise(args, path, None if old is None else encoding.decode(old))
-        new = encoding.encode(revision.text.removeprefix("\ufeff") if encoding.mark else revision.text)
+        before = None if old is None else encoding.decode(old)
+        revision = self.revise(args, path, before)
+        marked_once = encoding.mark and not (before or "").startswith("\ufeff")  # Then it must not get a second.
+        new = encoding.encode(revision.text.removeprefix("\ufeff") if marked_once else revision.text)
         check_size(len(new))
         return Plan(real, old, digest, new, revision)
 

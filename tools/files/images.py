@@ -66,9 +66,9 @@ def fit_picture(image: Image, original_size: tuple[int, int], *, photo: bool = F
 
     if image.mode.startswith("I"):  # 16 bits a pixel, which a plain conversion would clip to white.
         image = image.convert("I").point(lambda value: value / 256)
-    mode = "RGBA" if image.has_transparency_data else "RGB"
-    image = image if image.mode == mode else image.convert(mode)
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    image = image.convert(mode := "RGBA" if image.has_transparency_data else "RGB")
+    if (scale := MAX_SIDE / max(image.size)) < 1:
+        image = image.resize((round(image.width * scale) or 1, round(image.height * scale) or 1), reducing_gap=2)
     image.info.clear()
     if not photo and len(data := _saved(image, "PNG")) <= TARGET_BYTES:
         return Picture(data, "image/png", image.size, original_size)

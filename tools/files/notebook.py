@@ -81,7 +81,7 @@ class Notebook:
         margin = newline + (indent[1] if indent else "")
         lead = text[opening : spans[0][0]] if spans else margin + margin.removeprefix(newline)
         tail = text[spans[-1][1] : closing] if spans else margin
-        between = text[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + lead
+        between = text[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + (lead or " ")
         parts = [text[spans[0][0] : spans[start - 1][1]]] if start else []
         if cell is not None:
             escaped = text.isascii() and re.search(r"(?<!\\)\\u(?!00[01])", text) is not None

@@ -125,7 +125,7 @@ class LineSearch:
 
     def _matching(self) -> list[str]:
         args = self.args
-        arguments = ["--with-filename", "--regexp", args.pattern]
+        arguments = ["--with-filename", "--regexp", _either_ending(args.pattern) if args.multiline else args.pattern]
         if args.ignore_case:
             arguments.append("--ignore-case")
         if args.only_matching:
@@ -140,22 +140,25 @@ class LineSearch:
         """What ripgrep can do of `glob` and `type`, and a test of names for the rest."""
         text = (self.args.glob or "").strip()
         globs = re.findall(r"(?:\{[^}]*\}|[^\s,])+", text)
-        arguments = [f"--glob={glob}" for glob in globs if glob.startswith("!")]
+        arguments = [f"--glob=!{form}" for glob in globs if glob[0] == "!" for form in self._from_root(glob[1:])]
         if self.args.type:
             arguments.append(f"--type={self.args.type}")
-        if not (wanted := [glob for glob in globs if not glob.startswith("!")]):
+        if not (wanted := [glob for glob in globs if glob[0] != "!"]):
             return arguments, None
         if len(wanted) == len(globs):
             wanted.append(text)  # The space or comma may be part of a name.
-        # Models write a glob from the folder searched, from the working directory or from the root.
-        starts = (self.scope.base, self.scope.prefix, "")
-        below = {glob.removeprefix(start) if "/" in glob else glob for glob in wanted for start in starts}
+        below = {form for glob in wanted for form in self._from_root(glob)}
         try:
             patterns = [at_any_depth(choice) for glob in below for choice in expand_braces(glob)]
             matches = compile_globs(patterns).fullmatch
         except ValueError as error:
             raise ToolError(f"glob is not valid: {error}.") from None
         return arguments + ([] if self.args.type else name_filter(patterns)), matches
+
+    def _from_root(self, glob: str) -> set[str]:
+        """Models write a glob from the folder searched, from the working directory, or in full."""
+        starts = filter(None, (self.scope.base, self.scope.prefix, "./"))
+        return {glob, *(glob[len(start) - 1 :] for start in starts if glob.startswith(start))}
 
     async def _print(self, files: list[str]) -> None:
         args = self.args
@@ -174,6 +177,12 @@ class LineSearch:
                     self.page.add(batch[:-1].decode(errors="replace").split("\n"), _clipped)
                     if self.page.cut:
                         return
+
+
+def _either_ending(pattern: str) -> str:
+    """Lets a line break outside a class also match a CRLF, since the model cannot tell which a file has."""
+    tokens = r"(?s)\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]?|\\."
+    return re.sub(tokens, lambda token: r"(?:\r?\n)" if token[0] == r"\n" else token[0], pattern)
 
 
 def _clipped(line: str) -> str:
