@@ -55,7 +55,7 @@ class Document:
     def items(self, key: str) -> list[str]:
         """A YAML list of either style, or text with commas. A comma within brackets or quotes does not separate."""
         first, *rest = self._fields.get(key.lower(), [""])
-        lines = [line.strip() for line in (first, *_content(rest)) if _uncommented(line.strip())]
+        lines = [line.strip() for line in (first, *rest) if line.strip()[:1] not in ("", "#")]
         if lines and re.match(r"-(\s|$)", lines[0]):
             parts = re.split(r"(?m)^-(?:[ \t]+|$)", "\n".join(lines))
         elif (flow := " ".join(map(_uncommented, lines))).startswith("[") and flow.endswith("]"):
@@ -152,7 +152,7 @@ def _scalar(text: str) -> str:
 
 def _split_commas(text: str) -> list[str]:
     parts, depth = [""], 0
-    for token in re.findall(rf"""(?sx)(?<![^\s,])(?:{QUOTED})|[^,()\[\]{{}}"']+|.""", text):
+    for token in re.findall(rf"""(?sx)(?<![^,])\s*+(?:{QUOTED})|[^,()\[\]{{}}"']+|.""", text):
         if token == "," and not depth:
             parts.append("")
         else:
