@@ -15,6 +15,9 @@ from permissions import split_rules
 MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions")
 SUBCOMMANDS = {
     "permissions": ("agent.lab.cli", "check, list, lint and try out permission rules"),
+    "batch": ("agent.batch.cli", "run many prompts through the Message Batches API"),
+    "doctor": ("agent.doctor", "check the installation and the settings"),
+    "completion": ("agent.completion", "print a completion script for bash, zsh or fish"),
 }
 
 
@@ -48,7 +51,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("prompt", nargs="?", help="what to ask; piped input is added to it")
     parser.add_argument("-v", "--version", action="version", version=f"{__version__} (Reins)")
-    for title, flags in _FLAGS.items():
+    for title, flags in FLAGS.items():
         group = parser.add_argument_group(title)
         for names, summary, details in flags:
             group.add_argument(*names.split(), help=summary, **details)
@@ -90,7 +93,7 @@ def _choice(*choices: str) -> dict[str, Any]:
     return {"choices": choices}
 
 
-_FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
+FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
     "scripts": [
         ("-p --print", "answer once and exit; implied when output is not a terminal", _on()),
         ("--output-format", "what to print", _choice("text", "json", "stream-json")),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.model.request import Effort
 
@@ -76,3 +77,10 @@ class Options(Struct, kw_only=True):
     agents: str | None = None
     agent: str | None = None
     bare: bool = False
+
+    def for_new_session(self, resume: str | None = None) -> Options:
+        """The same run, after /clear or /resume."""
+        unset: dict[str, Any] = dict.fromkeys(
+            ("prompt", "session_id", "name", "resume_session_at", "resume_drops_turn")
+        )
+        return replace(self, **unset, continue_latest=False, fork_session=False, resume=resume)

@@ -84,6 +84,10 @@ class Tool(Generic[Input]):
     def schema(self) -> Json:
         return input_schema(self.input)
 
+    def complete(self, raw: Json) -> Json:
+        """A model's input as hooks and the user should see it."""
+        return raw
+
     def parse(self, raw: Json) -> Input:
         """Validate a model's input. Numbers and booleans sent as strings are read as meant."""
         try:

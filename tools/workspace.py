@@ -68,6 +68,11 @@ class Workspace:
         """A path for people: relative where it lies under the project."""
         return os.fspath(path).removeprefix(f"{self.root}/")
 
+    @property
+    def plan_file(self) -> Path:
+        """The one file that may be written in plan mode."""
+        return self.journal.folder / "plan.md"
+
     def output_file(self, name: str) -> Path:
         """A place for long output, which the model may read without asking."""
         folder = self.journal.folder / "tool-results"

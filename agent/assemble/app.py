@@ -10,10 +10,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.assemble import instructions, toolbox
+from agent.assemble import instructions, planning, toolbox
 from agent.assemble.model import connect
 from agent.assemble.storage import open_history
-from agent.assemble.system_prompt import mode_news, plan_file, surroundings, system_prompt
+from agent.assemble.system_prompt import mode_news, surroundings, system_prompt
 from agent.core.context import Context
 from agent.core.dispatch import Dispatcher
 from agent.core.events import Notice
@@ -36,7 +36,8 @@ from tools.workspace import Workspace
 if TYPE_CHECKING:
     from agent.extensions.instructions import Instructions
 
-FEATURES = (toolbox, instructions)
+SMALL_WINDOW = 100_000
+FEATURES = (toolbox, planning, instructions)
 """Each has a `wire(app)`, called in this order."""
 
 
@@ -45,19 +46,22 @@ class App:
 
     instructions: Instructions | None = None
 
-    def __init__(self, options: Options, config: Config, session: Session) -> None:
+    def __init__(self, options: Options, config: Config, session: Session, earlier: App | None) -> None:
         self.options = options
         self.config = config
         self.session = session
         self.end_reason = "other"
         """For SessionEnd hooks."""
-        self.may_bypass = config.may_bypass and (options.allow_bypass or config.policy.mode == "bypassPermissions")
+        asked = options.allow_bypass or config.policy.mode == "bypassPermissions"
+        self.may_bypass: bool = earlier.may_bypass if earlier else asked and config.may_bypass
+        self.follows_another = earlier is not None
 
-    def set_mode(self, name: str) -> None:
+    def set_mode(self, name: str, *, announce: bool = True) -> None:
         if name == "bypassPermissions" and not self.may_bypass:
             raise UserError("bypassPermissions has to be made available at the start, by a flag.")
         self.config.set_mode(name)
-        self.session.announce_mode()
+        if announce:
+            self.session.announce_mode()
 
     def set_model(self, name: str | None) -> None:
         self.session.model = self.session.model.sibling(name or "default")
@@ -86,45 +90,49 @@ def configure(options: Options) -> Config:
 
 @asynccontextmanager
 async def open_app(
-    options: Options, config: Config, host: Host, local: LocalServer | None = None
+    options: Options, config: Config, host: Host, local: LocalServer | None = None, earlier: App | None = None
 ) -> AsyncIterator[App]:
-    """On leaving, everything that the session started has ended."""
+    """On leaving, everything that the session started has ended.
+
+    After /clear or /resume, the `earlier` App hands on its model, with what has been spent.
+    """
     if config.policy.mode == "bypassPermissions" and config.guard_hooks_held_back:
         raise UserError(
             "this project's PreToolUse hooks wait for your trust, and in bypass mode they may be the only guard. "
             "Give --trust to run them, or --no-trust to go on without."
         )
-    model = connect(options, config, local)
+    model = earlier.session.model if earlier else connect(options, config, local)
     with suppress(OSError):  # The session file says so when it cannot be written.
         make_state_folder(config.places)
     async with AsyncExitStack() as stack:
         history = open_history(options, config.places, config.warnings, stack)
         session = _main_session(options, config, host, model, history)
         await stack.enter_async_context(session.workspace.cleanup)
-        app = App(options, config, session)
+        app = App(options, config, session, earlier)
         for feature in FEATURES:
             feature.wire(app)
         while config.warnings:
             app.warn(config.warnings.pop(0))
-        gc.freeze()  # What start-up made lasts for good, and need never be searched for garbage.
-        gc.enable()
+        if not gc.isenabled():  # The command turns it off to start. What start-up made need never be searched.
+            gc.freeze()
+            gc.enable()
         yield app
 
 
 def _main_session(options: Options, config: Config, host: Host, model: Model, history: History) -> Session:
     file, policy = history.file, config.policy
-    policy.free_reads[:] = [file.folder, file.path]
-    policy.free_writes[:] = [plan_file(file)]
     env = {name: value for name, value in config.env.items() if name not in SECRET_VARIABLES}
     workspace = Workspace(
         config.places.launch, env | {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": file.id}, policy, file
     )
+    policy.free_reads[:] = [file.folder, file.path]
+    policy.free_writes[:] = [workspace.plan_file]
     seams = Seams(
         opening=[lambda: surroundings(workspace), lambda: mode_news(workspace, file, again=True)],
         reminders=[lambda: mode_news(workspace, file)],
     )
     gate = Gate(config, workspace, host, seams, asyncio.Lock())
-    session = build_session(gate, history, model, Wishes(*system_prompt(options)))
+    session = build_session(gate, history, model, Wishes(*system_prompt(options), is_local=options.local is not None))
     session.max_turns = options.max_turns or number(env, "CLAUDE_CODE_MAX_TURNS", 0) or None
     fallbacks = options.fallback_model or config.get("fallbackModel", str | list[str], "")
     session.fallback_models = fallbacks.replace(",", " ").split() if isinstance(fallbacks, str) else fallbacks
@@ -141,4 +149,9 @@ def build_session(gate: Gate, history: History, model: Model, wishes: Wishes) ->
         config.env, "DISABLE_AUTO_COMPACT"
     )
     context.compact_percent = number(config.env, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", 0) or None
-    return Session(context, Dispatcher(tools, gate), model)
+    dispatcher = Dispatcher(tools, gate)
+    if (window := model.info.context_window) < SMALL_WINDOW:
+        # No result may take much over a quarter of the window, at four characters a token.
+        dispatcher.output_limit = window * 5 // 4
+        gate.workspace.env.setdefault("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", str(window // 4))
+    return Session(context, dispatcher, model)

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from agent.core.history import History
-from agent.core.session_file import SessionFile, SessionInUse
+from agent.core.session_file import SessionFile, SessionInUse, is_ours
 from agent.core.session_index import find_session, is_session_id, latest_session, project_folder
 from agent.errors import UserError
 from agent.options import Options
@@ -27,7 +27,14 @@ def open_history(options: Options, places: Places, warnings: list[str], stack: A
 
 def _open(options: Options, places: Places, warnings: list[str]) -> History:
     source = _source(options, places)
-    if source and not options.fork_session:
+    if source and not is_ours(source):
+        from agent.core.imported import import_conversation
+
+        history = History(_new_file(options, places))
+        import_conversation(source, history)
+        warnings.append(f"This is a copy of {source}. Its own id is {history.file.id}.")
+        return history
+    if source and not options.fork_session and source.is_relative_to(places.state):
         if options.session_id:
             raise UserError("--session-id goes with --resume or --continue only if --fork-session is given too")
         file = SessionFile(source, places.launch, persist=options.persist)
@@ -35,9 +42,13 @@ def _open(options: Options, places: Places, warnings: list[str]) -> History:
             return History(file, file.resume())
         except SessionInUse as error:
             warnings.append(f"The {error}, so this run goes on in a copy of it.")
-    path = project_folder(places.state, places.launch) / f"{_new_id(options, places)}.jsonl"
-    file = SessionFile(path, places.launch, persist=options.persist)
+    file = _new_file(options, places)
     return History(file, file.start_as_copy_of(source) if source else ())
+
+
+def _new_file(options: Options, places: Places) -> SessionFile:
+    path = project_folder(places.state, places.launch) / f"{_new_id(options, places)}.jsonl"
+    return SessionFile(path, places.launch, persist=options.persist)
 
 
 def _source(options: Options, places: Places) -> Path | None:
@@ -45,7 +56,10 @@ def _source(options: Options, places: Places) -> Path | None:
         return latest_session(places.state, places.launch) if options.continue_latest else None
     if not options.resume:
         raise UserError("--resume needs a session's id or name here")
-    if not (found := find_session(places.state, places.launch, options.resume)):
+    if options.resume.endswith(".jsonl") and (path := places.launch / options.resume).is_file():
+        return path
+    found = find_session(places.state, places.launch, options.resume)
+    if not (found := found or find_session(places.claude, places.launch, options.resume)):
         raise UserError(f"No conversation found with the id or name {options.resume}")
     return found
 

@@ -51,10 +51,9 @@ def system_prompt(options: Options) -> tuple[str, object]:
     """The text, and what was asked for (None if nothing was), by which a resume knows a wish for a different one."""
     replacement = _given(options.system_prompt, options.system_prompt_file, "--system-prompt")
     addition = _given(options.append_system_prompt, options.append_system_prompt_file, "--append-system-prompt")
-    is_local = options.local is not None
-    usual = SHORT if is_local else FULL
+    usual = FULL if options.local is None else SHORT
     text = "\n\n".join(filter(None, [usual if replacement is None else replacement, addition]))
-    return text, [replacement, addition, is_local] if is_local or (replacement, addition) != (None, None) else None
+    return text, None if (replacement, addition) == (None, None) else [replacement, addition]
 
 
 def surroundings(workspace: Workspace) -> str:
@@ -69,17 +68,13 @@ def surroundings(workspace: Workspace) -> str:
     return "\n".join(lines)
 
 
-def plan_file(file: SessionFile) -> Path:
-    return file.folder / "plan.md"
-
-
 def mode_news(workspace: Workspace, file: SessionFile, *, again: bool = False) -> str:
     """The model hears when plan mode starts and ends. Other modes change only who is asked."""
     mode = "plan" if workspace.policy.mode == "plan" else ""
     if mode == file.latest("told_mode", "") and not (again and mode):
         return ""
     file.remember("told_mode", mode)
-    return _MODE_NOTES[mode].format(plan=plan_file(file))
+    return _MODE_NOTES[mode].format(plan=workspace.plan_file)
 
 
 def _given(text: str | None, path: str | None, flag: str) -> str | None:

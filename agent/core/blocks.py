@@ -53,6 +53,10 @@ def result_block(call_id: str, result: Result) -> Json:
     return block | {"is_error": True} if result.is_error else block
 
 
+def is_server_work(block: Json) -> bool:
+    return block["type"] in SERVER_CALLS or "tool_use_id" in block or bool(block.get("citations"))
+
+
 def without(block: Raw, kinds: Collection[str]) -> Raw | None:
     """A block with `kinds` taken out: thinking vanishes, and anything else leaves a line of text in its place."""
     kind = outline(block).type

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from itertools import groupby
@@ -46,6 +47,8 @@ class Dispatcher:
     def __init__(self, toolbox: Toolbox, gate: Gate) -> None:
         self.toolbox = toolbox
         self.gate = gate
+        self.output_limit = sys.maxsize
+        """In characters, for every tool."""
         self._seams = gate.seams
         self._host = gate.host
         self._slots = asyncio.Semaphore(toolbox.workspace.number("CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY", 10))
@@ -101,7 +104,8 @@ class Dispatcher:
             raise ToolError(f"There is no tool named {call['name']}. The tools are: {', '.join(self.toolbox.names())}.")
         if UNPARSED in call["input"]:
             raise ToolError("The input was not a valid JSON object. Send the call again.")
-        return Attempt(call["id"], tool, call["input"], tool.parse(call["input"]))
+        raw = tool.complete(call["input"])
+        return Attempt(call["id"], tool, raw, tool.parse(raw))
 
     def _is_read_only(self, call: Json) -> bool:
         try:
@@ -132,13 +136,14 @@ class Dispatcher:
         return Call(call_id, lambda text: self._host.show(CallOutput(call_id, text)))
 
     def _capped(self, result: Result, tool: Tool[Any], call_id: str) -> Result:
-        if len(text := result.text) > tool.output_limit:
+        limit = min(tool.output_limit, self.output_limit)
+        if len(text := result.text) > limit:
             try:
                 path = tool.workspace.output_file(f"{call_id}.txt")
                 path.write_bytes(mend(text).encode())
                 short = f"{shorten(text, PREVIEW_CHARACTERS)}\n\nThe whole output is in {path}"
             except OSError as error:
-                short = f"{shorten(text, tool.output_limit)}\n\nThe whole output could not be saved: {error}"
+                short = f"{shorten(text, limit)}\n\nThe whole output could not be saved: {error}"
             others = [block for block in as_blocks(result.content) if block["type"] != "text"]
             result.content = [text_block(short), *others] if others else short
         return result

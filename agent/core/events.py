@@ -117,6 +117,8 @@ class TurnEnded(Struct):
     error_status: int | None = None
     denials: list[Json] = []
     structured_output: Any = None
+    server_blocks: list[Json] = []
+    """The server calls and results of the turn, and the text that cites them."""
     prompt_uuids: list[str] = []
     """Empty when news from a background task started the turn."""
 

@@ -42,10 +42,13 @@ class Answer(Struct):
 
 
 class Host(Protocol):
-    can_ask: bool
-    """When false, a call that would ask is denied, and `approve` is never called."""
-    watches_output: bool
-    """Whether live command output is wanted."""
+    @property
+    def can_ask(self) -> bool:
+        """When false, a call that would ask is denied, and `approve` is never called."""
+
+    @property
+    def watches_output(self) -> bool:
+        """Whether live command output is wanted."""
 
     def show(self, event: Event) -> None: ...
 

@@ -37,8 +37,15 @@ class Inbox:
     async def wait(self) -> None:
         """Until there is reason for a turn."""
         while not self:
-            self._arrived.clear()
-            await self._arrived.wait()
+            await self.stirred()
+
+    async def stirred(self) -> None:
+        """Until the next arrival, or the next `wake`."""
+        await self._arrived.wait()
+        self._arrived.clear()
+
+    def wake(self) -> None:
+        self._arrived.set()
 
     def take_back(self) -> list[Prompt]:
         """Withdraw the waiting prompts, so that the user can edit them."""

@@ -24,6 +24,8 @@ class Wishes(Struct):
     system_asked: Any = None
     """The options behind `system`, or None if there were none. A resume compares these, not the text."""
     tools_asked: Any = None
+    is_local: bool = False
+    """A local model and a remote one share neither a prefix nor any thinking."""
     server_tools: list[Json] = []
     fields: Json = {}
     """Other request fields that server tools need."""
@@ -36,6 +38,7 @@ class Frozen(Struct):
     server_tools: list[Json]
     system_asked: Any = None
     tools_asked: Any = None
+    is_local: bool = False
 
 
 class Prefix:
@@ -54,11 +57,18 @@ class Prefix:
     @property
     def frozen(self) -> Frozen:
         if self._frozen is None:
-            stored = self._file.latest("prefix")
-            self._frozen = msgspec.convert(stored, Frozen) if stored else None
+            self._frozen = self._stored()
             self._change(self._as_wished(self._frozen))
         assert self._frozen
         return self._frozen
+
+    def preview(self) -> Frozen:
+        """The prefix that the next request would have, without freezing it yet."""
+        return self._frozen or self._as_wished(self._stored())
+
+    def _stored(self) -> Frozen | None:
+        stored = self._file.latest("prefix")
+        return msgspec.convert(stored, Frozen) if stored else None
 
     def conversation(self) -> Conversation:
         frozen = self.frozen
@@ -96,7 +106,9 @@ class Prefix:
 
     def _as_wished(self, stored: Frozen | None) -> Frozen:
         wishes = self.wishes
-        frozen = Frozen("", [], []) if stored is None else msgspec.structs.replace(stored)
+        if stored and stored.is_local != wishes.is_local:
+            stored = None
+        frozen = Frozen("", [], [], is_local=wishes.is_local) if stored is None else msgspec.structs.replace(stored)
         if stored is None or wishes.system_asked not in (None, stored.system_asked):
             frozen.system, frozen.system_asked = wishes.system, wishes.system_asked
         if stored is None or wishes.tools_asked not in (None, stored.tools_asked):

@@ -19,6 +19,8 @@ MOST_MENTIONS = 50
 
 async def expand(prompt: Prompt, seams: Seams, dispatcher: Dispatcher) -> list[Json]:
     """The blocks that go with a prompt. Raises UserError if it must not be sent."""
+    if not as_blocks(prompt.content):
+        raise UserError("The prompt is empty.")
     attached = _context_from(await seams.hooks.fire("UserPromptSubmit", prompt=prompt.text))
     if not prompt.verbatim:
         attached += await _command(prompt.text, seams)

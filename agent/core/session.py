@@ -16,6 +16,7 @@ from agent.core.turn import Turn
 from agent.errors import UserError
 from agent.model.client import Model
 from agent.model.transport import ApiError
+from tools.background import Task
 
 
 class Session:
@@ -33,7 +34,7 @@ class Session:
         self.inbox = Inbox(self.file)
         self._work: asyncio.Task[None] | None = None
         self._shown_mode = self.workspace.policy.mode
-        self.workspace.tasks.on_change = lambda task: self.host.show(TaskChanged(task))
+        self.workspace.tasks.on_change = self._task_changed
         self.workspace.tasks.on_news = self.inbox.tell
         self.file.on_trouble = lambda text: self.host.show(Notice(text, "error"))
 
@@ -82,6 +83,10 @@ class Session:
         if (mode := self.workspace.policy.mode) != self._shown_mode:
             self._shown_mode = mode
             self.host.show(ModeChanged(mode))
+
+    def _task_changed(self, task: Task) -> None:
+        self.host.show(TaskChanged(task))
+        self.inbox.wake()
 
     async def _own(self, work: Coroutine[Any, Any, None]) -> None:
         """The one cancel path: an interrupt ends `work` quietly, while cancelling the caller ends both."""

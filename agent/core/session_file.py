@@ -157,6 +157,13 @@ class SessionFile:
             self._failing = True
 
 
+def is_ours(path: Path) -> bool:
+    """Ours start with the header, or with as much of it as was written before a crash."""
+    header = to_json({"type": HEADER})[:-1]
+    with path.open("rb") as file:
+        return header.startswith(file.readline(len(header)).rstrip(b"\n"))
+
+
 def read_records(data: bytes) -> Iterator[Record]:
     """A line that a crash tore, or that is damaged, costs only itself."""
     decode = msgspec.json.Decoder(Record).decode

@@ -6,6 +6,7 @@ import asyncio
 import time
 from typing import TYPE_CHECKING
 
+from agent.core.blocks import is_server_work
 from agent.core.dispatch import Handled
 from agent.core.events import Ending, Notice, PromptTaken, Replied, TurnEnded
 from agent.core.prompts import expand
@@ -139,6 +140,7 @@ class Turn:
             content = [block for block in whole if UNPARSED not in block.get("input", ())]
         uuid, stored = self.context.add_reply(reply | {"content": content})
         self.session.host.show(Replied(uuid, stored))
+        self.report.server_blocks += filter(is_server_work, content)
         self.report.text = self._text_so_far + text_of(content)
         cut_in_prose = reason == "max_tokens" and content and content[-1] is reply["content"][-1]
         self._text_so_far = self.report.text if cut_in_prose else ""

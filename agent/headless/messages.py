@@ -9,6 +9,7 @@ import msgspec
 
 from agent.core import events
 from agent.core.blocks import result_block, text_block
+from agent.headless.local_commands import NAMES as LOCAL_COMMANDS
 from agent.model.usage import Spending
 from tools.base import Json
 
@@ -45,6 +46,10 @@ def messages_for(event: events.Event, app: App, parent: str | None = None) -> It
                     last = {"uuid": event.uuid} if block is event.message["content"][-1] else {}
                     yield {"type": "assistant", "message": message} | origin | last
         case events.CallFinished() if event.uuid:
+            if event.denied:
+                yield _system(
+                    "permission_denied", tool_name=event.name, tool_use_id=event.id, message=event.result.text
+                )
             message = {"role": "user", "content": [result_block(event.id, event.result)]}
             yield {
                 "type": "user",
@@ -52,6 +57,9 @@ def messages_for(event: events.Event, app: App, parent: str | None = None) -> It
                 "uuid": event.uuid,
                 "tool_use_result": event.result.data,
             } | origin
+        case events.HookRan() if options.include_hook_events:
+            hook = {"hook_id": event.id, "hook_name": event.name, "hook_event": event.event} | (event.response or {})
+            yield _system("hook_started" if event.response is None else "hook_response", **hook)
         case events.FromSubagent():
             yield from messages_for(event.event, app, event.call_id)
         case events.TurnEnded() if not parent:
@@ -101,9 +109,19 @@ def result(report: events.TurnEnded, app: App) -> Json:
     }
     if report.structured_output is not None:
         message["structured_output"] = report.structured_output
+    if blocks := report.server_blocks:
+        from agent.model.server_blocks import one_line, sources
+
+        message["server_tool_calls"] = list(filter(None, map(one_line, blocks)))
+        message["sources"] = [{"title": source.text, "url": source.link} for source in sources(blocks)]
     if report.prompt_uuids:
         return message | {"user_message_uuid": report.prompt_uuids[-1], "user_message_uuids": report.prompt_uuids}
     return message | {"origin": {"kind": "task-notification"}}
+
+
+def failure_to_start(reason: str) -> Json:
+    counts = dict.fromkeys(("duration_ms", "duration_api_ms", "num_turns", "total_cost_usd"), 0)
+    return {"type": "result", "subtype": "error_during_execution", "is_error": True, "errors": [reason], **counts}
 
 
 def _init(app: App) -> Json:
@@ -115,7 +133,7 @@ def _init(app: App) -> Json:
         mcp_servers=[],
         model=session.model.info.id,
         permissionMode=session.workspace.policy.mode,
-        slash_commands=list(session.seams.commands),
+        slash_commands=[*LOCAL_COMMANDS, *session.seams.commands],
         apiKeySource=session.model.provider.key_source,
         claude_code_version=COMPATIBLE_VERSION,
         output_style="default",

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec import Raw
+
 from agent.core import events
+from agent.core.blocks import is_server_work
 from agent.core.host import Answer, Approval
-from agent.headless.messages import messages_for
+from agent.headless.messages import failure_to_start, messages_for
 from agent.options import Options
 from agent.text import harmless, mend, new_uuid, to_json
 from tools.base import Json
@@ -19,39 +23,71 @@ if TYPE_CHECKING:
 
 
 def complain(text: str) -> None:
-    print(f"reins: {harmless(text)}", file=sys.stderr, flush=True)
+    with suppress(OSError):
+        print(f"reins: {harmless(text)}", file=sys.stderr, flush=True)
 
 
 class Output:
-    can_ask = False
     watches_output = False
 
     def __init__(self, options: Options) -> None:
-        self.app: App | None = None
+        self.approver: Callable[[Approval], Awaitable[Answer]] | None = None
         self.on_closed: Callable[[], object] = lambda: None
         """Told when nobody reads the output any more."""
+        self._options = options
         self._format = options.output_format
-        self._verbose = options.verbose
+        self._app: App | None = None
         self._collected: list[Json] = []
         self._last: events.TurnEnded | None = None
+        self._state = "idle"
 
-    def show(self, event: events.Event) -> None:
-        match event:
-            case events.Notice():
-                complain(event.text)
-            case events.Retrying():
-                complain(f"{event.reason}; attempt {event.attempt + 1} in {event.delay:.1f} s")
-            case events.TurnEnded():
-                self._last = event
-                if event.ending != "completed":
-                    complain(event.text)
-        wanted = self._format == "stream-json" or (self._format == "json" and (self._verbose or event is self._last))
-        if wanted and self.app:
-            for message in messages_for(event, self.app):
-                self.send(message | {"uuid": message.get("uuid") or new_uuid(), "session_id": self.app.session.file.id})
+    @property
+    def can_ask(self) -> bool:
+        return self.approver is not None
+
+    @property
+    def failed(self) -> bool:
+        return self._last is not None and self._last.ending != "completed"
+
+    def follow(self, app: App) -> None:
+        self._app, file = app, app.session.file
+        if self._options.session_mirror and self._format == "stream-json":
+            mirror = {"type": "transcript_mirror", "filePath": file.path}
+            file.on_line = lambda line: self.emit(mirror | {"entries": [Raw(line)]})
+
+    def approve_by_tool(self, name: str) -> None:
+        from agent.headless.approvals import ask_tool
+
+        async def approver(approval: Approval) -> Answer:
+            assert self._app
+            return await ask_tool(self._app.session, name, approval)
+
+        self.approver = approver
 
     async def approve(self, approval: Approval) -> Answer:
-        return Answer(allow=False)
+        assert self.approver
+        return await self.approver(approval)
+
+    def show(self, event: events.Event) -> None:
+        self._tell_stderr(event)
+        if isinstance(event, events.TurnStarted):
+            self._show_state("running")
+        if isinstance(event, events.TurnEnded):
+            self._last = event
+        wanted = self._format == "stream-json" or (
+            self._format == "json" and (self._options.verbose or event is self._last)
+        )
+        if wanted and self._app:
+            for message in messages_for(event, self._app):
+                self.emit(message)
+
+    def show_idle(self) -> None:
+        self._show_state("idle")
+
+    def emit(self, message: Json) -> None:
+        """A message of the conversation, which carries its own id and the session's."""
+        assert self._app
+        self.send(message | {"uuid": message.get("uuid") or new_uuid(), "session_id": self._app.session.file.id})
 
     def send(self, message: Json) -> None:
         if self._format == "stream-json":
@@ -62,11 +98,40 @@ class Output:
     def finish(self) -> None:
         """Text and json speak once, at the end."""
         if self._last and self._format == "json":
-            self._write(to_json(self._collected if self._verbose else self._collected[-1]))
+            self._write(to_json(self._collected if self._options.verbose else self._collected[-1]))
         elif self._last and self._format == "text":
-            value = self._last.structured_output
-            text = mend(self._last.text) if value is None else to_json(value).decode()
+            text = _as_text(self._last)
             self._write((harmless(text) if os.isatty(1) else text).encode())
+
+    def fail_to_start(self, reason: str) -> None:
+        if self._format == "stream-json" and not self._app:
+            self.send(failure_to_start(reason) | {"uuid": new_uuid(), "session_id": self._options.resume or ""})
+
+    def _tell_stderr(self, event: events.Event) -> None:
+        match event:
+            case events.Notice():
+                complain(event.text)
+            case events.Replied() if self._format == "text":
+                for block in filter(is_server_work, event.message["content"]):
+                    from agent.model.server_blocks import one_line
+
+                    if line := one_line(block):
+                        complain(line)
+            case events.Retrying():
+                complain(f"{event.reason}; attempt {event.attempt + 1} in {event.delay:.1f} s")
+            case events.TurnEnded() if event.ending != "completed":
+                complain(event.text)
+            case events.FromSubagent() if isinstance(event.event, events.Notice):
+                complain(f"{event.name}: {event.event.text}")
+            case _ if self._options.debug is not None and self._options.debug.lower() in type(event).__name__.lower():
+                complain(repr(event)[:2000])
+
+    def _show_state(self, state: str) -> None:
+        """The official client keeps its end of the pipe open until it has seen "idle"."""
+        listens = self._app and self._app.session.workspace.switch("CLAUDE_CODE_SDK_READS_SESSION_STATE")
+        if listens and state != self._state and self._format == "stream-json":
+            self._state = state
+            self.emit({"type": "system", "subtype": "session_state_changed", "state": state, "sdk_host_only": True})
 
     def _write(self, line: bytes) -> None:
         try:
@@ -74,3 +139,13 @@ class Output:
             sys.stdout.buffer.flush()
         except OSError:
             self.on_closed()
+
+
+def _as_text(report: events.TurnEnded) -> str:
+    if report.structured_output is not None:
+        return to_json(report.structured_output).decode()
+    if not report.server_blocks:
+        return mend(report.text)
+    from agent.model.server_blocks import sources_as_text
+
+    return mend(f"{report.text}\n\n{sources_as_text(report.server_blocks).strip()}".rstrip())

@@ -1,0 +1,57 @@
+"""Approvals without a terminal: by the client at the other end of the pipe, or by an MCP tool."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from agent.core.host import Answer, Approval
+from agent.core.session import Session
+from agent.headless.channel import Channel, ClientError
+from tools.base import Call, Json, ToolError
+
+
+class Ruling(Struct, rename="camel"):
+    behavior: Literal["allow", "deny"]
+    message: str = ""
+    interrupt: bool = False
+    updated_input: Json | None = None
+    updated_permissions: list[Json] | None = None
+
+    @property
+    def answer(self) -> Answer:
+        updates = self.updated_permissions or []
+        return Answer(self.behavior == "allow", self.message, self.updated_input or None, updates, self.interrupt)
+
+
+async def ask_client(channel: Channel, approval: Approval) -> Answer:
+    try:
+        ruling = await channel.request(
+            "can_use_tool",
+            tool_name=approval.tool,
+            display_name=approval.tool,
+            description=approval.label,
+            input=approval.input,
+            tool_use_id=approval.call_id,
+            permission_suggestions=approval.always,
+            decision_reason=approval.verdict.reason,
+            agent_id=approval.agent or None,
+        )
+        return msgspec.convert(ruling, Ruling).answer
+    except (ClientError, msgspec.ValidationError) as error:
+        return Answer(False, f"No valid answer came: {error}")
+
+
+async def ask_tool(session: Session, name: str, approval: Approval) -> Answer:
+    for wait in session.toolbox.arriving:
+        await wait()
+    try:
+        if not (tool := session.toolbox.get(name)):
+            raise ToolError("no connected server has that tool")
+        question = {"tool_name": approval.tool, "input": approval.input, "tool_use_id": approval.call_id}
+        result = await tool.run(tool.parse(question), Call(f"{approval.call_id}-approval"))
+        return msgspec.json.decode(result.text, type=Ruling).answer
+    except (ToolError, ValueError) as error:
+        return Answer(False, f"No valid answer came from {name}: {error}")

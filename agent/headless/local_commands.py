@@ -1,0 +1,44 @@
+"""The slash commands that make sense in a script, and that Reins answers itself."""
+
+from __future__ import annotations
+
+from agent.core.events import TurnEnded, TurnStarted
+from agent.core.session import Session
+from agent.errors import UserError
+from agent.model.usage import Usage
+
+NAMES = ("clear", "compact", "context", "cost")
+
+
+def waiting_command(session: Session) -> str | None:
+    """The name of the command, if the next prompt is one."""
+    prompts = session.inbox.prompts
+    words = prompts[0].text[:100].split(maxsplit=1) if prompts and not prompts[0].verbatim else None
+    return words[0][1:] if words and words[0].startswith("/") and words[0][1:] in NAMES else None
+
+
+async def run_command(session: Session, name: str) -> TurnEnded:
+    prompt = session.inbox.take_first()
+    assert prompt
+    session.host.show(TurnStarted())
+    report = TurnEnded("completed", "", Usage(), prompt_uuids=[prompt.uuid])
+    try:
+        report.text = await _answer(session, name, prompt.text.strip().removeprefix(f"/{name}").strip())
+    except UserError as error:
+        report.ending, report.text = "stopped", str(error)
+    session.host.show(report)
+    return report
+
+
+async def _answer(session: Session, name: str, arguments: str) -> str:
+    if name == "compact":
+        await session.compact(arguments)
+    elif name == "cost":
+        return f"${session.model.provider.ledger.dollars:.4f}"
+    elif name == "context":
+        from agent.core.context_usage import context_usage
+
+        usage = context_usage(session)
+        lines = [f"{category}: {tokens:,}" for category, tokens in usage.categories.items()]
+        return "\n".join([f"{usage.total:,} of {usage.window:,} tokens", *lines])
+    return ""

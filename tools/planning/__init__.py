@@ -1,0 +1,1 @@
+"""Tools for agreeing on work and keeping track of it."""
