@@ -19,7 +19,7 @@ MAX_DEPTH = 64
 
 def read_json(path: Path, *, allow_pipe: bool = False) -> Json:
     """The object in a file. A missing or blank file is an empty object; anything else amiss is a UserError."""
-    return parse_json(_read(path, allow_pipe), str(path))
+    return parse_json(read_bytes(path, allow_pipe), str(path))
 
 
 def parse_json(raw: bytes, origin: str) -> Json:
@@ -44,17 +44,18 @@ def parse_json(raw: bytes, origin: str) -> Json:
     return data
 
 
-def line_of(path: Path | None, text: str) -> int | None:
-    """The first line of a JSON file on which the string `text` stands."""
+def line_of(path: Path | None, text: str, under: str = "", *, repeat: bool = False) -> int | None:
+    """The line of a JSON file on which the string `text` first stands after the key `under`, or stands again."""
     import json
 
     if path is None or not os.path.isfile(path):
         return None
-    raw = _read(path)
+    raw = read_bytes(path)
+    start = max(raw.find(f'"{under}"'.encode()), 0) if under else 0
     for ensure_ascii in (False, True):
-        at = raw.find(json.dumps(text, ensure_ascii=ensure_ascii).encode(errors="replace"))
-        if at >= 0:
-            return raw.count(b"\n", 0, at) + 1
+        needle = json.dumps(text, ensure_ascii=ensure_ascii).encode(errors="replace")
+        if (at := raw.find(needle, start)) >= 0:
+            return raw.count(b"\n", 0, max(at, raw.find(needle, at + 1)) if repeat else at) + 1
     return None
 
 
@@ -76,7 +77,7 @@ def update_json(path: Path, change: Callable[[Json], object]) -> None:
         raise UserError(f"Cannot save {path}: {error.strerror}.") from None
 
 
-def _read(path: Path, allow_pipe: bool = False) -> bytes:
+def read_bytes(path: Path, allow_pipe: bool = False) -> bytes:
     try:
         if not stat.S_ISREG(path.stat().st_mode) and not allow_pipe:
             raise UserError(f"{path} is not a regular file.")
@@ -87,7 +88,7 @@ def _read(path: Path, allow_pipe: bool = False) -> bytes:
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
-        raise UserError(f"{path} is over the 2 MB limit for a settings file.")
+        raise UserError(f"{path} is over the 2 MB limit.")
     return raw
 
 
@@ -124,7 +125,7 @@ def _cause(text: str, at: int, message: str) -> str:
 def _rewrite(target: Path, change: Callable[[Json], object]) -> None:
     import json
 
-    raw = _read(target)
+    raw = read_bytes(target)
     data = parse_json(raw, str(target))
     change(data)
     if data == parse_json(raw, str(target)):

@@ -26,6 +26,7 @@ HARMLESS: dict[str, Any] = {
     "sandbox": {
         "allowUnsandboxedCommands": False,
         "autoAllowBashIfSandboxed": False,
+        "credentials": {"envVars": list, "files": list},
         "enabled": True,
         "failIfUnavailable": True,
         "filesystem": {"denyRead": list, "denyWrite": list},

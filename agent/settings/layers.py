@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from agent.errors import UserError
 from agent.settings.files import Json, line_of
+from agent.settings.keys import WHOLE_ENTRIES
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE, Places
 
 Scope = Literal["managed", "flag", "local", "project", "user"]
@@ -69,6 +70,24 @@ def managed_files(places: Places) -> list[Path]:
         raise UserError(f"Cannot read {folder}: {error.strerror}.") from None
     drop_ins = [folder / name for name in names if name.lower().endswith(".json") and not name.startswith(".")]
     return [places.managed / "managed-settings.json", *drop_ins]
+
+
+def merged_value(layers: list[Layer], key: str) -> Any:
+    """The value that the layers together give a key, or None."""
+    outer, _, inner = key.rpartition(".")
+    if outer:
+        parent = merged_value(layers, outer)
+        return parent.get(inner) if isinstance(parent, dict) else None
+    merged: Any = None
+    for value in (layer.data.get(key) for layer in layers):
+        whole = key in WHOLE_ENTRIES and isinstance(merged, dict) and isinstance(value, dict)
+        merged = merged | value if whole else merge(merged, value)
+    if key == "sandbox" and isinstance(merged, dict):
+        managed = [layer for layer in layers if layer.scope == "managed"]
+        if any(layer.read("sandbox.network.allowManagedDomainsOnly", bool) for layer in managed):
+            lists = (layer.read("sandbox.network.allowedDomains", list[str]) or [] for layer in managed)
+            return merged | {"network": merged["network"] | {"allowedDomains": [d for some in lists for d in some]}}
+    return merged
 
 
 def merge(lower: Any, higher: Any) -> Any:

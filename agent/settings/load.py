@@ -14,11 +14,12 @@ from msgspec import Struct
 from agent.errors import UserError
 from agent.settings import trust
 from agent.settings.files import Json, parse_json, read_json
-from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS, WHOLE_ENTRIES
-from agent.settings.layers import Layer, managed_files, merge, settings_files
+from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS
+from agent.settings.layers import Layer, managed_files, merge, merged_value, settings_files
 from agent.settings.places import find_places, locate
 from agent.settings.rules import (
     BEHAVIORS,
+    Skipped,
     check_spelling,
     directories_of,
     directory,
@@ -66,6 +67,9 @@ class Config:
         if unknown := [name for name in self.sources if name not in SOURCES]:
             raise UserError(f"Unknown setting source {unknown[0]!r}. Choose from {', '.join(SOURCES)}.")
         self.warnings: list[str] = []
+        """Each is added once, so whoever shows them may empty the list."""
+        self._warned: set[str] = set()
+        self.skipped: list[Skipped] = []
         self.layers: list[Layer] = []
         """Lowest first. Those of an untrusted project hold only what may apply."""
         self.env: dict[str, str] = {}
@@ -92,16 +96,11 @@ class Config:
     def get(self, key: str, kind: object, default: object) -> Any: ...
     def get(self, key: str, kind: Any, default: Any) -> Any:
         """A key's value, merged over the scopes and converted to `kind`. `outer.inner` reaches into an object."""
-        setters = [layer for layer in self.layers if layer.read(key, Any) is not None]
-        merged = None
-        for layer in setters:
-            value = layer.read(key, Any)
-            whole = key in WHOLE_ENTRIES and isinstance(merged, dict) and isinstance(value, dict)
-            merged = merged | value if whole else merge(merged, value)
+        merged = merged_value(self.layers, key)
         try:
             return default if merged is None else msgspec.convert(merged, kind)
         except msgspec.ValidationError as error:
-            for layer in reversed(setters):
+            for layer in reversed(self.layers):
                 layer.read(key, kind)  # Finds the file to blame.
             raise UserError(f"The scopes together give an invalid {key}: {error}") from None
 
@@ -208,27 +207,27 @@ class Config:
         return layers
 
     def _apply(self, layers: list[Layer]) -> None:
-        warnings: list[str] = []
-        rules = self._rules(layers, warnings)
+        skipped: list[Skipped] = []
+        rules = self._rules(layers, skipped)
         directories = [path for layer in layers for path in directories_of(layer, self.places)]
         env = self._environ | {name: value for layer in layers for name, value in _variables(layer).items()}
 
-        self.layers, self.env = layers, env
+        self.layers, self.env, self.skipped = layers, env, skipped
         self.policy.set_rules(rules)
         others = [path for path in self.policy.directories if path not in self._directories]
         self._directories = [path for path in dict.fromkeys(directories) if path not in others]
         self.policy.directories[:] = others + self._directories
-        self._warn(warnings)
+        self._warn([str(skip) for skip in skipped])
 
-    def _rules(self, layers: list[Layer], warnings: list[str]) -> list[Rule]:
+    def _rules(self, layers: list[Layer], skipped: list[Skipped]) -> list[Rule]:
         if _managed_rules_only(layers):
             if self.overrides.allow or self.overrides.ask or self.overrides.deny:
-                warnings.append("Rules on the command line are ignored: managed settings permit only their own.")
+                self._warn(["Rules on the command line are ignored: managed settings permit only their own."])
             layers = [layer for layer in layers if layer.scope == "managed"]
-            return [rule for layer in layers for rule in rules_of(layer, self.places, warnings)]
-        rules = [rule for layer in layers for rule in rules_of(layer, self.places, warnings)]
+            return [rule for layer in layers for rule in rules_of(layer, self.places, skipped)]
+        rules = [rule for layer in layers for rule in rules_of(layer, self.places, skipped)]
         for behavior in BEHAVIORS:
-            rules += rules_from_flags(getattr(self.overrides, behavior), behavior, self.places, warnings)
+            rules += rules_from_flags(getattr(self.overrides, behavior), behavior, self.places, skipped)
         return rules + [rule for rule in self.policy.rules if rule.source.scope == "session"]
 
     def _first_mode(self) -> Mode:
@@ -257,7 +256,8 @@ class Config:
         return files + ([self._flag_layer.path] if self._flag_layer and self._flag_layer.path else [])
 
     def _warn(self, warnings: list[str]) -> None:
-        self.warnings[:] = dict.fromkeys(self.warnings + warnings)
+        self.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in self._warned]
+        self._warned.update(warnings)
 
 
 def _stamp(path: Path) -> object:

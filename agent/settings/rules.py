@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
 from msgspec import Struct
 
 from agent.errors import UserError
-from agent.settings.files import Json
+from agent.settings.files import Json, line_of
 from agent.settings.keys import NOTES
 from agent.settings.layers import Layer
 from agent.settings.places import Places, locate
-from permissions import Decision, Mode, Rule, RuleError, Source, parse_rule
+from permissions import MODES, Decision, Mode, Rule, RuleError, Source, parse_rule
 
 BEHAVIORS: tuple[Decision, ...] = ("deny", "ask", "allow")
-MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 class Note(Struct, forbid_unknown_fields=True):
@@ -25,6 +24,20 @@ class Note(Struct, forbid_unknown_fields=True):
     reason: str = ""
     match: list[str | Json] = []
     not_match: list[str | Json] = []
+
+
+class Skipped(Struct):
+    """An allow rule that is not in force."""
+
+    path: Path | None
+    text: str
+    cause: str
+
+    def __str__(self) -> str:
+        from permissions.secrets import looks_secret
+
+        text = "that holds a secret" if looks_secret(self.text) else self.text[:200]
+        return f"{_where(self.path, self.text, 'allow')}: skipped the allow rule {text}: {self.cause}"
 
 
 def check_spelling(layer: Layer) -> None:
@@ -49,7 +62,7 @@ def source_of(layer: Layer, places: Places) -> Source:
     return Source(layer.scope, layer.path, anchor)
 
 
-def rules_of(layer: Layer, places: Places, warnings: list[str]) -> list[Rule]:
+def rules_of(layer: Layer, places: Places, skipped: list[Skipped]) -> list[Rule]:
     """A bad allow rule is skipped with a warning. A bad limit is an error: going on without it would allow more."""
     source = source_of(layer, places)
     notes: dict[str, Note] = layer.read(NOTES, dict[str, Note]) or {}
@@ -59,24 +72,29 @@ def rules_of(layer: Layer, places: Places, warnings: list[str]) -> list[Rule]:
             try:
                 rules.append(_rule(text, behavior, source, notes, places))
             except RuleError as error:
-                refuse(behavior, text, layer.where(text), error, warnings)
+                skipped.append(_refuse(behavior, str(text), layer.path, error))
     return rules
 
 
-def rules_from_flags(texts: Iterable[str], behavior: Decision, places: Places, warnings: list[str]) -> list[Rule]:
+def rules_from_flags(texts: Iterable[str], behavior: Decision, places: Places, skipped: list[Skipped]) -> list[Rule]:
     rules = []
     for text in texts:
         try:
             rules.append(parse_rule(text, behavior, Source("flag", None, places.launch)))
         except RuleError as error:
-            refuse(behavior, text, "command line", error, warnings)
+            skipped.append(_refuse(behavior, text, None, error))
     return rules
 
 
-def refuse(behavior: Decision, text: object, where: str, error: RuleError, warnings: list[str]) -> None:
+def _refuse(behavior: Decision, text: str, path: Path | None, error: RuleError) -> Skipped:
     if behavior != "allow":
-        raise UserError(f"{where}: cannot use the {behavior} rule {text}: {error}") from None
-    warnings.append(f"{where}: skipped the allow rule {text}: {error}")
+        raise UserError(f"{_where(path, text, behavior)}: cannot use the {behavior} rule {text[:200]}: {error}")
+    return Skipped(path, text, str(error))
+
+
+def _where(path: Path | None, text: str, behavior: Decision) -> str:
+    line = line_of(path, text, behavior)
+    return f"{path}:{line}" if line else str(path or "command line")
 
 
 def _rule(text: Any, behavior: Decision, source: Source, notes: dict[str, Note], places: Places) -> Rule:
@@ -109,4 +127,4 @@ def parse_mode(name: object) -> Mode:
         return "default"
     if name not in MODES:
         raise UserError(f"Unknown permission mode {name!r}. Choose from {', '.join(MODES)}.")
-    return cast(Mode, name)
+    return name

@@ -1,0 +1,99 @@
+"""`replay`: what changed rules would have done to the calls of past sessions."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+
+from msgspec import Struct
+
+from agent.errors import UserError
+from agent.lab.bench import Bench
+from agent.lab.screen import Screen, count, one_line
+from agent.lab.sessions import Past
+from agent.settings.files import read_json
+from agent.settings.layers import Layer
+from agent.settings.load import Config, Overrides, load_config
+from agent.settings.places import PROJECT_FILE
+from agent.settings.rules import rules_of
+from permissions import Policy
+
+_SHOWN = 15
+
+
+class Change(Struct):
+    call: str
+    times: int
+    before: str
+    after: str
+    reason: str
+    declined: bool
+
+
+def run(bench: Bench, args: Namespace) -> int:
+    config = bench.config
+    baseline, before = _baseline(config, args)
+    past = Past(args.paths, config.places, config.policy)
+    _leave_out(config.policy, args.without)
+    old, new = past.policies(before), past.policies(config.policy)
+
+    totals = {side: Counter(allow=0, ask=0, deny=0) for side in ("before", "after")}
+    changes = []
+    for one in past.calls:
+        was, now = bench.decide(one.call, old[one.root]), bench.decide(one.call, new[one.root])
+        totals["before"][was.decision] += one.times
+        totals["after"][now.decision] += one.times
+        if was.decision != now.decision:
+            changes.append(Change(one.call.label, one.times, was.decision, now.decision, now.reason, one.declined))
+    changes.sort(key=lambda change: (not change.declined, -change.times))
+
+    removed = sum(change.times for change in changes if change.before == "ask")
+    added = sum(change.times for change in changes if change.after == "ask")
+    lines = [f"{past.summary}, compared with {one_line(baseline)}.", "", f"{'':6}{'before':>8}{'after':>8}"]
+    for decision in ("allow", "ask", "deny"):
+        lines.append(f"{bench.screen.badge(decision)} {totals['before'][decision]:8,}{totals['after'][decision]:8,}")
+    lines += _listed(changes, bench.screen)
+    lines += ["", f"Prompts: {removed:,} gone, {added:,} new." if changes else "No verdict changes."]
+    data = {"calls": past.total, "baseline": baseline, "prompts_removed": removed, "prompts_added": added}
+    bench.screen.report(data | {side: dict(total) for side, total in totals.items()} | {"changes": changes}, lines)
+    return 0
+
+
+def _baseline(config: Config, args: Namespace) -> tuple[str, Policy]:
+    """The settings on disk, without the changes on the command line."""
+    given, places = config.overrides, config.places
+    plain = Overrides(sources=given.sources, trust=given.trust, store_trust=False)
+    policy = load_config(places.launch, os.environ, plain).policy
+    if args.before:
+        if not os.path.exists(args.before):
+            raise UserError(f"There is no file {args.before}.")
+        earlier = Layer("project", places.checkout / PROJECT_FILE, read_json(Path(args.before), allow_pipe=True))
+        rules = [rule for rule in rules_of(earlier, places, []) if config.trusted or rule.is_limit]
+        policy.set_rules([rule for rule in policy.rules if rule.source.path != earlier.path] + rules)
+        return f"the rules of {args.before}", policy
+    if given == plain and not args.without:
+        policy.set_rules([])
+        return "having no rules", policy
+    return "the settings as saved", policy
+
+
+def _leave_out(policy: Policy, texts: list[str]) -> None:
+    if absent := set(texts) - {rule.text for rule in policy.rules}:
+        raise UserError(f"{min(absent)} is not among the rules in force. See `reins permissions list`.")
+    policy.set_rules(rule for rule in policy.rules if rule.text not in texts)
+
+
+def _listed(changes: list[Change], screen: Screen) -> list[str]:
+    lines = []
+    for before, after in sorted({(change.before, change.after) for change in changes}):
+        group = [change for change in changes if (change.before, change.after) == (before, after)]
+        total = count(sum(change.times for change in group), "call")
+        lines += ["", f"{screen.paint(before, before)} → {screen.paint(after, after)}: {total}"]
+        for change in group[:_SHOWN]:
+            mark = f"  {screen.paint('warning', '(you declined this)')}" if change.declined else ""
+            lines.append(f"{change.times:6,}× {one_line(change.call, 100)}{mark}")
+        if len(group) > _SHOWN:
+            lines.append(f"        and {len(group) - _SHOWN:,} more; --json lists them all")
+    return lines
