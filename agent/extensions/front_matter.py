@@ -29,7 +29,7 @@ class Document:
     def __init__(self, text: str, source: object = "front matter", *, strict: bool = True) -> None:
         """Without `strict`, front matter that is never closed counts as part of the body."""
         self.source = source
-        self.body = text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        self.body = text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self._fields: dict[str, list[str]] = {}
         if match := re.match(r"\s*+---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", text, re.DOTALL | re.MULTILINE):
             self._fields = _fields(match[1])

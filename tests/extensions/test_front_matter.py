@@ -15,7 +15,7 @@ def fields(header):
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_files_as_editors_save_them(project, codec, newline):
     (project / "a.md").write_bytes("\n--- \nName: café\n---\nOne\n---\nTwo\n".replace("\n", newline).encode(codec))
     document = load(project / "a.md")

@@ -19,11 +19,12 @@ def write_file(path: Path | str, data: bytes, mode: int = 0o666) -> None:
     Symbolic links, hard links, mode, owner and extended attributes survive. A new file gets its folders, and
     `mode` less the umask.
     """
-    real = os.path.realpath(path)
+    real = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
     try:
         old = os.stat(real)
     except FileNotFoundError:
-        os.makedirs(os.path.dirname(real), exist_ok=True)
+        if not os.path.isdir(folder := os.path.dirname(real) or "."):
+            os.makedirs(folder, exist_ok=True)
         _by_rename(real, data, mode, None)
         return
     if not stat.S_ISREG(old.st_mode):
@@ -41,7 +42,7 @@ def write_file(path: Path | str, data: bytes, mode: int = 0o666) -> None:
 
 
 def _by_rename(real: str, data: bytes, mode: int, old: os.stat_result | None) -> None:
-    draft = f"{os.path.dirname(real)}/.reins-{os.urandom(6).hex()}.tmp"
+    draft = os.path.join(os.path.dirname(real), f".reins-{os.urandom(6).hex()}.tmp")
     try:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:

@@ -49,7 +49,7 @@ def shared_length(one: str, other: str, most: int, *, from_end: bool = False) ->
         at = len(text) - length - step if from_end else length
         return text[at : at + step]
 
-    length, step = 0, BLOCK
+    length, step = 0, min(most, BLOCK)
     while step:
         if length + step <= most and block(one) == block(other):
             length += step

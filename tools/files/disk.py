@@ -52,14 +52,14 @@ def file_size(path: Path | str) -> int:
     return status.st_size
 
 
-def open_file(path: Path | str) -> BinaryIO:
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+def open_file(path: Path | str, buffering: int = -1) -> BinaryIO:
+    return open(path, "rb", buffering, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
     if (size := file_size(path)) > limit:
         raise ToolError(f"{path} is {megabytes(size)}, over the limit of {megabytes(limit)}.")
-    with open_file(path) as file:
+    with open_file(path, buffering=0) as file:
         return file.read() or b""
 
 

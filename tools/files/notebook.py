@@ -48,7 +48,7 @@ class Notebook:
     def __init__(self, text: str) -> None:
         try:
             document = json.loads(text)
-            shape = msgspec.convert(document, Shape)
+            shape = msgspec.convert(document, Shape, strict=False)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise ToolError(f"This is not a valid version 4 notebook: {error}.") from None
         self.text = text

@@ -1,4 +1,4 @@
-"""Exact replacement of text. The one freedom: an LF also stands for a CRLF, because Read shows both alike."""
+"""Exact replacement of text. The one freedom: an LF also stands for the file's own line ending."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ def replace(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
         if crlf < text.count("\n"):
             return _replace_in_mixed(text, old, new, everywhere)
         old, new = with_newline(old, "\r\n"), with_newline(new, "\r\n")
-    _check_matches(text, old, _starts(text, old), everywhere)
+    elif "\r" in text and "\r" not in old and "\n" not in text:
+        old, new = with_newline(old, "\r"), with_newline(new, "\r")
+    _check_matches(text, old, everywhere)
     count = text.count(old) if everywhere else 1
     check_size(len(text) + count * (len(new) - len(old)))
     return text.replace(old, new, count), count
@@ -35,7 +37,7 @@ def _starts(text: str, old: str) -> Iterator[int]:
 
 def _replace_in_mixed(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
     flat = with_newline(text, "\n")
-    _check_matches(flat, old, _starts(flat, old), everywhere)
+    _check_matches(flat, old, everywhere)
     check_size(len(text) + flat.count(old) * (len(new) - len(old)))
     usual, lines = newline_of(text), with_newline(new, "\n").split("\n")
 
@@ -51,8 +53,8 @@ def _replace_in_mixed(text: str, old: str, new: str, everywhere: bool) -> tuple[
     return re.subn(pattern + r"(?!(?<=\r)\n)", fitted, text, count=0 if everywhere else 1)
 
 
-def _check_matches(text: str, old: str, starts: Iterator[int], everywhere: bool) -> None:
-    found = list(islice(starts, 1 if everywhere else LISTED_MATCHES + 1))
+def _check_matches(text: str, old: str, everywhere: bool) -> None:
+    found = list(islice(_starts(text, old), 1 if everywhere else LISTED_MATCHES + 1))
     if not found:
         from tools.files.nearest import explain_miss
 

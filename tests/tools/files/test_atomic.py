@@ -80,3 +80,9 @@ def test_permissions_count_as_for_any_editor(path, project):
     with pytest.raises(PermissionError):
         write_file(path, b"newer")
     assert path.read_bytes() == b"new"
+
+
+def test_a_new_file_gets_its_folders_and_its_mode(project):
+    for name in ("bare", "a/b/deep"):
+        write_file(name, b"new", 0o600)
+        assert ((project / name).read_bytes(), (project / name).stat().st_mode & 0o777) == (b"new", 0o600)

@@ -60,6 +60,7 @@ def test_the_result_describes_the_change(seen, edit):
         (b"\xef\xbb\xbf\xef\xbb\xbfa\n", "a", "b", b"\xef\xbb\xbf\xef\xbb\xbfb\n"),
         ("\ufeffa\r\nb".encode("utf-16-be"), "a\nb", "😀\nb", "\ufeff😀\r\nb".encode("utf-16-be")),
         (b"a.b axb", "a.b", r"\1 $& \n", rb"\1 $& \n axb"),
+        (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
         (b"", "", "first", b"first"),
     ],
 )
