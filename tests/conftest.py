@@ -7,12 +7,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import asynccontextmanager
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from agent.api import Options, open_session
 from tests.support.fake_api import FakeApi
 from tests.support.journal import MemoryJournal
 from tools.base import Call, Result, Tool, ToolError
@@ -160,3 +162,18 @@ def reins(api):
         )
 
     return run
+
+
+@pytest.fixture
+def session_of(api):
+    """`async with session_of(...) as session` opens one in this process. Its events gather in `session.events`."""
+
+    @asynccontextmanager
+    async def opened(approve=None, tools=(), env=(), **options):
+        events = []
+        options = Options(environ={**os.environ, **api.env, **dict(env)}, **options)
+        async with open_session(options, tools=tools, on_event=events.append, approve=approve) as session:
+            session.events = events
+            yield session
+
+    return opened

@@ -1,0 +1,64 @@
+import pytest
+
+from agent.errors import UserError
+from tests.support.replies import Reply, call, error
+
+pytestmark = pytest.mark.anyio
+WORDS = "Rename `frob` to `grob`,\n  but NOT in docs/."
+TOO_LONG = error(400, "prompt is too long: 1000001 tokens > 1000000 maximum")
+
+
+def nearly_full():
+    return Reply(call("Glob", pattern="*"), usage={"input_tokens": 990_000})
+
+
+async def test_it_compacts_before_the_window_fills_and_keeps_the_latest_words(api, session_of, project):
+    def summary(sent):
+        (project / "CLAUDE.md").write_text("New rule.")
+        return "Summary one."
+
+    (project / "CLAUDE.md").write_text("Old rule.")
+    api.script(nearly_full(), summary, nearly_full(), "Summary two.", "Done.", "Resumed.")
+    async with session_of() as session:
+        assert (await session.ask(WORDS)).text == "Done."
+    async with session_of(continue_latest=True) as session:
+        await session.ask("more")
+    asking, done, resumed = api.requests[1], api.requests[4], api.requests[5]
+    assert asking.tools == api.requests[0].tools, "the summary request is read from the cache"
+    assert len(done.messages) == 1 and done.messages[0]["content"][-1]["text"] == WORDS
+    assert "Summary two." in done.text and "New rule." in done.text and "Old rule." not in done.text
+    assert len(resumed.messages) == 3 and "Summary two." in resumed.text
+
+
+async def test_after_an_overflow_old_output_is_shed_until_the_summary_request_fits(api, session_of, project):
+    (project / "big.txt").write_text("some filler text\n" * 3000)
+    full = Reply(call("Read", file_path="big.txt"))
+    api.script(full, TOO_LONG, TOO_LONG, "Summary.", "Done.")
+    async with session_of() as session:
+        assert (await session.ask(WORDS)).text == "Done."
+    first, second = api.requests[2:4]
+    assert not second.tools and len(second.raw) < len(first.raw) * 0.7 and "NOT in docs" in second.text
+
+
+async def test_a_prompt_too_long_by_itself_is_an_error(api, session_of):
+    api.script(TOO_LONG)
+    async with session_of() as session:
+        assert "too long" in (await session.ask("huge")).text
+
+
+async def test_a_failed_compaction_changes_nothing(api, session_of):
+    api.script("Hello.", error(403, "No."), "Still here.")
+    async with session_of() as session:
+        with pytest.raises(UserError, match="nothing to compact"):
+            await session.compact()
+        await session.ask("hi")
+        with pytest.raises(UserError, match="403"):
+            await session.compact("keep the names")
+        await session.ask("more")
+    assert "keep the names" in api.requests[1].last_text and len(api.requests[2].messages) == 3
+
+
+async def test_it_can_be_turned_off(api, session_of):
+    api.script(nearly_full(), "Done.")
+    async with session_of(env={"DISABLE_AUTO_COMPACT": "1"}) as session:
+        assert (await session.ask("go")).text == "Done."
