@@ -49,7 +49,7 @@ class Bash(Tool[BashInput]):
         return args.command
 
     async def access(self, args: BashInput) -> Access:
-        return Access(msgspec.to_builtins(args), await self.shell.profile())
+        return await self.shell.access(msgspec.to_builtins(args), args.command, bool(args.unsandboxed))
 
     def is_read_only(self, args: BashInput) -> bool:
         from permissions.shell.inspect import is_read_only
@@ -65,14 +65,17 @@ class Bash(Tool[BashInput]):
     async def run(self, args: BashInput, call: Call) -> Result:
         runner = self.shell.runner
         seconds = runner.seconds(args.timeout, bool(args.run_in_background))
-        if lost := runner.recover_directory():
+        lost = runner.recover_directory()
+        if lost and not self.is_read_only(args):  # `rm *` was meant for the other folder.
             raise ToolError(f"The command did not run. {lost}")
-        launch = await self.shell.launch(args.command)
+        launch = await self.shell.launch(args.command, bool(args.unsandboxed))
         if args.run_in_background:
             return runner.run_in_background(runner.start(launch), call, seconds, args.description or "")
         result = await runner.run(launch, call, seconds, args.description or "")
         if not result.is_error and "backgroundTaskId" not in result.data:
             result.read = self._note_viewed(args.command)
+        if lost:
+            result.content = f"{lost}\n{result.content}"
         return result
 
     def _note_viewed(self, command: str) -> list[Path]:

@@ -11,6 +11,7 @@ import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -155,6 +156,7 @@ async def run(
     stdin: bytes = b"",
     timeout: float,
     limit: int = 16 * 2**20,
+    pass_fds: Sequence[int] = (),
     owner: object = None,
 ) -> Finished:
     """Run a program to its end, keeping the first `limit` bytes of each stream. Raises OSError if it cannot start.
@@ -163,11 +165,13 @@ async def run(
     or until Reins exits.
     """
     out, err = bytearray(), bytearray()
-    pipes = [Pipe(lambda data, kept=kept: kept.extend(data[: limit - len(kept)])) for kept in (out, err)]  # type: ignore[misc]
+    pipes = [Pipe(partial(_keep, kept, limit)) for kept in (out, err)]
     with ExitStack() as starting:
         stdout, stderr = (starting.enter_context(pipe) for pipe in pipes)
         source = starting.enter_context(_Feed(stdin)) if stdin else subprocess.DEVNULL
-        process = Process(argv, cwd=cwd, env=env, stdin=source, stdout=stdout, stderr=stderr, owner=owner)
+        process = Process(
+            argv, cwd=cwd, env=env, stdin=source, stdout=stdout, stderr=stderr, pass_fds=pass_fds, owner=owner
+        )
     try:
         status = await process.wait(timeout)
         if status is None:
@@ -181,6 +185,10 @@ async def run(
         for pipe in pipes:
             pipe.discard_rest()
     return Finished(status, bytes(out), bytes(err))
+
+
+def _keep(kept: bytearray, limit: int, data: bytes) -> None:
+    kept += data[: limit - len(kept)]
 
 
 class _Feed:

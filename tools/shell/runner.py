@@ -6,7 +6,7 @@ import asyncio
 import errno
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ class Launch(Struct):
     """What the model should know besides the output, such as what the sandbox blocked."""
     on_end: list[Callable[[], object]] = []
     """Called once the shell has ended, or could not start."""
+    in_background: bool = False
 
 
 class Job:
@@ -101,7 +102,10 @@ class Runner:
         self.keeps_cwd = True
         """Whether a `cd` carries over to the next command. A subagent's never does."""
         self._foreground: set[asyncio.Future[None]] = set()
+        self.cleanup = workspace.cleanup.push_async_exit(AsyncExitStack())
+        """Unwound once every command has ended."""
         workspace.cleanup.push_async_callback(end_all, self)
+        workspace.cleanup.push_async_callback(workspace.tasks.stop_all)  # First, or they would count as failed.
 
     @property
     def output_limit(self) -> int:
@@ -133,12 +137,10 @@ class Runner:
         job.listener = live.add if live else None
         moved = asyncio.get_running_loop().create_future()
         self._foreground.add(moved)
-        in_background = False
         try:
             status = await job.finish(seconds, unless=moved)
             if status is None and moved.done() and not job.process.exited.done():
                 result = self.run_in_background(job, call, MAX_BACKGROUND_MS / 1000, description)
-                in_background = True
                 result.content = f"The user moved this command to the background. {result.content}"
                 return result
             return self._result(job, status, seconds)
@@ -147,11 +149,12 @@ class Runner:
             job.listener = None
             if live:
                 live.flush()
-            if not in_background:
+            if not launch.in_background:
                 job.pipe.discard_rest()
                 job.output.close()
 
     def run_in_background(self, job: Job, call: Call, seconds: float, description: str = "") -> Result:
+        job.launch.in_background = True
         job.output.save()
         job.pipe.closed.add_done_callback(lambda _: job.output.close())
         file = job.output.file or Path(os.devnull)

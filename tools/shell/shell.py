@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tools.base import ToolError
+from tools.base import Access, Json, ToolError
 from tools.shell.profile import capture
 from tools.shell.runner import Launch, Runner
+from tools.shell.sandbox.settings import SandboxSwitch
 from tools.shell.script import Scripts
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from permissions import ShellProfile
+    from tools.shell.sandbox.sandbox import Sandbox
 
 # Nobody can close an editor that a command opens. Start-up files and scripts look for the other two to spot an agent.
 UNATTENDED = {"GIT_EDITOR": "true", "CLAUDECODE": "1", "REINS": "1"}
@@ -44,12 +46,22 @@ class Shell:
         self._scripts: Scripts | None = None
         self._capturing = asyncio.Lock()
         self._parent: Shell | None = None
+        self._switch = workspace.shared(SandboxSwitch)
+        self._confined: dict[tuple[str, bool], bool] = {}
 
     def inherit(self, parent: Shell) -> None:
-        """Make this a subagent's shell: it has its parent's profile and variables, and never keeps a `cd`."""
+        """Make this a subagent's shell: it has its parent's profile, variables and sandbox, and never keeps a `cd`."""
         self._parent = parent
         self.env_files = parent.env_files
         self.runner.keeps_cwd = False
+        self._switch.follow(parent._switch)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        from tools.shell.sandbox.enclosure import Enclosure
+        from tools.shell.sandbox.sandbox import Sandbox
+
+        return Sandbox(self.workspace, self._parent.sandbox.enclosure if self._parent else Enclosure(self.workspace))
 
     def move_to_background(self) -> bool:
         """Let the running foreground command go on as a background task. False if there is none."""
@@ -61,15 +73,44 @@ class Shell:
             self.captured = (await self._ready()).profile.for_rules()
         return self.captured
 
-    async def launch(self, command: str) -> Launch:
-        """How to start `command` in the current directory. Hand the result straight to the runner."""
+    async def access(self, input: Json, command: str, leave: bool = False) -> Access:
+        """A call that runs `command`, as the rules must see it. `leave` asks to run outside the sandbox."""
+        access = Access(input, await self.profile())
+        if not self._switch.is_on:
+            self._confined.pop((command, leave), None)
+            return access
+        placement = await self.sandbox.place(command, await self.profile(), leave)
+        # Remembered, so that a call approved for the sandbox runs there even if the mode changes first.
+        self._confined[command, leave] = placement.confined
+        access.sandboxed = placement.confined and self._switch.settings().auto_allow_bash_if_sandboxed
+        access.must_ask = placement.must_ask
+        return access
+
+    async def launch(self, command: str, leave: bool = False) -> Launch:
+        """How to start a command that `access` has described. Hand the result straight to the runner."""
+        if not self._confined.get((command, leave), self._switch.is_on):
+            return await self.launch_unconfined(command)
+        if problem := await self.sandbox.enclosure.problem():
+            raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
+        files, mounts = await self.sandbox.prepare(self._sourced)
+        view = mounts.arguments()
+        launch = await self.launch_unconfined(command)
+        self.sandbox.confine(launch, view, files, mounts)
+        return launch
+
+    async def launch_unconfined(self, command: str) -> Launch:
+        """The same, never in the sandbox: for a command that the user typed."""
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
         profile, scripts = await self.profile(), await self._ready()
-        env_files = list(filter(None, [self.workspace.env.get("CLAUDE_ENV_FILE"), *self.env_files]))
-        launch = scripts.launch(command, self.workspace.cwd, self._environment(), env_files)
+        launch = scripts.launch(command, self.workspace.cwd, self._environment(), self._sourced)
         launch.is_failure = partial(_is_failure, command, profile)
         return launch
+
+    @property
+    def _sourced(self) -> list[str]:
+        names = filter(None, [self.workspace.env.get("CLAUDE_ENV_FILE"), *self.env_files])
+        return [str(self.workspace.root / name) for name in names]
 
     async def _ready(self) -> Scripts:
         if self._parent:

@@ -1,0 +1,1 @@
+"""Confines commands with bubblewrap. Rules judge what a command says; the sandbox bounds what it does."""

@@ -1,0 +1,97 @@
+"""Recognises commands that delete what undo keeps no copy of: ignored files, and files outside the project."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from permissions import ShellProfile
+from permissions.paths import within
+from tools.shell import process
+from tools.shell.sandbox import git
+from tools.shell.sandbox.namespace import system_program
+from tools.workspace import Workspace
+
+REMOVERS = ("rm", "unlink", "shred")
+GIT_SECONDS = 10
+UNCHECKED = "files that may be ignored by git"
+
+Words = Sequence[str | None]
+
+
+async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace) -> str:
+    """Words for something that the command would delete for good. Empty if nothing of the kind is recognised."""
+    from permissions.shell.inspect import commands
+
+    targets: list[str] = []
+    for words, cwd in commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):
+        program = os.path.basename(words[0] or "") if words else ""
+        if program == "git" and _cleans_ignored(words):
+            return "the files that git ignores"
+        if program in REMOVERS:
+            named = _operands(words[1:])
+            if cwd is None or None in named:
+                if _has_flag(words, "rR", "--recursive") and "TMPDIR" not in command:
+                    return UNCHECKED
+                continue
+            targets += [os.path.join(cwd, name) for name in named if name]
+    return await _uncovered([_entry(path) for path in targets if os.path.lexists(path)], workspace)
+
+
+async def _uncovered(paths: list[str], workspace: Workspace) -> str:
+    root = os.path.realpath(workspace.root)
+    for path in paths:
+        if os.path.basename(path) == ".git" or os.path.isdir(f"{path}/.git"):
+            return f"the repository {workspace.shown(path)}"
+        if not within(path, root) and workspace.policy.is_working(os.path.dirname(path)):
+            return f"{path}, outside the project"
+    inside = [path for path in paths if within(path, root)]
+    return await _first_ignored(inside, root, workspace.env) if inside else ""
+
+
+async def _first_ignored(paths: list[str], root: str, env: dict[str, str]) -> str:
+    if not (program := system_program("git", env)):
+        return UNCHECKED
+    with tempfile.TemporaryDirectory() as empty:
+        # This runs outside the sandbox, so the repository's own configuration must start no program.
+        argv = [program, "--literal-pathspecs", "-c", "core.fsmonitor=false"]
+        if git.folder_of(root) is None:  # A .gitignore counts in a plain folder too.
+            _make_repository(Path(empty))
+            argv += ["--git-dir", empty, "--work-tree", root]
+        argv += ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths]
+        done = await process.run(argv, cwd=root, env=env, timeout=GIT_SECONDS, limit=4096)
+    if done.status != 0:
+        return UNCHECKED
+    first = os.fsdecode(done.stdout.partition(b"\0")[0])
+    return first and f"files that git ignores, such as {first}"
+
+
+def _make_repository(folder: Path) -> None:
+    (folder / "objects").mkdir()
+    (folder / "refs").mkdir()
+    (folder / "HEAD").write_text("ref: refs/heads/main\n")
+
+
+def _entry(path: str) -> str:
+    """The real path of the entry itself: removing a link leaves its target alone."""
+    folder, name = os.path.split(path)
+    return os.path.realpath(path) if name in ("", ".", "..") else os.path.join(os.path.realpath(folder), name)
+
+
+def _cleans_ignored(words: Words) -> bool:
+    if "clean" not in words:
+        return False
+    options = words[words.index("clean") :]
+    return _has_flag(options, "xX") and not _has_flag(options, "n", "--dry-run")
+
+
+def _has_flag(words: Words, letters: str, long: str = "") -> bool:
+    options = [word for word in words[: words.index("--") if "--" in words else None] if word and word[0] == "-"]
+    return any(word == long if word.startswith("--") else not set(word).isdisjoint(letters) for word in options)
+
+
+def _operands(words: Words) -> list[str | None]:
+    end = words.index("--") if "--" in words else len(words)
+    return [word for word in words[:end] if not (word or "").startswith("-")] + list(words[end + 1 :])

@@ -1,0 +1,132 @@
+"""Decides where a command runs, and puts it there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from permissions import Policy, RuleError, ShellProfile, parse_rule
+from tools.base import ToolError
+from tools.shell.runner import Launch
+from tools.shell.sandbox import explain
+from tools.shell.sandbox.deletions import beyond_undo
+from tools.shell.sandbox.enclosure import Enclosure
+from tools.shell.sandbox.files import FilePolicy
+from tools.shell.sandbox.mounts import Mounts
+from tools.shell.sandbox.newcomers import Newcomers
+from tools.shell.sandbox.settings import SandboxSettings, SandboxSwitch
+from tools.web.threads import in_thread
+from tools.workspace import Workspace
+
+
+class Placement(Struct):
+    confined: bool = False
+    must_ask: str = ""
+    """Why the call needs approval whatever the rules allow."""
+
+
+class Sandbox:
+    """Get it with `workspace.shared(Shell).sandbox`."""
+
+    def __init__(self, workspace: Workspace, enclosure: Enclosure) -> None:
+        self.workspace, self.enclosure = workspace, enclosure
+        self._switch = workspace.shared(SandboxSwitch)
+        self._files: tuple[object, FilePolicy] | None = None
+
+    async def place(self, command: str, profile: ShellProfile, leave: bool) -> Placement:
+        """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""
+        settings = self._switch.settings()
+        if self._is_excluded(command, profile, settings):
+            return Placement(False, await self._deletion(command, profile))
+        if leave and settings.allow_unsandboxed_commands:
+            return Placement(False, "The command would run outside the sandbox.")
+        if not (problem := await self.enclosure.problem()):
+            return Placement(True, await self._deletion(command, profile))
+        if settings.fail_if_unavailable or not settings.allow_unsandboxed_commands:
+            raise ToolError(f"No command can run: the settings require the sandbox, which cannot start: {problem}.")
+        if settings.enabled:
+            return Placement(False, f"The command would run outside the sandbox, which cannot start: {problem}.")
+        return Placement(False, await self._deletion(command, profile))  # In auto mode the rules then ask.
+
+    async def prepare(self, read_only: Iterable[str] = ()) -> tuple[FilePolicy, Mounts]:
+        """Look at the disk for the next command. `read_only` names files that later commands will run."""
+        policy, settings = self.workspace.policy, self._switch.settings()
+        inputs = (policy.rules, policy.root, tuple(policy.directories), settings)
+        if self._files is None or self._files[0] != inputs:
+            self._files = inputs, FilePolicy(policy, settings)
+        files = self._files[1]
+        for root in files.working:
+            self._occupy(f"{root}/.claude")
+        return files, await in_thread(files.mounts, self.enclosure.temp, list(read_only))
+
+    def confine(self, launch: Launch, view: list[str], files: FilePolicy, mounts: Mounts) -> None:
+        """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""
+        settings, proxy = self._switch.settings(), self.enclosure.proxy
+        launch.env |= proxy.variables() | {"TMPDIR": self.enclosure.temp, "TMPPREFIX": f"{self.enclosure.temp}/zsh"}
+        for variable in settings.credentials.env_vars:
+            launch.env.pop(variable.name, None)
+        argv, descriptors = self.enclosure.command(settings, view)
+        launch.argv = [*argv, "--chdir", str(launch.cwd), "--", *launch.argv]
+        launch.descriptors += descriptors
+        newcomers = Newcomers(files, mounts)
+        events: dict[str, None] = {}
+
+        def note(event: str) -> None:
+            if len(events) < explain.MOST_REMARKS:
+                events[event] = None
+
+        def on_end() -> None:
+            proxy.watchers.remove(note)
+            # During a long background task, a new file is as likely the user's own.
+            events.update(dict.fromkeys(newcomers.settle(rename=not launch.in_background)))
+
+        def remarks(output: str, failed: bool) -> list[str]:
+            said = [*events, *explain.blocked(output, failed, files, mounts, settings)]
+            return [*said, explain.LEAVING] if said and settings.allow_unsandboxed_commands else said
+
+        proxy.watchers.append(note)
+        launch.on_end.append(on_end)
+        launch.remarks = remarks
+
+    async def describe(self) -> str:
+        """The policy in force, as plain text."""
+        if not self._switch.is_on:
+            return 'The sandbox is off. Auto mode turns it on, and so does the setting "sandbox": {"enabled": true}.'
+        if problem := await self.enclosure.problem():
+            return f"The sandbox cannot start: {problem}. Commands do not run outside it unannounced."
+        return explain.policy_in_force(*await self.prepare(), self.enclosure.hosts(), self._switch.settings())
+
+    def _occupy(self, folder: str) -> None:
+        """Rules are read from here before every call, so it must exist in order to be read-only."""
+        with suppress(OSError):
+            os.mkdir(folder)
+            self.enclosure.cleanup.callback(_remove_if_empty, folder)
+
+    async def _deletion(self, command: str, profile: ShellProfile) -> str:
+        if self.workspace.policy.mode == "bypassPermissions":
+            return ""
+        lost = await beyond_undo(command, profile, self.workspace)
+        return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
+
+    def _is_excluded(self, command: str, profile: ShellProfile, settings: SandboxSettings) -> bool:
+        """An excluded program takes nothing out with it but read-only commands."""
+        if not settings.excluded_commands:
+            return False
+        patterns = [text if "*" in text else f"{text} *" for text in settings.excluded_commands]
+        try:
+            rules = [parse_rule(f"Bash({pattern})", "allow") for pattern in patterns]
+        except RuleError as error:
+            raise ToolError(f"An entry of sandbox.excludedCommands is not valid: {error}.") from None
+        real = self.workspace.policy
+        trial = Policy(rules, root=real.root, home=real.home, directories=real.directories)
+        verdict = trial.decide("Bash", {"command": command}, cwd=self.workspace.cwd, shell=profile)
+        parts = [part for part in verdict.parts if part.kind == "command"]
+        return all(part.decision == "allow" for part in parts) and any(part.rule for part in parts)
+
+
+def _remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)
