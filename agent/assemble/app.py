@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.assemble import instructions, planning, toolbox
+from agent.assemble import hooks, instructions, planning, server_tools, structured_output, toolbox
 from agent.assemble.model import connect
 from agent.assemble.storage import open_history
 from agent.assemble.system_prompt import mode_news, surroundings, system_prompt
@@ -29,27 +29,33 @@ from agent.model.endpoint import SECRET_VARIABLES, LocalServer
 from agent.options import Options
 from agent.settings.load import Config, Overrides, load_config
 from agent.settings.trust import make_state_folder
+from tools.base import Json
 from tools.registry import Toolbox
 from tools.variables import number, switch
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from agent.extensions.hooks.live import SessionHooks
     from agent.extensions.instructions import Instructions
 
 SMALL_WINDOW = 100_000
-FEATURES = (toolbox, planning, instructions)
+FEATURES = (toolbox, planning, server_tools, structured_output, hooks, instructions)
 """Each has a `wire(app)`, called in this order."""
 
 
 class App:
     """A session and the features around it."""
 
+    hooks: SessionHooks
     instructions: Instructions | None = None
 
     def __init__(self, options: Options, config: Config, session: Session, earlier: App | None) -> None:
         self.options = options
         self.config = config
         self.session = session
+        self.ask_client: Callable[..., Awaitable[Json]] | None = None
+        """Sends a control request to the program that drives this run, if one does."""
+        self._warned: int = earlier._warned if earlier else 0
         self.end_reason = "other"
         """For SessionEnd hooks."""
         asked = options.allow_bypass or config.policy.mode == "bypassPermissions"
@@ -65,6 +71,13 @@ class App:
 
     def set_model(self, name: str | None) -> None:
         self.session.model = self.session.model.sibling(name or "default")
+
+    def show_warnings(self) -> str:
+        """Those that reading the configuration has added since the last time. They are no news for the model."""
+        for warning in self.config.warnings[self._warned :]:
+            self.warn(warning)
+        self._warned = len(self.config.warnings)
+        return ""
 
     def warn(self, text: str) -> None:
         self.session.host.show(Notice(text, "warning"))
@@ -111,8 +124,8 @@ async def open_app(
         app = App(options, config, session, earlier)
         for feature in FEATURES:
             feature.wire(app)
-        while config.warnings:
-            app.warn(config.warnings.pop(0))
+        session.seams.reminders.append(app.show_warnings)
+        app.show_warnings()
         if not gc.isenabled():  # The command turns it off to start. What start-up made need never be searched.
             gc.freeze()
             gc.enable()

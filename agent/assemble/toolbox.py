@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agent.model.transport import ApiError
 from tools.base import ToolError
 from tools.registry import FORMER_NAMES, lazily
+from tools.shell.sandbox.settings import SandboxSettings, SandboxSwitch
 from tools.tool_search import ToolSearch
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ def wire(app: App) -> None:
     toolbox = session.toolbox
     for name, location in (DAILY | DEFERRED).items():
         toolbox.add(name, lazily(location), deferred=name in DEFERRED)
+
+    sandbox = session.workspace.shared(SandboxSwitch)
+    sandbox.settings = lambda: app.config.get("sandbox", SandboxSettings, SandboxSettings())
+    sandbox.settings()  # A mistake in them is reported at the start.
 
     async def ask_small_model(system: str, prompt: str) -> str:
         try:

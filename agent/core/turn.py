@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from agent.core.session import Session
 
 CUT_OFF = (
-    "Your reply reached the output limit, and a call that it cut off did not run. Go on from there, in smaller pieces."
+    "Your reply was cut short by a limit, and a call that it cut off did not run. Go on from there, in smaller pieces."
 )
+CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "server_timeout")
 
 # How many times in a row the model may stop for a reason, and what the user is told after that.
 PATIENCE = {
@@ -31,6 +32,7 @@ PATIENCE = {
     "max_tokens": (3, "The reply reached the output limit 4 times in a row."),
     "model_context_window_exceeded": (1, "The conversation no longer fits the model's context window."),
     "schema_enforcement_failed": (2, "The model could not produce output that fits the schema."),
+    "server_timeout": (3, "The server ran out of time on this reply 4 times in a row."),
     "compaction": (3, "The server compacted the conversation 4 times in a row."),
 }
 MOST_STOP_OBJECTIONS = 8
@@ -119,7 +121,7 @@ class Turn:
         calls = self._keep(reply, reason)
         if reason in PATIENCE and self._streak > PATIENCE[reason][0]:
             raise Ended("api_error", PATIENCE[reason][1])
-        if reason in ("max_tokens", "model_context_window_exceeded"):
+        if reason in CUT_SHORT:
             self.context.note(CUT_OFF)
         if calls:
             return await self._run_calls(calls)
@@ -135,7 +137,7 @@ class Turn:
             raise Ended("api_error", f"The model refused to answer. {why} Reword the request, or try another model.")
         if reason == "schema_enforcement_failed":
             return []
-        if reason in ("max_tokens", "model_context_window_exceeded") and content:
+        if reason in CUT_SHORT and content:
             whole = content[:-1] if content[-1]["type"].endswith("tool_use") else content
             content = [block for block in whole if UNPARSED not in block.get("input", ())]
         uuid, stored = self.context.add_reply(reply | {"content": content})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from agent.assemble.app import App
 from agent.core.context_usage import context_usage
@@ -42,6 +43,9 @@ class Control:
         self._session.announce_mode()
 
     async def initialize(self, request: Json) -> Json:
+        for event, groups in (request.get("hooks") or {}).items():
+            for group in groups:
+                self._add_hooks(event, group)
         commands = [
             {"name": command.name, "description": command.description, "argumentHint": command.argument_hint}
             for command in self._session.seams.commands.values()
@@ -54,7 +58,21 @@ class Control:
             "available_output_styles": ["default"],
             "account": {"apiKeySource": self._session.model.provider.key_source},
             "pid": os.getpid(),
+            "hooks_applied": True,
+            "hook_on_failure_supported": True,
         }
+
+    def _add_hooks(self, event: str, group: Json) -> None:
+        async def call_back(callback_id: str, given: Json) -> Json:
+            fields = {"callback_id": callback_id, "input": given, "tool_use_id": given.get("tool_use_id")}
+            return await self._channel.request("hook_callback", **fields)
+
+        on_failure = group.get("onFailure") or "continue"
+        for callback_id in group["hookCallbackIds"]:
+            handler = partial(call_back, callback_id)
+            self._app.hooks.add(
+                event, group.get("matcher"), handler, timeout=group.get("timeout"), on_failure=on_failure
+            )
 
     async def _interrupt(self, request: Json) -> Json:
         self._session.interrupt()

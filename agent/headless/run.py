@@ -78,6 +78,7 @@ class _Run:
         while True:
             async with open_app(options, self.config, self.output, self.local, earlier) as app:
                 self.output.follow(app)
+                app.ask_client = self.client.channel.request if self.client else None
                 for prompt in prompts:
                     app.session.inbox.submit(prompt)
                 if earlier:
