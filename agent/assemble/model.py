@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Callable, Mapping
+from typing import Literal, cast
 
 from msgspec.structs import replace
 
@@ -11,7 +11,9 @@ from agent.errors import UserError
 from agent.model import catalogue
 from agent.model.client import Model, Provider
 from agent.model.endpoint import LocalServer, local_endpoint, remote_endpoint
+from agent.model.platforms import Platform
 from agent.model.request import Effort, Tuning
+from agent.model.route import Route
 from agent.model.usage import Ledger
 from agent.options import Options
 from agent.settings.load import Config
@@ -23,23 +25,49 @@ LOCAL_STALL_MILLISECONDS = 1_800_000
 
 
 def connect(options: Options, config: Config, local: LocalServer | None) -> Model:
-    from agent.model.direct import DirectTransport
-
-    env = config.env
-    endpoint = local_endpoint(local) if local else remote_endpoint(env, config.places.state)
-    stall = number(env, "API_TIMEOUT_MS", LOCAL_STALL_MILLISECONDS if local else STALL_MILLISECONDS) / 1000
+    env, route = config.env, choose_route(config, local)
+    platform, zero_retention = route.endpoint.platform, config.get("zeroDataRetention", bool, False)
     provider = Provider(
-        DirectTransport(endpoint, env, stall),
-        _local_look_up(local) if local else lambda name: catalogue.look_up(name, env),
+        route,
+        _local_look_up(local) if local else _remote_look_up(env, platform, zero_retention),
         Ledger(options.max_budget_usd),
         number(env, "CLAUDE_CODE_MAX_RETRIES", 10, least=0),
-        endpoint.key_source,
+        route.endpoint.key_source,
+        platform,
+        zero_retention,
     )
     wanted = options.model or env.get("ANTHROPIC_MODEL") or config.get("model", str, "") or catalogue.DEFAULT_MODEL
     info = provider.look_up(wanted)
     if options.max_budget_usd and not info.price and not local:
         raise UserError(f"--max-budget-usd cannot be kept, because the price of {info.id} is not known")
     return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config))
+
+
+def choose_route(config: Config, local: LocalServer | None = None) -> Route:
+    env, helper = config.env, config.get("apiKeyHelper", str, "")
+    endpoint = local_endpoint(local) if local else remote_endpoint(env, config.places.state, has_helper=bool(helper))
+    stall = number(env, "API_TIMEOUT_MS", LOCAL_STALL_MILLISECONDS if local else STALL_MILLISECONDS) / 1000
+    route = Route(endpoint, env, stall)
+    route.through_sdk |= config.get("transport", Literal["direct", "sdk"], "direct") == "sdk"
+    if endpoint.key_source == "apiKeyHelper":
+        from agent.model.key_helper import KeyHelper
+
+        route.key_helper = KeyHelper(helper, config.places.launch, env)
+    return route
+
+
+def _remote_look_up(
+    env: Mapping[str, str], platform: Platform, zero_retention: bool
+) -> Callable[[str], catalogue.ModelInfo]:
+    """Every model of a session is named through this: the main one, fallbacks, subagents' and the advisor."""
+
+    def look_up(name: str) -> catalogue.ModelInfo:
+        info = catalogue.look_up(name, env)
+        if zero_retention and info.needs_retention:
+            raise UserError(f"{info.id} needs 30 days of data retention, and zeroDataRetention is on")
+        return replace(info, id=platform.model_prefix + info.id) if info.id.startswith("claude-") else info
+
+    return look_up
 
 
 def _local_look_up(server: LocalServer) -> Callable[[str], catalogue.ModelInfo]:

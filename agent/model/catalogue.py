@@ -35,10 +35,17 @@ class ModelInfo(Struct, frozen=True):
     can_stop_thinking: bool = False
     context_window: int = 1_000_000
     max_output: int = 128_000
+    calls_from_code: bool = True
+    """It can call tools from the API's code execution, which dynamic filtering needs."""
     id: str = ""
     """As it is sent, which on a cloud platform or a gateway differs from `name`."""
     name: str = ""
     """The catalogue's name for it; empty for a model that the catalogue lacks."""
+
+    @property
+    def needs_retention(self) -> bool:
+        """Anthropic serves it only to accounts that let it keep requests for 30 days."""
+        return self.name == "opus-5-6" or "claude-fable-" in self.id
 
 
 _OLDER_OPUS = ModelInfo(Price(5, 25, 0.50), can_stop_thinking=True)
@@ -56,7 +63,7 @@ MODELS = {
     "opus-4-7": _OLDER_OPUS,
     "opus-4-6": _OLDER_OPUS,
     "sonnet-4-6": ModelInfo(Price(3, 15, 0.30), can_stop_thinking=True),
-    "haiku-4-5": ModelInfo(Price(1, 5, 0.10), "budget", True, context_window=200_000, max_output=64_000),
+    "haiku-4-5": ModelInfo(Price(1, 5, 0.10), "budget", True, 200_000, 64_000, calls_from_code=False),
 }
 UNKNOWN = ModelInfo(thinking=None, context_window=200_000, max_output=32_000)
 

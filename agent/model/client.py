@@ -7,17 +7,19 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agent.model.assembly import Assembly, text_of
 from agent.model.catalogue import ModelInfo
-from agent.model.request import Conversation, Tuning, build_request
+from agent.model.platforms import ANTHROPIC, Platform
+from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request
 from agent.model.retries import Retrying, delay_before_retry
 from agent.model.transport import ApiError, Request, Transport
-from agent.model.usage import Ledger
+from agent.model.usage import Ledger, Usage
 from tools.base import Json
 
 Watcher = Callable[[Json | Retrying], None]
+MOST_RESUMPTIONS = 5
 
 
 class Provider(Struct):
@@ -28,6 +30,8 @@ class Provider(Struct):
     ledger: Ledger
     max_retries: int = 10
     key_source: str = "none"
+    platform: Platform = ANTHROPIC
+    zero_retention: bool = False
 
 
 class Model(Struct):
@@ -45,6 +49,18 @@ class Model(Struct):
 
     async def send(self, conversation: Conversation, watch: Watcher = lambda event: None) -> Json:
         """Nothing acts on a message before it is complete, so another attempt never runs a call twice."""
+        reply = await self._send_with_retries(conversation, watch)
+        for _ in range(MOST_RESUMPTIONS):
+            if not (token := _resumption_token(reply)):
+                break
+            rest = await self._send_with_retries(_resumed(conversation, reply, token), watch)
+            usage = rest["usage"] | asdict(Usage().add(reply["usage"]).add(rest["usage"]))
+            reply = (
+                reply | {"stop_details": None} | rest | {"content": reply["content"] + rest["content"], "usage": usage}
+            )
+        return reply
+
+    async def _send_with_retries(self, conversation: Conversation, watch: Watcher) -> Json:
         request = build_request(self.info, self.tuning, conversation)
         attempt = 0
         while True:
@@ -74,3 +90,18 @@ class Model(Struct):
         if not assembly.complete:
             raise ApiError("the stream ended before the message did")
         return {"model": self.info.id} | assembly.message()
+
+
+def _resumption_token(reply: Json) -> str | None:
+    """The server gives one when it ran out of time in the middle of a reply."""
+    if reply.get("stop_reason") != "server_timeout":
+        return None
+    token: str | None = ((reply.get("stop_details") or {}).get("resumption") or {}).get("token")
+    return token
+
+
+def _resumed(conversation: Conversation, reply: Json, token: str) -> Conversation:
+    fields = conversation.fields | {"resumption": {"type": "enabled", "token": token}}
+    return replace(
+        conversation.continued(reply["content"]), fields=fields, betas=[*conversation.betas, RESUMPTION_BETA]
+    )

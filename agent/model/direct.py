@@ -10,27 +10,29 @@ from contextlib import suppress
 
 import urllib3
 
-from agent.model.endpoint import Endpoint
+from agent.errors import UserError
 from agent.model.sse import parse_events
-from agent.model.transport import ApiError, Request
+from agent.model.transport import CONNECT_SECONDS, ApiError
 from tools.base import Json
 from tools.http import pool_for
 
-CONNECT_SECONDS = 30
 HANG_UP_SECONDS = 1
 
 
 class DirectTransport:
-    def __init__(self, endpoint: Endpoint, env: Mapping[str, str], stall_seconds: float) -> None:
-        self.endpoint = endpoint
+    def __init__(self, url: str, env: Mapping[str, str], stall_seconds: float) -> None:
+        self._url = f"{url}/v1/messages"
         timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=stall_seconds)
-        self._pool = pool_for(endpoint.url, env, timeout=timeout, maxsize=32)
+        try:
+            self._pool = pool_for(url, env, timeout=timeout, maxsize=32)
+        except (ValueError, OSError) as error:
+            raise UserError(f"cannot connect to {url}: {error}") from None
 
-    async def stream(self, request: Request) -> AsyncGenerator[Json, None]:
+    async def stream(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         loop = asyncio.get_running_loop()
         arrivals: asyncio.Queue[Json | ApiError | None] = asyncio.Queue()
         exchange = _Exchange(lambda item: loop.call_soon_threadsafe(arrivals.put_nowait, item))
-        threading.Thread(target=exchange.run, args=(lambda: self._post(request),), daemon=True).start()
+        threading.Thread(target=exchange.run, args=(lambda: self._post(body, headers),), daemon=True).start()
         try:
             while (item := await arrivals.get()) is not None:
                 if isinstance(item, ApiError):
@@ -42,16 +44,11 @@ class DirectTransport:
         finally:
             exchange.hang_up()
 
-    def _post(self, request: Request) -> urllib3.BaseHTTPResponse:
-        headers = self.endpoint.headers
-        if request.betas:
-            headers = headers | {
-                "anthropic-beta": ",".join(filter(None, [headers.get("anthropic-beta"), *request.betas]))
-            }
-        url = f"{self.endpoint.url}/v1/messages"
-        return self._pool.urlopen(
-            "POST", url, body=request.body, headers=headers, redirect=False, preload_content=False
-        )
+    async def close(self) -> None:
+        self._pool.clear()
+
+    def _post(self, body: bytes, headers: Mapping[str, str]) -> urllib3.BaseHTTPResponse:
+        return self._pool.urlopen("POST", self._url, body=body, headers=headers, redirect=False, preload_content=False)
 
 
 class _Exchange:
@@ -93,6 +90,6 @@ class _Exchange:
 def _connection_error(error: Exception) -> ApiError:
     if isinstance(error, urllib3.exceptions.ReadTimeoutError):
         return ApiError("the server went silent")
-    if isinstance(error, urllib3.exceptions.LocationValueError) or "CERTIFICATE_VERIFY_FAILED" in str(error):
+    if isinstance(error, urllib3.exceptions.LocationValueError):
         return ApiError.final(str(error))
-    return ApiError(f"the connection failed: {error.__cause__ or error}")
+    return ApiError.from_connection(error.__cause__ or error)

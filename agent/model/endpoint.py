@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from agent import __version__
 from agent.errors import UserError
+from agent.model.platforms import ANTHROPIC, LOCAL, Platform, chosen_platform
 
 API_VERSION = "2026-10-21"
 KEY_FILE = "api-key"
@@ -18,14 +19,12 @@ SECRET_VARIABLES = (
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_CUSTOM_HEADERS",
     "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
     "AWS_BEARER_TOKEN_BEDROCK",
     "CLAUDE_CODE_OAUTH_TOKEN",
 )
-_COMMON_HEADERS = {
-    "anthropic-version": API_VERSION,
-    "content-type": "application/json",
-    "user-agent": f"reins/{__version__}",
-}
+_IDENTITY = {"user-agent": f"reins/{__version__}"}
+_COMMON_HEADERS = {"anthropic-version": API_VERSION, "content-type": "application/json", **_IDENTITY}
 
 
 class NoCredentials(UserError):
@@ -34,6 +33,7 @@ class NoCredentials(UserError):
             "no model to talk to. Choose one:\n"
             "  an API key     export ANTHROPIC_API_KEY=...\n"
             "  a gateway      export ANTHROPIC_BASE_URL=... ANTHROPIC_AUTH_TOKEN=...\n"
+            "  a cloud        export CLAUDE_CODE_USE_BEDROCK=1 (or _VERTEX, or _FOUNDRY)\n"
             "  a local model  reins --local [URL, GGUF file or Hugging Face name]\n"
             "A claude.ai subscription login is not supported."
         )
@@ -47,33 +47,55 @@ class LocalServer(Struct):
 
 class Endpoint(Struct):
     url: str
+    """Empty for a cloud platform, whose client knows it."""
     headers: dict[str, str]
     key_source: str = "none"
+    platform: Platform = ANTHROPIC
+
+    def advice(self, status: int | None) -> str:
+        """What the user can do about a failure."""
+        if self.platform.switch:
+            access = f"Check your login to {self.platform.title}, and that it may use this model."
+            return {401: access, 403: access, 404: "Check the model's name and the region."}.get(status or 0, "")
+        return {
+            401: f"Check your API key, which came from {self.key_source}.",
+            404: "Check the model's name and ANTHROPIC_BASE_URL.",
+        }.get(status or 0, "")
 
 
 def local_endpoint(server: LocalServer) -> Endpoint:
     # llama-server drops connections that are reused after a stream.
-    return Endpoint(server.url.rstrip("/"), _COMMON_HEADERS | {"connection": "close"})
+    return Endpoint(server.url.rstrip("/"), _COMMON_HEADERS | {"connection": "close"}, platform=LOCAL)
 
 
-def remote_endpoint(env: Mapping[str, str], state: Path) -> Endpoint:
+def remote_endpoint(env: Mapping[str, str], state: Path, *, has_helper: bool = False) -> Endpoint:
+    custom = _custom_headers(env)
+    if (platform := chosen_platform(env)) is not ANTHROPIC:
+        return Endpoint("", _IDENTITY | custom, platform=platform)
     url = (env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com").strip().rstrip("/")
     if not url.lower().startswith(("http://", "https://")):
         raise UserError(f"ANTHROPIC_BASE_URL must start with http:// or https://, but is {url!r}")
-    custom = _custom_headers(env)
-    if key := env.get("ANTHROPIC_API_KEY", "").strip():
-        source, login = "ANTHROPIC_API_KEY", {"x-api-key": key}
-    elif token := env.get("ANTHROPIC_AUTH_TOKEN", "").strip():
-        source, login = "ANTHROPIC_AUTH_TOKEN", {"authorization": f"Bearer {token}"}
-    elif (state / KEY_FILE).is_file():
-        source, login = "stored key", {"x-api-key": (state / KEY_FILE).read_text("utf-8-sig", "replace").strip()}
+    if env.get(source := "ANTHROPIC_API_KEY", "").strip():
+        login = {"x-api-key": checked_key(env[source], source)}
+    elif env.get(source := "ANTHROPIC_AUTH_TOKEN", "").strip():
+        login = {"authorization": f"Bearer {checked_key(env[source], source)}"}
+    elif has_helper:
+        source, login = "apiKeyHelper", {}
+    elif (stored := state / KEY_FILE).is_file():
+        source, login = "stored key", {"x-api-key": checked_key(stored.read_text("utf-8-sig", "replace"), str(stored))}
     elif custom:
         source, login = "ANTHROPIC_CUSTOM_HEADERS", {}
     else:
         raise NoCredentials
-    if not all(value.isascii() and value.isprintable() for value in login.values()):
-        raise UserError(f"{source} holds characters that no key has; copy it again")
     return Endpoint(url, _COMMON_HEADERS | login | custom, source)
+
+
+def checked_key(text: str, source: str) -> str:
+    if not (key := text.strip()):
+        raise UserError(f"{source} is empty")
+    if not (key.isascii() and key.isprintable()):
+        raise UserError(f"{source} holds characters that no key has; it must be one line of ASCII")
+    return key
 
 
 def _custom_headers(env: Mapping[str, str]) -> dict[str, str]:

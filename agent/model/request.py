@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from agent.model.catalogue import ModelInfo
 from agent.model.transport import Request
@@ -13,11 +14,14 @@ from agent.text import to_json
 from tools.base import Json
 
 if TYPE_CHECKING:
-    from anthropic.types import OutputConfigParam, TextBlockParam, ThinkingConfigParam
+    from anthropic.types import TextBlockParam, ThinkingConfigParam
+    from anthropic.types.beta import BetaOutputConfigParam
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 USUAL_OUTPUT_TOKENS = 64_000
 LEAST_THINKING_BUDGET = 1024
+TASK_BUDGET_BETA = "task-budgets-2026-03-13"
+RESUMPTION_BETA = "resumption-2026-10-08"
 
 
 class Message(Struct):
@@ -41,6 +45,19 @@ class Conversation(Struct):
         """A side request, which no later one extends."""
         return cls(system, [Message("user", [Raw(to_json({"type": "text", "text": text}))])], tools, cached=False)
 
+    def continued(self, content: Sequence[Json]) -> Conversation:
+        """With the start of the model's turn appended, for it to go on from."""
+        blocks = [Raw(to_json(block)) for block in content if block["type"] != "text" or block["text"].strip()]
+        if not blocks:
+            return self
+        *earlier, last = self.messages
+        turn = (
+            [Message(last.role, last.content + blocks)]
+            if last.role == "assistant"
+            else [last, Message("assistant", blocks)]
+        )
+        return replace(self, messages=[*earlier, *turn])
+
 
 class Tuning(Struct, frozen=True):
     """How the model is asked to answer. Each setting is left out for a model that would refuse it."""
@@ -60,19 +77,25 @@ def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) 
     max_tokens = tuning.max_output or min(USUAL_OUTPUT_TOKENS, model.max_output)
     if model.name:
         max_tokens = min(max_tokens, model.max_output)
+    betas = [*tuning.betas, *conversation.betas]
+    output_config = _output_config(model, tuning, conversation)
+    if "task_budget" in output_config:
+        betas.append(TASK_BUDGET_BETA)
+    # With resumption on, only a token may continue a turn. A paused one is sent back without either.
+    resumable = RESUMPTION_BETA in betas and conversation.messages[-1].role == "user"
     body: dict[str, Any] = {
         "model": model.id,
         "max_tokens": max_tokens,
         "stream": True,
         "thinking": _thinking(model, tuning, max_tokens),
-        "output_config": _output_config(model, tuning),
+        "output_config": output_config,
+        "resumption": resumable and {"type": "enabled"},
         "system": _system(conversation.system, cached),
         "tools": conversation.tools,
         "messages": _with_breakpoint(conversation.messages) if cached else conversation.messages,
         **conversation.fields,
     }
-    betas = list(dict.fromkeys([*tuning.betas, *conversation.betas]))
-    return Request(to_json({key: value for key, value in body.items() if value}), betas)
+    return Request(to_json({key: value for key, value in body.items() if value}), list(dict.fromkeys(betas)))
 
 
 def _thinking(model: ModelInfo, tuning: Tuning, max_tokens: int) -> ThinkingConfigParam | None:
@@ -86,8 +109,13 @@ def _thinking(model: ModelInfo, tuning: Tuning, max_tokens: int) -> ThinkingConf
     return None
 
 
-def _output_config(model: ModelInfo, tuning: Tuning) -> OutputConfigParam | None:
-    return {"effort": tuning.effort} if tuning.effort and model.thinking != "budget" else None
+def _output_config(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> BetaOutputConfigParam:
+    config: BetaOutputConfigParam = {}
+    if tuning.effort and model.thinking != "budget":
+        config["effort"] = tuning.effort
+    if tuning.task_budget and model.thinking != "budget" and conversation.cached:  # A side request is not the task.
+        config["task_budget"] = {"type": "tokens", "total": tuning.task_budget}
+    return config
 
 
 def _system(text: str, cached: bool) -> list[TextBlockParam]:

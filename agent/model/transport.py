@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from tools.base import Json
 
+CONNECT_SECONDS = 30
+
 # An error inside a stream arrives under HTTP 200, with only its type to go by.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -19,6 +21,8 @@ _STATUS_OF_TYPE = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "overloaded_error": 529,
+    "validationException": 400,
+    "throttlingException": 429,
 }
 
 
@@ -31,6 +35,9 @@ class Transport(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Json, None]:
         """One attempt. Raises ApiError; closing the generator hangs up."""
 
+    async def close(self) -> None:
+        """Drop the connections that are kept for later requests."""
+
 
 class ApiError(Exception):
     def __init__(
@@ -40,6 +47,7 @@ class ApiError(Exception):
         self.status = status
         """None when the connection failed."""
         self.code = code
+        self.advice = ""
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
 
     @classmethod
@@ -57,6 +65,12 @@ class ApiError(Exception):
         """A failure on our side of the connection that another attempt would only repeat."""
         return cls(message, headers={"x-should-retry": "false"})
 
+    @classmethod
+    def from_connection(cls, cause: BaseException) -> ApiError:
+        if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+            return cls.final(f"{cause}. For a private certificate authority, set NODE_EXTRA_CA_CERTS or SSL_CERT_FILE")
+        return cls(f"the connection failed: {str(cause) or type(cause).__name__}")
+
     def mentions(self, *fragments: str) -> bool:
         said = f"{self.code} {self}".lower()
         return any(fragment in said for fragment in fragments)
@@ -66,9 +80,5 @@ class ApiError(Exception):
         return self.status == 413 or self.mentions("prompt is too long", "prompt_too_long", "exceed_context_size")
 
     def explain(self) -> str:
-        advice = {
-            401: " Check your API key (ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN).",
-            404: " Check the model's name and ANTHROPIC_BASE_URL.",
-        }
         status = f" {self.status}" if self.status else ""
-        return f"API error{status}: {str(self).rstrip('.')}.{advice.get(self.status or 0, '')}"
+        return f"API error{status}: {str(self).rstrip('.')}. {self.advice}".rstrip()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from agent.model.catalogue import ModelInfo
+from agent.model.catalogue import ModelInfo, look_up
 from tools.base import Json
 
 DOLLARS_PER_SEARCH = 0.01
 LONG_PROMPT = 100_000
+BATCH_FACTOR = 0.5
 
 
 class Usage(Struct):
@@ -51,14 +52,19 @@ class Ledger:
     def exhausted(self) -> bool:
         return self.budget is not None and self.dollars >= self.budget
 
-    def record(self, model: ModelInfo, reported: Json) -> None:
+    def record(self, model: ModelInfo, reported: Json, *, batched: bool = False) -> None:
         spending = self.by_model.setdefault(model.id, Spending(model, Usage()))
         spending.usage.add(reported)
         spending.searches += _searches(reported)
-        spending.dollars += cost(model, reported)
+        spending.dollars += cost(model, reported, batched=batched)
+        for step in reported.get("iterations") or ():  # These two kinds are missing from a response's totals.
+            if step.get("type") == "advisor_message":
+                self.record(look_up(step["model"], {}), step, batched=batched)
+            elif step.get("type") == "compaction":
+                self.record(model, step, batched=batched)
 
 
-def cost(model: ModelInfo, reported: Json) -> float:
+def cost(model: ModelInfo, reported: Json, *, batched: bool = False) -> float:
     """Dollars for one response. A model without a known price counts as free."""
     if not (price := model.price):
         return 0
@@ -70,7 +76,10 @@ def cost(model: ModelInfo, reported: Json) -> float:
         + usage.cache_read_input_tokens * price.cache_read
         + usage.output_tokens * price.output
     )
-    factor = price.long_prompt_factor if usage.prompt_tokens > LONG_PROMPT else 1
+    # With server tools the totals are a sum over several prompts, none of which need be long.
+    steps = [Usage().add(step) for step in reported.get("iterations") or () if step.get("type") == "message"]
+    is_long = any(step.prompt_tokens > LONG_PROMPT for step in steps or [usage])
+    factor = (price.long_prompt_factor if is_long else 1) * (BATCH_FACTOR if batched else 1)
     return millionths * factor / 1e6 + _searches(reported) * DOLLARS_PER_SEARCH
 
 
