@@ -10,7 +10,17 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.assemble import hooks, instructions, planning, server_tools, structured_output, toolbox
+from agent.assemble import (
+    hooks,
+    instructions,
+    output_style,
+    planning,
+    plugins,
+    server_tools,
+    skills,
+    structured_output,
+    toolbox,
+)
 from agent.assemble.model import connect
 from agent.assemble.storage import open_history
 from agent.assemble.system_prompt import mode_news, surroundings, system_prompt
@@ -37,15 +47,18 @@ from tools.workspace import Workspace
 if TYPE_CHECKING:
     from agent.extensions.hooks.live import SessionHooks
     from agent.extensions.instructions import Instructions
+    from agent.extensions.plugins.plugin import Plugin
+    from agent.extensions.skills.library import Skills
 
 SMALL_WINDOW = 100_000
-FEATURES = (toolbox, planning, server_tools, structured_output, hooks, instructions)
+FEATURES = (toolbox, planning, server_tools, structured_output, plugins, hooks, skills, output_style, instructions)
 """Each has a `wire(app)`, called in this order."""
 
 
 class App:
     """A session and the features around it."""
 
+    skills: Skills
     hooks: SessionHooks
     instructions: Instructions | None = None
 
@@ -53,6 +66,7 @@ class App:
         self.options = options
         self.config = config
         self.session = session
+        self.plugins: list[Plugin] = []
         self.ask_client: Callable[..., Awaitable[Json]] | None = None
         """Sends a control request to the program that drives this run, if one does."""
         self._warned: int = earlier._warned if earlier else 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,8 +32,9 @@ class Channel:
         loop = asyncio.get_running_loop()
 
         def read() -> None:
-            with suppress(RuntimeError):  # The event loop has closed.
-                _read_lines(sys.stdin.buffer, lambda item: loop.call_soon_threadsafe(self._receive, item))
+            # Not sys.stdin, whose lock Python wants at exit. RuntimeError means that the event loop has closed.
+            with open(0, "rb", closefd=False) as source, suppress(RuntimeError):
+                _read_lines(source, lambda item: loop.call_soon_threadsafe(self._receive, item))
 
         threading.Thread(target=read, daemon=True).start()
 

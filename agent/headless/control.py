@@ -67,7 +67,7 @@ class Control:
             fields = {"callback_id": callback_id, "input": given, "tool_use_id": given.get("tool_use_id")}
             return await self._channel.request("hook_callback", **fields)
 
-        on_failure = group.get("onFailure") or "continue"
+        on_failure = group.get("onFailure", "continue")
         for callback_id in group["hookCallbackIds"]:
             handler = partial(call_back, callback_id)
             self._app.hooks.add(
