@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import ssl
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -26,15 +28,27 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def certificates(env: Mapping[str, str]) -> dict[str, Any]:
-    """The urllib3 options that name a private certificate authority."""
-    return {"ca_certs": env.get("SSL_CERT_FILE") or None, "ca_cert_dir": env.get("SSL_CERT_DIR") or None}
+def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
+    """SSL_CERT_FILE and SSL_CERT_DIR replace the system's certificate authorities; NODE_EXTRA_CA_CERTS adds to them."""
+    variable = "SSL_CERT_FILE"
+    try:
+        context = ssl.create_default_context(cafile=env.get(variable) or None, capath=env.get("SSL_CERT_DIR") or None)
+        variable = "NODE_EXTRA_CA_CERTS"
+        if os.path.exists(env.get(variable, "")):  # Node passes over a missing file, so stale values are common.
+            context.load_verify_locations(env[variable])
+    except OSError as error:
+        raise OSError(f"{variable} does not name a file of PEM certificates: {error}") from None
+    return context
 
 
 def pool_for(url: str, env: Mapping[str, str], **options: Any) -> urllib3.PoolManager:
     """Connections to `url`. They neither retry nor follow redirects: callers decide that."""
-    options = {"retries": False, **certificates(env), **options}
-    if not (proxy := proxy_for(url, env)):
+    options, proxy = {"retries": False, **options}, proxy_for(url, env)
+    if urlsplit(url).scheme != "http":
+        options["ssl_context"] = tls_context(env)
+    if proxy and urlsplit(proxy).scheme == "https":
+        options["proxy_ssl_context"] = options["ssl_context"] = tls_context(env)
+    if not proxy:
         return urllib3.PoolManager(**options)
     login = urllib3.util.parse_url(proxy).auth
     headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None

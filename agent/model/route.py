@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from agent.model.endpoint import Endpoint
@@ -27,11 +27,20 @@ class Route:
 
     async def stream(self, request: Request) -> AsyncGenerator[Json, None]:
         transport = self._transport or await self._open()
-        headers = await self.headers(request.betas)
+        async with self.attempt(request.betas) as headers, aclosing(transport.stream(request.body, headers)) as events:
+            async for event in events:
+                yield event
+
+    @asynccontextmanager
+    async def attempt(self, betas: Sequence[str]) -> AsyncIterator[dict[str, str]]:
+        """Gives the headers for one request. If that is refused, the error learns what might be done about it."""
+        headers = self.endpoint.headers
+        if self.key_helper:
+            headers = await self.key_helper.login() | headers
+        if betas:
+            headers = headers | {"anthropic-beta": ",".join(filter(None, [headers.get("anthropic-beta"), *betas]))}
         try:
-            async with aclosing(transport.stream(request.body, headers)) as events:
-                async for event in events:
-                    yield event
+            yield headers
         except ApiError as error:
             error.advice = self.endpoint.advice(error.status)
             if error.status == 401 and self.key_helper and await self.key_helper.renew(headers):
@@ -39,14 +48,6 @@ class Route:
             raise
         if self.key_helper:
             self.key_helper.accepted()
-
-    async def headers(self, betas: Sequence[str] = ()) -> dict[str, str]:
-        headers = self.endpoint.headers
-        if self.key_helper:
-            headers = await self.key_helper.login() | headers
-        if betas:
-            headers = headers | {"anthropic-beta": ",".join(filter(None, [headers.get("anthropic-beta"), *betas]))}
-        return headers
 
     async def close(self) -> None:
         transport, self._transport = self._transport, None

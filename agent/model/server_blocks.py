@@ -6,6 +6,7 @@ The text comes from the model or the web, so a front end makes it harmless befor
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
@@ -53,7 +54,8 @@ def describe_call(block: Json) -> tuple[str, str]:
 
 
 def describe_result(block: Json) -> Outcome:
-    match block.get("content"):
+    content: Any = block.get("content")
+    match content:
         case {"error_code": code} as failure:
             why = failure.get("error_message") or _ERRORS.get(code)
             return Outcome(f"Failed: {why} ({code})" if why else f"Failed: {code}", is_error=True)
@@ -77,7 +79,7 @@ def describe_result(block: Json) -> Outcome:
             return Outcome("Edited the file", Text("\n".join(lines), "diff"))
         case {"file_type": "text", "content": str() as text}:
             return Outcome("Read the file", Text(text))
-        case str() | list() as content:
+        case str() | list():
             failed, text = bool(block.get("is_error")), text_of(content)
             return Outcome("Failed" if failed else "Done", Text(text) if text else None, failed)
     return Outcome("Done")

@@ -19,7 +19,7 @@ class KeptOff(Exception):
 
 def limited(tool: Json, policy: Policy) -> Json:
     """A tool's definition within the rules. Raises KeptOff if there is none."""
-    name = tool["name"]
+    name: str = tool["name"]
     for rule in _limits(policy):
         if (rule.spec is None or rule.field) and (rule.names(name) or rule.names(CLIENT_TWINS.get(name, name))):
             raise KeptOff(f"it would get around {rule}")

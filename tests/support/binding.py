@@ -6,7 +6,7 @@ A signature spells out what it vouches for, so checking one needs no memory of e
 import hashlib
 import json
 
-from tests.support.conversation import THINKING, blocks, references, turns
+from tests.support.conversation import THINKING, blocks, references, tools_by_name, turns
 from tests.support.models import facts
 
 
@@ -18,7 +18,7 @@ class Prefix:
     """A running digest of a conversation, blind to the changes that the API lets pass."""
 
     def __init__(self, body):
-        tools = {tool["name"]: _essence(tool) for tool in body.get("tools", [])}
+        tools = {name: _essence(tool) for name, tool in tools_by_name(body).items()}
         self.deferred = {name: tool for name, tool in tools.items() if tool.get("defer_loading")}
         loaded = {name: tool for name, tool in tools.items() if name not in self.deferred}
         self.head = seal(_visible(body.get("system")), loaded)

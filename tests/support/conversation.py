@@ -1,6 +1,7 @@
 """Reading a request body the way the API does."""
 
 THINKING = ("thinking", "redacted_thinking")
+SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 def blocks(content):
@@ -26,6 +27,11 @@ def walk(body):
             if block["type"] == "tool_result":
                 yield from ((f"{path}.content.{n}", inner) for n, inner in enumerate(blocks(block.get("content"))))
             yield path, block
+
+
+def tools_by_name(body):
+    """The tools of a server on the MCP connector have no name of their own, and go by the server's."""
+    return {tool.get("mcp_server_name") or tool["name"]: tool for tool in body.get("tools", [])}
 
 
 def of_type(content, *kinds):

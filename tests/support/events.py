@@ -80,7 +80,7 @@ def _split(block, size):
             signature = {"type": "signature_delta", "signature": block["signature"]}
             deltas = [*pieces("thinking_delta", "thinking", block["thinking"]), signature]
             return block | {"thinking": "", "signature": ""}, deltas
-        case "tool_use" | "server_tool_use":
+        case "tool_use" | "server_tool_use" | "mcp_tool_use":
             given = block["input"]
             source = given if isinstance(given, str) else json.dumps(given) if given else ""
             first = {"type": "input_json_delta", "partial_json": ""}

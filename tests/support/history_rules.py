@@ -3,7 +3,16 @@
 from collections import Counter
 
 from tests.support.binding import seal
-from tests.support.conversation import THINKING, blocks, is_server_result, of_type, turns, walk
+from tests.support.conversation import (
+    SERVER_CALLS,
+    THINKING,
+    blocks,
+    is_server_result,
+    of_type,
+    tools_by_name,
+    turns,
+    walk,
+)
 from tests.support.models import facts
 from tests.support.tool_rules import is_forced
 
@@ -65,15 +74,15 @@ def _server_calls(body, merged):
     pending = {}
     for n, (role, content) in enumerate(merged):
         for block in content:
-            if block["type"] == "server_tool_use":
-                pending[block["id"]] = block["name"]
+            if block["type"] in SERVER_CALLS:
+                pending[block["id"]] = block.get("server_name") or block["name"]
             elif is_server_result(block):
                 if not pending.pop(block["tool_use_id"], None):
                     yield f"messages.{n}: unexpected `tool_use_id` found in `{block['type']}` blocks"
             elif pending and role != "assistant" and block["type"] != "tool_result":
                 name = next(iter(pending.values()))
                 yield f"`{name}` tool use was found without a corresponding `{name}_tool_result` block"
-    offered = {tool["name"] for tool in body.get("tools", [])}
+    offered = set(tools_by_name(body))
     if offered & {"web_search", "web_fetch"}:
         offered.add("code_execution")  # The newer web tools bring their own.
     for name in pending.values():
@@ -91,7 +100,7 @@ def _roles(body, merged):
             if not follows or roles[n + 1 : n + 2] == ["user"]:
                 yield f"messages.{n}: a system message must follow a user turn and precede an assistant turn"
     role, content = merged[-1]
-    paused = any(block["type"] in ("server_tool_use", "compaction") or is_server_result(block) for block in content)
+    paused = any(block["type"] in (*SERVER_CALLS, "compaction") or is_server_result(block) for block in content)
     if role == "assistant" and model.version >= 4.6 and not (paused or body.keys() & {"compaction", "resumption"}):
         yield "This model does not support assistant message prefill. The conversation must end with a user message."
 
@@ -106,5 +115,5 @@ def _compaction(body, merged):
         formatted = (body.get("output_config") or {}).get("format")
         if body.keys() & {"context_management", "stop_sequences"} or formatted or is_forced(body):
             yield "`compaction` cannot go with context_management, stop_sequences, a format or a forced tool_choice"
-        if len(of_type(every, "server_tool_use")) > sum(map(is_server_result, every)):
+        if len(of_type(every, *SERVER_CALLS)) > sum(map(is_server_result, every)):
             yield "`compaction` cannot summarize an unfinished turn"

@@ -57,6 +57,14 @@ def server_result(used, content):
     return {"type": f"{family}_tool_result", "tool_use_id": used["id"], "content": content}
 
 
+def mcp_call(server, name, /, **input):
+    return server_call(name, **input) | {"type": "mcp_tool_use", "server_name": server}
+
+
+def mcp_result(used, words, is_error=False):
+    return {"type": "mcp_tool_result", "tool_use_id": used["id"], "content": [text(words)], "is_error": is_error}
+
+
 def server_error(used, error_code):
     result = server_result(used, None)
     return result | {"content": {"type": f"{result['type']}_error", "error_code": error_code}}

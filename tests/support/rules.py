@@ -24,6 +24,9 @@ FIELDS = {
 BETAS_OF = {
     "compaction": {"compact-2026-09-04"},
     "context_management": {"context-management-2025-06-27", "compact-2026-01-12"},
+    "mcp_servers": {"mcp-client-2025-11-20"},
+    "output_config.task_budget": {"task-budgets-2026-03-13"},
+    "block.mcp_tool_use": {"mcp-client-2025-11-20"},
     "resumption": {"resumption-2026-10-08"},
     "server_timeout_minutes": {"resumption-2026-10-08"},
     "thinking.block_binding": {"thinking-binding-controls-2026-08-01"},
@@ -92,6 +95,7 @@ def _fields(body, betas):
     thinking = body.get("thinking") or {}
     extra = body.keys() - FIELDS - BETAS_OF.keys()
     used = {*body, *(f"thinking.{key}" for key in thinking), f"thinking.display.{thinking.get('display')}"}
+    used |= {f"output_config.{key}" for key in body.get("output_config") or {}}
     used |= {f"tool.{tool.get('type')}" for tool in body.get("tools", [])}
     for m, message in enumerate(body["messages"]):
         extra |= {f"messages.{m}.{key}" for key in message.keys() - {"role", "content"}}

@@ -11,7 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.support.conversation import blocks, of_type, plain_text, turns
+from tests.support.conversation import blocks, of_type, plain_text, tools_by_name, turns
 from tests.support.events import events, message, sse
 from tests.support.replies import Cut, Drop, ErrorEvent, Hold, Response
 
@@ -41,7 +41,7 @@ class Request:
 
     @property
     def tools(self):
-        return {tool["name"]: tool for tool in self.body.get("tools", [])}
+        return tools_by_name(self.body)
 
     @property
     def text(self):

@@ -18,7 +18,10 @@ def is_forced(body):
 
 
 def faults(body):
-    tools = body.get("tools", [])
+    tools = [tool for tool in body.get("tools", []) if tool.get("type") != "mcp_toolset"]
+    toolsets = [tool["mcp_server_name"] for tool in body.get("tools", []) if tool.get("type") == "mcp_toolset"]
+    if sorted(toolsets) != sorted(server["name"] for server in body.get("mcp_servers", [])):
+        yield "mcp_servers: each server needs exactly one `mcp_toolset`, and each of those a server"
     names = [tool["name"] for tool in tools]
     if len(set(names)) < len(names):
         yield "tools: Tool names must be unique."
@@ -53,7 +56,7 @@ def _server(tool, body):
             yield f"{domain!r} must have no scheme, and no wildcard in its host"
     family, _, date = tool["type"].rpartition("_")
     if family in ("web_search", "web_fetch") and date >= "20260209":
-        if any(other["name"] == "code_execution" and other["type"][-8:] < "20260120" for other in body["tools"]):
+        if any(other.get("name") == "code_execution" and other["type"][-8:] < "20260120" for other in body["tools"]):
             yield "needs code_execution_20260120 or later"
         if facts(body["model"]).version < 4.6 and tool.get("allowed_callers") != ["direct"]:
             yield 'this model has no dynamic filtering; set allowed_callers to ["direct"]'

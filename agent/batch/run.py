@@ -1,0 +1,136 @@
+"""Submitting, waiting and collecting until every line has its result. No line is ever submitted twice."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from agent.batch.journal import Closed, Journal, Outcome, Submission
+from agent.batch.requests import Requests
+from agent.batch.service import Service
+from agent.errors import UserError
+from agent.model.transport import ApiError
+from agent.text import to_json
+from tools.base import Json
+
+MOST_REQUESTS = 100_000
+MOST_BYTES = 200_000_000
+"""The API takes 256 MB. The rest is room for the envelope."""
+LONGEST_POLL = 60
+POLLS_TO_APPEAR = 10
+"""How long a batch whose answer was lost gets to show up in the API's list, in units of the first poll."""
+
+
+class Run:
+    def __init__(
+        self, requests: Requests, journal: Journal, service: Service, poll: float, tell: Callable[[str], None]
+    ) -> None:
+        self._requests = requests
+        self._journal = journal
+        self._service = service
+        self._poll = poll
+        self._tell = tell
+
+    async def finish(self) -> None:
+        journal = self._journal
+        for submission in [submission for submission in journal.open.values() if not submission.batch_id]:
+            await self._find(submission)
+        waits = self._waits()
+        while True:
+            await self._submit_waiting_lines()
+            if not journal.open:
+                return
+            processing = [await self._check(submission) for submission in list(journal.open.values())]
+            done = sum(map(journal.is_done, self._requests.lines))
+            self._tell(f"{done} of {len(self._requests.lines)} done, {sum(processing)} being processed")
+            if journal.open:
+                await asyncio.sleep(next(waits))
+            else:
+                waits = self._waits()
+
+    def _waits(self) -> Iterator[float]:
+        wait = self._poll
+        while True:
+            yield wait
+            wait = min(wait * 1.5, max(LONGEST_POLL, self._poll))
+
+    async def _submit_waiting_lines(self) -> None:
+        journal = self._journal
+        away = {line for submission in journal.open.values() for line in submission.lines}
+        group: dict[int, Json] = {}
+        size = 0
+        for line in self._requests.lines:
+            if line in away or journal.is_done(line):
+                continue
+            params = self._requests.params(line, journal.results[line])
+            own_size = len(to_json(params))
+            if group and (len(group) == MOST_REQUESTS or size + own_size > MOST_BYTES):
+                await self._submit(group)
+                group, size = {}, 0
+            group[line] = params
+            size += own_size
+        if group:
+            await self._submit(group)
+
+    async def _submit(self, group: dict[int, Json]) -> None:
+        attempt = 0
+        while True:
+            attempt += 1
+            newest = await self._service.newest()
+            before = (newest.id, newest.created_at.timestamp()) if newest else None
+            submission = Submission(os.urandom(8).hex(), list(group), before)
+            self._journal.write(submission)
+            requests = [{"custom_id": f"{submission.mark}-{line}", "params": params} for line, params in group.items()]
+            try:
+                batch_id = await self._service.create(requests)
+            except ApiError as error:
+                if error.status and (error.status < 500 or error.status == 529) and error.status != 408:
+                    self._journal.write(Closed(submission.mark, "never_arrived"))
+                elif await self._find(submission):
+                    return
+                await self._service.wait_to_retry(error, attempt)
+            else:
+                self._journal.write(replace(submission, batch_id=batch_id))
+                self._tell(f"submitted {len(group)} as {batch_id}")
+                return
+
+    async def _find(self, submission: Submission) -> bool:
+        """Settle whether a submission that got no answer became a batch.
+
+        A batch shows only its size until it ends. Then the `custom_id` of its results tells whose it is.
+        """
+        self._tell("a submission got no answer; looking for it among the account's batches")
+        others, waits, waited = set(self._journal.batch_ids), self._waits(), 0.0
+        while True:
+            undecided = False
+            for batch in await self._service.newer_than(submission.newest_before):
+                if batch.id in others or sum(dict(batch.request_counts).values()) != len(submission.lines):
+                    continue
+                if batch.processing_status != "ended":
+                    undecided = True
+                    self._tell(f"{batch.id} may be it, which will show when it ends")
+                elif batch.archived_at:
+                    raise UserError(f"{batch.id} may be this run's, but its results are no longer kept")
+                elif await self._service.results(batch.id, f"{submission.mark}-"):
+                    self._journal.write(replace(submission, batch_id=batch.id))
+                    return True
+                else:
+                    others.add(batch.id)
+            if not undecided and waited >= POLLS_TO_APPEAR * self._poll:
+                self._journal.write(Closed(submission.mark, "never_arrived"))
+                return False
+            await asyncio.sleep(wait := next(waits))
+            waited += wait
+
+    async def _check(self, submission: Submission) -> int:
+        """Collect a batch if it has ended. Gives the number of its requests that are still being processed."""
+        batch = await self._service.retrieve(submission.batch_id)
+        if batch.processing_status != "ended":
+            return batch.request_counts.processing
+        for line, result in (await self._service.results(batch.id, f"{submission.mark}-")).items():
+            self._journal.write(Outcome(submission.mark, int(line), result))
+        self._journal.write(Closed(submission.mark, "collected"))
+        return 0
