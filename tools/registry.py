@@ -78,6 +78,10 @@ class Toolbox:
             self._made[name] = offer, offer.make(self.workspace)
         return self._made[name][1]
 
+    async def wait_for_arrivals(self) -> None:
+        for wait in self.arriving:
+            await wait()
+
     def definition(self, name: str) -> Json:
         tool = self.get(name)
         assert tool is not None

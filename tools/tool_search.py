@@ -36,8 +36,7 @@ class ToolSearch(Tool[Search]):
 
     async def run(self, args: Search, call: Call) -> Result:
         if not (matches := self._find(args)):
-            for wait in self._toolbox.arriving:
-                await wait()
+            await self._toolbox.wait_for_arrivals()
             matches = self._find(args)
         toolbox = self._toolbox
         toolbox.requested += [name for name in matches if name not in toolbox.requested]

@@ -132,6 +132,7 @@ async def open_app(
     with suppress(OSError):  # The session file says so when it cannot be written.
         make_state_folder(config.places)
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(model.provider.transport.close)
         history = open_history(options, config.places, config.warnings, stack)
         session = _main_session(options, config, host, model, history)
         await stack.enter_async_context(session.workspace.cleanup)

@@ -80,6 +80,8 @@ class Dispatcher:
             return await self._run(call, keep)
 
     async def _run(self, call: Json, keep: Keep) -> Handled:
+        if call["name"].startswith("mcp__") and not self.toolbox.offers(call["name"]):
+            await self.toolbox.wait_for_arrivals()
         handled = Handled(call, _failure(INTERRUPTED))
         try:
             try:

@@ -51,7 +51,7 @@ class Prefix:
         self._loaded: dict[str, Json] = {tool["name"]: tool for tool in self._file.recall("loaded_tool")}
         self._announced: set[str] = set(self._file.latest("announced_tools", ()))
         self._encoded: Raw | tuple[()] | None = None
-        self._known_tools = 0
+        self._known_tools: list[str] = []
         toolbox.by_reference = not any("tool_reference" in kinds for kinds in self._file.recall("dropped"))
 
     @property
@@ -82,9 +82,10 @@ class Prefix:
 
     def news(self, everything: bool = False) -> str:
         """Tells the model of deferred tools that it has not heard of."""
-        if not everything and self._known_tools == len(self._toolbox.offered):
+        available = [name for name, offer in self._toolbox.offered.items() if not offer.unavailable]
+        if not everything and self._known_tools == available:
             return ""
-        self._known_tools = len(self._toolbox.offered)
+        self._known_tools = available
         missing = [name for name in self._toolbox.names() if not self._has(name)]
         if not self._has("ToolSearch"):
             self._declare([self._toolbox.definition(n) for n in missing if not self._toolbox.offered[n].builtin])

@@ -45,8 +45,7 @@ async def ask_client(channel: Channel, approval: Approval) -> Answer:
 
 
 async def ask_tool(session: Session, name: str, approval: Approval) -> Answer:
-    for wait in session.toolbox.arriving:
-        await wait()
+    await session.toolbox.wait_for_arrivals()
     try:
         if not (tool := session.toolbox.get(name)):
             raise ToolError("no connected server has that tool")

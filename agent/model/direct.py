@@ -1,95 +1,86 @@
-"""The default transport: plain HTTP on a worker thread, without the SDK's long import."""
+"""The default transport: plain HTTP, without the SDK's long import."""
 
 from __future__ import annotations
 
 import asyncio
 import json
-import threading
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
-
-import urllib3
+from urllib.parse import quote
 
 from agent.errors import UserError
-from agent.model.sse import parse_events
+from agent.model.connection import Connection, Response, host_of, login_of, split_url
+from agent.model.sse import EventParser
 from agent.model.transport import CONNECT_SECONDS, ApiError
 from tools.base import Json
-from tools.http import pool_for
+from tools.http import proxy_for, tls_context
 
 HANG_UP_SECONDS = 1
+ERROR_BYTES = 65_536
 
 
 class DirectTransport:
     def __init__(self, url: str, env: Mapping[str, str], stall_seconds: float) -> None:
-        self._url = f"{url}/v1/messages"
-        timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=stall_seconds)
+        self._stall_seconds = stall_seconds
+        self._idle: list[Connection] = []
         try:
-            self._pool = pool_for(url, env, timeout=timeout, maxsize=32)
+            self._url = split_url(f"{url}/v1/messages")
+            self._proxy = split_url(proxy) if (proxy := proxy_for(url, env)) else None
+            is_secure = any(hop and hop.scheme == "https" for hop in (self._url, self._proxy))
+            self._tls = tls_context(env) if is_secure else None
+            self._headers = {"host": host_of(self._url)} | login_of(self._url, "authorization")
         except (ValueError, OSError) as error:
             raise UserError(f"cannot connect to {url}: {error}") from None
+        self._target = quote(self._url.path, safe="/%:@")
+        if self._proxy and self._url.scheme == "http":
+            self._target = f"http://{host_of(self._url)}{self._target}"
+            self._headers |= login_of(self._proxy, "proxy-authorization")
 
     async def stream(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
-        loop = asyncio.get_running_loop()
-        arrivals: asyncio.Queue[Json | ApiError | None] = asyncio.Queue()
-        exchange = _Exchange(lambda item: loop.call_soon_threadsafe(arrivals.put_nowait, item))
-        threading.Thread(target=exchange.run, args=(lambda: self._post(body, headers),), daemon=True).start()
+        fields = {**self._headers, **headers, "content-length": str(len(body))}
+        connection, reusable = None, False
         try:
-            while (item := await arrivals.get()) is not None:
-                if isinstance(item, ApiError):
-                    raise item
-                if item.get("type") == "message_stop":
-                    # Reading on to the end frees the connection for the next request, but is not worth a long wait.
-                    loop.call_later(HANG_UP_SECONDS, arrivals.put_nowait, None)
-                yield item
+            connection = await self._connection()
+            response = await connection.send(f"POST {self._target}", fields, body, self._stall_seconds)
+            if response.status != 200 or "html" in response.headers.get("content-type", ""):
+                raise await self._refusal(connection, response)
+            parser, patience = EventParser(), self._stall_seconds
+            while piece := await connection.read(response, patience):
+                for event in parser.feed(piece):
+                    if event.get("type") == "message_stop":
+                        patience = HANG_UP_SECONDS  # Reading on frees the connection, but is not worth a long wait.
+                    yield event
+            reusable = response.complete and response.keeps_alive and fields.get("connection") != "close"
+        except TimeoutError:
+            raise ApiError("the server went silent") from None
+        except OSError as error:
+            raise ApiError.from_connection(error) from None
+        except ValueError as error:
+            raise ApiError.final(f"the request cannot be sent: {error}") from None
         finally:
-            exchange.hang_up()
+            if connection and reusable:
+                self._idle.append(connection)
+            elif connection:
+                connection.close()
 
     async def close(self) -> None:
-        self._pool.clear()
+        while self._idle:
+            self._idle.pop().close()
 
-    def _post(self, body: bytes, headers: Mapping[str, str]) -> urllib3.BaseHTTPResponse:
-        return self._pool.urlopen("POST", self._url, body=body, headers=headers, redirect=False, preload_content=False)
+    async def _connection(self) -> Connection:
+        while self._idle:
+            if (connection := self._idle.pop()).is_open:
+                return connection
+            connection.close()
+        async with asyncio.timeout(CONNECT_SECONDS):
+            return await Connection.open(self._url, self._tls, self._proxy)
 
-
-class _Exchange:
-    """One request, on its own thread."""
-
-    def __init__(self, deliver: Callable[[Json | ApiError | None], object]) -> None:
-        self._deliver = deliver
-        self._response: urllib3.BaseHTTPResponse | None = None
-        self._wanted = True
-
-    def run(self, post: Callable[[], urllib3.BaseHTTPResponse]) -> None:
-        ending = None
-        try:
-            with post() as self._response:
-                self._read(self._response)
-        except ApiError as error:
-            ending = error
-        except Exception as error:
-            ending = _connection_error(error)
-        with suppress(RuntimeError):  # The event loop has closed.
-            self._deliver(ending)
-
-    def hang_up(self) -> None:
-        self._wanted = False
-        if self._response and self._response.connection:
-            with suppress(RuntimeError, ValueError, OSError):  # It ended by itself just now.
-                self._response.shutdown()
-
-    def _read(self, response: urllib3.BaseHTTPResponse) -> None:
-        if response.status != 200 or "html" in response.headers.get("content-type", ""):
-            body = response.read(65536).decode(errors="replace")
-            with suppress(ValueError):
-                body = json.loads(body)
-            raise ApiError.from_body(body, response.status, response.headers)
-        for event in parse_events(iter(lambda: (self._wanted and response.read1(65536)) or b"", b"")):
-            self._deliver(event)
-
-
-def _connection_error(error: Exception) -> ApiError:
-    if isinstance(error, urllib3.exceptions.ReadTimeoutError):
-        return ApiError("the server went silent")
-    if isinstance(error, urllib3.exceptions.LocationValueError):
-        return ApiError.final(str(error))
-    return ApiError.from_connection(error.__cause__ or error)
+    async def _refusal(self, connection: Connection, response: Response) -> ApiError:
+        data = b""
+        with suppress(OSError):  # The status says enough, if the rest never comes.
+            while len(data) < ERROR_BYTES and (piece := await connection.read(response, CONNECT_SECONDS)):
+                data += piece
+        body = data.decode(errors="replace")
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+        return ApiError.from_body(body, response.status, response.headers)

@@ -3,32 +3,33 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from agent.model.transport import ApiError
 from tools.base import Json
 
 
-def parse_events(chunks: Iterable[bytes]) -> Iterator[Json]:
-    data: list[bytes] = []
-    for line in _lines(chunks):
-        if line.startswith(b"data:"):
-            data.append(line[5:])
-        elif not line and data:
-            payload = b"\n".join(data).strip()
-            data.clear()
-            if payload and payload != b"[DONE]":
-                yield _decode(payload)
+class EventParser:
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+        self._data: list[bytes] = []
 
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        """The events that this chunk completes."""
+        for line in self._lines(chunk):
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif not line and self._data:
+                payload, self._data = b"\n".join(self._data).strip(), []
+                if payload and payload != b"[DONE]":
+                    yield _decode(payload)
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    unfinished: list[bytes] = []
-    for chunk in chunks:
+    def _lines(self, chunk: bytes) -> list[bytes]:
         *ended, rest = chunk.split(b"\n")
-        for line in ended:
-            yield b"".join([*unfinished, line]).removesuffix(b"\r")
-            unfinished.clear()
-        unfinished.append(rest)
+        if ended:
+            ended[0], self._unfinished = b"".join([*self._unfinished, ended[0]]), []
+        self._unfinished.append(rest)
+        return [line.removesuffix(b"\r") for line in ended]
 
 
 def _decode(payload: bytes) -> Json:

@@ -1,0 +1,129 @@
+"""One HTTP/1.1 connection on the event loop.
+
+An HTTP client library would add a fifth to every start, and a thread to every request. The parsing is llhttp's.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import ssl
+from binascii import b2a_base64
+from collections.abc import Mapping
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+
+class Response:
+    """Filled in by the parser, through the `on_` methods."""
+
+    def __init__(self) -> None:
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self.body: list[bytes] = []
+        self.complete = False
+        self.keeps_alive = False
+        self._parser = HttpResponseParser(self)
+
+    def feed(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade) as error:
+            raise ConnectionError(f"the answer is not valid HTTP: {error}") from None
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1")
+
+    def on_headers_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 200:  # Lower ones only announce the real answer.
+            self.status, self.keeps_alive = status, self._parser.should_keep_alive()
+
+    def on_body(self, data: bytes) -> None:
+        self.body.append(data)
+
+    def on_message_complete(self) -> None:
+        self.complete = bool(self.status)
+
+
+class Connection:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def open(cls, url: SplitResult, tls: ssl.SSLContext | None, proxy: SplitResult | None) -> Connection:
+        """Through a proxy, an https connection is a tunnel. Plain http is for the proxy to forward."""
+        first = proxy or url
+        first_tls = tls if first.scheme == "https" else None
+        opened = await asyncio.open_connection(first.hostname, _port(first), ssl=first_tls, happy_eyeballs_delay=0.25)
+        connection = cls(*opened)
+        if proxy and tls and url.scheme == "https":
+            try:
+                await connection._tunnel(url, tls, proxy)
+            except BaseException:
+                connection.close()
+                raise
+        return connection
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._reader.at_eof() or self._writer.is_closing())
+
+    async def send(self, line: str, headers: Mapping[str, str], body: bytes, patience: float | None) -> Response:
+        """Gives the response as soon as its headers are in."""
+        fields = [f"{name}: {value}" for name, value in headers.items()]
+        if any("\r" in field or "\n" in field for field in fields):
+            raise ValueError("a header holds a line break")
+        self._writer.write("\r\n".join([f"{line} HTTP/1.1", *fields, "", ""]).encode("latin-1") + body)
+        response = Response()
+        while not response.status:
+            if not await self._receive(response, patience):
+                raise ConnectionResetError("the server hung up without an answer")
+        return response
+
+    async def read(self, response: Response, patience: float) -> bytes:
+        """The next piece of the body, or nothing at its end."""
+        while not (response.body or response.complete) and await self._receive(response, patience):
+            pass
+        piece = b"".join(response.body)
+        response.body.clear()
+        return piece
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+
+    async def _receive(self, response: Response, patience: float | None) -> bool:
+        async with asyncio.timeout(patience):
+            data = await self._reader.read(1 << 16)
+        response.feed(data)
+        return bool(data)
+
+    async def _tunnel(self, url: SplitResult, tls: ssl.SSLContext, proxy: SplitResult) -> None:
+        target = host_of(url) if url.port else f"{host_of(url)}:{_port(url)}"
+        headers = {"host": target} | login_of(proxy, "proxy-authorization")
+        response = await self.send(f"CONNECT {target}", headers, b"", None)
+        if response.status != 200:
+            raise ConnectionError(f"the proxy answered {response.status}")
+        await self._writer.start_tls(tls, server_hostname=url.hostname)
+
+
+def split_url(url: str) -> SplitResult:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or not _port(parts):
+        raise ValueError("only an http or https URL with a host will do")
+    return parts
+
+
+def host_of(url: SplitResult) -> str:
+    host = url.netloc.rpartition("@")[2]
+    return host if host.isascii() else host.encode("idna").decode()
+
+
+def login_of(url: SplitResult, header: str) -> dict[str, str]:
+    """The header for a `user:password@` in the URL."""
+    login = unquote(url.netloc.rpartition("@")[0])
+    return {header: f"Basic {b2a_base64(login.encode(), newline=False).decode()}"} if login else {}
+
+
+def _port(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
