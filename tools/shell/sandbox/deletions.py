@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from permissions import ShellProfile
@@ -30,14 +31,21 @@ async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace)
         program = os.path.basename(words[0] or "") if words else ""
         if program == "git" and _cleans_ignored(words):
             return "the files that git ignores"
-        if program in REMOVERS:
-            named = _operands(words[1:])
-            if cwd is None or None in named:
-                if _has_flag(words, "rR", "--recursive") and "TMPDIR" not in command:
-                    return UNCHECKED
-                continue
-            targets += [os.path.join(cwd, name) for name in named if name]
+        named = _deleted(program, words[1:])
+        known = [os.path.join(cwd, name) for name in named if name is not None] if cwd else []
+        if len(known) < len(named) and (program == "find" or _has_flag(words, "rR", "--recursive")):
+            return UNCHECKED
+        targets += known
     return await _uncovered([_entry(path) for path in targets if os.path.lexists(path)], workspace)
+
+
+def _deleted(program: str, arguments: Words) -> list[str | None]:
+    """The paths at or under which a program deletes. None stands for one that is only known when it runs."""
+    if program in REMOVERS:
+        return [name for name in _operands(arguments) if name != ""]
+    if program == "find" and ("-delete" in arguments or any(remover in arguments for remover in REMOVERS)):
+        return [*takewhile(lambda word: not (word or "").startswith(("-", "(", "!")), arguments)] or ["."]
+    return []
 
 
 async def _uncovered(paths: list[str], workspace: Workspace) -> str:

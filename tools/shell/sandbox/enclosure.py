@@ -43,9 +43,10 @@ class Enclosure:
         """What goes before a program's arguments, and the descriptors that it must inherit."""
         # No --new-session: there is no terminal to guard, and this way one signal reaches the whole group.
         argv = [*self._namespace.enter, self._namespace.bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc"]
-        argv += ["--cap-drop", "ALL", "--ro-bind", "/", "/", *mounts, "--dev", "/dev"]
+        argv += ["--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev"]
         if not settings.enable_weaker_nested_sandbox:  # Most containers forbid a fresh /proc.
             argv += ["--proc", "/proc"]
+        argv += mounts
         if settings.network.allow_all_unix_sockets:
             return argv, []
         if (program := seccomp.program()) is None:

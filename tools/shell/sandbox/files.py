@@ -63,19 +63,15 @@ class FilePolicy:
         policy = self._policy
         for file in (*read_only, *policy.settings_files, *filter(None, [policy.state])):
             mounts.restrict(str(file), READ_ONLY)
-        for path in self._reopened:
-            mounts.reopen(path)
-        for name in CREDENTIALS:
-            if not self._is_reopened(os.path.realpath(policy.home / name), by_parent=False):
-                mounts.restrict(f"{policy.home}/{name}", HIDDEN)
-        for path in policy.key_files:
-            mounts.restrict(path, HIDDEN)
+        self._hide_credentials(mounts)
         return mounts
 
-    def is_guarded(self, path: str) -> bool:
-        """Whether a command may read, but not make, this entry of a working directory."""
-        is_git = os.path.basename(path) == ".git"
-        return not git.is_plain(path) if is_git else self._level(os.path.dirname(path), path, True, False) == READ_ONLY
+    def level_of_new(self, path: str) -> int:
+        """The level of an entry that has just appeared at the top of a working directory."""
+        folder, name = os.path.split(path)
+        if name == ".git":
+            return WRITABLE if git.is_plain(path) else READ_ONLY
+        return self._level(folder, path, os.path.isdir(path), False)
 
     def why_hidden(self, path: str) -> str:
         if rule := self._reads.match(path, os.path.isdir(path)):
@@ -88,6 +84,17 @@ class FilePolicy:
     def partly_searched(self) -> list[str]:
         return [survey.root for survey in self._outside if not survey.is_complete]
 
+    def _hide_credentials(self, mounts: Mounts) -> None:
+        """Only an `allowRead` entry for the very path, or for one inside it, opens a credential."""
+        for path in (f"{self._policy.home}/{name}" for name in CREDENTIALS):
+            if os.path.exists(path) and os.path.realpath(path) not in self._reopened:
+                mounts.restrict(path, HIDDEN)
+        for path in self._reopened:
+            if mounts.level_of(path) == HIDDEN and path not in mounts.levels:
+                mounts.set(path, self._denied(path, os.path.isdir(path)), movable=True)
+        for path in self._policy.key_files:
+            mounts.restrict(path, HIDDEN)
+
     def _mount(self, mounts: Mounts, path: str, level: int) -> None:
         if level == WRITABLE and (path in self._repositories or path.endswith("/.git")):
             mounts.hold(path)
@@ -97,10 +104,8 @@ class FilePolicy:
             if level > WRITABLE:
                 mounts.restrict(path, level)
         else:
-            # What is limited by its name alone stays limited wherever its folder is moved.
-            elsewhere = f"{self.working[0]}/\0/{os.path.basename(path)}"
-            by_name = self._level(self.working[0], elsewhere, os.path.isdir(path), False) >= level
-            mounts.set(path, level, movable=by_name)
+            # A protected name stays protected wherever its folder is moved.
+            mounts.set(path, level, movable=not self._denied(path, True))
 
     def _survey(self, root: str, most: int, quiet: bool = False) -> Survey:
         return Survey(root, partial(self._level, root), self._enters, most, quiet)
@@ -122,7 +127,7 @@ class FilePolicy:
         return READ_ONLY if any(pattern.matches(path, is_folder) for pattern in self._no_write) else WRITABLE
 
     def _enters(self, path: str, level: int, quiet: bool) -> bool:
-        if level == HIDDEN and not self._has_exemptions:
+        if level == HIDDEN and not self._has_exemptions and not any(within(inner, path) for inner in self._reopened):
             return False
         return not quiet or any(_reaches_below(pattern, path) for pattern in self._searched)
 
@@ -136,8 +141,8 @@ class FilePolicy:
     def _is_working(self, path: str) -> bool:
         return any(within(path, root) for root in self.working)
 
-    def _is_reopened(self, path: str, by_parent: bool = True) -> bool:
-        return any(within(path, folder) if by_parent else path == folder for folder in self._reopened)
+    def _is_reopened(self, path: str) -> bool:
+        return any(within(path, folder) for folder in self._reopened)
 
     def _absolute(self, written: str) -> str:
         """Unlike in a rule, a leading `/` is the root of the file system here."""

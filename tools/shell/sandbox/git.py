@@ -55,6 +55,8 @@ def controls(folder: str) -> list[str]:
 
 def is_plain(folder: str) -> bool:
     """Whether a new git folder is as `git init` or `git clone` leaves it: nothing in it names a program."""
+    if os.path.islink(folder) or not os.path.isfile(f"{folder}/config"):
+        return False
     try:
         lines = Path(folder, "config").read_text(errors="replace").splitlines()
         hooks = os.listdir(f"{folder}/hooks") if os.path.lexists(f"{folder}/hooks") else []

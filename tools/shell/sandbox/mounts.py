@@ -34,16 +34,15 @@ class Mounts:
             self.hold(os.path.dirname(path))
 
     def restrict(self, path: str, level: int) -> None:
-        """Tighten whatever `path` leads to."""
+        """Tighten whatever `path` leads to, with all that is in it but the writable folders."""
         if os.path.islink(path):
             self.unmountable += [path] * (level == READ_ONLY)
         real = os.path.realpath(path) if os.path.lexists(path) else path
         self.set(real, max(level, self.level_of(real)))
-
-    def reopen(self, path: str) -> None:
-        """Let a path be read although a folder above it is hidden."""
-        if path not in self.levels:
-            self.set(path, WRITABLE if self.level_of(path) == HIDDEN else self.level_of(path), movable=True)
+        kept = [root for root in self.writable if root.startswith(f"{real}/")]
+        for inner in self.levels:
+            if inner.startswith(f"{real}/") and not any(within(inner, root) for root in kept):
+                self.levels[inner] = max(level, self.levels[inner])
 
     def hold(self, folder: str) -> None:
         """Keep a folder and those above it from being renamed, which would carry a file away from its rule."""

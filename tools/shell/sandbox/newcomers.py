@@ -10,7 +10,7 @@ import os
 
 from tools.shell.sandbox.files import FilePolicy
 from tools.shell.sandbox.mounts import Mounts
-from tools.shell.sandbox.survey import WRITABLE
+from tools.shell.sandbox.survey import READ_ONLY, WRITABLE
 
 
 class Newcomers:
@@ -23,9 +23,10 @@ class Newcomers:
     def settle(self, rename: bool) -> list[str]:
         """Say what has appeared. With `rename`, also give it a name that no program acts on."""
         new = (f"{root}/{name}" for root, before in self._names.items() for name in _listing(root) - before)
-        found = {*filter(self._files.is_guarded, new)}
-        found |= {path for path, before in self._paths.items() if _identity(path) not in (before, None)}
-        return [_set_aside(path) if rename else _warning(path) for path in sorted(found) if os.path.lexists(path)]
+        found = {path: READ_ONLY for path, before in self._paths.items() if _identity(path) not in (before, None)}
+        found |= {path: level for path in new if (level := self._files.level_of_new(path))}
+        # A file under a Read deny keeps its name, or the rule would no longer hide it.
+        return [_set_aside(path) if rename and found[path] == READ_ONLY else _warning(path) for path in sorted(found)]
 
 
 def _set_aside(path: str) -> str:

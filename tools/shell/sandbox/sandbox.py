@@ -58,6 +58,7 @@ class Sandbox:
         if self._files is None or self._files[0] != inputs:
             self._files = inputs, FilePolicy(policy, settings)
         files = self._files[1]
+        self.enclosure.hosts()  # A malformed host is reported before anything is opened.
         for root in files.working:
             self._occupy(f"{root}/.claude")
         return files, await in_thread(files.mounts, self.enclosure.temp, list(read_only))

@@ -1,0 +1,198 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tools.shell.sandbox import files, mounts
+
+
+def host(command):
+    return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
+
+
+def test_a_script_cannot_read_a_denied_file(python, configure, write):
+    write(".env")
+    configure(deny=["Read(./.env)"])
+    result = python("print(open('.env').read())")
+    assert result.is_error and "sample-secret" not in result.text
+    assert "hidden by the deny rule Read(./.env)" in result.text
+
+
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [
+        ("Read(.env)", "a/b/c/d/e/.env"),
+        ("Read(*.pem)", "node_modules/x/é key.pem"),
+        ("Read(secrets/**)", "a/secrets/b/key"),
+        ("Read(~/private/**)", "../home/private/key"),
+        ("Read(~/**/*.key)", "../home/a/b/my.key"),
+        ("Read(.vscode/key)", ".vscode/key"),
+    ],
+)
+def test_denies_hold_at_any_depth_for_files_made_later(bash, configure, write, rule, name):
+    configure(deny=[rule])
+    if "**/*" not in rule:  # A search outside the working directories is not repeated at once.
+        bash("true")
+    write(name)
+    write("open.txt", text="shown")
+    text = bash(f"cat open.txt '{name}'; ln '{name}' hard; ln -s '{name}' soft; cat hard soft").text
+    assert "shown" in text and "sample-secret" not in text
+
+
+def test_a_denied_link_hides_its_target(bash, configure, write, project):
+    write("real")
+    (project / ".env").symlink_to("real")
+    configure(deny=["Read(.env)"])
+    assert "sample-secret" not in bash("cat .env real").text
+
+
+def test_exemptions_stay_usable(bash, configure, write):
+    write(".env.local", "secrets/key")
+    write(".env.example", "secrets/README", text="shown\n")
+    configure(deny=["Read(.env*)", "Read(!.env.example)", "Read(secrets/**)", "Read(!secrets/README)"])
+    text = bash("cat .env.local .env.example secrets/key secrets/README").text
+    assert text.count("shown") == 2 and "sample-secret" not in text
+
+
+def test_moving_a_folder_does_not_shake_off_a_rule(bash, configure, write):
+    write("config/prod/keys.json", "app/.env")
+    write("node_modules/a/b", text="")
+    configure(deny=["Read(config/prod/keys.json)", "Read(.env)"])
+    bash("mv config/prod config/p; mv config c; mv app node_modules/a/moved")
+    assert "sample-secret" not in bash("grep -r sample .").text
+
+
+def test_writes_stay_inside(python, bash, configure, home, project):
+    result = python(f"open('made', 'w'); open('{home}/escaped', 'w')")
+    assert (project / "made").exists() and not (home / "escaped").exists()
+    assert f"blocked a write to {home}/escaped" in result.text and "sandbox.filesystem.allowWrite" in result.text
+    configure(filesystem={"allowWrite": ["~"]})
+    assert not bash("touch ~/escaped").is_error
+
+
+def test_an_added_directory_becomes_writable_and_keeps_cd(bash, workspace, home):
+    assert bash("touch ~/a").is_error
+    workspace.policy.directories.append(home)
+    assert not bash("cd; touch a").is_error
+    assert workspace.cwd == home
+    (home / ".reins").mkdir()
+    assert bash("touch .reins/x").is_error
+
+
+def test_the_temporary_folder_lasts_for_the_session(bash, runner, workspace, project):
+    file = Path(bash("mktemp").text)
+    assert not bash(f"echo a > {file}").is_error and file.read_text() == "a\n"
+    runner.run(workspace.cleanup.aclose())
+    assert not file.parent.exists() and not list(project.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", [".mcp.json", ".claude/settings.json", "pkg/.vscode/tasks.json", "a/lefthook.yml", "db/old/1.sql", "ro/a"]
+)
+def test_protected_and_edit_denied_files_cannot_change(bash, configure, write, project, name):
+    write(name, text="kept")
+    configure(deny=["Edit(db/old/**)"], filesystem={"denyWrite": ["./ro"]})
+    result = bash(f"cat {name}; echo x > {name}; rm -f {name}; echo x > new; mv new {name}")
+    assert result.text.count("kept") == 1 and "blocked a change" in result.text
+    assert (project / name).read_text() == "kept"
+
+
+def test_a_bare_edit_deny_leaves_nothing_writable(bash, configure):
+    configure(deny=["Edit"])
+    assert bash("touch a").is_error and not bash("mktemp").is_error
+
+
+def test_new_protected_files_never_take_effect(bash, project):
+    result = bash("echo x > .envrc; mkdir -p .claude; echo {} > .claude/settings.local.json; touch plain")
+    assert sorted(path.name for path in project.rglob("*")) == [".claude", ".envrc.blocked", "plain"]
+    assert ".envrc.blocked" in result.text
+
+
+def test_installed_packages_can_be_replaced(bash, write):
+    write("node_modules/x/.vscode/settings.json")
+    assert not bash("rm -r node_modules").is_error
+
+
+def test_credentials_are_hidden_until_allowed(bash, configure, write, workspace):
+    write("../home/.ssh/id_test", "../home/.aws/credentials", "../home/.reins/api-key", "../home/token")
+    workspace.env["MY_TOKEN"] = "sample-secret"
+    configure(credentials={"files": [{"path": "~/token", "mode": "deny"}], "envVars": [{"name": "MY_TOKEN"}]})
+    text = bash("cat ~/.ssh/id_test ~/.aws/credentials ~/.reins/api-key ~/token; env").text
+    assert "sample-secret" not in text and "sandbox.filesystem.allowRead" in text
+    configure(filesystem={"allowRead": ["~/.aws", "~/.reins/api-key", "~"]})
+    assert bash("cat ~/.ssh/id_test ~/.aws/credentials ~/.reins/api-key").text.count("sample-secret") == 1
+
+
+def test_a_weaker_rule_does_not_uncover_a_hidden_file(bash, configure, write):
+    write("../home/.ssh/id_test", "secrets/key")
+    configure(deny=["Edit(~/.ssh/id_test)", "Read(secrets/**)"], filesystem={"allowRead": ["secrets/key"]})
+    assert "sample-secret" not in bash("cat ~/.ssh/id_test secrets/key").text
+
+
+def test_a_new_file_under_a_read_deny_is_reported_and_then_hidden(bash, configure):
+    configure(deny=["Read(.env)"])
+    assert ".env is protected or denied" in bash("echo x > .env").text
+    assert bash("cat .env").is_error
+
+
+def test_allow_read_opens_part_of_a_denied_folder_but_no_deny_rule(bash, configure, write):
+    write("../home/docs/a", "../home/docs/open/key", ".env")
+    write("../home/docs/open/b", text="shown")
+    reads = {"denyRead": ["~/docs"], "allowRead": ["~/docs/open", ".env"]}
+    configure(deny=["Read(.env)", "Read(~/docs/open/key)"], filesystem=reads)
+    text = bash("cat ~/docs/a ~/docs/open/* .env").text
+    assert "shown" in text and "sample-secret" not in text
+
+
+def test_a_project_inside_a_hidden_home_stays_writable(bash, configure, tmp_path, write):
+    write("../other")
+    configure(filesystem={"denyRead": [str(tmp_path)], "allowRead": ["."]})
+    assert not bash("touch a").is_error and bash("cat ../other").is_error
+
+
+def test_the_env_file_cannot_be_changed_from_inside(bash, workspace, write, project):
+    write("env.sh", text="export A=1")
+    workspace.env["CLAUDE_ENV_FILE"] = "env.sh"
+    assert bash("echo $A; echo x >> env.sh").text.split("\n")[1] == "1"
+    assert (project / "env.sh").read_text() == "export A=1"
+
+
+def test_git_and_pytest_work(bash, write):
+    write("test_a.py", text="def test_a(tmp_path): (tmp_path / 'a').touch()")
+    assert not bash("git init -q").is_error
+    result = bash("git add -A && git commit -qm first && git checkout -qb other && pytest -q -p no:hypothesispytest")
+    assert "1 passed" in result.text and "first" in host("git log")
+
+
+def test_git_cannot_be_made_to_run_programs_later(bash, project):
+    host("git init -q")
+    bash("git config core.pager x; touch .git/hooks/pre-commit; echo .. > .git/commondir; mv .git .old")
+    assert "pager" not in (project / ".git/config").read_text()
+    assert not (project / ".git/hooks/pre-commit").exists() and not (project / ".git/commondir").exists()
+
+
+def test_a_new_repository_that_names_a_program_is_set_aside(bash, project):
+    bash("git init -q; git config core.fsmonitor ./x")
+    assert not (project / ".git").exists() and (project / ".git.blocked").is_dir()
+
+
+def test_commits_work_in_a_worktree(bash, home, project):
+    host(f"git init -q ~/main; cd ~/main; git commit -q --allow-empty -m a; git worktree add -q {project}")
+    assert not bash("touch f; git add f; git commit -qm second").is_error
+    assert bash("touch ~/main/f").is_error and bash("git config core.pager x").is_error
+
+
+def test_a_git_file_cannot_make_another_repository_writable(bash, home, write):
+    host("git init -q ~/other")
+    write(".git", text=f"gitdir: {home}/other/.git")
+    assert bash("touch ~/other/.git/x").is_error
+
+
+def test_limits_are_refusals(bash, configure, write, monkeypatch):
+    write(*(f"{n}/.env" for n in range(12)))
+    monkeypatch.setattr(mounts, "MAX_MOUNTS", 10)
+    configure(deny=["Read(.env)"])
+    assert "limit is 10" in bash("true").text
+    monkeypatch.setattr(files, "MAX_FOLDERS", 10)
+    configure()
+    assert "limit of 10 folders" in bash("true").text
