@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
+from msgspec.structs import replace
+
 from agent.errors import UserError
 from agent.lab.bench import Bench, parse_call
 from agent.lab.check import explain
@@ -33,13 +35,14 @@ class Playground:
         originals: dict[str, list[Rule]] = {}
         for rule in self._rules:
             originals.setdefault(_line(rule), []).append(rule)
-        rules, edited = [], {}
+        rules: list[Rule] = []
+        edited = {}
         for number, line in lines:
             if originals.get(line):
                 rules.append(originals[line].pop(0))
             elif line and not line.startswith("#"):
                 try:
-                    rules.append(_rule(line))
+                    rules.append(_rule(line, rules[-1] if rules else None))
                     edited[id(rules[-1])] = number
                 except RuleError as error:
                     self.problems.append(f"line {number}: {error}")
@@ -96,9 +99,11 @@ def _line(rule: Rule) -> str:
     return f"{rule.behavior} {one_line(rule.text.strip())}"
 
 
-def _rule(line: str) -> Rule:
+def _rule(line: str, above: Rule | None) -> Rule:
     word, _, text = line.partition(" ")
     for behavior in BEHAVIORS:
         if word == behavior:
-            return parse_rule(text.strip(), behavior)
+            rule = parse_rule(text.strip(), behavior)
+            # A `!` rule makes exceptions only within its own file, so it joins the file of the line above.
+            return replace(rule, source=above.source) if above and (rule.spec or "").startswith("!") else rule
     raise RuleError("start with allow, ask or deny, as in: deny Bash(git push *)")

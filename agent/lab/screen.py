@@ -54,6 +54,15 @@ def warn(message: str) -> None:
     print(f"reins: {one_line(message)}", file=sys.stderr)
 
 
+def _wrapped(reason: str) -> list[str]:
+    if not sys.stdout.isatty():
+        return [reason]
+    import shutil
+    import textwrap
+
+    return textwrap.wrap(reason, max(30, shutil.get_terminal_size().columns - 18), break_on_hyphens=False)
+
+
 class Screen:
     def __init__(self, places: Places, as_json: bool) -> None:
         self.as_json = as_json
@@ -88,7 +97,7 @@ class Screen:
                 reason = reason.replace(str(part.rule.source), self.source(part.rule.source))
             verb = "run" if part.kind == "command" else part.kind
             lines.append(f"{branch} {self.badge(part.decision)} {verb:5} {one_line(part.text, _LONGEST)}")
-            lines.append(f"{stem} {'':11} {self.paint('dim', reason)}")
+            lines += [f"{stem} {'':11} {self.paint('dim', line)}" for line in _wrapped(one_line(reason))]
         return lines
 
     def headline(self, decision: str, label: str) -> str:

@@ -24,7 +24,8 @@ def from_settings(layer: Layer) -> Iterator[str]:
     for key, value in layer.held_back.items():
         if key == "permissions":
             for name in filter(KNOWN_PERMISSIONS.__contains__, value):
-                yield from (f"{_PERMISSION_LABELS.get(name, name)} {_show(item)}" for item in _listed(value[name]))
+                items = [] if value[name] in ("default", "manual") else _listed(value[name])
+                yield from (f"{_PERMISSION_LABELS.get(name, name)} {_show(item)}" for item in items)
         elif key == "hooks" and isinstance(value, dict):
             yield from (f"{event} hook: {action}" for event in value for action in _hook_actions(value[event]))
         elif key == "env" and isinstance(value, dict):

@@ -110,6 +110,7 @@ class Config:
         flag_file = self._flag_layer and self._flag_layer.path
         paths = [*(path for _, path in self._files), *managed, *([flag_file] if flag_file else [])]
         if (stamps := [_stamp(path) for path in paths]) != self._stamps:
+            self._note_empty_files(paths)
             self._apply(self._read_layers(managed))
             self._stamps = stamps
 
@@ -181,6 +182,15 @@ class Config:
             inner = data.get("permissions") or {}
             found += [(layer.path, f"permissions.{key}") for key in inner if key not in KNOWN_PERMISSIONS]
         return found
+
+    def _note_empty_files(self, paths: list[Path]) -> None:
+        """A failed or half-done save leaves an empty file, and that must not lift the limits which it held."""
+        for path in paths:
+            if os.path.isfile(path) and not os.path.getsize(path):
+                message = f"{path} is empty. If it is meant to hold no settings, write {{}} in it."
+                if any(rule.source.path == path and rule.is_limit for rule in self.policy.rules):
+                    raise UserError(message)
+                self._warn([message])
 
     def _read_flag_layer(self) -> Layer | None:
         if not (text := self.overrides.settings):
