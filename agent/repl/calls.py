@@ -1,0 +1,108 @@
+"""A tool call as people see it: one line, and under it a little of what came of it."""
+
+from __future__ import annotations
+
+import time
+
+from agent.repl.render.displays import diff_summary, ends, output_line, render_brief, render_display
+from agent.repl.render.lines import (
+    BOLD,
+    DIM,
+    GREEN,
+    RED,
+    YELLOW,
+    count,
+    duration,
+    fit,
+    fold,
+    indent,
+    one_line,
+    paint,
+    prose,
+    width,
+)
+from agent.text import harmless
+from tools.base import Result
+from tools.display import Diff, Display, Listing, Text
+
+OUTPUT_ROWS, DIFF_ROWS, LIST_ROWS, LIVE_ROWS = 4, 30, 8, 5
+KEPT_OUTPUT = 8000
+REMEMBERED_STEPS = 500
+
+
+class ShownCall:
+    def __init__(self, name: str, label: str, *, by_user: bool = False) -> None:
+        self.name, self.label = name, label
+        self.output = ""
+        self.steps: list[str] = []
+        """What a subagent has done for this call, a styled line each."""
+        self._by_user = by_user
+        self._began = time.monotonic()
+        self._display: Display = Text("")
+        self._summary = ""
+        self._colour = GREEN
+
+    def add_output(self, text: str) -> None:
+        self.output = (self.output + text)[-KEPT_OUTPUT:]
+
+    def finish(self, result: Result, *, denied: bool = False, summary: str = "") -> None:
+        self._colour = YELLOW if denied else RED if result.is_error else GREEN
+        text = result.text.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+        self._display = display = result.display or Text(text)
+        notes = [count(len(self.steps), "call")] * bool(self.steps) + [one_line(summary)] * bool(summary)
+        self._summary = diff_summary(display) if isinstance(display, Diff) else paint(" · ".join(notes), DIM)
+
+    @property
+    def checklist(self) -> Listing | None:
+        display = self._display
+        return display if isinstance(display, Listing) and any(item.state for item in display.items) else None
+
+    def title(self, columns: int) -> str:
+        name, label = paint(one_line(self.name), BOLD), one_line(self.label[: columns * 2])
+        return fit(f"{name} {label}".rstrip(), columns)
+
+    def running(self, columns: int) -> list[str]:
+        seconds = time.monotonic() - self._began
+        clock = paint(f"  {duration(seconds)}", DIM) if seconds >= 2 else ""
+        output = [output_line(line, columns) for line in self.output.rstrip().split("\n")[-LIVE_ROWS:]]
+        under = self.steps[-3:] or (output if self.output.strip() else [])
+        head = f"{paint('○', DIM)} {self.title(columns - 2 - width(clock))}{clock}"
+        return [head, *(f"  {paint(fit(line, columns - 2), DIM)}" for line in under)]
+
+    def brief(self, columns: int) -> list[str]:
+        summary, body = self._summary, self._brief_body(columns - 2)
+        if len(body) == 1 and not summary and width(self.title(columns)) + width(body[0]) + 4 <= columns:
+            summary, body = body[0], []
+        summary = fit(f"  {summary}", columns - 12) if summary else ""
+        return [f"{self._mark} {self.title(columns - 2 - width(summary))}{summary}", *indent(body, "  ")]
+
+    def whole(self, columns: int) -> list[str]:
+        first, *rest = harmless(self.label).split("\n")
+        head = [f"{paint(one_line(self.name), BOLD)} {first}  {self._summary}".rstrip(), *rest]
+        lines = [row for line in head for row in fold(line, columns - 2)]
+        lines += [paint(fit(step, columns - 2), DIM) for step in self.steps[-REMEMBERED_STEPS:]]
+        if self._display != Text(""):
+            lines += render_display(self._display, columns - 2)
+        return indent(lines, f"{self._mark} ")
+
+    @property
+    def _mark(self) -> str:
+        """The shape differs too, for those who see no colour."""
+        return paint({GREEN: "●", YELLOW: "⊘", RED: "✘"}[self._colour], self._colour)
+
+    def _brief_body(self, columns: int) -> list[str]:
+        display = self._display
+        if listing := self.checklist:
+            done = sum(item.state == "completed" for item in listing.items)
+            return [paint(f"{done} of {len(listing.items)} done", DIM)]
+        if not isinstance(display, Text):
+            return render_brief(display, columns, DIFF_ROWS if isinstance(display, Diff) else LIST_ROWS)
+        if not display.text.strip():
+            return []
+        if self._by_user:
+            return render_display(display, columns)
+        if self._colour != GREEN and len(display.text) < 4 * columns and display.text.count("\n") < 2:
+            return prose(display.text, columns, self._colour)
+        if self._colour != GREEN:
+            return ends(display.text, columns, 2 * OUTPUT_ROWS)
+        return render_brief(display, columns, OUTPUT_ROWS)

@@ -1,0 +1,46 @@
+"""Work that runs in the background."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from agent.repl.dialog import Dialog, Option
+from agent.repl.pager import Pager
+from agent.repl.render.displays import ends, render_display
+from tools.background import Task
+from tools.display import Text
+
+if TYPE_CHECKING:
+    from agent.repl.repl import Repl
+
+OUTPUT_BYTES = 500_000
+
+
+async def tasks(repl: Repl, arguments: str) -> None:
+    screen, owner = repl.screen, repl.app.session.workspace.tasks
+    if not (found := sorted(list(owner.all.values())[::-1], key=lambda task: task.status != "running")):
+        screen.say("There are no background tasks. Ctrl+B makes one of a running command.")
+        return
+    options = [Option(task.description[:80], f"{task.status} · {task.id}") for task in found]
+    if not (picked := await screen.ask(Dialog("Background tasks", options), expected=True)):
+        return
+    task = found[picked.index]
+    output = _output(task)
+    actions = [Option("Read its output"), *[Option("Stop it", key="s")] * (task.status == "running")]
+    dialog = Dialog(options[picked.index].label, actions, lambda columns: ends(output, columns, 8))
+    if not (picked := await screen.ask(dialog, expected=True)):
+        return
+    if picked.index == 0:
+        screen.page(Pager(task.id, lambda columns: render_display(Text(_output(task)), columns), from_end=True))
+    else:
+        await owner.stop(task.id)
+        repl.app.session.context.note(f"The user stopped background task {task.id}.")
+
+
+def _output(task: Task) -> str:
+    if not task.output_file.is_file():
+        return "No output yet."
+    with task.output_file.open("rb") as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - OUTPUT_BYTES, 0))
+        return file.read().decode(errors="replace") or "No output yet."

@@ -1,0 +1,74 @@
+"""The user's own programs: their editor, their clipboard and their shell."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import subprocess
+from base64 import b64encode
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.core.events import CallOutput
+from agent.errors import UserError
+from agent.repl.calls import ShownCall
+from agent.text import mend, new_uuid
+from tools.base import Call, Result
+
+if TYPE_CHECKING:
+    from agent.repl.repl import Repl
+
+COMMAND_SECONDS = 2 * 60 * 60
+_CLIPBOARD_WRITERS = (("pbcopy",), ("wl-copy",), ("xclip", "-selection", "clipboard"), ("xsel", "-ib"))
+
+
+async def edit_file(repl: Repl, path: Path) -> None:
+    usual = next(filter(shutil.which, ("editor", "nano", "vim", "vi")), "")
+    if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual):
+        raise UserError("No editor was found. Set $EDITOR.")
+    async with repl.screen.terminal.lent():
+        status = await asyncio.to_thread(subprocess.call, ["/bin/sh", "-c", f'{editor} "$1"', "sh", path])
+    if status:
+        raise UserError(f"{editor} ended with status {status}.")
+
+
+async def edit_draft(repl: Repl) -> None:
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="reins-") as folder:
+        path = Path(folder, "prompt.md")
+        path.write_bytes(mend(repl.draft.text).encode())
+        await edit_file(repl, path)
+        repl.draft.buffer.save_to_undo_stack()
+        repl.draft.set(path.read_text("utf-8-sig", "replace").rstrip("\n"))
+
+
+async def copy(repl: Repl, text: str) -> str:
+    """Gives what was done. Over SSH, or without a clipboard program, the terminal is asked (OSC 52)."""
+    from tools.shell.process import find_program, run
+
+    env, data = repl.app.session.workspace.env, mend(text).encode()
+    for argv in () if env.get("SSH_TTY") else _CLIPBOARD_WRITERS:
+        if find_program(argv[0], env) and (await run(argv, env=env, stdin=data, timeout=3)).status == 0:
+            return "Copied"
+    repl.screen.terminal.send(f"\x1b]52;c;{b64encode(data).decode()}\x07")
+    return "Asked the terminal to copy"
+
+
+async def run_command(repl: Repl, command: str) -> None:
+    """`!command` is the user's own act, so no rule is asked. The model reads its output with the next prompt."""
+    from tools.shell.shell import Shell
+
+    session, view, call_id = repl.app.session, repl.view, new_uuid()
+    shell = session.workspace.shared(Shell)
+    shown = view.calls[call_id] = ShownCall("!", command, by_user=True)
+    result = None
+    try:
+        shell.runner.recover_directory()
+        call = Call(call_id, lambda text: view.show(CallOutput(call_id, text)))
+        result = await shell.runner.run(await shell.launch_unconfined(command), call, COMMAND_SECONDS)
+    finally:
+        result = result or Result(f"{shown.output}\nStopped before it finished.".strip(), is_error=True)
+        view.finish(call_id, result)
+        session.context.note(f"The user ran this command themselves:\n{command}\n\nIts output:\n{result.text}")

@@ -1,0 +1,1 @@
+"""From text and displays to styled lines. Nothing here touches the terminal."""

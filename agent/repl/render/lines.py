@@ -1,0 +1,131 @@
+"""Styled lines: plain strings that hold colour codes and no other escape.
+
+Only the terminal's own palette is used, so the user's theme, light or dark, decides what is legible.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from wcwidth import clip
+from wcwidth import width as width
+
+from agent.text import harmless
+
+BOLD, DIM, ITALIC, UNDERLINE, REVERSE, STRIKE = 1, 2, 3, 4, 7, 9
+RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = range(31, 37)
+RESET = "\x1b[0m"
+_CODE = r"\x1b\[[\d;]*m"
+
+
+def paint(text: str, *styles: int) -> str:
+    """`text` is one line that is harmless already. It may hold styles of its own."""
+    if not text or not styles:
+        return text
+    start = "".join(f"\x1b[{style}m" for style in styles)
+    return start + text.replace(RESET, RESET + start) + RESET
+
+
+def unstyled(text: str) -> str:
+    return re.sub(_CODE, "", text)
+
+
+def colourless(text: str) -> str:
+    return re.sub(r"\x1b\[(?:[349]\d|10\d)m", "", text)
+
+
+def only_styles(line: str) -> str:
+    """A line from the user's own script: its colours take effect, and nothing else does."""
+    parts = re.split(f"({_CODE})", re.sub(r"\x1b\]8;[^\x07\x1b]*(?:\x07|\x1b\\)", "", line))
+    return "".join(part if at % 2 else one_line(part) for at, part in enumerate(parts)) + RESET
+
+
+def one_line(text: str) -> str:
+    """Foreign text, made harmless and kept to one line."""
+    return harmless(text).replace("\n", " ↵ ").replace("\t", " ")
+
+
+def fit(line: str, columns: int) -> str:
+    return line if width(line) <= columns else clip(line, 0, max(columns - 1, 0)) + "…"
+
+
+def pad(line: str, columns: int) -> str:
+    return line + " " * (columns - width(line))
+
+
+def prose(text: str, columns: int, *styles: int) -> list[str]:
+    """Foreign text, made harmless and wrapped."""
+    return [paint(row, *styles) for line in harmless(text).split("\n") for row in wrap(line, columns)]
+
+
+def indent(lines: Iterable[str], first: str, rest: str | None = None) -> list[str]:
+    rest = " " * width(first) if rest is None else rest
+    return [(rest if number else first) + line for number, line in enumerate(lines)]
+
+
+def wrap(line: str, columns: int) -> list[str]:
+    """Break at spaces, and inside a word only if it is longer than a row."""
+    line, columns = line.expandtabs(4), max(columns, 2)
+    if width(line) <= columns:
+        return [line]
+    rows: list[str] = []
+    used = columns
+    for word in line.split(" "):
+        size = width(word)
+        if used + 1 + size <= columns:
+            rows[-1] += f" {word}"
+            used += 1 + size
+        else:
+            rows += _pieces(word, columns) if size > columns else [word]
+            used = width(rows[-1])
+    return _self_contained(rows)
+
+
+def fold(line: str, columns: int) -> list[str]:
+    """Break where a terminal would, keeping every space."""
+    line = line.replace("\t", "    ")
+    return [line] if width(line) <= columns else _self_contained(_pieces(line, max(columns, 2)))
+
+
+def _pieces(text: str, columns: int) -> Iterator[str]:
+    start = used = 0
+    for found in re.finditer(f"{_CODE}|.", text):
+        size = width(found[0])
+        if used + size > columns:
+            yield text[start : found.start()]
+            start, used = found.start(), 0
+        used += size
+    yield text[start:]
+
+
+def _self_contained(rows: Iterable[str]) -> list[str]:
+    """End a style at the end of each row, and take it up again on the next."""
+    done, carried = [], ""
+    for row in rows:
+        row = carried + row
+        carried = "".join(re.findall(_CODE, row.rpartition(RESET)[2]))
+        done.append(row + RESET if carried else row)
+    return done
+
+
+def columns_of(rows: Sequence[tuple[str, str]], columns: int) -> list[str]:
+    """Styled names, with their meanings lined up beside them, or below them where there is no room."""
+    left = max((width(name) for name, _ in rows), default=0) + 2
+    if left > columns * 0.6:
+        return [row for name, text in rows for row in [*wrap(name, columns), *indent(wrap(text, columns - 2), "  ")]]
+    return [row for name, text in rows for row in indent(wrap(text, columns - left), pad(name, left))]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f}s" if seconds < 59.5 else "{}m {:02}s".format(*divmod(round(seconds), 60))
+
+
+def tokens(number: int) -> str:
+    if number >= 999_950:
+        return f"{number / 1e6:.1f}M".replace(".0", "")
+    return f"{number / 1000:.1f}k".replace(".0", "") if number >= 1000 else str(number)

@@ -1,0 +1,295 @@
+"""The REPL as a host: it opens a conversation, runs what the user submits, and stays up whatever fails."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from collections import deque
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from prompt_toolkit.enums import EditingMode
+
+from agent import __version__
+from agent.assemble.app import App, open_app
+from agent.core import events
+from agent.core.host import Answer, Approval
+from agent.core.seams import Prompt
+from agent.errors import UserError
+from agent.model.endpoint import NoCredentials
+from agent.repl import commands, outside, welcome
+from agent.repl.approvals import ask_approval
+from agent.repl.attachments import named_images, with_images
+from agent.repl.draft import Draft
+from agent.repl.footer import Footer
+from agent.repl.keys import Keyboard
+from agent.repl.render.lines import BOLD, DIM, fit, one_line, paint
+from agent.repl.screen import Screen
+from agent.repl.suggestions import Suggestions
+from agent.repl.view import View
+from tools.base import ToolError
+
+if TYPE_CHECKING:
+    from agent.model.endpoint import LocalServer
+    from agent.options import Options
+    from agent.repl.early import EarlyPrompt
+    from agent.settings.load import Config
+
+
+class Repl:
+    watches_output = True
+
+    def __init__(self, options: Options, config: Config, local: LocalServer | None, early: EarlyPrompt) -> None:
+        self.options, self.config, self._local = options, config, local
+        self.can_ask = options.permission_prompts == "host"
+        self.opened: App | None = None
+        self.first_mode = config.policy.mode
+        self._waiting = deque([Prompt(options.prompt)] if options.prompt else [])
+        """What cannot go to the session yet: a command that needs it idle, and whatever was sent after that."""
+        self._idle: asyncio.Task[None] | None = None
+        self._job: asyncio.Task[None] | None = None
+        self._in_turn = False
+        self._next: Options | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._status = 0
+        self.draft = Draft(config.places)
+        self.screen = Screen(self.draft, early)
+        self.screen.is_verbose = options.verbose
+        self.view = View(self.screen)
+        self.suggestions = Suggestions(self)
+        self.keyboard = Keyboard(self)
+        self.footer = Footer(self)
+        if config.get("editorMode", str, "") == "vim":
+            self.screen.terminal.application.editing_mode = EditingMode.VI
+
+    @property
+    def app(self) -> App:
+        if not self.opened:
+            raise UserError("No conversation is open yet.")
+        return self.opened
+
+    @property
+    def is_busy(self) -> bool:
+        return self._in_turn or self._job is not None
+
+    @property
+    def queued(self) -> list[Prompt]:
+        return [*(self.opened.session.inbox.prompts if self.opened else ()), *self._waiting]
+
+    def show(self, event: events.Event) -> None:
+        try:
+            self.view.show(event)
+        except Exception as error:  # A block that cannot be drawn is no reason to fail the turn.
+            self.report(error)
+        if isinstance(event, events.Replied | events.TurnEnded | events.ModeChanged | events.Compacted):
+            self.footer.changed()
+
+    async def approve(self, approval: Approval) -> Answer:
+        return await ask_approval(self.screen, approval, self.config.policy.mode)
+
+    async def run(self) -> int:
+        loop, terminal = asyncio.get_running_loop(), self.screen.terminal
+        loop.set_exception_handler(lambda _, context: self.report(context.get("exception") or context["message"]))
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self.leave, 128 + number)
+        self._greet()
+        started = asyncio.Event()
+        self._main = asyncio.create_task(self._converse(started))
+        try:
+            with suppress(EOFError):
+                await terminal.run(started.set)
+        finally:
+            self._main.cancel()
+            await asyncio.wait([self._main])
+        return self._status
+
+    def leave(self, status: int = 0) -> None:
+        if not self._main.cancelling():
+            self._status = status
+            self._main.cancel()
+
+    def reopen(self, reason: str, resume: str | None = None) -> None:
+        """Close this conversation once the running command is done, and open another."""
+        self.app.end_reason, self._next = reason, self.options.for_new_session(resume=resume)
+
+    def submit(self, text: str, *, joins_turn: bool = True) -> None:
+        prompt = Prompt(text, joins_turn=joins_turn)
+        found = commands.parse(text, self.opened)
+        if found and self.opened and self._in_turn and not found[0].needs_idle:
+            self.spawn(commands.run(self, *found, text))
+        elif found or text.startswith("!") or not self._in_turn or self._waiting:
+            self._waiting.append(prompt)
+            if self._idle:
+                self._idle.cancel()
+        elif named_images(text, self.app.session.workspace):
+            self.spawn(self._send(prompt))
+        else:
+            self.app.session.inbox.submit(prompt)
+
+    def interrupt(self) -> None:
+        """What was queued goes back to the draft, as the user has changed course."""
+        self.take_back()
+        if self.opened:
+            self.opened.session.interrupt()
+        if self._job:
+            self._job.cancel()
+
+    def take_back(self) -> None:
+        prompts = [*(self.opened.session.inbox.take_back() if self.opened else ()), *self._waiting]
+        self._waiting.clear()
+        self.draft.put_back([prompt.text for prompt in prompts])
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Work that ends with the conversation. Its failure is reported."""
+
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self.report(error)
+            self.screen.terminal.refresh()
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(done)
+        return task
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.report(error)
+
+    def report(self, error: BaseException | str) -> None:
+        is_explained = isinstance(error, UserError | ToolError | OSError)
+        text = str(error) if is_explained else f"Reins ran into a fault of its own: {error!r}"
+        self.screen.say(text[:1].upper() + text[1:], "error")
+
+    def _greet(self) -> None:
+        places = self.config.places
+        folder = f"{places.launch}/".replace(f"{places.home}/", "~/", 1).removesuffix("/") or "/"
+        line = f"{paint('Reins', BOLD)} {paint(f'{__version__} · {one_line(folder)}', DIM)}"
+        self.screen.extend([fit(line, self.screen.columns)])
+
+    async def _converse(self, started: asyncio.Event) -> None:
+        """One conversation after another, until the user leaves."""
+        last = None
+        try:
+            await started.wait()
+            self._next = await self._first_options()
+            while options := self._next:
+                self._next = None
+                try:
+                    async with open_app(options, self.config, self, self._local, earlier=last) as app:
+                        last = app
+                        await self._serve(app)
+                except NoCredentials:
+                    found = await welcome.find_a_model(self.screen, self.options, self.config)
+                    self._next, self._status = (options if found else None), int(not found)
+                except (UserError, OSError) as error:
+                    if not last or options.resume is None:
+                        raise
+                    self.report(error)
+                    self._next = self.options.for_new_session(resume=None)
+        except Exception as error:
+            self.report(error)
+            self._status = 1
+        finally:
+            self.draft.take()
+            if last and last.session.file.path.exists():
+                self.screen.say(f"To go on with this conversation: reins --resume {last.session.file.id}")
+            self.screen.terminal.stop()
+
+    async def _first_options(self) -> Options | None:
+        from agent.repl.commands.conversation import pick_session
+
+        if not await welcome.settle_trust(self.screen, self.config):
+            return None
+        self.first_mode = self.config.policy.mode
+        if self.options.resume == "":
+            self.options.resume = await pick_session(self)
+            return self.options if self.options.resume else None
+        return self.options
+
+    async def _serve(self, app: App) -> None:
+        self.opened, inbox = app, app.session.inbox
+        try:
+            self._settle_in(app)
+            while not self._next:
+                if inbox:
+                    await self._turn(app)
+                elif self._waiting:
+                    self._job = self.spawn(self._carry_out(self._waiting.popleft()))
+                    await asyncio.wait([self._job])
+                    self._job = None
+                    self.view.end()
+                    self.footer.changed()
+                else:
+                    self._idle = self.spawn(inbox.wait())
+                    await asyncio.wait([self._idle])
+        except asyncio.CancelledError:
+            app.end_reason = "prompt_input_exit"
+            raise
+        finally:
+            self.view.end()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self.opened = self._job = None
+
+    def _settle_in(self, app: App) -> None:
+        from tools.planning.checklist import Checklist
+
+        session = app.session
+
+        self.draft.put_back([prompt.text for prompt in session.inbox.take_back()])
+        with self.reporting():
+            if session.context.history.entries:
+                from agent.repl.replay import replay
+
+                replay(self.view, session)
+            self.view.checklist = session.workspace.shared(Checklist).listing()
+            self.footer.watch(app)
+        self.suggestions.update()
+        self.spawn(asyncio.to_thread(_warm_up))
+        self.screen.terminal.refresh()
+
+    async def _turn(self, app: App) -> None:
+        self._in_turn = True
+        self.view.begin("Starting")
+        try:
+            with self.reporting():
+                await app.session.turn()
+        finally:
+            self._in_turn = False
+            self.view.end()
+
+    async def _carry_out(self, prompt: Prompt) -> None:
+        text = prompt.text
+        if found := commands.parse(text, self.opened):
+            await commands.run(self, *found, text)
+        elif text.startswith("!"):
+            self.view.begin("Running your command")
+            await outside.run_command(self, text[1:].strip())
+        else:
+            await self._send(prompt)
+
+    async def _send(self, prompt: Prompt) -> None:
+        session, text = self.app.session, prompt.text
+        try:
+            if images := named_images(text, session.workspace):
+                prompt.content = await with_images(text, images, session.workspace)
+        except BaseException:
+            self.draft.put_back([text])
+            raise
+        session.inbox.submit(prompt)
+
+
+def _warm_up() -> None:
+    """Load, while the user types, what the first answer will need."""
+    import urllib3  # noqa: F401
+
+    from agent.repl.render.stream import warm_up
+
+    warm_up()

@@ -1,0 +1,57 @@
+"""`reins` on a terminal. Little is imported here, because the prompt comes first."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from agent.errors import UserError
+from agent.options import Options
+from agent.repl.early import EarlyPrompt
+
+if TYPE_CHECKING:
+    from agent.model.endpoint import LocalServer
+
+HEADLESS_ONLY = (
+    "output_format",
+    "json_schema",
+    "debug",
+    "include_partial_messages",
+    "include_hook_events",
+    "replay_user_messages",
+    "forward_subagent_text",
+    "session_mirror",
+    "permission_prompt_tool",
+)
+
+
+def run_repl(options: Options) -> int:
+    for name in HEADLESS_ONLY:
+        if getattr(options, name) != getattr(Options(), name):
+            raise UserError(f"--{name.replace('_', '-')} works only with -p")
+    if options.local is None:
+        status = _converse(options, None)
+        if options.local is None:  # A first run may end with the choice of a local model.
+            return status
+    from agent.assemble.app import configure
+    from agent.assemble.local import local_server
+
+    with local_server(options, configure(options), _confirm, lambda line: print(line, file=sys.stderr)) as local:
+        return _converse(options, local)
+
+
+def _converse(options: Options, local: LocalServer | None) -> int:
+    with EarlyPrompt() as early:
+        import asyncio
+
+        from agent.assemble.app import configure
+        from agent.repl.repl import Repl
+
+        return asyncio.run(Repl(options, configure(options), local, early).run())
+
+
+def _confirm(question: str) -> bool:
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False

@@ -1,0 +1,210 @@
+"""What is on screen: the transcript above, and below it the live rows with the draft, a dialog or the pager."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    ConditionalContainer,
+    Dimension,
+    HSplit,
+    Layout,
+    VerticalAlign,
+    Window,
+)
+from prompt_toolkit.layout.processors import BeforeInput, ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.widgets import SearchToolbar
+
+from agent.repl.dialog import Dialog, Picked, Render
+from agent.repl.draft import Draft
+from agent.repl.early import MARK, EarlyPrompt
+from agent.repl.pager import Pager
+from agent.repl.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint, prose
+from agent.repl.terminal import Rows, Terminal
+
+TYPING_PAUSE = 1.0
+"""Seconds without a change to the draft before a question may take its place."""
+READING_TIME = 0.3
+"""A key that comes this soon after a question was drawn cannot be an answer to it."""
+REMEMBERED_BLOCKS = 10_000
+_LEVELS = {"info": ("", DIM), "warning": ("! ", YELLOW), "error": ("✘ ", RED)}
+
+
+class Screen:
+    def __init__(self, draft: Draft, early: EarlyPrompt) -> None:
+        self.draft = draft
+        self.is_verbose = False
+        self.keys = KeyBindings()
+        self.above: Render = lambda columns: []
+        """The live rows over the draft. Their end is shown if they do not all fit."""
+        self.below: Render = lambda columns: []
+        self.settle: Callable[[int], None] = lambda columns: None
+        """Called before each frame, to write what has become final."""
+        self.pager: Pager | None = None
+        self.entry = Buffer(multiline=False, on_text_changed=self._entry_changed)
+        self._asked: Dialog | None = None
+        self._drawn_at: float | None = None
+        self._body_is_written = False
+        self._one_question = asyncio.Lock()
+        self._transcript: deque[Render] = deque(maxlen=REMEMBERED_BLOCKS)
+        self._after_row = False
+        self._top, self._bottom = Rows(), Rows()
+        self._drafting = True
+        self.terminal = Terminal(self._layout(), self.keys, early)
+        self.terminal.before_frame = self._compose
+
+    @property
+    def columns(self) -> int:
+        return self.terminal.size.columns
+
+    @property
+    def dialog(self) -> Dialog | None:
+        """The question that keys go to."""
+        return self._asked if self._asked and self._asked.takes_keys and not self.pager else None
+
+    def show(self, brief: Render, whole: Render | None = None, *, is_row: bool = False) -> None:
+        """Add a block to the transcript. Blocks are set apart by a blank line, except for single rows in a run."""
+        lines = (whole if whole and self.is_verbose else brief)(self.columns)
+        is_row = is_row and len(lines) == 1
+        self.terminal.write(lines if is_row and self._after_row else ["", *lines])
+        self._after_row = is_row
+        self.remember(whole or brief)
+
+    def extend(self, lines: list[str]) -> None:
+        """Write lines of a block that comes in parts. `remember` takes the whole of it."""
+        if lines:
+            self.terminal.write(lines)
+            self._after_row = False
+
+    def remember(self, whole: Render) -> None:
+        self._transcript.append(whole)
+
+    def forget(self) -> None:
+        self._transcript.clear()
+
+    def transcript(self, columns: int) -> list[str]:
+        return [line for render in self._transcript for line in ["", *render(columns)]][1:]
+
+    def say(self, text: str, level: str = "info") -> None:
+        mark, style = _LEVELS[level]
+        self.show(lambda columns: indent(prose(text, columns - len(mark), style), paint(mark, style)))
+
+    def page(self, pager: Pager | None) -> None:
+        self.pager, self._drawn_at = pager, None
+        if self._asked:
+            self._asked.takes_keys = False
+        self.terminal.fill_screen = bool(pager)
+        self.entry.reset()
+        self._focus()
+        self.terminal.application.invalidate()
+
+    async def ask(self, dialog: Dialog, *, expected: bool = False) -> Picked | None:
+        """Gives None for Esc. A dialog that the user has just called up is `expected`, and takes keys at once."""
+        async with self._one_question:
+            self._asked, self._drawn_at, self._body_is_written = dialog, None, False
+            self.entry.reset()
+            dialog.takes_keys = expected and not self.pager
+            self._focus()
+            self.terminal.application.invalidate()
+            try:
+                return await dialog.answer
+            finally:
+                self._asked = None
+                self.entry.reset()
+                self._focus()
+                self.terminal.refresh()
+
+    def _compose(self) -> None:
+        rows, columns = self.terminal.size
+        self.settle(columns)
+        if self.pager:
+            self._drafting, self._bottom.lines = False, []
+            self._top.lines = self.pager.page(columns, rows - bool(self.pager.entry))
+        elif self._asked and self._may_show(self._asked):
+            self._drafting, self._bottom.lines = False, [paint(fit(self._asked.hint(), columns), DIM)]
+            self._top.lines = self._question(self._asked, columns, rows - 2 - bool(self._asked.entry))
+        else:
+            self._drafting, self._bottom.lines = True, self.below(columns)[: max(rows - 3, 1)]
+            room = max(rows - len(self._bottom.lines) - self._draft_height(rows, columns) - 2, 0)
+            waiting = ["", paint("A question waits until you stop typing", YELLOW)] if self._asked else []
+            live = [row for line in self.above(columns) + waiting for row in fold(line, columns)]
+            self._top.lines = [*live[max(len(live) - room, 0) :], ""]
+        self._focus()
+
+    def _may_show(self, dialog: Dialog) -> bool:
+        """Typing holds a question back, and keys go on to the draft until the question has been in view a moment."""
+        if dialog.takes_keys:
+            return True
+        now = time.monotonic()
+        if (pause := self.draft.changed_at + TYPING_PAUSE - now) > 0:
+            self._drawn_at = None
+            self.terminal.refresh(pause)
+            return False
+        if self._drawn_at is None:
+            self._drawn_at = now
+        if (reading := self._drawn_at + READING_TIME - now) > 0:
+            self.terminal.refresh(reading)
+        else:
+            dialog.takes_keys = True
+        return True
+
+    def _question(self, dialog: Dialog, columns: int, rows: int) -> list[str]:
+        """What does not fit goes to the scrollback in full: nobody should approve what they could not see."""
+        heading = ["", *dialog.heading(columns)]
+        menu = dialog.menu(columns, max(min(rows - len(heading) - 1, 12 if dialog.searchable else rows), 1))
+        body = [] if self._body_is_written else dialog.body(columns)
+        if body and len(heading) + len(body) + len(menu) + 2 > rows:
+            self.show(dialog.body)
+            self._body_is_written, body = True, []
+        return [*heading, *(["", *body] if body else []), "", *menu][-max(rows, 1) :]
+
+    def _draft_height(self, rows: int, columns: int) -> int:
+        lines = self.draft.buffer.document.lines[:rows]
+        return min(sum(len(line) // max(columns - 2, 1) + 1 for line in lines), max(rows // 2, 1))
+
+    def _focus(self) -> None:
+        layout = self.terminal.application.layout
+        if self.dialog or self.pager:
+            layout.current_window = self._entry_window
+        elif layout.current_window is self._entry_window:
+            layout.current_window = self._draft_window
+
+    @property
+    def entry_prompt(self) -> str:
+        return self.pager.entry if self.pager else self.dialog.entry if self.dialog else ""
+
+    def _entry_changed(self, entry: Buffer) -> None:
+        if self.dialog:
+            self.dialog.search(entry.text)
+
+    def _layout(self) -> Layout:
+        prompt = "Search history: "
+        search = SearchToolbar(backward_search_prompt=prompt, forward_search_prompt=prompt, ignore_case=True)
+        self._draft_window = Window(
+            BufferControl(self.draft.buffer, search_buffer_control=search.control, preview_search=True),
+            height=lambda: Dimension(min=1, max=max(self.terminal.size.rows // 2, 1)),
+            get_line_prefix=lambda line, wrapped: [("ansicyan bold", "  " if line or wrapped else MARK)],
+            wrap_lines=True,
+            dont_extend_height=True,
+        )
+        is_secret = Condition(lambda: bool(self.dialog and self.dialog.current and self.dialog.current.secret))
+        masked = ConditionalProcessor(PasswordProcessor(), is_secret)
+        self._entry_window = Window(
+            BufferControl(self.entry, [masked, BeforeInput(lambda: self.entry_prompt, "bold")]), height=1
+        )
+        windows: list[AnyContainer] = [
+            self._top.window,
+            ConditionalContainer(self._draft_window, Condition(lambda: self._drafting)),
+            ConditionalContainer(self._entry_window, Condition(lambda: bool(self.entry_prompt))),
+            search,
+            self._bottom.window,
+        ]
+        return Layout(HSplit(windows, align=VerticalAlign.TOP), self._draft_window)

@@ -1,0 +1,183 @@
+"""The terminal: finished lines go once into its own scrollback, and a small live area is drawn below them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import termios
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import lru_cache
+
+from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
+from prompt_toolkit.input.vt100 import Vt100Input
+from prompt_toolkit.key_binding import KeyBindingsBase
+from prompt_toolkit.layout import Layout, UIContent, UIControl, Window
+from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.output.vt100 import Vt100_Output
+
+from agent.repl.early import EarlyPrompt
+from agent.repl.render.lines import colourless
+
+FRAME_SECONDS = 0.07
+"""The least time between frames that output causes. A key is drawn at once."""
+ESCAPE_SECONDS = 0.025
+"""How long an Esc waits to see whether it begins a sequence."""
+
+
+class Rows(UIControl):
+    """Styled lines that are set before each frame."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.window = Window(self, height=lambda: len(self.lines))
+
+    def create_content(self, width: int, height: int) -> UIContent:
+        lines = self.lines
+        return UIContent(lambda number: _fragments(lines[number]), len(lines), show_cursor=False)
+
+
+@lru_cache(512)
+def _fragments(line: str) -> StyleAndTextTuples:
+    return ANSI(line).__pt_formatted_text__() if "\x1b" in line else [("", line)]
+
+
+class _Output(Vt100_Output):
+    """Sends a frame in one write, so that the erased live area is never seen."""
+
+    in_frame = False
+
+    def flush(self) -> None:
+        if not self.in_frame:
+            super().flush()
+
+    def disable_bracketed_paste(self) -> None:
+        if not self.in_frame:
+            super().disable_bracketed_paste()
+
+
+class _Application(Application[None]):
+    def _on_resize(self) -> None:
+        """Most terminals wrap the live area anew, so that its top is further up than where it was drawn."""
+        screen, columns = self.renderer.last_rendered_screen, self.output.get_size().columns
+        if screen and not self.renderer.full_screen and "XTERM_VERSION" not in os.environ:
+            cursor = self.renderer._cursor_pos
+            ends = (
+                max((x for x, cell in screen.data_buffer[y].items() if cell.char != " "), default=0)
+                for y in range(cursor.y)
+            )
+            self.output.cursor_up(sum(end // columns for end in (*ends, cursor.x)))
+        if not self._running_in_terminal:
+            super()._on_resize()
+
+
+class Terminal:
+    def __init__(self, layout: Layout, keys: KeyBindingsBase, early: EarlyPrompt) -> None:
+        self.before_frame: Callable[[], None] = lambda: None
+        self.fill_screen = False
+        """Whether frames go to the alternate screen. Finished lines wait meanwhile."""
+        self._early = early
+        self._colour = not os.environ.get("NO_COLOR")
+        self._finished: list[str] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._frame_began = self._next_frame = 0.0
+        self._input = Vt100Input(sys.stdin)
+        self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
+        self.application = _Application(
+            layout,
+            key_bindings=keys,
+            color_depth=ColorDepth.DEPTH_4_BIT if self._colour else ColorDepth.DEPTH_1_BIT,
+            erase_when_done=True,
+            max_render_postpone_time=None,
+            terminal_size_polling_interval=None,
+            before_render=self._open_frame,
+            after_render=self._close_frame,
+            input=self._input,
+            output=self._output,
+        )
+        self.application.ttimeoutlen = ESCAPE_SECONDS
+
+    @property
+    def size(self) -> Size:
+        return _size()
+
+    @property
+    def is_lent(self) -> bool:
+        return self.application._running_in_terminal
+
+    async def run(self, started: Callable[[], None]) -> None:
+        """Until `stop`, or until the terminal goes away, which raises EOFError."""
+
+        def take_over() -> None:
+            self._output.write_raw("\r")
+            self._input.vt100_parser.feed(self._input.stdin_reader._stdin_decoder.decode(self._early.hand_over()))
+            started()
+            self.application.key_processor.feed_multiple(self._input.flush_keys())
+
+        await self.application.run_async(take_over, set_exception_handler=False)
+
+    def stop(self) -> None:
+        self.fill_screen = False
+        if self.application.is_running and not self.application.is_done:
+            self.application.exit()
+
+    def write(self, lines: Iterable[str]) -> None:
+        """Add finished lines to the scrollback, with the next frame."""
+        self._finished += lines
+        self.refresh()
+
+    def send(self, sequence: str) -> None:
+        """An escape sequence of our own that draws nothing."""
+        self._output.write_raw(sequence)
+        self._output.flush()
+
+    def refresh(self, within: float = 0) -> None:
+        """Ask for a frame. Slow frames are spaced further apart, so that keys always get their turn."""
+        loop = asyncio.get_running_loop()
+        when = max(self._next_frame, loop.time() + within)
+        if not self._timer or when < self._timer.when() - 0.005:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = loop.call_at(when, self.application.invalidate)
+
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        """Leave the terminal, in its usual mode, to another program."""
+        async with in_terminal():
+            termios.tcsetattr(0, termios.TCSANOW, self._early.usual_mode)
+            yield
+
+    def _open_frame(self, _: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._frame_began = None, time.process_time()
+        self._output.in_frame = True
+        self._output.write_raw("\x1b[?2026h")
+        self.before_frame()
+        renderer = self.application.renderer
+        if renderer.full_screen != self.fill_screen or (self._finished and not self.fill_screen):
+            renderer.erase()
+            renderer.full_screen = self.fill_screen
+        if self._finished and not self.fill_screen:
+            text = "\r\n".join([*self._finished, ""])
+            self._output.write_raw(text if self._colour else colourless(text))
+            self._finished = []
+
+    def _close_frame(self, _: object) -> None:
+        self._output.write_raw("\x1b[?2026l")
+        self._output.in_frame = False
+        self._output.flush()
+        cost = time.process_time() - self._frame_began
+        self._next_frame = asyncio.get_running_loop().time() + min(max(FRAME_SECONDS, 4 * cost), 0.5)
+
+
+def _size() -> Size:
+    try:
+        columns, rows = os.get_terminal_size(1)
+    except OSError:
+        columns = rows = 0
+    return Size(rows or 24, columns or 80)

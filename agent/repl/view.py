@@ -1,0 +1,272 @@
+"""A session's events, turned into finished blocks and live rows."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agent.core import events
+from agent.model import server_blocks
+from agent.model.assembly import text_of
+from agent.repl.calls import ShownCall
+from agent.repl.early import MARK
+from agent.repl.render.displays import more, render_display
+from agent.repl.render.lines import (
+    BOLD,
+    CYAN,
+    DIM,
+    ITALIC,
+    YELLOW,
+    duration,
+    fit,
+    indent,
+    one_line,
+    paint,
+    prose,
+    tokens,
+)
+from agent.repl.screen import Screen
+from tools.base import Json, Result
+from tools.display import Listing
+
+if TYPE_CHECKING:
+    from agent.repl.render.stream import MarkdownStream
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+TICK = 0.2
+PROMPT_ROWS, CHECKLIST_ROWS, CALLS_SHOWN = 20, 8, 6
+_WAITS = {"model": "Waiting for the model", "compaction": "Compacting the conversation"}
+
+
+class View:
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
+        self.checklist = Listing([])
+        self.calls: dict[str, ShownCall] = {}
+        """Those that are running."""
+        self._began: float | None = None
+        self._activity = ""
+        self._retry_at = 0.0
+        self._stream: MarkdownStream | None = None
+        self._words: list[str] = []
+        self._has_written = False
+        self._preview: tuple[object, list[str]] = (None, [])
+        self._thought = ""
+        self._input_size = 0
+        self._open_blocks: dict[int, Json] = {}
+        self._citing: list[Json] = []
+        self._hooks: dict[str, str] = {}
+        screen.settle = self._settle
+
+    def begin(self, activity: str) -> None:
+        self._began, self._activity = time.monotonic(), activity
+        self.screen.terminal.refresh()
+
+    def end(self) -> None:
+        self._end_words()
+        for call_id in list(self.calls):
+            self.finish(call_id, Result("No result came.", is_error=True))
+        self._began, self._retry_at, self._hooks = None, 0, {}
+        self.screen.terminal.refresh()
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Streamed():
+                self._streamed(event.event)
+            case events.CallOutput() if event.id in self.calls:
+                self.calls[event.id].add_output(event.text)
+            case events.CallStarted():
+                self.calls[event.id], self._activity = ShownCall(event.name, event.label), "Working"
+            case events.CallFinished():
+                self.finish(event.id, event.result, denied=event.denied)
+            case events.FromSubagent():
+                self._from_subagent(event)
+            case events.PromptTaken():
+                self.prompt(text_of(event.content))
+            case events.Waiting():
+                self._activity, self._retry_at = _WAITS[event.what], 0
+            case events.Replied():
+                self._end_words()
+                self._replied(event.message["content"])
+            case events.Retrying():
+                self._retrying(event)
+            case events.Notice():
+                self.screen.say(event.text, event.level)
+            case events.Compacted():
+                self.screen.say(f"Compacted {tokens(event.tokens_before)} tokens of conversation into a summary.")
+            case events.TaskChanged(task) if task.status != "running":
+                level = "warning" if task.status == "failed" else "info"
+                self.screen.say(f"Background task {task.id} {task.status}: {task.description[:200]}", level)
+            case events.HookRan(response=None):
+                self._hooks[event.id] = event.status_message or f"Running a {event.event} hook"
+            case events.HookRan():
+                self._hooks.pop(event.id, None)
+            case events.TurnEnded():
+                self._turn_ended(event)
+        self.screen.terminal.refresh()
+
+    def prompt(self, text: str) -> None:
+        def whole(columns: int, text: str = text) -> list[str]:
+            return indent(prose(text, columns - 2, BOLD), paint(MARK, CYAN, BOLD))
+
+        def brief(columns: int) -> list[str]:
+            rows = whole(columns, text[: columns * PROMPT_ROWS * 2])
+            left_out = max(len(rows), text.count("\n") + 1, len(text) // columns) - PROMPT_ROWS
+            return rows[:PROMPT_ROWS] + indent(more(left_out), "  ")
+
+        self.screen.show(brief, whole)
+
+    def answer(self, text: str) -> None:
+        self._add_words(text)
+        self._end_words()
+
+    def live(self, columns: int) -> list[str]:
+        """The unfinished answer, the running calls, the checklist and what is being waited for."""
+        lines = list(self._unfinished(columns))
+        if calls := list(self.calls.values()):
+            lines += ["", *(row for call in calls[:CALLS_SHOWN] for row in call.running(columns))]
+            lines += [paint(f"  and {len(calls) - CALLS_SHOWN} more", DIM)] * (len(calls) > CALLS_SHOWN)
+        if self._began is not None:
+            lines += ["", self._activity_row(self._began, columns)]
+            if thought := self._thought[-2 * columns :].strip().rpartition("\n")[2]:
+                lines.append(f"  {prose(thought, columns - 2, DIM, ITALIC)[-1]}")
+            self.screen.terminal.refresh(TICK)
+        if open_items := [at for at, item in enumerate(self.checklist.items) if item.state != "completed"]:
+            first = max(0, min(open_items[0] - 1, len(self.checklist.items) - CHECKLIST_ROWS))
+            shown = Listing(self.checklist.items[first : first + CHECKLIST_ROWS])
+            lines += [""] * (self._began is None) + indent(render_display(shown, columns - 2), "  ")
+        return lines
+
+    def _activity_row(self, began: float, columns: int) -> str:
+        now = time.monotonic()
+        activity = one_line(next(reversed(self._hooks.values()), self._activity))
+        if self._retry_at > now:
+            activity = paint(f"Trying again in {duration(self._retry_at - now)}", YELLOW)
+        keys = "Esc to stop" + " · Ctrl+B to background" * any(call.output for call in self.calls.values())
+        spinner = paint(SPINNER[int(now / TICK) % len(SPINNER)], CYAN)
+        return fit(f"{spinner} {activity}{paint(f' · {duration(now - began)} · {keys}', DIM)}", columns)
+
+    def _streamed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            self._delta(event["delta"], event.get("index", 0))
+        elif kind == "content_block_start":
+            self._block_started(event["content_block"], event.get("index", 0))
+        elif kind == "content_block_stop" and (block := self._open_blocks.pop(event.get("index", 0), None)):
+            self._server_call(block)
+
+    def _delta(self, delta: Json, index: int) -> None:
+        if text := delta.get("text"):
+            self._add_words(text)
+        elif thought := delta.get("thinking"):
+            self._thought += thought
+        elif part := delta.get("partial_json"):
+            self._input_size += len(part)
+            if index in self._open_blocks:
+                self._open_blocks[index]["json"] += part
+            elif self._input_size > 1000:
+                self._activity = f"{self._activity.partition(',')[0]}, {self._input_size / 1000:.0f} KB"
+
+    def _block_started(self, block: Json, index: int) -> None:
+        if block["type"] == "text":  # Citations split one text into many blocks.
+            self._add_words(block.get("text", ""))
+            return
+        self._end_words()
+        self._input_size = 0
+        self._activity = f"Preparing {block['name']}" if "name" in block else "Thinking"
+        if server_blocks.is_call(block):
+            self._open_blocks[index] = block | {"json": ""}
+        elif server_blocks.is_result(block):
+            self.server_result(block)
+
+    def _server_call(self, block: Json) -> None:
+        try:
+            block["input"] = msgspec.json.decode(block["json"], type=Json)
+        except ValueError:
+            block.setdefault("input", {})
+        self.calls[block["id"]], self._activity = ShownCall(*server_blocks.describe_call(block)), "Working"
+
+    def server_result(self, block: Json) -> None:
+        outcome = server_blocks.describe_result(block)
+        self.calls.setdefault(block["tool_use_id"], ShownCall(block["type"].removesuffix("_tool_result"), ""))
+        result = Result("" if outcome.display else outcome.summary, is_error=outcome.is_error, display=outcome.display)
+        self.finish(block["tool_use_id"], result, summary=outcome.summary if outcome.display else "")
+
+    def _replied(self, content: list[Json]) -> None:
+        self._citing += [block for block in content if block.get("citations") or server_blocks.is_result(block)]
+
+    def _add_words(self, text: str) -> None:
+        if not self._stream:
+            from agent.repl.render.stream import MarkdownStream
+
+            self._end_thought()
+            self._stream, self._has_written, self._activity = MarkdownStream(), False, "Writing"
+        self._stream.add(text)
+        self._words.append(text)
+
+    def _settle(self, columns: int) -> None:
+        if self._stream:
+            self._write(self._stream.take(columns))
+
+    def _write(self, lines: list[str]) -> None:
+        if lines:
+            self.screen.extend(lines if self._has_written else ["", *lines])
+            self._has_written = True
+
+    def _unfinished(self, columns: int) -> list[str]:
+        if not self._stream:
+            return []
+        if self._preview[0] != (state := (len(self._words), columns)):
+            self._preview = state, [""] * (not self._has_written) + self._stream.preview(columns)
+        return self._preview[1]
+
+    def _end_words(self) -> None:
+        self._end_thought()
+        if stream := self._stream:
+            from agent.repl.render.stream import render_markdown
+
+            text, self._stream, self._words, self._preview = "".join(self._words), None, [], (None, [])
+            self._write(stream.finish(self.screen.columns))
+            if self._has_written:
+                self.screen.remember(partial(render_markdown, text))
+
+    def _end_thought(self) -> None:
+        """Thinking stays out of the scrollback, and is there for Ctrl+O."""
+        if thought := self._thought.strip():
+            self.screen.remember(lambda columns: prose(thought, columns, DIM, ITALIC))
+        self._thought = ""
+
+    def finish(self, call_id: str, result: Result, *, denied: bool = False, summary: str = "") -> None:
+        if call := self.calls.pop(call_id, None):
+            call.finish(result, denied=denied, summary=summary)
+            self.checklist = call.checklist or self.checklist
+            self.screen.show(call.brief, call.whole, is_row=True)
+
+    def _from_subagent(self, wrapped: events.FromSubagent) -> None:
+        event, call = wrapped.event, self.calls.get(wrapped.call_id)
+        while isinstance(event, events.FromSubagent):
+            event = event.event
+        if isinstance(event, events.CallStarted) and call:
+            call.steps.append(ShownCall(event.name, event.label).title(200))
+        elif isinstance(event, events.Notice) and event.level != "info":
+            self.screen.say(f"{wrapped.name}: {event.text}", event.level)
+
+    def _retrying(self, retry: events.Retrying) -> None:
+        again = " The reply above broke off, and starts again." if self._stream else ""
+        self._end_words()
+        self._open_blocks.clear()
+        self._activity, self._retry_at = _WAITS["model"], time.monotonic() + retry.delay
+        self.screen.say(f"{retry.reason} (retry {retry.attempt} of {retry.max_retries}).{again}", "warning")
+
+    def _turn_ended(self, report: events.TurnEnded) -> None:
+        self.end()
+        if sources := server_blocks.sources(self._citing):
+            self.screen.show(lambda columns: [paint("Sources", BOLD), *render_display(Listing(sources), columns)])
+        self._citing = []
+        if report.ending.startswith("aborted"):
+            self.screen.say("Interrupted. The work so far is kept.")
+        elif report.ending != "completed":
+            self.screen.say(report.text, "error")
