@@ -57,14 +57,15 @@ def name_regex(glob: str) -> str:
     return runs[0] + "".join(f"(?>[^/]*?{run})" for run in runs[1:-1] if run) + f"[^/]*{runs[-1]}"
 
 
-def path_regex(segments: Sequence[str]) -> str:
-    """Matches the start of a relative path that ends in `/`, so a directory covers its contents."""
+def path_regex(segments: Sequence[str], whole: bool = False) -> str:
+    """For a relative path that ends in `/`. Unless `whole`, its start is enough: a directory covers its contents."""
     runs = [""]
     for segment in segments:
         if segment == "**":
             runs.append("")
         else:
             runs[-1] += f"(?>{name_regex(segment)}/)"
+    runs[-1] += r"\Z" if whole else ""
     return runs[0] + "".join(f"(?>(?:[^/]*+/)*?{run})" for run in runs[1:] if run)
 
 

@@ -33,6 +33,8 @@ class Findings(Struct):
     free: str = ""
     otherwise: str = "no rule allows it"
     offer: str = ""
+    hint: str = ""
+    """Advice to add to a refusal."""
 
 
 class Judge:
@@ -70,7 +72,7 @@ class Judge:
 
     def _restricted(self, found: Findings) -> tuple[Decision, str, Rule | None] | None:
         if rule := found.deny or self._deny:
-            return "deny", f"blocked by {rule}", rule
+            return "deny", f"blocked by {rule}{found.hint}", rule
         if found.forbidden:
             return "deny", found.forbidden, None
         if found.writes and self.mode == "plan":
@@ -113,7 +115,7 @@ class Judge:
         found = Findings(self.book.limits(access, "deny").any_hop(place))
         found.ask = self.book.limits(access, "ask").any_hop(place)
         if access == "read" and self.lies_in(place, self.key_files):
-            found.forbidden = "the stored API key is never readable"
+            found.forbidden = "the credentials that Reins stores are never readable"
         if access == "write" and (
             any(map(paths.has_settings_name, place.hops)) or self.lies_in(place, self.settings_files)
         ):

@@ -124,7 +124,7 @@ class PathRules:
 
 def _key(entry: PathRule) -> str:
     """Text that every matching path contains."""
-    return entry.needle or os.path.commonprefix([pattern.base for pattern in entry.patterns])
+    return entry.needle or os.path.commonpath([pattern.base or "/" for pattern in entry.patterns])
 
 
 def _floats(spec: str, is_limit: bool) -> bool:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from permissions.rulebook import Access, Rulebook
 
 MAX_SAVED_RULES = 5
+KEY_FILES = ("api-key", "oauth.sqlite3", "oauth.sqlite3-journal", "mcp.json")
 
 
 class Policy:
@@ -39,7 +40,7 @@ class Policy:
         self.directories = list(directories)
         """Working directories besides the root."""
         self.state = state
-        """The product's own folder. It is protected, and its `api-key` file is never readable."""
+        """The product's own folder. It is protected, and its KEY_FILES are never readable."""
         self.settings_files = list(settings_files)
         """Files and folders that hold rules. Writing them asks in every mode."""
         self.free_reads: list[Path] = []
@@ -147,6 +148,11 @@ class Policy:
         """The host patterns of one list's WebFetch rules, for `permissions.domains.matches`."""
         return [(rule.spec or "").removeprefix("domain:") for rule in self.book.patterns("WebFetch", behavior)]
 
+    def host_verdict(self, host: str) -> Decision | None:
+        """What the WebFetch(domain:...) rules alone say about a host, as `permissions.domains.host_of` spells it."""
+        behaviors: tuple[Decision, ...] = ("deny", "ask", "allow")
+        return next((b for b in behaviors if any(domains.matches(pattern, host) for pattern in self.domains(b))), None)
+
     def names_host(self, host: str) -> bool:
         """Whether an allow rule names this very host, with no wildcard."""
         try:
@@ -156,11 +162,9 @@ class Policy:
 
     @property
     def key_files(self) -> list[str]:
-        """The names of the stored API key."""
-        if self.state is None:
-            return []
-        key = os.path.join(self.state, "api-key")
-        return self.book.prepared(("key", key), lambda: list(dict.fromkeys([key, os.path.realpath(key)])))
+        """Every name of the files in the state folder that hold credentials."""
+        files = [os.path.join(self.state, name) for name in KEY_FILES] if self.state else []
+        return self.book.prepared(tuple(files), lambda: list(dict.fromkeys([*files, *map(os.path.realpath, files)])))
 
     @property
     def book(self) -> Rulebook:

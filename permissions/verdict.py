@@ -25,6 +25,8 @@ class ShellProfile(Struct):
     aliases: dict[str, str] = {}
     functions: dict[str, str] = {}
     """Name to body text."""
+    options: frozenset[str] = frozenset()
+    """The `shopt` or `setopt` names that are on. Some change what a glob reaches."""
 
 
 class Part(Struct, frozen=True):

@@ -1,12 +1,137 @@
-"""Judges a shell command, part by part."""
+"""Judges a shell command, step by step."""
 
 from __future__ import annotations
 
+import os
+
 from permissions.judge import Findings, Judge
+from permissions.rules import Decision, Rule
+from permissions.shell.facts.names import BUILD_TOOLS
+from permissions.shell.facts.programs import PROGRAMS
+from permissions.shell.files import Files
+from permissions.shell.meaning import Meaning
+from permissions.shell.model import UNKNOWN, Step, base_name
+from permissions.shell.patterns import CommandRule, CommandRules
+from permissions.shell.walker import steps_of
 from permissions.verdict import Part, ShellProfile
+
+_MAX_SUSPECTS = 50
 
 
 def judge_command(judge: Judge, command: str, shell: ShellProfile | None) -> list[Part]:
-    limit = next((rule for rule in judge.book.rules if rule.is_limit), None)
-    why = "the command cannot be analysed"
-    return [judge.settle("command", command, Findings(guard=why if limit else "", guarded=limit, otherwise=why))]
+    steps = steps_of(command, shell or ShellProfile(), judge.cwd, os.fspath(judge.policy.home))
+    return _Line(judge, command, steps).parts()
+
+
+class _Line:
+    def __init__(self, judge: Judge, command: str, steps: list[Step]) -> None:
+        self.judge, self.command, self.steps = judge, command.strip(), steps
+        self.files = Files(judge)
+        self.deny, self.ask, self.allow = self._rules("deny"), self._rules("ask"), self._rules("allow")
+        limits = self.deny.all or self.ask.all
+        self.any_limit = limits[0].rule if limits else None
+
+    def _rules(self, behavior: Decision) -> CommandRules:
+        book, names = self.judge.book, self.judge.names
+        rules = (rule for name in names for rule in book.patterns(name, behavior))
+        return book.prepared(("commands", names, behavior), lambda: CommandRules(rules, book.anchors.home))
+
+    def parts(self) -> list[Part]:
+        denied, asked, allowed = (self._matches(rules) for rules in (self.deny, self.ask, self.allow))
+        parts = []
+        for step in self.steps:
+            entry = allowed.get(step)
+            if step.args or step.usage.opaque:
+                found = self._findings(step, Findings(denied[step].rule if step in denied else None), entry)
+                found.ask = asked[step].rule if step in asked else None
+                part = self.judge.settle("command", step.shown, found)
+                if part.decision != "allow" or not step.limits_only:
+                    parts.append(part)
+            exact = entry is not None and entry.exact
+            parts += self.files.parts(step, entry.rule if entry else None, exact)
+        whole = Findings(deny=self._on_whole(self.deny), ask=self._on_whole(self.ask), free="it runs no program")
+        if not parts or whole.deny or whole.ask:
+            parts.append(self.judge.settle("command", self.command, whole))
+        return parts
+
+    def _on_whole(self, limits: CommandRules) -> Rule | None:
+        return next((entry.rule for entry in limits.raw if entry.sees_raw(self.command)), None)
+
+    def _matches(self, rules: CommandRules) -> dict[Step, CommandRule]:
+        """The rule for each step that has one. An exact rule is preferred, since it approves more."""
+        found: dict[Step, CommandRule] = {}
+        for step in self.steps if rules.all else ():
+            for entry in rules.near(step) if step.args else ():
+                if step not in found or entry.patterns[-1].exact:
+                    found |= dict.fromkeys(entry.chain(step) or (), entry)
+            for entry in rules.raw if step not in found and step.source else ():
+                if entry.sees_raw(step.source) and (entry.rule.is_limit or _raw_may_allow(entry, step)):
+                    found[step] = entry
+        return found
+
+    def _findings(self, step: Step, found: Findings, entry: CommandRule | None) -> Findings:
+        usage = step.usage
+        found.allow = entry.rule if entry else None
+        if not step.captured:
+            self._guard(step, found)
+        if step.limits_only:
+            found.free = "it is part of a command that is judged as written"
+        elif not usage.opaque:
+            found.free = step.free or self._free(step)
+        if usage.opaque or usage.why:
+            exact = ", and only an exact rule can allow that" if usage.status == "exact" else ", and no rule allows it"
+            found.otherwise = usage.opaque or usage.why + exact
+        elif step.kept:
+            found.otherwise = f"no rule allows it together with {step.kept[0].shown}"
+        if not found.free and not found.allow:
+            from permissions.shell.offers import offer_for
+
+            found.offer = offer_for(step)
+        return found
+
+    def _free(self, step: Step) -> str:
+        usage = step.usage
+        if step.kept:
+            return ""
+        if usage.status == "read-only" and usage.repository:
+            from permissions.shell.git import same_repository
+
+            if UNKNOWN in usage.repository or not same_repository(usage.repository, self.judge.working[0]):
+                usage.needs("rule", "another repository's configuration can make git run programs")
+        if usage.status == "edits" and self.judge.mode in ("acceptEdits", "auto"):
+            return f"{self.judge.mode} mode allows file commands"
+        return "it is read-only" if usage.status == "read-only" else ""
+
+    def _guard(self, step: Step, found: Findings) -> None:
+        if step.usage.opaque:
+            book = self.judge.book
+            # What cannot be seen may hold an unknown file operand too.
+            limit = self.any_limit or (None if step.args else book.first_limit("read") or book.first_limit("write"))
+            if limit:
+                found.guard, found.guarded = step.usage.opaque, limit
+                return
+        if step.args and self.any_limit:
+            found.guard, found.guarded = self._hidden_limit(step)
+        if step.args and not step.usage.understood and (handed := self.files.handed_over(step)):
+            found.forbidden, found.guard, found.guarded = handed.forbidden, handed.guard, handed.guarded
+
+    def _hidden_limit(self, step: Step) -> tuple[str, Rule | None]:
+        unknown = not all(arg.known for arg in step.args)
+        unlisted = not step.usage.understood and step.program not in PROGRAMS and step.program not in BUILD_TOOLS
+        for entry in [*self.deny.near(step), *self.ask.near(step)] if unknown or unlisted else ():
+            if len(entry.patterns) > 1:
+                continue
+            wanted = entry.patterns[0].wanted
+            if unknown and wanted.may_hide_in(Meaning.of(step)):
+                return "its subcommand is known only at run time", entry.rule
+            starts = [i for i, arg in enumerate(step.args) if i and unlisted and base_name(arg.text) == wanted.program]
+            if len(starts) > _MAX_SUSPECTS or any(wanted.fits(Meaning(step.args[i:]), loosely=True) for i in starts):
+                return f"{step.program} may run its arguments as a command", entry.rule
+        return "", None
+
+
+def _raw_may_allow(entry: CommandRule, step: Step) -> bool:
+    """Only a star covers an unknown word, and only an exact rule covers the most dangerous forms."""
+    if not step.args or step.kept:
+        return False
+    return all(arg.known for arg in step.args) if entry.exact else step.usage.status != "exact"

@@ -1,0 +1,129 @@
+"""Variables and programs that rules treat specially, and the options that limits must understand."""
+
+from __future__ import annotations
+
+import os
+
+from permissions.shell.facts.wrappers import FOREIGN_SHELLS, SHELLS, WRAPPERS
+
+SAFE_VARIABLES = (
+    "LANG", "TZ", "TERM", "NO_COLOR", "FORCE_COLOR", "CI", "DEBUG", "NODE_ENV", "RUST_BACKTRACE", "RUST_LOG",
+    "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "GOOS", "GOARCH", "CGO_ENABLED",
+)  # fmt: skip
+# A shell runs these variables' values, or looks commands up in them.
+CODE_VARIABLES = (
+    "PS4", "PROMPT_COMMAND", "BASH_ENV", "BASH_CMDS", "BASH_ALIASES", "SHELLOPTS", "BASHOPTS", "ZDOTDIR", "NULLCMD",
+    "READNULLCMD", "POSIXLY_CORRECT",
+)  # fmt: skip
+ZSH_CODE_VARIABLES = ("functions", "aliases", "galiases", "saliases", "commands", "options")
+# Lower-case names that zsh ties to PATH and its like.
+ZSH_VARIABLES = (
+    *ZSH_CODE_VARIABLES, "path", "cdpath", "fpath", "manpath", "module_path", "mailpath", "prompt", "argv", "histchars",
+)  # fmt: skip
+# The shell evaluates whatever is assigned to these as arithmetic.
+NUMERIC_VARIABLES = (
+    "RANDOM", "SRANDOM", "SECONDS", "LINENO", "OPTIND", "HISTCMD", "UID", "EUID", "PPID", "BASHPID", "COLUMNS", "LINES",
+    "EPOCHSECONDS", "SHLVL", "HISTSIZE", "?", "#", "$", "!",
+)  # fmt: skip
+# The shell fills these with text from the command line or from its input.
+INPUT_VARIABLES = (
+    "_",
+    "REPLY",
+    "OPTARG",
+    "MAPFILE",
+    "OLDPWD",
+    "DIRSTACK",
+    "FUNCNAME",
+    "MATCH",
+    "match",
+    "reply",
+    "argv",
+)
+
+INTERPRETERS = (
+    "python", "pypy", "node", "nodejs", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "lua", "luajit",
+    "Rscript", "julia", "osascript", "tclsh", "expect", "eval", "source", ".",
+)  # fmt: skip
+NETWORK_CLIENTS = (
+    "curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ncat", "netcat", "socat", "telnet", "ftp", "http", "https",
+)  # fmt: skip
+# Their arguments name packages, targets and scripts, so a limit's words among them are no sign of a hidden command.
+BUILD_TOOLS = (
+    "npm", "pnpm", "yarn", "bun", "deno", "pip", "pip3", "pipx", "uv", "poetry", "pdm", "pipenv", "conda", "cargo",
+    "rustup", "go", "make", "cmake", "ninja", "just", "bazel", "gradle", "gradlew", "mvn", "mvnw", "dotnet", "gem",
+    "bundle", "rake", "composer", "mix", "swift", "brew", "apt", "apt-get", "apt-cache", "dnf", "yum", "apk", "pacman",
+    "docker", "podman", "gh", "pytest", "tox", "tsc", "man",
+)  # fmt: skip
+# After these subcommands comes a script or a second subcommand, which a saved rule should name too.
+TWO_LEVEL_COMMANDS = (
+    "npm run", "pnpm run", "yarn run", "bun run", "docker compose", "docker container", "docker image", "uv pip",
+    "git stash", "git remote", "git worktree", "git submodule", "go mod", "go tool", "gh", "aws", "gcloud", "az",
+)  # fmt: skip
+
+# Flags that take a value, by program or by program and subcommand. Limits need them to tell values from operands.
+VALUED_FLAGS = {
+    "git commit": "-m --message -F --file -C --reuse-message -c --author --date -t --template --fixup --trailer",
+    "git push": "-o --push-option --repo --receive-pack --exec",
+    "git checkout": "-b -B --orphan",
+    "git switch": "-c -C --create",
+    "git merge": "-m -F -s --strategy -X",
+    "git tag": "-m --message -F -u",
+    "git stash": "-m --message",
+    "git clean": "-e --exclude",
+    "git rebase": "--onto -x --exec -s -X",
+    "docker": "-H --host -c --context --config -l --log-level --file -p --project-name --profile --env-file",
+    "docker compose": "-f --file -p --project-name --profile --env-file --project-directory",
+    "podman": "-c --connection --url --root --log-level",
+    "kubectl": "-n --namespace --context --kubeconfig --cluster --user -s --server --as -o --output -l --selector -f",
+    "helm": "-n --namespace --kube-context --kubeconfig -f --values --set",
+    "npm": "--prefix -C -w --workspace --registry --loglevel --userconfig --cache --tag",
+    "pnpm": "-C --dir -F --filter --registry --reporter",
+    "yarn": "--cwd --registry",
+    "uv": "--directory --project --cache-dir --config-file --color -p --python",
+    "poetry": "-C --directory -P --project",
+    "pip": "--python --proxy --log --cache-dir --timeout -i --index-url -r --requirement",
+    "cargo": "--config -Z -C --color --manifest-path -p --package",
+    "make": "-C --directory -f --file -I -o -W",
+    "gh": "-R --repo -X --method -f -F -H --header -t --title -b --body --jq -q",
+    "aws": "--profile --region --output --endpoint-url --query",
+    "curl": "-X --request -H --header -d --data -o --output -u --user -A -F --form -T --upload-file -x -m -w -b -c -e",
+    "systemctl": "-H --host -M --machine -t --type -p --property",
+}
+# Spellings of one flag, separated by `=`.
+SYNONYMS = {
+    "rm": "-r=-R=--recursive -f=--force",
+    "chmod": "-R=--recursive",
+    "git push": "-f=--force -d=--delete",
+    "git commit": "-n=--no-verify -a=--all -m=--message",
+    "git clean": "-f=--force",
+    "git checkout": "-f=--force",
+    "git branch": "-d=--delete -f=--force",
+    "git add": "-f=--force -A=--all",
+    "npm": "-g=--global",
+    "gh": "-X=--method",
+    "curl": "-X=--request -d=--data",
+}
+# Programs where `-abc` is one flag.
+SINGLE_DASH_PROGRAMS = ("find", "go", "terraform", "tofu", "java", "openssl", "xcodebuild", "ffmpeg", "gcc", "clang")
+
+
+def is_safe_variable(name: str) -> bool:
+    """Whether it may stand before a command without a rule spelling it."""
+    return name in SAFE_VARIABLES or name.startswith("LC_")
+
+
+def is_free_variable(name: str, zsh: bool) -> bool:
+    """Whether setting it needs no rule: it is safe, or a new lower-case name that no program is known to read."""
+    if is_safe_variable(name) or name == "_":
+        return True
+    read_by_programs = name in os.environ or name.endswith("_proxy") or name.startswith(("npm_", "yarn_", "pnpm_"))
+    return name.islower() and not read_by_programs and not (zsh and name in ZSH_VARIABLES)
+
+
+def runs_arbitrary_code(words: list[str]) -> bool:
+    """Whether a command that starts with these words is a shell, an interpreter or a runner."""
+    program = words[0].rpartition("/")[2]
+    if program in (*SHELLS, *FOREIGN_SHELLS, *INTERPRETERS) or program.rstrip("0123456789.") in INTERPRETERS:
+        return True
+    wrappers = (WRAPPERS.get(" ".join([program, *words[1:count]])) for count in (1, 2, 3))
+    return any(wrapper and wrapper.kind == "runner" for wrapper in wrappers)

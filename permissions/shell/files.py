@@ -1,0 +1,237 @@
+"""Judges the files that a command names or reaches."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from permissions import paths
+from permissions.judge import Findings, Judge
+from permissions.paths import Location
+from permissions.rulebook import Access
+from permissions.rules import Rule
+from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Step, Touch
+from permissions.shell.reach import MAX_ENTRIES, TooMany, archive_names, walk
+from permissions.verdict import Part
+
+_STREAMS = r"/dev/(?:null|stdin|stdout|stderr|fd/[0-9]+)"
+_ENDLESS = ("/dev/zero", "/dev/random", "/dev/urandom")
+_HINT = "; use the Grep tool, which skips such files, or exclude it"
+
+
+class Files:
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        self._links: list[str] = []  # Made earlier in the same command, so not yet on disk.
+
+    def parts(self, step: Step, rule: Rule | None, exact: bool) -> Iterator[Part]:
+        """`rule` is the Bash rule that allows the command, and so its files inside the working directories."""
+        for touch in step.usage.touches:
+            for text, found in self._findings(step, touch, rule, exact):
+                if step.captured:
+                    found = Findings(found.deny, found.forbidden, ask=found.ask)
+                if step.limits_only:
+                    found.free = "it is part of a command that is judged as written"
+                part = self.judge.settle("write" if touch.access == "write" else "read", text, found)
+                if not step.limits_only or part.decision != "allow":
+                    yield part
+
+    def _findings(self, step: Step, touch: Touch, rule: Rule | None, exact: bool) -> Iterator[tuple[str, Findings]]:
+        arg = touch.arg
+        if re.fullmatch(_STREAMS, arg.text) or (arg.text in _ENDLESS and touch.access != "write"):
+            return
+        if arg.listing:
+            yield from self._listed(touch, arg.listing, rule, exact)
+            return
+        path = os.path.join(step.cwd or UNKNOWN, arg.text)
+        place = paths.locate(path, touch.folder) if UNKNOWN not in path else None
+        if (
+            place is None
+            or self.judge.lies_in(place, self._links)
+            or re.match(r"/proc/(?:self|thread-self)/", place.written)
+        ):
+            yield arg.shown, self._unknown(touch, rule)
+        elif arg.text.startswith(("/dev/tcp/", "/dev/udp/")):
+            yield arg.text, Findings(otherwise="it opens a network connection")
+        else:
+            yield from self._named(touch, place, rule, exact)
+            if touch.copy_of:
+                yield from self._copied(step, touch, place)
+            if touch.links:
+                self._links.append(place.written)
+
+    def _unknown(self, touch: Touch, rule: Rule | None) -> Findings:
+        why = "the file's name is known only at run time"
+        found = Findings(allow=rule, otherwise=why, writes=touch.access == "write")
+        if touch.access in ("read", "write") and (limit := self.judge.book.first_limit(_access(touch))):
+            found.guard, found.guarded = why, limit
+        if touch.removes and re.search(f"{UNKNOWN}[/*?[]", touch.arg.text):
+            found.guard, found.guarded = "if the variable is empty, this removes far more than was meant", None
+        return found
+
+    def _named(self, touch: Touch, place: Location, rule: Rule | None, exact: bool) -> Iterator[tuple[str, Findings]]:
+        judge = self.judge
+        found = judge.about_file(_access(touch), place)
+        if touch.access == "stat" or (touch.access == "list" and not place.is_folder):
+            found.deny, found.ask, found.forbidden = None, None, ""  # Its size and date are no secret.
+            if touch.access == "list" and touch.arg.pattern:
+                found.deny = judge.limits_on("read", paths.locate(os.path.dirname(place.written))).deny
+        if rule and (exact or judge.is_working(place)):
+            found.allow = rule
+        if touch.removes and (danger := self._critical(touch.arg, place)):
+            found.guard = danger
+        if touch.access == "write" and touch.reach and any(paths.within(f, place.final) for f in judge.settings_files):
+            found.guard = found.guard or "it holds permission settings, so every change needs approval"
+        yield judge.shown(place), found
+        if touch.reach and place.is_folder and not found.deny:
+            yield from self._below(_access(touch), place, touch.reach)
+
+    def _critical(self, arg: Arg, place: Location) -> str:
+        judge = self.judge
+        home = os.path.realpath(judge.policy.home)
+
+        def is_vital(path: str) -> bool:
+            return path.count("/") == 1 or paths.within(home, path) or paths.within(judge.working[0], path)
+
+        if any(map(is_vital, place.hops)):
+            return "removing the root, a top-level folder, home or the launch directory always needs approval"
+        parent = os.path.realpath(os.path.dirname(place.written))
+        name = arg.pattern.rstrip("/").rpartition("/")[2]
+        if "*" in name and not name.strip("*?") and (parent in judge.working or is_vital(parent)):
+            return f"{arg.source} empties {parent}, which always needs approval"
+        return ""
+
+    def _has_limits(self, access: Access, place: Location) -> bool:
+        book = self.judge.book
+        holds_key = any(paths.within(key, place.final) for key in self.judge.key_files)
+        return holds_key or any(book.limits(access, kind).may_match_below(place) for kind in ("deny", "ask"))
+
+    def _below(self, access: Access, root: Location, reach: Reach) -> Iterator[tuple[str, Findings]]:
+        if access == "write" or reach.follows_links or self._has_limits(access, root):
+            entries = (entry for entry in walk(root.final, reach) if access == "write" or not entry[1] or entry[2])
+            followed = ((name, folder, link and reach.follows_links) for name, folder, link in entries)
+            yield from self._worst(access, root, followed, reach.follows_links)
+
+    def _copied(self, step: Step, touch: Touch, target: Location) -> Iterator[tuple[str, Findings]]:
+        source = touch.copy_of or Arg(UNKNOWN)
+        path = os.path.join(step.cwd or UNKNOWN, source.text)
+        if source.listing:
+            names = ((os.path.basename(name), folder, True) for name, folder in _names(source.listing))
+            yield from self._worst("write", target, names, True)
+        elif UNKNOWN in path:
+            if limit := self.judge.book.first_limit("write"):
+                yield (
+                    self.judge.shown(target),
+                    Findings(guard="what it will hold is known only at run time", guarded=limit),
+                )
+        elif touch.unpacks:
+            yield from self._worst("write", target, archive_names(path), True)
+        elif not touch.links:
+            names = ((name, folder, True) for name, folder, _ in walk(os.path.realpath(path), Reach()))
+            yield from self._worst("write", target, names, True)
+
+    def _worst(
+        self, access: Access, root: Location, entries: Iterator[tuple[str, bool, bool]], may_leave: bool
+    ) -> Iterator[tuple[str, Findings]]:
+        """The first entry of each kind that stands in the way. An entry's last field says to look for links."""
+        judge, seen = self.judge, set()
+        linked: tuple[str, ...] = ()
+        try:
+            for name, is_folder, resolve in entries:
+                if resolve or name.startswith(linked):
+                    place = paths.locate(f"{root.written}/{name}", is_folder)
+                    linked += (f"{name}/",) if is_folder and len(place.hops) > len(root.hops) else ()
+                else:
+                    hops = tuple(f"{hop.rstrip('/')}/{name}" for hop in root.hops)
+                    place = Location(
+                        hops[0], f"{root.final.rstrip('/')}/{name}", hops, is_folder, folds_case=root.folds_case
+                    )
+                left = may_leave and not paths.within(place.final, root.final)
+                found = judge.about_file(access, place) if left else judge.limits_on(access, place)
+                if access == "write" and not left:
+                    found.protected = judge.protection(place)
+                kind = (bool(found.deny or found.forbidden), bool(found.ask or found.guard), bool(found.protected))
+                stopped = any(kind) or (left and not found.free and not found.allow)
+                if stopped and kind not in seen:
+                    seen.add(kind)
+                    found.hint = _HINT if access == "read" else ""
+                    yield f"{judge.shown(place)} (under {judge.shown(root)})", found
+                    if kind[0]:
+                        return
+        except TooMany:
+            yield from self._too_many(access, root)
+
+    def _too_many(self, access: Access, root: Location) -> Iterator[tuple[str, Findings]]:
+        why = f"its contents cannot be listed, or number more than {MAX_ENTRIES:,}"
+        if self._has_limits(access, root):
+            yield self.judge.shown(root), Findings(guard=why, guarded=self.judge.book.first_limit(access))
+        elif access == "write":
+            yield self.judge.shown(root), Findings(protected=why)
+
+    def _listed(self, touch: Touch, listing: Listing, rule: Rule | None, exact: bool) -> Iterator[tuple[str, Findings]]:
+        """`{}`, or names from a pipe: each stands for itself, but only those that matter are reported."""
+        access, shown = _access(touch), set()
+        if touch.access in ("stat", "list"):
+            return
+        try:
+            for name, _ in _names(listing):
+                # Without -0, xargs splits names at blanks, and a name can pass for an option.
+                for text in dict.fromkeys([name, *name.split()]):
+                    if text.startswith("-") or (os.path.basename(text).startswith("-") and text.count("/") == 1):
+                        yield text, Findings(allow=rule, otherwise="a listed name could pass for an option")
+                    place = paths.locate(os.path.join(listing.cwd, text))
+                    for label, found in self._named(touch, place, rule, exact):
+                        kind = (
+                            found.deny,
+                            found.forbidden,
+                            found.ask,
+                            found.guard,
+                            found.protected,
+                            found.free,
+                            found.allow,
+                        )
+                        if kind not in shown:
+                            shown.add(kind)
+                            found.offer = ""
+                            yield label, found
+        except TooMany:
+            for root in listing.roots:
+                yield from self._too_many(access, paths.locate(os.path.join(listing.cwd, root)))
+        if access == "write" and not shown:  # Earlier commands may yet create files that it lists.
+            yield touch.arg.shown, Findings(writes=True, free="nothing is listed now")
+
+    def handed_over(self, step: Step) -> Findings | None:
+        """The guard for a program that is not understood, and is given a file under a Read limit."""
+        judge = self.judge
+        if not judge.book.first_limit("read") and not judge.key_files:
+            return None
+        for arg in step.args[1:]:
+            texts = dict.fromkeys([arg.text, re.sub(r"^-\w|^.*[=:@]", "", arg.text[:4096])])
+            candidates = (os.path.join(step.cwd or UNKNOWN, text) for text in texts)
+            if arg.listing:
+                candidates = (os.path.join(arg.listing.cwd, name) for name, _ in _names(arg.listing))
+            try:
+                for path in (path for path in candidates if UNKNOWN not in path and os.path.isfile(path)):
+                    found = judge.limits_on("read", place := paths.locate(path))
+                    if found.deny or found.ask or found.forbidden:
+                        why = f"{step.program} is given {judge.shown(place)}, and what it does with it is unknown"
+                        return Findings(forbidden=found.forbidden, guard=why, guarded=found.deny or found.ask)
+            except TooMany:
+                if limit := judge.book.first_limit("read"):
+                    return Findings(guard=f"it is given more than {MAX_ENTRIES:,} files", guarded=limit)
+        return None
+
+
+def _access(touch: Touch) -> Access:
+    return "write" if touch.access == "write" else "read"
+
+
+def _names(listing: Listing) -> Iterator[tuple[str, bool]]:
+    for root in listing.roots:
+        folder = os.path.realpath(os.path.join(listing.cwd, root))
+        if not listing.prints or listing.prints(root, os.path.isdir(folder)):
+            yield root, os.path.isdir(folder)
+        for name, is_folder, _ in walk(folder, listing.reach):
+            if not listing.prints or listing.prints(os.path.join(root, name), is_folder):
+                yield os.path.join(root, name), is_folder

@@ -1,0 +1,137 @@
+"""Which git commands only read, which files they show, and in which repository."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from permissions import globs
+from permissions.shell.facts import programs
+from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing, Program
+from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage
+from permissions.shell.options import Options, Syntax, flag_set, read_options
+from permissions.shell.reach import git_folder, repository_top
+
+Describe = Callable[[Program, Options], Usage]
+
+
+def git_usage(args: list[Arg], cwd: str | None, describe: Describe) -> Usage:
+    general = read_options(args[1:], Syntax(programs.GIT_GLOBAL_VALUED), stop=True)
+    moves = []
+    for target in general.values("-C"):
+        cwd = os.path.join(cwd, target.text) if cwd and target.known else None
+        moves.append(Touch("read", Arg(cwd) if cwd else Arg(UNKNOWN, target.shown), folder=True))
+    usage = _subcommand(general.operands, cwd, describe) if general.operands else Usage("read-only")
+    for touch in usage.touches if moves else ():
+        touch.arg = touch.arg.with_text(os.path.join(cwd or UNKNOWN, touch.arg.text))
+    usage.touches += moves
+    usage.repository = cwd or UNKNOWN
+    for flag, value in general.flags:
+        if flag in flag_set(programs.GIT_GLOBAL_EXACT):
+            usage.needs("exact", f"git {flag} can name a program to run")
+            if value and (value.text.lower().startswith(("alias.", "include")) or value.text.startswith(UNKNOWN)):
+                usage.opaque = "it may define a git alias"
+        elif flag not in flag_set(programs.GIT_GLOBAL_HARMLESS):
+            usage.needs("rule", f"git {flag} is not known to be harmless")
+    if general.flags and all(flag in ("-C", "--no-pager") for flag, _ in general.flags):
+        usage.without_prefix = [args[0], *general.operands]
+    return usage
+
+
+def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
+    name, rest = words[0].text, words[1:]
+    if name == "stash" and rest and rest[0].text in ("list", "show"):
+        name, rest = "log", rest[1:]
+    if name in GIT_LISTINGS and _only_lists(GIT_LISTINGS[name], rest):
+        return Usage("read-only")
+    if name not in GIT_READERS:
+        return Usage(understood=False)
+    options = read_options(rest, GIT_READERS[name].syntax)
+    usage = describe(GIT_READERS[name], options)
+    everything = bool(options.first("--no-index --no-exclude-standard --ignored"))
+    if name == "ls-files" and options.first("-o --others"):
+        everything |= bool(options.first("-i")) or not options.first("--exclude-standard")
+    reach = Reach() if everything else Reach(ignore_files=(".gitignore",), tracked=True)
+    named = [
+        touch.arg
+        for touch in usage.touches
+        if touch.access != "write" and any(touch.arg is o for o in options.operands)
+    ]
+    if name == "ls-files":
+        if (
+            cwd
+            and all(arg.known and arg.text[:1] != ":" for arg in named)
+            and not options.first("--full-name --format")
+        ):
+            usage.lists = Listing(cwd, ["."], reach, _pathspec_filter([arg.text for arg in named]))
+        return usage
+    if name == "grep" and not any(os.path.lexists(os.path.join(cwd or "/", a.text)) or "*" in a.text for a in named):
+        usage.touches.append(Touch("read", Arg("."), reach))
+    for touch in list(usage.touches):
+        if touch.access == "read":
+            touch.reach = reach if name == "grep" or everything else None
+            usage.touches += _spelled_in(touch.arg, cwd, reach)
+    for span in options.values("-L") if name != "blame" else ():
+        usage.touches.append(Touch("read", span.with_text(span.text.rpartition(":")[2])))
+    return usage
+
+
+def _spelled_in(arg: Arg, cwd: str | None, reach: Reach) -> list[Touch]:
+    """The files behind `rev:path`, `:/path`, `:(magic)path` and a glob that git expands."""
+    text = arg.text
+    if cwd is None or not arg.known or text.startswith((":!", ":^", ":(exclude")):
+        return []
+    base = cwd
+    if ":" in text:
+        magic = text.startswith(":(")
+        path = text.partition(")")[2] if magic else text.rpartition(":")[2]
+        from_top = "top" in text.partition(")")[0] if magic else not path.startswith(("./", "../"))
+        base, text = (repository_top(os.path.realpath(cwd)) or cwd) if from_top else cwd, path.lstrip("/")
+    if globs.is_literal(text) and ":(icase" not in arg.text:
+        return [Touch("read", Arg(os.path.join(base, text)))] if text != arg.text else []
+    listing = Listing(base, ["."], reach, _pathspec_filter([text], ":(icase" in arg.text))
+    return [Touch("read", Arg(UNKNOWN, arg.shown, listing=listing))]
+
+
+def _pathspec_filter(specs: list[str], fold: bool = False) -> Callable[[str, bool], bool]:
+    wanted = [os.path.normpath(spec).replace("**/", "*").replace("/", "\1") for spec in specs]
+
+    def prints(path: str, is_folder: bool) -> bool:
+        flat = path.removeprefix("./").replace("/", "\1")  # In a pathspec a star also covers slashes.
+        fits = (
+            (s.startswith(".") and s.strip(".\1") == "") or globs.name_matches(s + end, flat, fold)
+            for s in wanted
+            for end in ("", "\1*")
+        )
+        return not is_folder and (not wanted or any(fits))
+
+    return prints
+
+
+def _only_lists(form: GitListing, args: list[Arg]) -> bool:
+    options = read_options(args, Syntax(form.valued, "-n"))
+    if not all(flag in flag_set(f"{form.flags} {form.valued}") for flag, _ in options.flags):
+        return False
+    if not options.operands or options.first(form.with_operands):
+        return True
+    first = options.operands[0].text
+    return first in flag_set(form.verbs) or (
+        form is GIT_LISTINGS["config"] and len(options.operands) == 1 and "." in first
+    )
+
+
+def same_repository(folder: str, root: str) -> bool:
+    """Whether git, run in `folder`, uses the configuration of the repository that holds `root`."""
+    folder = os.path.realpath(folder)
+    top, own = repository_top(folder), repository_top(root)
+    while folder != top and folder != os.path.dirname(folder):
+        if os.path.isfile(os.path.join(folder, "HEAD")):  # It could pass for a bare repository.
+            return False
+        folder = os.path.dirname(folder)
+    return top == own or (top is not None and own is not None and _shared_folder(top) == _shared_folder(own))
+
+
+def _shared_folder(top: str) -> str:
+    folder = git_folder(top)
+    parent = os.path.dirname(folder)
+    return os.path.dirname(parent) if os.path.basename(parent) == "worktrees" else folder

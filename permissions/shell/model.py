@@ -1,0 +1,148 @@
+"""What a command line turns out to do, once its words are expanded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+UNKNOWN = "\0"
+"""Stands in a word for text that is known only at run time. No real word can hold it."""
+
+
+class Reach(Struct):
+    """Which entries a recursive command visits."""
+
+    hidden: bool = True
+    ignore_files: tuple[str, ...] = ()
+    """Names of files with gitignore patterns that it obeys."""
+    tracked: bool = False
+    """Files in git's index count even when ignored."""
+    follows_links: bool = False
+    max_depth: int | None = None
+    choose: Callable[[str, bool], bool | None] | None = None
+    """Given a relative path and whether it is a folder: True takes it, False skips it, None leaves it to the rest."""
+
+
+class Listing(Struct):
+    """The names that `find` or `git ls-files` prints."""
+
+    cwd: str
+    roots: list[str]
+    reach: Reach
+    prints: Callable[[str, bool], bool] | None = None
+
+
+class Arg(Struct):
+    """One word after expansion."""
+
+    text: str
+    source: str = ""
+    """As written, where that differs."""
+    splits: bool = False
+    """The unknown text may become several words."""
+    tainted: bool = False
+    """The unknown text comes from files or output, not from the user's environment or a calculation."""
+    pattern: str = ""
+    """The glob that it came from."""
+    listing: Listing | None = None
+
+    @property
+    def known(self) -> bool:
+        return UNKNOWN not in self.text
+
+    @property
+    def shown(self) -> str:
+        return self.text if self.known else self.source or self.text.replace(UNKNOWN, "…")
+
+    @property
+    def is_number(self) -> bool:
+        """Safe to evaluate as arithmetic, which would run a `$(...)` hidden in the text."""
+        return not self.tainted and not self.text.strip(f"0123456789+- \n{UNKNOWN}")
+
+    def with_text(self, text: str) -> Arg:
+        return Arg(text, "", self.splits, self.tainted, self.pattern, self.listing if text == self.text else None)
+
+
+class Touch(Struct):
+    """A file that a command names."""
+
+    access: Literal["read", "write", "list", "stat"]
+    arg: Arg
+    reach: Reach | None = None
+    removes: bool = False
+    folder: bool = False
+    """It is a folder, even if it does not exist yet."""
+    copy_of: Arg | None = None
+    """The folder or archive whose contents will appear under it."""
+    unpacks: bool = False
+    links: bool = False
+    """It becomes a link."""
+
+
+class Usage(Struct):
+    """What one program does with its arguments."""
+
+    status: Literal["read-only", "edits", "rule", "exact"] = "rule"
+    """What lets it run: nothing, acceptEdits mode, any allow rule, or only an exact one."""
+    why: str = ""
+    touches: list[Touch] = []
+    understood: bool = True
+    """False when its arguments could be anything, files included."""
+    opaque: str = ""
+    """Why it may run commands that cannot be seen."""
+    inner: list[list[Arg]] = []
+    elsewhere: bool = False
+    """The inner commands run in other directories."""
+    lists: Listing | None = None
+    repository: str = ""
+    """Where git runs."""
+    without_prefix: list[Arg] | None = None
+    """Its words without the options that allow rules skip."""
+
+    def needs(self, status: Literal["rule", "exact"], why: str) -> None:
+        if self.status != "exact" and (status == "exact" or self.status != "rule"):
+            self.status, self.why = status, why
+
+
+class Step(Struct, eq=False):
+    """One program that may run, one redirect, or one thing that cannot be analysed."""
+
+    args: list[Arg]
+    cwd: str | None
+    usage: Usage
+    source: str = ""
+    assignments: list[Arg] = []
+    kept: list[Arg] = []
+    """Assignments and wrappers before it that an allow rule must spell."""
+    outer: Step | None = None
+    free: str = ""
+    """Why it needs no approval of its own. Limits still apply."""
+    limits_only: bool = False
+    """It runs inside something that is approved as written."""
+    captured: bool = False
+    """It comes from one of the user's own shell functions."""
+    before: tuple[str, list[Step]] | None = None
+    """The operator before it, and the layers of the command before that."""
+
+    @property
+    def program(self) -> str:
+        return base_name(self.args[0].text) if self.args else ""
+
+    @property
+    def shown(self) -> str:
+        return " ".join(_quoted(arg) for arg in (*self.kept, *self.args)) or self.source
+
+
+def base_name(word: str) -> str:
+    return word.rpartition("/")[2]
+
+
+def joined(args: Iterable[Arg]) -> str:
+    return " ".join([arg.text for arg in args])
+
+
+def _quoted(arg: Arg) -> str:
+    needs_quotes = arg.known and (not arg.text or not set(arg.text).isdisjoint(" \t\n'\";&|<>()$`\\"))
+    return "'" + arg.text.replace("'", "'\\''") + "'" if needs_quotes else arg.shown

@@ -1,0 +1,134 @@
+"""Lists the files that a recursive command would really visit."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+
+from permissions import globs
+from permissions.shell.model import Reach
+
+MAX_ENTRIES = 20_000
+_MAX_ARCHIVE_BYTES = 200 * 2**20
+
+Fits = Callable[[str, bool], bool]
+Ignores = list[tuple[str, bool, Fits]]
+"""Each pattern with the folder that it counts from, and whether it is negated."""
+
+
+class TooMany(Exception):
+    """A walk passed MAX_ENTRIES."""
+
+
+def walk(root: str, reach: Reach) -> Iterator[tuple[str, bool, bool]]:
+    """Each entry under `root`: its relative path, whether it is a folder, and whether it is a link."""
+    top = repository_top(root)
+    index = _index(top) if reach.tracked and top else b""
+    names = () if index is None else tuple(name for name in reach.ignore_files if top or name != ".gitignore")
+    inherited: Ignores = []
+    folder = root
+    while names and top and folder != top:
+        folder = os.path.dirname(folder)
+        inherited = _ignores(folder, names) + inherited
+    pending, count = [("", inherited, 1)], 0
+    while pending:
+        prefix, ignores, depth = pending.pop()
+        folder = os.path.join(root, prefix)
+        if names:
+            nested = prefix and os.path.lexists(os.path.join(folder, ".git"))
+            ignores = ([] if nested else ignores) + _ignores(folder, names)
+        for entry in _entries(folder) if reach.max_depth is None or depth <= reach.max_depth else ():
+            count += 1
+            if count > MAX_ENTRIES:
+                raise TooMany
+            is_link = entry.is_symlink()
+            is_folder = os.path.isdir(entry.path) if is_link and reach.follows_links else not is_link and entry.is_dir()
+            taken = reach.choose(prefix + entry.name, is_folder) if reach.choose else None
+            if taken is None:
+                taken = _unignored(ignores, entry.path, is_folder)
+                if index and top and os.fsencode(entry.path[len(top) + 1 :]) + (b"/" if is_folder else b"\0") in index:
+                    taken = True
+            if taken is None:
+                taken = (reach.hidden or not entry.name.startswith(".")) and not (
+                    reach.tracked and entry.name == ".git"
+                )
+            if taken:
+                yield prefix + entry.name, is_folder, is_link
+                if is_folder:
+                    pending.append((f"{prefix}{entry.name}/", ignores, depth + 1))
+
+
+def archive_names(path: str) -> Iterator[tuple[str, bool, bool]]:
+    """The same for a tar file. Raises TooMany as well when it cannot be listed."""
+    import tarfile
+
+    if not os.path.isfile(path):
+        raise TooMany
+    try:
+        with tarfile.open(path) as archive:
+            for count, member in enumerate(archive):
+                if count >= MAX_ENTRIES or member.offset_data + member.size > _MAX_ARCHIVE_BYTES:
+                    raise TooMany
+                yield member.name, member.isdir(), True
+    except (tarfile.TarError, OSError, EOFError):
+        raise TooMany from None
+
+
+def ignore_pattern(line: str, fold: bool = False) -> tuple[bool, Fits]:
+    """One gitignore line: whether it is negated, and its test for a relative path."""
+    glob = line.removeprefix("!")
+    segments = glob.strip("/").split("/")
+    if "/" not in glob.rstrip("/"):
+        segments.insert(0, "**")
+    if segments[-1] == "**":
+        segments.append("*")
+    pattern = re.compile(globs.path_regex(segments, whole=True), re.IGNORECASE if fold else 0)
+    return glob != line, lambda path, is_folder: (is_folder or glob[-1:] != "/") and bool(pattern.match(f"{path}/"))
+
+
+def repository_top(folder: str) -> str | None:
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def git_folder(top: str) -> str:
+    """Where a checkout keeps its index. In a worktree, `.git` is a file that names the place."""
+    pointer = read_small(os.path.join(top, ".git")).decode(errors="surrogateescape")
+    return os.path.realpath(os.path.join(top, pointer.removeprefix("gitdir:").strip() or ".git"))
+
+
+def read_small(path: str, limit: int = 2**20) -> bytes:
+    """Empty for anything but a readable regular file."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(limit)
+
+
+def _index(top: str) -> bytes | None:
+    """Git's index holds each tracked path as plain bytes. None when it is compressed, or too large to search."""
+    limit = 2**19
+    data = read_small(os.path.join(git_folder(top), "index"), limit)
+    return None if data[7:8] == b"\4" or len(data) == limit else data
+
+
+def _ignores(folder: str, names: tuple[str, ...]) -> Ignores:
+    text = "\n".join(os.fsdecode(read_small(os.path.join(folder, name))) for name in names)
+    lines = (line.rstrip() for line in text.split("\n"))
+    return [(os.path.join(folder, ""), *ignore_pattern(line)) for line in lines if line and line[0] != "#"]
+
+
+def _unignored(ignores: Ignores, path: str, is_folder: bool) -> bool | None:
+    return next((negated for base, negated, fits in reversed(ignores) if fits(path[len(base) :], is_folder)), None)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return []
