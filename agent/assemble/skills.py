@@ -1,0 +1,45 @@
+"""Skills and custom commands: the Skill tool for the model, and `/name` for the user."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agent.core.seams import Command
+from agent.extensions.skills.library import Skills
+from tools.registry import lazily
+
+if TYPE_CHECKING:
+    from agent.assemble.app import App
+    from agent.extensions.skills.skill import Skill
+
+
+def wire(app: App) -> None:
+    session, commands = app.session, app.session.seams.commands
+    skills = app.skills = Skills(app.config, app.plugins, app.warn, bare=app.options.bare)
+    session.toolbox.add(
+        "Skill", lazily("agent.extensions.skills.tool:SkillTool", skills), deferred=not skills.for_model()
+    )
+    offered: list[str] = []
+
+    async def expand(skill: Skill, arguments: str) -> str:
+        return await skills.join(session).use.run(skill, arguments)
+
+    def offer() -> None:
+        while offered:
+            commands.pop(offered.pop(), None)
+        for name, skill in skills.all.items():
+            if skill.for_user and name not in commands:
+                commands[name] = Command(name, skill.description, partial(expand, skill), skill.argument_hint)
+                offered.append(name)
+        if skills.all:
+            skills.join(session)
+
+    async def follow_files() -> None:
+        before = skills.all
+        skills.refresh()
+        if skills.all is not before:
+            offer()
+
+    offer()
+    session.seams.before_turn.append(follow_files)

@@ -1,0 +1,63 @@
+"""Where definitions in Markdown live: skills, commands, output styles and the like."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.errors import UserError
+
+if TYPE_CHECKING:
+    from agent.extensions.front_matter import Document
+    from agent.settings.load import Config
+
+
+def homes(config: Config, bare: bool) -> list[tuple[str, Path]]:
+    """Each `.claude` folder that counts, with its scope, highest first."""
+    places = config.places
+    found = {places.managed / ".claude": "managed"}
+    if not bare and "user" in config.sources:
+        found.setdefault(places.claude, "user")
+    if not bare and "project" in config.sources:
+        for folder in reversed(places.project_folders):
+            if folder / ".claude" != places.claude:
+                found.setdefault(folder / ".claude", "project")
+    return [(scope, folder) for folder, scope in found.items() if os.path.isdir(folder)]
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What is not hidden, by name. A folder that is not there is empty."""
+    try:
+        with os.scandir(folder) as found:
+            return sorted((entry for entry in found if not entry.name.startswith(".")), key=lambda entry: entry.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def markdown_files(path: str | Path, seen: set[str] | None = None) -> Iterator[tuple[str, str]]:
+    """The name and path of each Markdown file at or under `path`. `git/commit.md` is named `git:commit`."""
+    if not os.path.isdir(path):
+        if (name := os.path.basename(path)).lower().endswith(".md"):
+            yield name[:-3], os.fspath(path)
+        return
+    seen = set() if seen is None else seen
+    if (real := os.path.realpath(path)) not in seen:  # Links can lead in circles.
+        seen.add(real)
+        for entry in entries(path):
+            prefix = f"{entry.name}:" if os.path.isdir(entry) else ""
+            yield from ((prefix + name, file) for name, file in markdown_files(entry.path, seen))
+
+
+def open_definition(path: Path, scope: str, config: Config) -> Document:
+    """Raises UserError. A project's links must not show the model a file that it could not read itself."""
+    from agent.extensions.front_matter import load
+
+    if scope == "project" and (real := os.path.realpath(path)) != str(path):
+        if not (config.trusted or Path(real).is_relative_to(config.places.checkout)):
+            raise UserError(f"{path} leads out of an untrusted project. --trust allows it.")
+        parts = config.policy.decide("Read", {"file_path": real}).parts
+        if any(part.rule and part.rule.is_limit for part in parts) or real in config.policy.key_files:
+            raise UserError(f"{path} leads to a file that a Read rule covers.")
+    return load(path)

@@ -1,0 +1,151 @@
+"""Running the hooks that match an event, side by side, and acting on what they say."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from agent.core.events import HookRan, Notice
+from agent.core.hooks import HookOutcome
+from agent.core.seams import Prompt
+from agent.core.session import Session
+from agent.extensions.hooks.events import EVENTS
+from agent.extensions.hooks.handlers import Handlers
+from agent.extensions.hooks.hook import Hook
+from agent.extensions.hooks.replies import Opinion, Reply, combine, opinion_of
+from agent.extensions.hooks.table import HookTable
+from agent.text import mend, new_uuid, shorten
+from tools.base import Json
+
+T = TypeVar("T")
+
+LONGEST_TEXT = 10_000
+PREVIEW_CHARACTERS = 2000
+PARTING_SECONDS = 1.5
+"""How long background handlers may go on once the session is over."""
+
+
+class Firing:
+    def __init__(self, table: HookTable, session: Session, common: Json) -> None:
+        self._table = table
+        self._session = session
+        self._common = common
+        self._handlers = Handlers(table, session)
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def fire(self, hooks: list[Hook], event: str, subject: str, fields: Json) -> HookOutcome:
+        if not (hooks := self._distinct([hook for hook in hooks if self._applies(hook, fields)])):
+            return HookOutcome()
+        name, given = f"{event}:{subject}" if subject else event, self._input(event, fields)
+        running = []
+        async with asyncio.TaskGroup() as tasks:
+            for hook in hooks:
+                # Nothing depends on a notification's result, so the question that it announces does not wait for it.
+                if hook.handler.in_background or hook.handler.async_rewake or event == "Notification":
+                    self.own(self._run_behind(hook, name, given))
+                else:
+                    running.append(tasks.create_task(self._run(hook, name, given)))
+        outcome = combine([task.result() for task in running])
+        if isinstance(title := outcome.extra.get("sessionTitle"), str) and title.strip():
+            self._session.file.rename(title.strip())
+        return outcome
+
+    def own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def take_start(self, starting: asyncio.Task[HookOutcome]) -> None:
+        """Give the conversation what SessionStart hooks said. They outlive an interrupt, for the next turn."""
+        outcome, context = await asyncio.shield(starting), self._session.context
+        for text in outcome.context:
+            context.note(text)
+        if isinstance(message := outcome.extra.get("initialUserMessage"), str) and message.strip():
+            context.add_prompt(Prompt(message), [])
+
+    async def close(self) -> None:
+        try:
+            if self._tasks:
+                await asyncio.wait(self._tasks, timeout=PARTING_SECONDS)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _applies(self, hook: Hook, fields: Json) -> bool:
+        if not (rule := hook.handler.condition):
+            return True
+        workspace = self._session.workspace
+        return EVENTS[hook.event].about_tool and workspace.policy.fires(
+            rule, fields["tool_name"], fields["tool_input"], cwd=workspace.cwd
+        )
+
+    @staticmethod
+    def _distinct(hooks: list[Hook]) -> list[Hook]:
+        works = [hook.work for hook in hooks]
+        return [hook for index, hook in enumerate(hooks) if works[index] not in works[:index]]
+
+    def _input(self, event: str, fields: Json) -> Json:
+        session, workspace = self._session, self._session.workspace
+        given = self._common | {
+            "cwd": str(workspace.cwd),
+            "permission_mode": workspace.policy.mode,
+            "hook_event_name": event,
+        }
+        if event in ("Stop", "SubagentStop"):
+            given["session_crons"] = []
+            given["background_tasks"] = [
+                {"id": task.id, "type": task.kind, "status": task.status, "description": task.description}
+                for task in workspace.tasks.running
+            ]
+        if event == "SubagentStop":
+            given["agent_transcript_path"] = str(session.file.path)
+        return given | fields
+
+    async def _run(self, hook: Hook, name: str, given: Json) -> Opinion:
+        return self._heed(hook, name, await self._reply(hook, name, given))
+
+    async def _run_behind(self, hook: Hook, name: str, given: Json) -> None:
+        """What it would decide has happened by now. It can still tell the model something."""
+        reply = await self._reply(hook, name, given)
+        if hook.handler.async_rewake and reply.status == 2:
+            said = self._fitted(reply.stderr.strip() or reply.stdout.strip())
+            self._session.inbox.tell(f"A {name} hook that ran in the background reports: {said}")
+        else:
+            for text in self._heed(hook, name, reply).context:
+                self._session.context.note(text)
+
+    async def _reply(self, hook: Hook, name: str, given: Json) -> Reply:
+        host, run_id = self._session.host, new_uuid()
+        host.show(HookRan(run_id, hook.event, name, hook.handler.status_message))
+        reply = Reply(failure="it was cancelled", cancelled=True)
+        try:
+            reply = await self._handlers.run(hook, given)
+        finally:
+            host.show(HookRan(run_id, hook.event, name, hook.handler.status_message, reply.report(LONGEST_TEXT)))
+        if hook.handler.once and reply.status == 0:
+            self._table.retire(hook)
+        return reply
+
+    def _heed(self, hook: Hook, name: str, reply: Reply) -> Opinion:
+        opinion, show = opinion_of(hook, reply), self._session.host.show
+        if opinion.problem:
+            show(Notice(self._fitted(f"The {name} hook {hook.handler.action[:200]}: {opinion.problem}"), "warning"))
+        if opinion.message:
+            show(Notice(self._fitted(opinion.message)))
+        opinion.context = [self._fitted(text) for text in opinion.context]
+        opinion.blocked = opinion.blocked and self._fitted(opinion.blocked)
+        opinion.stop = opinion.stop and self._fitted(opinion.stop)
+        return opinion
+
+    def _fitted(self, text: str) -> str:
+        if len(text) <= LONGEST_TEXT:
+            return text
+        try:
+            path = self._session.workspace.output_file(f"hook-{new_uuid()}.txt")
+            path.write_bytes(mend(text).encode())
+        except OSError as error:
+            return f"{shorten(text, LONGEST_TEXT)}\n\nThe whole text could not be saved: {error}"
+        return f"{shorten(text, PREVIEW_CHARACTERS)}\n\nThe whole text is in {path}"

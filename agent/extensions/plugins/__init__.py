@@ -1,0 +1,1 @@
+"""Plugins: folders that bundle skills, hooks, agents and servers."""

@@ -1,0 +1,86 @@
+"""A skill's text with its arguments filled in.
+
+It is cut into prose and commands first, and filled in one pass. So neither an argument nor a command's output is ever
+taken for a command or a placeholder.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+
+from msgspec import Struct
+
+from agent.extensions.skills.quoting import quoted
+from agent.extensions.variables import REFERENCE, fill
+
+_COMMAND = r"(?m)^[ \t]*```![ \t]*\n((?:(?![ \t]*```).*+\n)*+)[ \t]*```[ \t]*$|(?<!\S)!`([^`\n]++)`"
+
+
+class Piece(Struct):
+    text: str
+    is_command: bool = False
+
+
+class Template:
+    def __init__(self, arguments: str, names: list[str], variables: dict[str, str], plain_only: bool = False) -> None:
+        """`plain_only` is for a shell whose quoting is not that of sh."""
+        self._plain_only = plain_only
+        self._raw = arguments.strip()
+        self._words = _words(self._raw)
+        self._names = names
+        self._variables = variables
+        self._used = False
+        named = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+        self._placeholder = re.compile(
+            r"(?P<escape>\\)?\$(?:ARGUMENTS\[(?P<index>\d{1,9})\]|(?P<all>ARGUMENTS)(?![A-Za-z0-9_])"
+            rf"|(?P<digit>\d{{1,9}})(?![A-Za-z0-9_])|(?P<name>{named})(?![A-Za-z0-9_]))|{REFERENCE}"
+        )
+
+    def pieces(self, body: str) -> list[Piece]:
+        """Raises UserError if an argument cannot be put into a command safely."""
+        pieces, position = [], 0
+        for found in re.finditer(_COMMAND, body):
+            command = (found[1] or found[2] or "").strip()
+            pieces += [Piece(self._fill(body[position : found.start()], False)), Piece(self._fill(command, True), True)]
+            position = found.end()
+        pieces.append(Piece(self._fill(body[position:], False)))
+        if self._raw and not self._used:
+            pieces.append(Piece(f"\n\nARGUMENTS: {self._raw}"))
+        return [piece for piece in pieces if piece.text]
+
+    def _fill(self, text: str, is_command: bool) -> str:
+        parts, position = [], 0
+        for found in self._placeholder.finditer(text):
+            parts.append(text[position : found.start()])
+            position = found.end()
+            if found["escape"]:
+                parts.append(found[0] if is_command else found[0][1:])
+            elif (value := self._value(found)) is None:
+                parts.append(found[0])
+            elif is_command:
+                words = self._words if found["all"] else [value] if value else []
+                parts.append(quoted(value, words, after="".join(parts), plain_only=self._plain_only))
+            else:
+                parts.append(value)
+        return "".join(parts) + text[position:]
+
+    def _value(self, found: re.Match[str]) -> str | None:
+        """None leaves the placeholder as it is."""
+        if found[0].startswith("${"):
+            return None if (value := fill(found[0], self._variables)) == found[0] else value
+        if found["all"]:
+            self._used = True
+            return self._raw
+        index = self._names.index(found["name"]) if found["name"] else int(found["index"] or found["digit"])
+        if index >= len(self._words):
+            return "" if found["name"] else None
+        self._used = True
+        return self._words[index]
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:  # Prose, with an apostrophe in it.
+        return text.split()
