@@ -59,6 +59,8 @@ class Access(Struct):
     input: Json
     shell: ShellProfile | None = None
     sandboxed: bool = False
+    harmless: bool = False
+    """This call needs no approval, though the tool's calls usually do. Deny and ask rules still count."""
     must_ask: str = ""
     """Why the call needs approval whatever the rules allow."""
 

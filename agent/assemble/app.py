@@ -59,6 +59,7 @@ class App:
     """A session and the features around it."""
 
     skills: Skills
+    output_style = "default"
     hooks: SessionHooks
     instructions: Instructions | None = None
 

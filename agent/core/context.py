@@ -110,8 +110,8 @@ class Context:
             raise UserError("There is nothing to compact yet.")
         history, hooks = self.history, self._seams.hooks
         before = await hooks.fire("PreCompact", trigger, trigger=trigger, custom_instructions=focus)
-        if before.blocked is not None:
-            raise UserError(f"A hook blocked compaction: {before.blocked}")
+        if before.blocked is not None or before.stop is not None:
+            raise UserError(f"A hook blocked compaction: {before.blocked or before.stop}")
         self._host.show(Waiting("compaction"))
         tokens = history.tokens
         summary = await compaction.summarise(model, history, None if overflowed else self.conversation(), focus)

@@ -147,3 +147,9 @@ Event = (
     | TurnEnded
     | FromSubagent
 )
+
+
+def error_name(status: int | None) -> str:
+    """What scripts and hooks call an API error."""
+    names = {400: "invalid_request", 401: "authentication_failed", 402: "billing_error", 429: "rate_limit"}
+    return names.get(status or 0, "server_error" if (status or 0) >= 500 else "unknown")

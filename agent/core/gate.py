@@ -63,9 +63,7 @@ class Gate(Struct):
         outcome = await self.seams.hooks.fire("PreToolUse", attempt.tool.name, **attempt.hook_fields)
         self._obey(attempt, outcome)
         access, verdict = await self._judge(attempt, outcome)
-        if verdict.decision == "allow" and not attempt.tool.needs_answer:
-            return
-        if attempt.tool.needs_answer or not await self._a_hook_allows(attempt, access, outcome):
+        if not _settles(verdict, attempt, outcome) and not await self._a_hook_allows(attempt, access, outcome):
             await self._ask(attempt, outcome)
 
     async def _judge(self, attempt: Attempt[Any], outcome: HookOutcome) -> tuple[Access, Verdict]:
@@ -79,15 +77,24 @@ class Gate(Struct):
             access.input,
             cwd=self.workspace.cwd,
             shell=access.shell,
-            hook=outcome.permission,
+            hook=outcome.permission or ("allow" if access.harmless else None),
             sandboxed=access.sandboxed,
         )
         if access.must_ask and verdict.decision != "deny":
             can_ask = self.workspace.policy.mode != "dontAsk"
             verdict = replace(verdict, decision="ask" if can_ask else "deny", reason=access.must_ask)
         if verdict.decision == "deny":
+            await self._tell_hooks_of_denial(attempt, verdict.reason)
             raise Denied(f"Permission denied: {verdict.reason}")
         return access, verdict
+
+    async def _tell_hooks_of_denial(self, attempt: Attempt[Any], reason: str) -> None:
+        if self.workspace.policy.mode == "auto":
+            said = await self.seams.hooks.fire(
+                "PermissionDenied", attempt.tool.name, **attempt.hook_fields, reason=reason
+            )
+            if said.extra.get("retry") is True:
+                attempt.notes.append("A hook says that you may try this call again.")
 
     def _obey(self, attempt: Attempt[Any], outcome: HookOutcome) -> None:
         attempt.heed(outcome)
@@ -102,18 +109,23 @@ class Gate(Struct):
         if outcome.permission != "allow" or earlier.permission == "ask":
             return False
         self._apply(outcome.updates)
-        return (await self._judge(attempt, outcome))[1].decision == "allow"
+        _, verdict = await self._judge(attempt, outcome)
+        return _settles(verdict, attempt, outcome)
 
     async def _ask(self, attempt: Attempt[Any], outcome: HookOutcome) -> None:
         async with self.one_question:
             access, verdict = await self._judge(attempt, outcome)  # An earlier answer may have settled this one.
-            if verdict.decision == "allow" and not attempt.tool.needs_answer:
+            if _settles(verdict, attempt, outcome):
                 return
             if not self.host.can_ask:
                 raise Denied(f"Permission denied: this call needs approval, and nobody can give it. {verdict.reason}")
             tool = attempt.tool
             preview = await tool.preview(attempt.args)
             always = self._always(attempt, access)
+            notice = {"message": f"Reins needs your permission to use {tool.name}", "title": "Reins"}
+            await self.seams.hooks.fire(
+                "Notification", "permission_prompt", notification_type="permission_prompt", **notice
+            )
             answer = await self.host.approve(
                 Approval(attempt.id, tool.name, attempt.raw, tool.label(attempt.args), verdict, preview, always)
             )
@@ -145,3 +157,9 @@ class Gate(Struct):
             notes = [str(error)]
         for note in notes:
             self.host.show(Notice(note, "warning"))
+
+
+def _settles(verdict: Verdict, attempt: Attempt[Any], outcome: HookOutcome) -> bool:
+    """Whether nobody need be asked. A call that is itself a question counts as answered once a hook has filled it in."""
+    answered = outcome.permission == "allow" and outcome.input is not None
+    return verdict.decision == "allow" and (answered or not attempt.tool.needs_answer)

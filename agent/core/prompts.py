@@ -10,6 +10,7 @@ from agent.core.dispatch import Dispatcher
 from agent.core.hooks import HookOutcome
 from agent.core.seams import Prompt, Seams
 from agent.errors import UserError
+from agent.model.assembly import text_of
 from tools.base import Json
 
 _MENTION = r'(?<!\S)@(?:"([^"\n]+)"|((?:\\ |\S)+))'
@@ -21,10 +22,10 @@ async def expand(prompt: Prompt, seams: Seams, dispatcher: Dispatcher) -> list[J
     """The blocks that go with a prompt. Raises UserError if it must not be sent."""
     if not as_blocks(prompt.content):
         raise UserError("The prompt is empty.")
-    attached = _context_from(await seams.hooks.fire("UserPromptSubmit", prompt=prompt.text))
+    attached = _context_from(await seams.hooks.fire("UserPromptSubmit", prompt=prompt.text, prompt_id=prompt.uuid))
     if not prompt.verbatim:
-        attached += await _command(prompt.text, seams)
-        attached += await _mentioned_files(prompt.text, dispatcher)
+        made = await _command(prompt.text, seams)
+        attached += made + await _mentioned_files(f"{prompt.text}\n{text_of(made)}", dispatcher)
     for give in seams.on_prompt:
         attached += await give(prompt)
     return attached

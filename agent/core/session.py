@@ -9,7 +9,7 @@ from typing import Any
 
 from agent.core.context import Context
 from agent.core.dispatch import Dispatcher
-from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnStarted
+from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnStarted, error_name
 from agent.core.inbox import Inbox
 from agent.core.seams import Prompt
 from agent.core.turn import Turn
@@ -57,7 +57,8 @@ class Session:
         except Exception as error:
             report.ending, report.text = "stopped", f"Reins ran into a fault of its own: {error!r}"
         if report.ending == "api_error":
-            await self.seams.hooks.fire("StopFailure", error="api_error", error_details=report.text)
+            name = error_name(report.error_status)
+            await self.seams.hooks.fire("StopFailure", name, error=name, error_details=report.text)
         for finish in self.seams.after_turn:
             await finish()
         self.announce_mode()

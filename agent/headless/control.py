@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from agent.assemble import output_style
 from agent.assemble.app import App
 from agent.core.context_usage import context_usage
 from agent.errors import UserError
@@ -46,6 +47,8 @@ class Control:
         for event, groups in (request.get("hooks") or {}).items():
             for group in groups:
                 self._add_hooks(event, group)
+        if isinstance(names := request.get("skills"), list):
+            self._app.skills.only = names
         commands = [
             {"name": command.name, "description": command.description, "argumentHint": command.argument_hint}
             for command in self._session.seams.commands.values()
@@ -54,8 +57,8 @@ class Control:
             "commands": commands,
             "agents": [],
             "models": [{"value": name, "displayName": name.title(), "description": id} for name, id in ALIASES.items()],
-            "output_style": "default",
-            "available_output_styles": ["default"],
+            "output_style": self._app.output_style,
+            "available_output_styles": list(output_style.available(self._app)),
             "account": {"apiKeySource": self._session.model.provider.key_source},
             "pid": os.getpid(),
             "hooks_applied": True,

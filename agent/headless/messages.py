@@ -65,7 +65,7 @@ def messages_for(event: events.Event, app: App, parent: str | None = None) -> It
         case events.TurnEnded() if not parent:
             if event.ending == "api_error":
                 message = {"role": "assistant", "model": "<synthetic>", "content": [text_block(event.text)]}
-                yield {"type": "assistant", "message": message, "error": _error_name(event.error_status)} | origin
+                yield {"type": "assistant", "message": message, "error": events.error_name(event.error_status)} | origin
             yield result(event, app)
         case _ if not parent:
             yield from _system_messages(event)
@@ -75,7 +75,7 @@ def _system_messages(event: events.Event) -> Iterator[Json]:
     match event:
         case events.Retrying():
             timing = {"attempt": event.attempt, "max_retries": event.max_retries, "retry_delay_ms": event.delay * 1000}
-            yield _system("api_retry", **timing, error_status=event.status, error=_error_name(event.status))
+            yield _system("api_retry", **timing, error_status=event.status, error=events.error_name(event.status))
         case events.Compacted():
             metadata = {"trigger": event.trigger, "pre_tokens": event.tokens_before}
             yield _system("compact_boundary", compact_metadata=metadata)
@@ -136,7 +136,9 @@ def _init(app: App) -> Json:
         slash_commands=[*LOCAL_COMMANDS, *session.seams.commands],
         apiKeySource=session.model.provider.key_source,
         claude_code_version=COMPATIBLE_VERSION,
-        output_style="default",
+        output_style=app.output_style,
+        skills=[skill.name for skill in app.skills.all.values() if skill.for_user],
+        plugins=[{"name": plugin.name, "path": plugin.root} for plugin in app.plugins],
     )
 
 
@@ -155,8 +157,3 @@ def _model_usage(spending: Spending) -> Json:
         "contextWindow": spending.model.context_window,
         "maxOutputTokens": spending.model.max_output,
     }
-
-
-def _error_name(status: int | None) -> str:
-    names = {400: "invalid_request", 401: "authentication_failed", 402: "billing_error", 429: "rate_limit"}
-    return names.get(status or 0, "server_error" if (status or 0) >= 500 else "unknown")
