@@ -18,7 +18,7 @@ def lint(policy: Policy, only: Sequence[Rule] | None = None) -> list[Finding]:
     """The findings on a policy's rules, or on `only` some of them, in the order of the rules."""
     rules = policy.rules if only is None else only
     findings = overlap_findings(policy, {id(rule) for rule in rules})
-    idle = {id(finding.rule) for finding in findings if finding.kind in ("duplicate", "shadowed")}
+    idle = {id(finding.rule) for finding in findings}
     for rule in rules:
         misspelt = list(spelling_findings(rule, policy))
         findings += misspelt

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from permissions.lint.finding import Finding, shown
+from permissions.lint.finding import Finding, rewritten, shown
 from permissions.lint.witness import ANY, family, trial, witnesses
 from permissions.policy import Policy
 from permissions.rules import Rule
@@ -25,7 +25,7 @@ _ESCAPES = {
     "go": ["run PACKAGE@latest"],
     "rustup": ["run stable PROGRAM"],
     "make": ["--eval CODE"],
-    "git": ["rebase --exec PROGRAM", "submodule foreach PROGRAM", "config core.fsmonitor PROGRAM"],
+    "git": ["rebase --exec PROGRAM", "submodule foreach PROGRAM", "config core.pager PROGRAM", "difftool -x PROGRAM"],
     "gh": ["alias set --shell NAME CODE"],
     "docker podman": ["run -v /:/host IMAGE", "exec CONTAINER PROGRAM", "compose run SERVICE PROGRAM"],
     "kubectl": ["exec POD -- PROGRAM"],
@@ -46,6 +46,8 @@ def effect_findings(rule: Rule, policy: Policy) -> Iterator[Finding]:
         yield Finding("arbitrary-code", "warning", rule, "It allows every command that no limit stops.", fix)
     elif command := escape_of(rule, policy):
         fix = "Name the script or subcommand that you need after the program, or turn the sandbox on."
+        if re.search(r"\w\*$", spec := rule.spec or "") and not command.startswith(f"{spec[:-1]} "):
+            fix = f"Change it to {rewritten(rule, spec[:-1] + ' *')}: without the space, longer words match too."
         yield Finding("arbitrary-code", "warning", rule, f"It lets any code run, as in `{shown(command)}`.", fix)
     elif finding := _dead(rule, policy):
         yield finding

@@ -19,10 +19,12 @@ _STRICTER = {"allow": ("deny", "ask"), "ask": ("deny",), "deny": ()}
 def overlap_findings(policy: Policy, wanted: set[int]) -> list[Finding]:
     """`wanted` holds the ids of the rules to report on."""
     findings = []
+    # In a list with `!` rules, order matters and a repeat may be meant.
+    ordered = {(rule.behavior, rule.source) for rule in policy.rules if _exempts(rule)}
     unique: dict[object, Rule] = {}
     for rule in policy.rules:
         key = (rule.behavior, rule.source, rule.tool, rule.field, rule.spec)
-        if key in unique and id(rule) in wanted and not _has_exemptions(policy.rules, rule):
+        if key in unique and id(rule) in wanted and (rule.behavior, rule.source) not in ordered:
             findings.append(Finding("duplicate", "warning", rule, "The same list has it already.", "Remove it."))
         else:
             unique.setdefault(key, rule)
@@ -71,7 +73,7 @@ def _covering(rule: Rule, inputs: list[Json], others: list[Rule], policy: Policy
     for other in others:
         if other.spec is None and _names_all(other, rule):
             return other
-    for other in others if inputs else ():
+    for other in sorted(others, key=lambda other: len(other.text)) if inputs else ():  # The widest, most often.
         # An ask can also come from a guard, or from no rule at all. A denial can only come from a match.
         tested = replace(other, behavior="deny") if other.is_limit else other
         alone = trial(policy, [tested])
@@ -87,11 +89,6 @@ def _names_all(bare: Rule, rule: Rule) -> bool:
     if family(rule) in ("read", "edit") and rule.spec is None and rule.tool != bare.tool:
         return bare.tool.lower() == family(rule) and not rule.is_limit
     return bare.names(tool) and not (rule.spec or "").startswith("!")
-
-
-def _has_exemptions(rules: tuple[Rule, ...], rule: Rule) -> bool:
-    """In a list with `!` rules, order matters and a repeat may be meant."""
-    return rule.is_limit and any(_exempts(other) and other.source == rule.source for other in rules)
 
 
 def _exempts(rule: Rule) -> bool:
@@ -114,33 +111,24 @@ class _Index:
     """Finds the few rules that could cover another, so that the engine need not try every pair."""
 
     def __init__(self, rules: list[Rule]) -> None:
-        self._by_word: dict[str, list[tuple[int, Rule, list[str]]]] = defaultdict(list)
-        words = [_whole_words(rule) for rule in rules]
-        counts = Counter(word for some in words for word in some)
-        for number, (rule, some) in enumerate(zip(rules, words, strict=True)):
-            self._by_word[min(some, key=counts.__getitem__, default="")].append((number, rule, _fragments(rule)))
+        self._by_rarest: dict[str, list[tuple[int, Rule, list[str]]]] = defaultdict(list)
+        fragments = [_fragments(rule) for rule in rules]
+        counts = Counter(piece for some in fragments for piece in some)
+        for number, (rule, some) in enumerate(zip(rules, fragments, strict=True)):
+            self._by_rarest[min(some, key=counts.__getitem__, default="")].append((number, rule, some))
+        self._lengths = {len(piece) for piece in self._by_rarest}
 
     def near(self, rule: Rule, inputs: list[Json]) -> list[Rule]:
         text = " ".join([rule.tool, *(value for input in inputs[-1:] for value in input.values())]).lower()
-        entries = (entry for word in {"", *_words(text)} for entry in self._by_word.get(word, ()))
+        keys = {text[start : start + length] for length in self._lengths for start in range(len(text))}
+        entries = (entry for key in keys for entry in self._by_rarest.get(key, ()))
         return [other for _, other, fragments in sorted(entries) if all(piece in text for piece in fragments)]
 
 
-def _words(text: str) -> list[str]:
-    return re.split(r"[\s/.:'\"]+|__", text.lower())
-
-
-def _pattern(rule: Rule) -> str:
-    """The part of a rule that a matching call must spell out. Flags have synonyms, so they are left out."""
-    if rule.spec is None or rule.field:
-        return "" if family(rule) in ("read", "edit") else rule.tool
-    pattern = re.sub(r"\[[^\]]{0,99}\]", "*", rule.spec.removeprefix("domain:"))
-    return re.sub(r"(?<!\S)[-+]\S*", " ", pattern)
-
-
-def _whole_words(rule: Rule) -> list[str]:
-    return [word for word in _words(_pattern(rule)) if word.replace("-", "").replace("_", "").isalnum()]
-
-
 def _fragments(rule: Rule) -> list[str]:
-    return re.findall(r"\w+", _pattern(rule).lower())
+    """Text that any matching call spells out. Flags have synonyms, so they are left out."""
+    if rule.spec is None or rule.field:
+        pattern = "" if family(rule) in ("read", "edit") else rule.tool
+    else:
+        pattern = re.sub(r"\[[^\]]{0,99}\]|(?<!\S)[-+]\S*", " ", rule.spec.removeprefix("domain:"))
+    return re.findall(r"\w{1,40}", pattern.lower())

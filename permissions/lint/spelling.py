@@ -50,7 +50,7 @@ def _unknown_tool(rule: Rule) -> Iterator[Finding]:
     if rule.tool.lower().startswith("mcp"):
         fix = "Write an MCP tool as mcp__server__tool, with two underscores each time."
     elif nearest := nearest_tool(rule.tool):
-        fix = f"Write {shown(rule.text.strip().replace(rule.tool, nearest, 1))}."
+        fix = f"Change it to {shown(rule.text.strip().replace(rule.tool, nearest, 1))}."
     elif rule.tool.islower() and rule.spec is None:
         fix = f"If it is a command, write Bash({rule.tool} *)."
     else:
@@ -60,7 +60,7 @@ def _unknown_tool(rule: Rule) -> Iterator[Finding]:
 
 def _path(rule: Rule, spec: str, policy: Policy) -> Iterator[Finding]:
     def dead(message: str, better: str, kind: Kind = "dead") -> Finding:
-        return _broken(kind, rule, message, f"Write {rewritten(rule, better)}.")
+        return _broken(kind, rule, message, f"Change it to {rewritten(rule, better)}.")
 
     if (tight := re.sub(r"(?<=[/*]) +|(?<! ) +(?=/|\.?\*)", "", spec)) != spec:
         yield dead("The spaces count as part of the file name.", tight, "space")
@@ -99,16 +99,16 @@ def _follows_a_path_limit(rule: Rule, policy: Policy) -> bool:
 def _command(rule: Rule, spec: str) -> Iterator[Finding]:
     if re.search(r"(?<![\w/])\.\*$|^\^", spec) and not spec.startswith(("rm ", "ls ", "cat ")):
         better = re.sub(r"\.\*", "*", spec.removeprefix("^").removesuffix("$"))
-        yield _broken("dead", rule, "A rule is not a regular expression.", f"Write {rewritten(rule, better)}.")
+        yield _broken("dead", rule, "A rule is not a regular expression.", f"Change it to {rewritten(rule, better)}.")
     elif re.match(r"[\w-]+:\* ", spec):
         better = spec.replace(":* ", " * ", 1)
-        yield _broken("dead", rule, ":* has its meaning only at the end.", f"Write {rewritten(rule, better)}.")
+        yield _broken("dead", rule, ":* has its meaning only at the end.", f"Change it to {rewritten(rule, better)}.")
     elif rule.is_limit and "*" not in spec and _usually_takes_more(spec.split()):
         message = f"With no *, it stops only that very command: `{shown(spec)} x` gets past it."
-        yield Finding("exact", "warning", rule, message, f"Write {rewritten(rule, spec + ' *')}.")
+        yield Finding("exact", "warning", rule, message, f"Change it to {rewritten(rule, spec + ' *')}.")
     elif not rule.text.strip().endswith(f"({spec})") and not rule.text.partition("(")[2].startswith("command"):
         message = "The spaces inside the parentheses are ignored here, but can make it match nothing in Claude Code."
-        yield Finding("space", "note", rule, message, f"Write {rewritten(rule, spec.replace(' :*', ' *'))}.")
+        yield Finding("space", "note", rule, message, f"Change it to {rewritten(rule, spec.replace(' :*', ' *'))}.")
 
 
 def _usually_takes_more(words: list[str]) -> bool:
