@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import ssl
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-import urllib3
+if TYPE_CHECKING:
+    import urllib3
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
@@ -43,6 +44,8 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
 
 def pool_for(url: str, env: Mapping[str, str], **options: Any) -> urllib3.PoolManager:
     """Connections to `url`. They neither retry nor follow redirects: callers decide that."""
+    import urllib3
+
     options, proxy = {"retries": False, **options}, proxy_for(url, env)
     if urlsplit(url).scheme != "http":
         options["ssl_context"] = tls_context(env)
