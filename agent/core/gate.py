@@ -160,6 +160,6 @@ class Gate(Struct):
 
 
 def _settles(verdict: Verdict, attempt: Attempt[Any], outcome: HookOutcome) -> bool:
-    """Whether nobody need be asked. A call that is itself a question counts as answered once a hook has filled it in."""
+    """Whether nobody need be asked. A call that is a question counts as answered once a hook has filled it in."""
     answered = outcome.permission == "allow" and outcome.input is not None
     return verdict.decision == "allow" and (answered or not attempt.tool.needs_answer)

@@ -18,6 +18,8 @@ class Inbox:
             prompt.joins_turn = True
         self.busy = False
         """Whether a turn is running, so that what arrives has to wait."""
+        self._in_hand: list[Prompt] = []
+        """Taken, but not yet in the history. One that an interrupt left here goes ahead of the next prompt."""
         self._file = file
         self._news: list[str] = []
         self._arrived = asyncio.Event()
@@ -60,8 +62,23 @@ class Inbox:
         self._changed()
         return prompt
 
-    def take_joining(self) -> Prompt | None:
-        return self.take_first() if self.prompts and self.prompts[0].joins_turn else None
+    def hold_first(self) -> Prompt | None:
+        """Like `take_first`, but the prompt survives an interrupt or a kill until `release`."""
+        if not self.prompts:
+            return None
+        if self._in_hand:
+            self.prompts[0].joins_turn = True
+        else:
+            self._in_hand = [self.prompts.pop(0)]
+        return self._in_hand[0]
+
+    def release(self) -> None:
+        """The prompt that was held has been stored, or refused."""
+        self._in_hand = []
+        self._changed()
+
+    def hold_joining(self) -> Prompt | None:
+        return self.hold_first() if self.prompts and self.prompts[0].joins_turn else None
 
     def take_news(self) -> list[str]:
         news, self._news = self._news, []
@@ -70,4 +87,4 @@ class Inbox:
     def _changed(self) -> None:
         self._arrived.set()
         if (self.busy and self.prompts) or self._file.latest("queue"):
-            self._file.remember("queue", msgspec.to_builtins(self.prompts))
+            self._file.remember("queue", msgspec.to_builtins(self._in_hand + self.prompts))

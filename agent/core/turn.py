@@ -79,7 +79,7 @@ class Turn:
     async def _begin(self) -> None:
         self.context.settle()
         self._take_news()
-        prompt = self.session.inbox.take_first()
+        prompt = self.session.inbox.hold_first()
         for prepare in self.session.seams.before_turn:
             await prepare()
         if prompt:
@@ -88,7 +88,7 @@ class Turn:
 
     async def _take_in_arrivals(self) -> None:
         self._take_news()
-        while self.context.history.accepts_text and (prompt := self.session.inbox.take_joining()):
+        while self.context.history.accepts_text and (prompt := self.session.inbox.hold_joining()):
             try:
                 await self._take(prompt)
             except UserError as error:
@@ -102,7 +102,14 @@ class Turn:
         session = self.session
         self.report.prompt_uuids.append(prompt.uuid)
         session.host.show(PromptTaken(prompt.uuid, prompt.content))
-        self.context.add_prompt(prompt, await expand(prompt, session.seams, session.dispatcher))
+        try:
+            # A kill may have come between storing a prompt and striking it from the queue.
+            if all(entry.uuid != prompt.uuid for entry in self.context.history.entries):
+                self.context.add_prompt(prompt, await expand(prompt, session.seams, session.dispatcher))
+        except Exception:
+            session.inbox.release()
+            raise
+        session.inbox.release()
         session.file.write_summary(prompt.text)
 
     async def _step(self) -> bool:
@@ -168,9 +175,9 @@ class Turn:
         return True
 
     def _keep_result(self, handled: Handled) -> str:
-        uuid = self.context.history.add_result(handled.call["id"], handled.result)
-        for note in handled.result.notes:
+        for note in handled.result.notes:  # While the call is still open, a note is saved at once.
             self.context.note(note)
+        uuid = self.context.history.add_result(handled.call["id"], handled.result)
         if handled.denied:
             self.report.denials.append(handled.hook_fields)
         return uuid
