@@ -11,7 +11,6 @@ NOTES = "permissionNotes"
 HARMLESS: dict[str, Any] = {
     "$schema": str,
     "alwaysThinkingEnabled": bool,
-    "attribution": dict,
     "autoCompactEnabled": bool,
     "autoMemoryEnabled": False,
     "deniedMcpServers": list,
@@ -21,7 +20,6 @@ HARMLESS: dict[str, Any] = {
     "effortLevel": str,
     "enableAllProjectMcpServers": False,
     "fallbackModel": str | list,
-    "includeCoAuthoredBy": bool,
     "model": str,
     "outputStyle": str,
     "permissions": {"ask": list, "deny": list, "disableBypassPermissionsMode": str | bool},
@@ -59,7 +57,6 @@ KNOWN = {
     "httpHookAllowedEnvVars",
     "lspServers",
     "notificationWebhook",
-    "plansDirectory",
     "pluginConfigs",
     "serverTools",
     "statusLine",
