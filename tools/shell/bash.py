@@ -53,11 +53,9 @@ class Bash(Tool[BashInput]):
 
     def is_read_only(self, args: BashInput) -> bool:
         from permissions.shell.inspect import is_read_only
-        from tools.shell.script import words
 
-        # A `cd` changes what later commands mean, and before the capture any word may be an alias.
-        profile = self.shell.captured
-        return profile is not None and "cd" not in words(args.command) and is_read_only(args.command, profile)
+        profile = self.shell.captured  # Before the capture, any word may be an alias.
+        return profile is not None and is_read_only(args.command, profile)
 
     async def preview(self, args: BashInput) -> Display:
         return Text(args.command, "bash")

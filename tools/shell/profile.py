@@ -66,7 +66,7 @@ class Profile(Struct):
     options: list[str] = []
 
     def for_rules(self) -> ShellProfile:
-        return ShellProfile(self.kind, self.aliases, self.functions)
+        return ShellProfile(self.kind, self.aliases, self.functions, frozenset(self.options))
 
 
 async def capture(env: Mapping[str, str], deadline: float = DEADLINE) -> Profile:

@@ -27,6 +27,16 @@ class Folder(Struct):
     """Entries whose level is not the folder's."""
 
 
+class Tree(Struct):
+    """What one walk saw. Quiet parts, which are checked less often, get walks of their own."""
+
+    stamps: dict[str, int]
+    found: dict[str, int] = {}
+    quiet_parts: list[tuple[str, int]] = []
+    is_complete: bool = True
+    good_until: float = 0
+
+
 class Survey:
     """Remembers each folder, and lists it again only when it has changed."""
 
@@ -42,36 +52,37 @@ class Survey:
         self.root, self._level_of, self._enters, self._most, self._quiet = root, level_of, enters, most_folders, quiet
         self.is_complete = True
         self._folders: dict[str, Folder] = {}
-        self._quiet_trees: dict[str, tuple[float, int, dict[str, int]]] = {}
+        self._trees: dict[str, Tree] = {}
 
     def look(self) -> dict[str, int]:
         """Each path whose level differs from its parent's, and each `.git`."""
-        self.is_complete = True
         level = self._level_of(self.root, True, self._quiet)
-        found = self._quiet_tree(self.root, level) if self._quiet else self._walk(self.root, level, False)
-        return {self.root: level} | found
+        trees = [self._tree(self.root, level, self._quiet)]
+        trees += [self._tree(path, its_level, True) for path, its_level in trees[0].quiet_parts]
+        self.is_complete = all(tree.is_complete for tree in trees)
+        return {self.root: level} | {path: level for tree in trees for path, level in tree.found.items()}
 
-    def _walk(self, top: str, level: int, quiet: bool) -> dict[str, int]:
-        found: dict[str, int] = {}
-        waiting = deque([(top, level, quiet)])
-        for _ in range(self._most):
-            if not waiting:
-                return found
+    def _tree(self, top: str, level: int, quiet: bool) -> Tree:
+        tree = self._trees.get(top)
+        if tree and quiet and time.monotonic() < tree.good_until and _changed(top) == tree.stamps.get(top):
+            return tree
+        if not (tree and _unchanged(tree.stamps)):
+            tree = self._trees[top] = self._walk(top, level, quiet)
+        tree.good_until = time.monotonic() + QUIET_SECONDS
+        return tree
+
+    def _walk(self, top: str, level: int, quiet: bool) -> Tree:
+        tree, waiting = Tree(stamps={top: -1}), deque([(top, level, quiet)])
+        while waiting and len(tree.stamps) <= self._most:
             path, level, is_quiet = waiting.popleft()
             if is_quiet and not quiet:
-                found |= self._quiet_tree(path, level)
+                tree.quiet_parts.append((path, level))
             elif folder := self._folder(path, level, quiet):
                 waiting += folder.below
-                found |= folder.found
-        self.is_complete = not waiting and self.is_complete
-        return found
-
-    def _quiet_tree(self, top: str, level: int) -> dict[str, int]:
-        until, changed, found = self._quiet_trees.get(top, (0, 0, {}))
-        if time.monotonic() > until or _changed(top) != changed:
-            changed, found = _changed(top), self._walk(top, level, True)
-            self._quiet_trees[top] = (time.monotonic() + QUIET_SECONDS, changed, found)
-        return found
+                tree.found |= folder.found
+                tree.stamps[path] = folder.changed
+        tree.is_complete = not waiting
+        return tree
 
     def _folder(self, path: str, level: int, quiet: bool) -> Folder | None:
         changed, known = _changed(path), self._folders.get(path)
@@ -98,6 +109,13 @@ class Survey:
             quiet = quiet or entry.name in DEPENDENCIES
             if self._enters(entry.path, level, quiet):
                 folder.below.append((entry.path, level, quiet))
+
+
+def _unchanged(stamps: dict[str, int]) -> bool:
+    try:
+        return [status.st_ctime_ns for status in map(os.lstat, stamps)] == list(stamps.values())
+    except OSError:
+        return False
 
 
 def _changed(path: str) -> int:
