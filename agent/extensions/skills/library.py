@@ -86,8 +86,8 @@ class Skills:
 
     def _load(self, name: str, file: str, scope: str, plugin: Plugin | None) -> Skill | None:
         trusted = scope != "project" or self.config.trusted
-        stamp = _stamp(file), trusted
-        if (known := self._read.get((name, file))) and known[0] == stamp:
+        key, stamp = (name, file), (_stamp(file), trusted)
+        if (known := self._read.get(key)) and known[0] == stamp:
             return known[1]
         from agent.extensions.skills.skill import Skill
 
@@ -100,7 +100,7 @@ class Skills:
             skill = Skill.read(full_name, path, scope, trusted, document, plugin.variables if plugin else {})
         except UserError as error:
             self.warn(f"Skipped the skill {name}: {error}")
-        self._read[name, file] = stamp, skill
+        self._read[key] = stamp, skill
         return skill
 
 

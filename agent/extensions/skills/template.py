@@ -79,6 +79,10 @@ class Template:
         return self._words[index]
 
 
+def has_commands(body: str) -> bool:
+    return re.search(_COMMAND, body) is not None
+
+
 def _words(text: str) -> list[str]:
     try:
         return shlex.split(text)

@@ -16,7 +16,7 @@ from agent.errors import UserError
 from agent.extensions.hooks.live import AgentHooks
 from agent.extensions.skills.library import Skills
 from agent.extensions.skills.skill import Skill
-from agent.extensions.skills.template import Template
+from agent.extensions.skills.template import Template, has_commands
 from agent.extensions.variables import fill
 from agent.model.catalogue import EFFORTS
 from agent.model.request import Effort
@@ -62,6 +62,8 @@ class SkillUse:
     async def _run(self, skill: Skill, arguments: str, call_id: str, effects: ExitStack) -> str:
         if skill.effort not in (*EFFORTS, ""):
             raise UserError(f"{skill.path}: effort must be one of {', '.join(EFFORTS)}.")
+        if not skill.trusted and has_commands(skill.document.body.strip()):
+            raise UserError("it runs commands, and this project is not trusted. See --trust.")
         if skill.forks and not self._skills.fork:
             raise UserError("`context: fork` needs subagents, which are not available here.")
         self._apply_rules(skill, effects)
@@ -151,8 +153,6 @@ class SkillUse:
         return "".join(parts)
 
     async def _output(self, skill: Skill, command: str) -> str:
-        if not skill.trusted:
-            raise UserError("it runs commands, and this project is not trusted. See --trust.")
         if skill.scope != "managed" and self._skills.config.get("disableSkillShellExecution", bool, False):
             return SHELL_IS_OFF
         session = self._session
