@@ -1,0 +1,21 @@
+"""Snapshots around each turn that writes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent.undo.live import Undo
+from tools.files.change import BeforeChange
+
+if TYPE_CHECKING:
+    from agent.assemble.app import App
+
+
+def wire(app: App) -> None:
+    session = app.session
+    app.undo = undo = Undo(session, app.config)
+    session.seams.on_prompt.append(undo.on_prompt)
+    session.seams.before_write.append(undo.before_write)
+    session.seams.after_turn.append(undo.after_turn)
+    session.workspace.shared(BeforeChange).append(undo.before_change)
+    session.workspace.cleanup.push_async_callback(undo.close)

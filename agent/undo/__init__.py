@@ -1,0 +1,1 @@
+"""Snapshots of the working tree, and going back to them."""

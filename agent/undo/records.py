@@ -1,0 +1,142 @@
+"""The list of what was done to a project's files: one record for each turn that wrote, and for each restore."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from agent.undo.entries import Change, Entry, same
+from agent.undo.git import split_names, try_lock
+from agent.undo.snapshots import Snapshot
+from tools.files.atomic import write_file
+
+
+class Record(Struct):
+    kind: Literal["turn", "restore", "redo"]
+    session: str
+    prompt: str
+    """The uuid of the prompt that it belongs to."""
+    text: str
+    id: int = field(default_factory=time.time_ns)
+    changes: dict[bytes, Change] = {}
+    uncovered: dict[bytes, str] = {}
+    """Paths that came, went or changed without a copy, each with the reason."""
+    undoes: list[int] = []
+    before: Snapshot | None = None
+    """Set until the turn has been closed."""
+
+
+class Named(Struct, array_like=True):
+    """A path that a file tool was about to change."""
+
+    path: str
+    """Its bytes as Latin-1, since JSON holds only text."""
+    copied: bool = False
+    """The snapshot does not cover it, so `entry` tells what was there."""
+    entry: Entry | None = None
+
+
+class Ledger:
+    def __init__(self, store: Path) -> None:
+        self.folder = store / "records"
+
+    def ids(self, suffix: str = ".record") -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob(f"*{suffix}"))
+
+    def read(self, id: int) -> Record | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.msgpack.decode((self.folder / f"{id}.record").read_bytes(), type=Record)
+        return None
+
+    def all(self) -> list[Record]:
+        """Oldest first."""
+        return [record for id in self.ids() if (record := self.read(id))]
+
+    def write(self, record: Record) -> None:
+        write_file(self.folder / f"{record.id}.record", msgspec.msgpack.encode(record))
+
+    def remove(self, id: int) -> None:
+        (self.folder / f"{id}.record").unlink(missing_ok=True)
+
+    def trail(self, id: int) -> Path:
+        return self.folder / f"{id}.trail"
+
+    def named(self, id: int) -> dict[bytes, Named]:
+        found = {}
+        with suppress(FileNotFoundError):
+            for line in split_names(self.trail(id).read_bytes()):
+                with suppress(msgspec.DecodeError):
+                    named = msgspec.json.decode(line, type=Named)
+                    found[named.path.encode("latin-1")] = named
+        return found
+
+    def abandoned(self) -> list[int]:
+        """The turns whose run ended without closing them."""
+        found = []
+        for id in self.ids(".trail"):
+            with self.trail(id).open("rb") as file:
+                if try_lock(file.fileno()):
+                    found.append(id)
+        return found
+
+
+class Trail:
+    """What an open turn leaves on disk, so that a later run can close it after a crash.
+
+    It is locked while the turn lasts. Its time stamp tells when the run died, since a watcher writes to it then.
+    """
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        self._file = path.open("ab", buffering=0)
+        try_lock(self._file.fileno())
+        self._watcher = subprocess.Popen(
+            ["/bin/sh", "-c", "read -r line; echo"],
+            cwd="/",
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=self._file,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def add(self, named: Named) -> None:
+        self._file.write(msgspec.json.encode(named) + b"\0")
+
+    def touch(self) -> None:
+        """A sign of life, in case the watcher dies with us."""
+        os.utime(self._file.fileno())
+
+    def close(self) -> None:
+        self._watcher.communicate()
+        self._file.close()
+
+
+def in_force(records: list[Record]) -> list[Record]:
+    """Those that have not been taken back, newest first."""
+    undone: set[int] = set()
+    found = []
+    for record in reversed(records):
+        if record.id not in undone:
+            undone.update(record.undoes)
+            found.append(record)
+    return found
+
+
+def combined(records: list[Record]) -> dict[bytes, Change]:
+    """The changes of several records, oldest first, as one."""
+    changes: dict[bytes, Change] = {}
+    for record in records:
+        for path, change in record.changes.items():
+            if first := changes.get(path):
+                between = "" if same(first.after, change.before) else "changed between the agent's turns"
+                change = Change(first.before, change.after, first.doubt or change.doubt or between)
+            changes[path] = change
+    return changes

@@ -1,0 +1,124 @@
+"""Putting paths back as they were."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+
+from agent.undo.entries import UNKNOWN, Change, Denied, Entry, is_real, lineage, look, same
+from tools.files.atomic import write_file
+
+BY_USER = "changed since the agent's turn"
+NO_COPY = "what is there now cannot be copied, so it would be lost"
+
+
+def steps_back(changes: dict[bytes, Change], denied: Denied) -> dict[bytes, Change]:
+    """From what is there now to what was there before. A step's `doubt` says why it needs the user's consent."""
+    steps = {}
+    names_in = cache(_names_in)
+    for path, change in changes.items():
+        now = look(path, denied)[0]
+        folder, name = os.path.split(path)
+        # Where case is folded, the old spelling of a renamed file still leads to it.
+        if now and now != UNKNOWN and change.after is None and name not in names_in(folder):
+            now = None
+        if change.before == UNKNOWN or same(now, change.before) or same(change.before, change.after):
+            continue
+        doubt = NO_COPY if now == UNKNOWN else change.doubt if same(now, change.after) else BY_USER
+        steps[path] = Change(now, change.before, doubt)
+    return steps
+
+
+def _names_in(folder: bytes) -> set[bytes]:
+    with suppress(OSError):
+        return set(os.listdir(folder))
+    return set()
+
+
+def carry_out(steps: dict[bytes, Change], read: Callable[[str], bytes]) -> dict[bytes, OSError]:
+    """Gives the error of each step that failed. The others are done all the same."""
+    errors: dict[bytes, OSError] = {}
+
+    def each(paths: list[bytes], act: Callable[[bytes, Entry | None], None]) -> None:
+        for path in paths:
+            if path not in errors:
+                try:
+                    with _way_open(path):
+                        act(path, steps[path].after)
+                except OSError as error:
+                    errors[path] = error
+
+    def check(path: bytes, target: Entry | None) -> None:
+        if target and target.blob:
+            read(target.blob)
+
+    order = sorted(steps)
+    replaced = [path for path in order if steps[path].before]
+    each(replaced, check)  # Nothing is removed for the sake of a copy that turns out to be damaged.
+    each(replaced[::-1], _clear)
+    each(order, lambda path, target: _put(path, target, read))
+    each(order[::-1], _set_folder_mode)
+    return errors
+
+
+def _clear(path: bytes, target: Entry | None) -> None:
+    """Remove what is in the way. A folder is removed only when it is empty."""
+    status = os.lstat(path)
+    if stat.S_ISDIR(status.st_mode):
+        if not (target and target.is_folder):
+            os.rmdir(path)
+    elif not (target and _can_rewrite(status, target)):
+        os.unlink(path)
+
+
+def _can_rewrite(status: os.stat_result, target: Entry) -> bool:
+    """Writing reaches a file's hard links too, which is right only if it had them before."""
+    both_files = stat.S_ISREG(status.st_mode) and stat.S_ISREG(target.mode)
+    return both_files and (status.st_nlink == 1 or status.st_ino == target.inode)
+
+
+def _put(path: bytes, target: Entry | None, read: Callable[[str], bytes]) -> None:
+    if target is None:
+        return
+    if not is_real(folder := os.path.dirname(path)):
+        raise OSError("a folder above it has become a link")
+    os.makedirs(folder, exist_ok=True)
+    if target.is_folder:
+        os.makedirs(path, 0o700, exist_ok=True)
+    elif stat.S_ISLNK(target.mode):
+        os.symlink(read(target.blob), path)
+    elif os.path.islink(path):
+        raise OSError("it has become a link")
+    else:
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            os.chmod(path, 0o600)
+        write_file(os.fsdecode(path), read(target.blob), 0o600)
+        _set_mode(path, target)
+
+
+def _set_folder_mode(path: bytes, target: Entry | None) -> None:
+    if target and target.is_folder:
+        _set_mode(path, target)
+
+
+def _set_mode(path: bytes, target: Entry) -> None:
+    if os.lstat(path).st_mode != target.mode:  # Only its owner may try.
+        os.chmod(path, stat.S_IMODE(target.mode))
+
+
+@contextmanager
+def _way_open(path: bytes) -> Iterator[None]:
+    """Make a read-only folder writable for as long as it takes to change a path in it."""
+    folder = next((above for above in lineage(os.path.dirname(path)) if os.path.isdir(above)), b"/")
+    if os.access(folder, os.W_OK | os.X_OK) or not is_real(folder):
+        yield
+        return
+    mode = stat.S_IMODE(os.lstat(folder).st_mode)
+    os.chmod(folder, mode | 0o700)
+    try:
+        yield
+    finally:
+        os.chmod(folder, mode)
