@@ -20,6 +20,7 @@ from agent.assemble import (
     skills,
     structured_output,
     toolbox,
+    undo,
 )
 from agent.assemble.model import connect
 from agent.assemble.storage import open_history
@@ -49,9 +50,21 @@ if TYPE_CHECKING:
     from agent.extensions.instructions import Instructions
     from agent.extensions.plugins.plugin import Plugin
     from agent.extensions.skills.library import Skills
+    from agent.undo.live import Undo
 
 SMALL_WINDOW = 100_000
-FEATURES = (toolbox, planning, server_tools, structured_output, plugins, hooks, skills, output_style, instructions)
+FEATURES = (
+    toolbox,
+    planning,
+    server_tools,
+    structured_output,
+    plugins,
+    hooks,
+    skills,
+    output_style,
+    instructions,
+    undo,
+)
 """Each has a `wire(app)`, called in this order."""
 
 
@@ -59,6 +72,7 @@ class App:
     """A session and the features around it."""
 
     skills: Skills
+    undo: Undo
     output_style = "default"
     hooks: SessionHooks
     instructions: Instructions | None = None

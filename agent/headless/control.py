@@ -25,6 +25,7 @@ class Control:
             "interrupt": self._interrupt,
             "set_permission_mode": self._set_permission_mode,
             "set_model": self._set_model,
+            "rewind_files": self._rewind_files,
             "stop_task": self._stop_task,
             "get_context_usage": self._get_context_usage,
         }
@@ -88,6 +89,13 @@ class Control:
     async def _set_model(self, request: Json) -> Json:
         self._app.set_model(request.get("model"))
         return {"model": self._session.model.info.id}
+
+    async def _rewind_files(self, request: Json) -> Json:
+        plan = await self._app.undo.plan_rewind(request["user_message_id"])
+        if request.get("dry_run"):
+            return {"canRewind": True, "filesChanged": [file.path for file in plan.files]}
+        outcome = await self._app.undo.restore(plan)
+        return {"canRewind": True, "filesChanged": outcome.restored, "filesLeft": list(outcome.left)}
 
     async def _stop_task(self, request: Json) -> Json:
         tasks = self._session.workspace.tasks
