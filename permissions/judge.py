@@ -33,6 +33,8 @@ class Findings(Struct):
     free: str = ""
     otherwise: str = "no rule allows it"
     offer: str = ""
+    inside: bool = False
+    """It is a file in a working directory."""
     hint: str = ""
     """Advice to add to a refusal."""
 
@@ -94,7 +96,8 @@ class Judge:
         if found.free:
             return "allow", found.free, None
         planning = self.is_shell and self.mode == "plan"
-        if not planning and (rule := found.allow or self._allow):
+        rule = found.allow or self._allow
+        if rule and not (planning and any(map(rule.names, self.names))):
             return "allow", f"allowed by {rule}", rule
         if self.hook == "allow":
             return "allow", "a hook allowed it", None
@@ -125,7 +128,7 @@ class Judge:
     def about_file(self, access: Access, place: Location) -> Findings:
         found = self.limits_on(access, place)
         own = self.policy.free_writes if access == "write" else [*self.policy.free_reads, *self.policy.free_writes]
-        inside = self.is_working(place)
+        inside = found.inside = self.is_working(place)
         if (access == "write" or not inside) and any(paths.within(place.final, os.path.realpath(p)) for p in own):
             found.free = "it belongs to this session"
             return found

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from permissions import globs
+from permissions.families import facts_of
 from permissions.paths import Location, folded, within
 from permissions.rules import Rule
 
@@ -98,7 +99,7 @@ class PathRules:
             if entry.matches(path, is_folder, fold):
                 rule = entry.rule
                 if entry.exempts:
-                    found = [old for old in found if (old.source, old.behavior) != (rule.source, rule.behavior)]
+                    found = [old for old in found if _list_of(old) != _list_of(rule)]
                 else:
                     found.append(rule)
         return found[0] if found else None
@@ -120,6 +121,12 @@ class PathRules:
     def may_match_below(self, place: Location) -> bool:
         patterns = (pattern for entry in self.entries if not entry.exempts for pattern in entry.patterns)
         return any(pattern.may_match_below(hop, place.folds_case) for pattern in patterns for hop in place.hops)
+
+
+def _list_of(rule: Rule) -> object:
+    """An exemption from reading lifts no limit on writing, and none from another file."""
+    facts = facts_of(rule.tool)
+    return rule.source, rule.behavior, facts and facts.family
 
 
 def _key(entry: PathRule) -> str:

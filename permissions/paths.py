@@ -38,6 +38,11 @@ class Location(Struct, frozen=True):
     is_file: bool = False
     folds_case: bool = False
 
+    def below(self, relative: str, is_folder: bool) -> Location:
+        """For a path with no link in it, which needs no look at the disk."""
+        written, final, *hops = (f"{name.rstrip('/')}/{relative}" for name in (self.written, self.final, *self.hops))
+        return Location(written, final, tuple(hops), is_folder, not is_folder, self.folds_case)
+
 
 def locate(path: str, folder: bool = False) -> Location:
     """Follow an absolute path as the OS would. `folder` says what a missing path will become."""

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from permissions.shell.builtins import Builtins
 from permissions.shell.facts import names
 from permissions.shell.facts.wrappers import FOREIGN_SHELLS, HARMLESS_SHELL_FLAGS, SHELLS, WRAPPERS, Wrapper
-from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Usage, base_name, joined
+from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Touch, Usage, base_name, joined
 from permissions.shell.options import Options, Syntax, flag_set, read_options
 from permissions.shell.parser import parse
 from permissions.shell.state import ANY_TEXT, State, merge
@@ -75,7 +75,7 @@ class Commands(Builtins):
         word, program = step.args[0], step.program
         if not word.known or word.pattern or word.text.startswith("%"):
             step.usage = Usage(opaque="the program's name is known only at run time", understood=False)
-            self.state = self.state.forgetting()
+            self.state = self.state if step.captured else self.state.forgetting()
         elif self.call(step) and direct:
             step.free = "it is a function whose commands are judged one by one"
         elif program in SHELLS:
@@ -181,6 +181,7 @@ class Commands(Builtins):
         if any(arg.splits for arg in (*prefix, *assignments)) or (odd and wrapper.kind != "runner"):
             step.usage.opaque = f"it is unclear which command {step.program} runs"
         if step.program == "xargs":
+            step.usage.touches = [Touch("read", arg) for arg in options.values("-a --arg-file")]
             inner = self._with_input(inner or [Arg("echo")], options)
         scripts = options.values(wrapper.script)
         if scripts or (wrapper.joins and inner and not options.first("-x --exec")):

@@ -15,8 +15,10 @@ from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Step, Touch
 from permissions.shell.reach import MAX_ENTRIES, TooMany, archive_names, walk
 from permissions.verdict import Part
 
-_STREAMS = r"/dev/(?:null|stdin|stdout|stderr|fd/[0-9]+)"
-_ENDLESS = ("/dev/zero", "/dev/random", "/dev/urandom")
+_FREE = {
+    "read": r"/dev/(?:null|stdin|stdout|stderr|zero|u?random|fd/[0-9]+)",
+    "write": r"/dev/(?:null|stdout|stderr|fd/(?:1|2|63))",
+}
 _HINT = "; use the Grep tool, which skips such files, or exclude it"
 
 
@@ -25,10 +27,12 @@ class Files:
         self.judge = judge
         self._links: list[str] = []  # Made earlier in the same command, so not yet on disk.
 
-    def parts(self, step: Step, rule: Rule | None, exact: bool) -> Iterator[Part]:
+    def parts(self, step: Step, rule: Rule | None, exact: bool, offered: bool) -> Iterator[Part]:
         """`rule` is the Bash rule that allows the command, and so its files inside the working directories."""
         for touch in step.usage.touches:
             for text, found in self._findings(step, touch, rule, exact):
+                if offered and found.inside:  # The rule offered for the command will cover it.
+                    found.offer = ""
                 if step.captured:
                     found = Findings(found.deny, found.forbidden, ask=found.ask)
                 if step.limits_only:
@@ -39,19 +43,17 @@ class Files:
 
     def _findings(self, step: Step, touch: Touch, rule: Rule | None, exact: bool) -> Iterator[tuple[str, Findings]]:
         arg = touch.arg
-        if re.fullmatch(_STREAMS, arg.text) or (arg.text in _ENDLESS and touch.access != "write"):
+        if arg.text.startswith("/dev/") and re.fullmatch(_FREE[_access(touch)], arg.text):
             return
         if arg.listing:
             yield from self._listed(touch, arg.listing, rule, exact)
             return
         path = os.path.join(step.cwd or UNKNOWN, arg.text)
         place = paths.locate(path, touch.folder) if UNKNOWN not in path else None
-        if (
-            place is None
-            or self.judge.lies_in(place, self._links)
-            or re.match(r"/proc/(?:self|thread-self)/", place.written)
-        ):
+        if place is None or self.judge.lies_in(place, self._links):
             yield arg.shown, self._unknown(touch, rule)
+        elif any(hop.startswith("/proc/") and re.search("/(?:cwd|fd)/", f"{hop}/") for hop in place.hops):
+            yield arg.shown, self._unknown(touch, None)  # It leads somewhere else for the shell than for us.
         elif arg.text.startswith(("/dev/tcp/", "/dev/udp/")):
             yield arg.text, Findings(otherwise="it opens a network connection")
         else:
@@ -77,14 +79,15 @@ class Files:
             found.deny, found.ask, found.forbidden = None, None, ""  # Its size and date are no secret.
             if touch.access == "list" and touch.arg.pattern:
                 found.deny = judge.limits_on("read", paths.locate(os.path.dirname(place.written))).deny
-        if rule and (exact or judge.is_working(place)):
-            found.allow = rule
+        if rule and (exact or found.inside):
+            found.allow = found.allow or rule
         if touch.removes and (danger := self._critical(touch.arg, place)):
             found.guard = danger
         if touch.access == "write" and touch.reach and any(paths.within(f, place.final) for f in judge.settings_files):
             found.guard = found.guard or "it holds permission settings, so every change needs approval"
         yield judge.shown(place), found
-        if touch.reach and place.is_folder and not found.deny:
+        settled = found.deny or (found.guard and not self._has_limits(_access(touch), place))
+        if touch.reach and place.is_folder and not settled:
             yield from self._below(_access(touch), place, touch.reach)
 
     def _critical(self, arg: Arg, place: Location) -> str:
@@ -117,7 +120,7 @@ class Files:
         source = touch.copy_of or Arg(UNKNOWN)
         path = os.path.join(step.cwd or UNKNOWN, source.text)
         if source.listing:
-            names = ((os.path.basename(name), folder, True) for name, folder in _names(source.listing))
+            names = ((os.path.basename(name), place.is_folder, True) for name, place in _places(source.listing))
             yield from self._worst("write", target, names, True)
         elif UNKNOWN in path:
             if limit := self.judge.book.first_limit("write"):
@@ -143,10 +146,7 @@ class Files:
                     place = paths.locate(f"{root.written}/{name}", is_folder)
                     linked += (f"{name}/",) if is_folder and len(place.hops) > len(root.hops) else ()
                 else:
-                    hops = tuple(f"{hop.rstrip('/')}/{name}" for hop in root.hops)
-                    place = Location(
-                        hops[0], f"{root.final.rstrip('/')}/{name}", hops, is_folder, folds_case=root.folds_case
-                    )
+                    place = root.below(name, is_folder)
                 left = may_leave and not paths.within(place.final, root.final)
                 found = judge.about_file(access, place) if left else judge.limits_on(access, place)
                 if access == "write" and not left:
@@ -175,26 +175,23 @@ class Files:
         if touch.access in ("stat", "list"):
             return
         try:
-            for name, _ in _names(listing):
-                # Without -0, xargs splits names at blanks, and a name can pass for an option.
-                for text in dict.fromkeys([name, *name.split()]):
-                    if text.startswith("-") or (os.path.basename(text).startswith("-") and text.count("/") == 1):
-                        yield text, Findings(allow=rule, otherwise="a listed name could pass for an option")
-                    place = paths.locate(os.path.join(listing.cwd, text))
-                    for label, found in self._named(touch, place, rule, exact):
-                        kind = (
-                            found.deny,
-                            found.forbidden,
-                            found.ask,
-                            found.guard,
-                            found.protected,
-                            found.free,
-                            found.allow,
-                        )
-                        if kind not in shown:
-                            shown.add(kind)
-                            found.offer = ""
-                            yield label, found
+            for name, place in _places(listing):
+                if name.removeprefix("./").startswith("-"):
+                    yield name, Findings(allow=rule, otherwise="a listed name could pass for an option")
+                for label, found in self._named(touch, place, rule, exact):
+                    kind = (
+                        found.deny,
+                        found.forbidden,
+                        found.ask,
+                        found.guard,
+                        found.protected,
+                        found.free,
+                        found.allow,
+                    )
+                    if kind not in shown:
+                        shown.add(kind)
+                        found.offer = ""
+                        yield label, found
         except TooMany:
             for root in listing.roots:
                 yield from self._too_many(access, paths.locate(os.path.join(listing.cwd, root)))
@@ -204,13 +201,13 @@ class Files:
     def handed_over(self, step: Step) -> Findings | None:
         """The guard for a program that is not understood, and is given a file under a Read limit."""
         judge = self.judge
-        if not judge.book.first_limit("read") and not judge.key_files:
+        if not judge.book.first_limit("read") and not any(map(os.path.exists, judge.key_files)):
             return None
         for arg in step.args[1:]:
             texts = dict.fromkeys([arg.text, re.sub(r"^-\w|^.*[=:@]", "", arg.text[:4096])])
             candidates = (os.path.join(step.cwd or UNKNOWN, text) for text in texts)
             if arg.listing:
-                candidates = (os.path.join(arg.listing.cwd, name) for name, _ in _names(arg.listing))
+                candidates = (place.written for _, place in _places(arg.listing))
             try:
                 for path in (path for path in candidates if UNKNOWN not in path and os.path.isfile(path)):
                     found = judge.limits_on("read", place := paths.locate(path))
@@ -227,11 +224,18 @@ def _access(touch: Touch) -> Access:
     return "write" if touch.access == "write" else "read"
 
 
-def _names(listing: Listing) -> Iterator[tuple[str, bool]]:
+def _places(listing: Listing) -> Iterator[tuple[str, Location]]:
+    """Each name as it is printed, and where it leads."""
     for root in listing.roots:
-        folder = os.path.realpath(os.path.join(listing.cwd, root))
-        if not listing.prints or listing.prints(root, os.path.isdir(folder)):
-            yield root, os.path.isdir(folder)
-        for name, is_folder, _ in walk(folder, listing.reach):
-            if not listing.prints or listing.prints(os.path.join(root, name), is_folder):
-                yield os.path.join(root, name), is_folder
+        top = paths.locate(os.path.join(listing.cwd, root))
+        if not listing.prints or listing.prints(root, top.is_folder):
+            yield root, top
+        for relative, is_folder, is_link in walk(top.final, listing.reach):
+            name = os.path.join(root, relative)
+            if listing.prints and not listing.prints(name, is_folder):
+                continue
+            linked = is_link or listing.reach.follows_links
+            yield name, paths.locate(os.path.join(listing.cwd, name)) if linked else top.below(relative, is_folder)
+            for word in name.split()[1:]:  # Without -0, xargs splits a name at its blanks.
+                if os.path.lexists(os.path.join(listing.cwd, word)) or word.startswith("--"):
+                    yield word, paths.locate(os.path.join(listing.cwd, word))

@@ -136,7 +136,8 @@ class Step(Struct, eq=False):
 
 
 def base_name(word: str) -> str:
-    return word.rpartition("/")[2]
+    """An assignment has none: `PAGER=/bin/rm` does not run rm."""
+    return word if "=" in word.partition("/")[0] else word.rpartition("/")[2]
 
 
 def joined(args: Iterable[Arg]) -> str:

@@ -31,6 +31,7 @@ _REFUSED = frozenset(["coproc", "select", "in", "]]", "!"])
 _KEYWORDS = _CLOSERS | _OPENERS | _REFUSED
 _ZSH_KEYWORDS = ("repeat", "foreach", "end", "nocorrect", "-")
 _MAX_ALIASES = 2000
+_AFTER_HEREDOC = "bash 5.2 joins the commands that follow a heredoc inside `$(...)`"
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
 _BARE_WORD = re.compile(r"""[^ \t\n;&|<>()'"`$\\]++(?![^ \t\n;&|<>()])""")
@@ -93,6 +94,8 @@ class Parser(Lexer):
             pending, self._heredocs = self._heredocs, []
             for heredoc in pending:
                 self._heredoc_body(*heredoc)
+            if pending and self._in_substitution and not self.match(r"\s*+(?=\))"):
+                self.refuse(_AFTER_HEREDOC)
 
     def _sequence(self) -> Sequence:
         self.descend()
@@ -103,6 +106,8 @@ class Parser(Lexer):
             found.append(pipeline)
             if operator := self.match(r"&&|\|\||&|;(?![;&])"):
                 pipeline.operator = operator[0]
+                if self._heredocs and self._in_substitution and operator[0] == ";":
+                    self.refuse(_AFTER_HEREDOC)
             elif self.peek() != "\n":
                 break
             self._newlines()
@@ -336,7 +341,10 @@ class Parser(Lexer):
             self.refuse("shells disagree about this redirect")
         if operator not in ("<<", "<<-"):
             self.match(_BLANKS)
-            return Redirect(descriptor, operator, self.word())
+            target = self.word()
+            if operator[-1] == "&" and target.source[0] == "-" and target.source != "-":
+                self.refuse(f"bash reads what follows {operator}- as a separate word")
+            return Redirect(descriptor, operator, target)
         written = (self.match(_DELIMITER) or self.refuse("a heredoc has an unusual delimiter"))[1]
         delimiter = re.sub(r"""\\(.)|'([^']*)'|"([^"]*)\"""", r"\1\2\3", written)
         redirect = Redirect(descriptor, operator, Word([], written))

@@ -66,6 +66,9 @@ def _read_sed(script: str, usage: Usage) -> bool:
 
 
 def check_awk(script: str, usage: Usage) -> None:
+    if len(script) > 10_000:
+        usage.needs("exact", "its program is too long to check")
+        return
     # A quote or comment inside a regular expression could pass code off as a string, so then nothing is skipped.
     code = re.sub(f"{_AWK_STRING}|{_AWK_REGEX}", " ", script)
     if "#" in code or ("/" in code and '"' in script):

@@ -194,6 +194,11 @@ def _uniq(call: _Call) -> None:
         call.usage.needs("rule", "its second operand is a file to write")
 
 
+def _tree(call: _Call) -> None:
+    if any(re.fullmatch("-[A-Za-z]*[oR][A-Za-z]*", arg.text) for arg in call.args):  # In `-Lo 1 out`, o is a flag too.
+        call.usage.needs("rule", "it writes its output to a file")
+
+
 def _date(call: _Call) -> None:
     if any(not arg.text.startswith("+") for arg in call.options.operands) and not call.options.first(
         "-r -j --reference"
@@ -280,7 +285,10 @@ def _tar(call: _Call) -> None:
         folders.append(arg.with_text(os.path.join(folders[-1].text, arg.text)))
     packs = options.first("-c --create -r --append -u --update")
     members = call.files
-    usage.touches = [touch for touch in usage.touches if not any(touch is member for member in members)]
+    taken = set(map(id, members))
+    usage.touches = [touch for touch in usage.touches if id(touch) not in taken]
+    first_move = next((i for i, arg in enumerate(args) if arg.text.startswith(("-C", "--dir"))), len(args))
+    after_move = set(map(id, args[first_move:]))
     usage.touches += [Touch("write" if packs or options.first("--delete") else "read", arg) for arg in archives]
     if options.first("-x --extract --get") and not options.first("-O --to-stdout"):
         renames = options.first("--strip-components --transform --xform -P")
@@ -289,8 +297,7 @@ def _tar(call: _Call) -> None:
     excludes = [pair for arg in options.values("--exclude") for pair in (("--exclude", arg), ("--exclude-dir", arg))]
     for member in members if packs else ():
         grep_reach(Options(list(excludes)), member.reach or Reach())
-        first_move = next((i for i, arg in enumerate(args) if arg.text.startswith(("-C", "--dir"))), len(args))
-        moved = len(folders) == 2 and any(arg is member.arg for arg in args[first_move:])
+        moved = len(folders) == 2 and id(member.arg) in after_move
         for folder in folders[moved:]:
             arg = (
                 member.arg if folder is folders[0] else member.arg.with_text(os.path.join(folder.text, member.arg.text))
@@ -309,6 +316,7 @@ _SPECIAL: dict[str, Callable[[_Call], None]] = {
     "sed": _sed,
     "jq": _jq,
     "uniq": _uniq,
+    "tree": _tree,
     "date": _date,
     "printf": _printf,
     "set": _set,

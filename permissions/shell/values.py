@@ -11,7 +11,18 @@ from permissions.shell.expand import expand_word
 from permissions.shell.facts import names
 from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Usage
 from permissions.shell.state import ANY_NUMBER, ANY_TEXT, State
-from permissions.shell.syntax import Arithmetic, Dialect, Parameter, Piece, Sequence, Simple, Substitution, Text, Word
+from permissions.shell.syntax import (
+    Arithmetic,
+    Dialect,
+    Parameter,
+    Piece,
+    Sequence,
+    Simple,
+    Substitution,
+    Text,
+    Unanalysable,
+    Word,
+)
 from permissions.verdict import ShellProfile
 
 # Commands whose output is surely a number.
@@ -99,7 +110,7 @@ class Values:
         self.check_value(name, value, source)
         if not names.is_free_variable(name, self.zsh):
             why = f"setting {name} can change what later commands do"
-            self.emit([Arg(f"{name}={value.text}", source)], Usage(why=why), source).assignments = [Arg(name)]
+            self.emit([Arg(f"{name}={value.text}", source)], Usage(why=why), source)
         if name != "_":
             self.store(name, value)
 
@@ -117,6 +128,8 @@ class Values:
 
     def calculate(self, text: str, source: str, tainted: bool = False) -> None:
         """Arithmetic evaluates the values of its variables too, and a subscript in one can hold a command."""
+        if len(text) > 2000:
+            raise Unanalysable("its arithmetic is longer than 2,000 characters")
         used = set(re.findall(r"(?<![\w#])[A-Za-z_]\w*", text))
         glued = re.search(rf"[A-Za-z_]\w{{0,99}}{UNKNOWN}|{UNKNOWN}[A-Za-z_]", text)
         if tainted or glued or "$" in text or "`" in text or not all(self.variable(name).is_number for name in used):

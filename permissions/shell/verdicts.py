@@ -40,15 +40,15 @@ class _Line:
         denied, asked, allowed = (self._matches(rules) for rules in (self.deny, self.ask, self.allow))
         parts = []
         for step in self.steps:
-            entry = allowed.get(step)
+            entry, offered = allowed.get(step), False
             if step.args or step.usage.opaque:
                 found = self._findings(step, Findings(denied[step].rule if step in denied else None), entry)
                 found.ask = asked[step].rule if step in asked else None
                 part = self.judge.settle("command", step.shown, found)
+                offered = bool(part.offer)
                 if part.decision != "allow" or not step.limits_only:
                     parts.append(part)
-            exact = entry is not None and entry.exact
-            parts += self.files.parts(step, entry.rule if entry else None, exact)
+            parts += self.files.parts(step, entry.rule if entry else None, _names_every_file(entry, step), offered)
         whole = Findings(deny=self._on_whole(self.deny), ask=self._on_whole(self.ask), free="it runs no program")
         if not parts or whole.deny or whole.ask:
             parts.append(self.judge.settle("command", self.command, whole))
@@ -128,6 +128,11 @@ class _Line:
             if len(starts) > _MAX_SUSPECTS or any(wanted.fits(Meaning(step.args[i:]), loosely=True) for i in starts):
                 return f"{step.program} may run its arguments as a command", entry.rule
         return "", None
+
+
+def _names_every_file(entry: CommandRule | None, step: Step) -> bool:
+    """An exact rule covers files anywhere, but not the folder of a `git -C` that it leaves out."""
+    return entry is not None and entry.exact and (not step.usage.without_prefix or " -C " in entry.raw[0])
 
 
 def _raw_may_allow(entry: CommandRule, step: Step) -> bool:

@@ -17,7 +17,7 @@ from permissions.shell.syntax import Compound, Pipeline, Redirect, Sequence, Sim
 from permissions.shell.values import Context
 from permissions.verdict import ShellProfile
 
-_MAX_REPEATED_WORDS = 100_000  # Loops and functions multiply the words of a short command line.
+_MAX_REPEATED_WORDS = 40_000  # Loops and functions multiply the words of a short command line.
 
 
 def steps_of(command: str, profile: ShellProfile, cwd: str | None, home: str | None) -> list[Step]:
@@ -175,10 +175,14 @@ class Walker(Commands):
                 if operator[0] == "<" and is_input:
                     stdin = target.text != "/dev/null"
                 if operator[-1] == "&" and (target.text.rstrip("-").isdigit() or target.text == "-"):
-                    continue
+                    if (is_input and operator == "<&") or target.text in ("1", "2", "-"):
+                        continue
+                    target = Arg(UNKNOWN, f"descriptor {target.text}")  # /dev/stdout would reopen its file for writing.
                 if operator[-1] == "&" and (target.tainted or not set(target.text).isdisjoint("$`*?[~{\\'\"<>")):
                     self.opaque(f"{operator}{target.shown}", "bash expands this target twice, which can run commands")
-                touch = Touch("read" if operator in ("<", "<&") else "write", target)
+                touch = Touch(
+                    "read" if operator in ("<", "<&") and redirect.descriptor not in ("1", "2") else "write", target
+                )
                 self.emit([], Usage(touches=[touch]), f"{redirect.descriptor}{operator} {target.shown}", "redirect")
         return stdin
 

@@ -88,7 +88,9 @@ PROGRAMS: dict[str, Program] = {
         name_lists="--files0-from",
         here=True,
     ),
-    "tree": Program(operands="list", valued="--filelimit --charset", writes="-o", unsafe="-o -R --fromfile", here=True),
+    "tree": Program(
+        operands="list", valued="-L -I -P --filelimit --charset", writes="-o", unsafe="-o -R --fromfile", here=True
+    ),
     "stat": Program(operands="stat", valued="-c --format --printf"),
     "realpath": Program(operands="stat", valued="--relative-to --relative-base"),
     "cat": Program(operands="read"),
@@ -287,7 +289,7 @@ GIT_LISTINGS = {
     "tag": GitListing(
         f"-l --list -n --color --column -i {_REF_FILTERS}", "--sort --format", f"-l --list {_REF_FILTERS}"
     ),
-    "remote": GitListing("-v --verbose --all --push -n", verbs="get-url show"),
+    "remote": GitListing("-v --verbose --all --push -n", verbs="get-url"),
     "config": GitListing(
         "-l --list --get --get-all --get-regexp --global --local --system --worktree --show-origin --show-scope "
         "--name-only --bool --int -z --null --all",
