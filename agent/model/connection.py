@@ -9,6 +9,7 @@ import asyncio
 import ssl
 from binascii import b2a_base64
 from collections.abc import Mapping
+from typing import cast
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
@@ -88,6 +89,15 @@ class Connection:
         piece = b"".join(response.body)
         response.body.clear()
         return piece
+
+    async def rest(self, seconds: float) -> None:
+        """Let what arrives gather in the kernel."""
+        transport = cast("asyncio.Transport", self._writer.transport)
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            transport.resume_reading()
 
     def close(self) -> None:
         self._writer.transport.abort()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from urllib.parse import quote
@@ -16,6 +17,8 @@ from tools.base import Json
 from tools.http import proxy_for, tls_context
 
 HANG_UP_SECONDS = 1
+TRICKLE_SECONDS = 0.03
+"""A long reply is read in batches, since waking for every word costs more than showing it."""
 ERROR_BYTES = 65_536
 
 
@@ -44,12 +47,16 @@ class DirectTransport:
             response = await connection.send(f"POST {self._target}", fields, body, self._stall_seconds)
             if response.status != 200 or "html" in response.headers.get("content-type", ""):
                 raise await self._refusal(connection, response)
-            parser, patience = EventParser(), self._stall_seconds
+            parser, patience, began = EventParser(), self._stall_seconds, time.monotonic()
             while piece := await connection.read(response, patience):
+                kind = None
                 for event in parser.feed(piece):
-                    if event.get("type") == "message_stop":
-                        patience = HANG_UP_SECONDS  # Reading on frees the connection, but is not worth a long wait.
+                    kind = event.get("type")
                     yield event
+                if kind == "message_stop":
+                    patience = HANG_UP_SECONDS  # Reading on frees the connection, but is not worth a long wait.
+                elif kind == "content_block_delta" and len(piece) < 4096 and time.monotonic() - began > 0.25:
+                    await connection.rest(TRICKLE_SECONDS)
             reusable = response.complete and response.keeps_alive and fields.get("connection") != "close"
         except TimeoutError:
             raise ApiError("the server went silent") from None
