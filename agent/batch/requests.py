@@ -9,6 +9,7 @@ from agent.batch.journal import MOST_PAUSES, is_paused
 from agent.batch.prompts import Line
 from agent.core.blocks import as_blocks
 from agent.model.assembly import text_of
+from agent.model.catalogue import look_up
 from agent.model.client import Model
 from agent.model.request import Conversation, build_request
 from agent.model.server_blocks import is_call, is_result, one_line, sources
@@ -67,9 +68,10 @@ class Requests:
     def answer(self, number: int, results: list[Json]) -> Json:
         line, last, content = self.lines[number], results[-1], _content(results)
         model, ledger, usage = self._models[line.model].info, Ledger(), Usage()
-        for reported in (result["message"]["usage"] for result in results if "message" in result):
-            ledger.record(model, reported, batched=True)
-            usage.add(reported)
+        for message in (result["message"] for result in results if "message" in result):
+            model = look_up(message["model"], {})  # The settings may have changed since it was submitted.
+            ledger.record(model, message["usage"], batched=True)
+            usage.add(message["usage"])
         reason = last.get("message", {}).get("stop_reason")
         error = _error(last, reason)
         if reason in ("refusal", "schema_enforcement_failed"):

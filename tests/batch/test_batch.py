@@ -141,6 +141,12 @@ def test_after_a_refusal_the_same_command_carries_on(api, batch, batches):
     assert results(batch(PROMPTS)[1]) == ANSWERS
 
 
+def test_the_cost_is_that_of_the_model_that_answered(batch):
+    before = batch(PROMPTS)
+    os.environ["ANTHROPIC_MODEL"] = "opus"
+    assert batch(PROMPTS) == before
+
+
 def test_other_prompts_do_not_take_over_a_record(batch, project):
     batch(PROMPTS)
     for lines, flags in ((["other"], []), (PROMPTS, ["--model", "opus"])):

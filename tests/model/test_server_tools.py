@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from agent.core.events import Notice
 from agent.errors import UserError
+from agent.model.platforms import LOCAL
 from agent.model.server_limits import KeptOff, limited
+from agent.model.server_options import ServerTools
+from agent.model.server_tools import declare, wanted_from
 from permissions import Policy, parse_rule
 from tests.support.replies import Reply, call, server_call, server_result, thinking
 
@@ -117,6 +120,13 @@ async def test_zero_retention_refuses_by_name(api, declared, tools, options, nam
     with pytest.raises(UserError, match=f"{name}.*zeroDataRetention"):
         await declared(tools, ZDR, **options)
     assert not api.traffic
+
+
+async def test_a_local_model_goes_on_without_them(model_of, workspace):
+    model = model_of()
+    model.provider.platform = LOCAL
+    declared = declare(wanted_from(ServerTools(web_search=True), [], None, ""), model, workspace.policy)
+    assert not declared.tools and "not available on a local model" in declared.warnings[0]
 
 
 async def test_claude_codes_advisor_setting_is_followed_where_it_can_be(declared):
