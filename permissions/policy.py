@@ -148,11 +148,6 @@ class Policy:
         """The host patterns of one list's WebFetch rules, for `permissions.domains.matches`."""
         return [(rule.spec or "").removeprefix("domain:") for rule in self.book.patterns("WebFetch", behavior)]
 
-    def host_verdict(self, host: str) -> Decision | None:
-        """What the WebFetch(domain:...) rules alone say about a host, as `permissions.domains.host_of` spells it."""
-        behaviors: tuple[Decision, ...] = ("deny", "ask", "allow")
-        return next((b for b in behaviors if any(domains.matches(pattern, host) for pattern in self.domains(b))), None)
-
     def names_host(self, host: str) -> bool:
         """Whether an allow rule names this very host, with no wildcard."""
         try:

@@ -13,6 +13,7 @@ from permissions.shell.model import UNKNOWN, Arg, Step, Touch
 from permissions.shell.options import Syntax, read_options
 from permissions.shell.parser import DECLARATIONS
 from permissions.shell.state import ANY_TEXT, State
+from permissions.shell.syntax import MAX_NESTING
 from permissions.shell.values import Values
 
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
@@ -78,7 +79,7 @@ class Builtins(Values):
             and not (from_stack or searched or numbered)
         ):
             folder = os.path.join(self.cwd or UNKNOWN, target.text)
-        if folder and UNKNOWN not in folder:
+        if folder and UNKNOWN not in folder and folder.count("/") <= MAX_NESTING:
             logical = os.path.normpath(folder)  # cd removes `..` as text, and follows links only if that fails.
             physical = options.first("-P") or "physical" in self.profile.options
             folder = logical if not physical and os.path.isdir(logical) else os.path.realpath(folder)

@@ -29,7 +29,10 @@ def expand_word(
         return [Arg(first.text)]
     values = {id(piece): evaluate(piece) for piece in word.pieces if not isinstance(piece, Text)}
     args = []
-    for pieces in _braces(word.pieces) if split else [word.pieces]:
+    choices = _braces(word.pieces) if split else [word.pieces]
+    if "sh" in options and len(choices) > 1:
+        raise Unanalysable("only some versions of sh expand braces")
+    for pieces in choices:
         fields = _Fields(word.source)
         for piece in _tilde(pieces, zsh):
             if isinstance(piece, Text):

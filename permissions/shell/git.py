@@ -52,11 +52,8 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     if name == "ls-files" and options.first("-o --others"):
         everything |= bool(options.first("-i")) or not options.first("--exclude-standard")
     reach = Reach() if everything else Reach(ignore_files=(".gitignore",), tracked=True)
-    named = [
-        touch.arg
-        for touch in usage.touches
-        if touch.access != "write" and any(touch.arg is o for o in options.operands)
-    ]
+    operands = set(map(id, options.operands))
+    named = [touch.arg for touch in usage.touches if id(touch.arg) in operands]
     if name == "ls-files":
         if (
             cwd

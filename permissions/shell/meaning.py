@@ -23,6 +23,7 @@ class Meaning:
         if self.topic == "git push" and any(operand.startswith("+") for operand in self.operands):
             self.flags.append(("-f", None))
             self.operands = [operand.lstrip("+") for operand in self.operands]
+        tabled |= " ".join([self.program, *self.operands[:1]]) in names.TWO_LEVEL_COMMANDS
         self.starts = range(1 if tabled else 1 + _possible_values(args[1:], self.options))
         """Where its subcommand may be among the operands. An unlisted flag before it may have taken a value."""
         self.texts: list[str] = []

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from permissions.shell.lexer import Lexer
+from permissions.shell.redirects import BLANKS, RedirectReader
 from permissions.shell.syntax import (
     MAX_LENGTH,
     Assignment,
@@ -16,7 +16,6 @@ from permissions.shell.syntax import (
     Dialect,
     Piece,
     Pipeline,
-    Redirect,
     Sequence,
     Simple,
     Text,
@@ -33,11 +32,8 @@ _ZSH_KEYWORDS = ("repeat", "foreach", "end", "nocorrect", "-")
 _MAX_ALIASES = 2000
 _AFTER_HEREDOC = "bash 5.2 joins the commands that follow a heredoc inside `$(...)`"
 
-_BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
 _BARE_WORD = re.compile(r"""[^ \t\n;&|<>()'"`$\\]++(?![^ \t\n;&|<>()])""")
-_REDIRECT = re.compile(r"([0-9]*+)(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|()(&>>?)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(\[|\+?=)")
-_DELIMITER = r"""[ \t]*((?:[\w.,:@%+=/!-]|\\[\w.-]|'[^'\n\\]*'|"[^"\n\\$`]*")++)(?![^ \t\n;&|<>)])"""
 
 
 def parse(source: str, dialect: Dialect = "bash", aliases: Mapping[str, str] | None = None) -> Sequence:
@@ -47,14 +43,12 @@ def parse(source: str, dialect: Dialect = "bash", aliases: Mapping[str, str] | N
     return Parser(source, dialect, aliases or {}).whole()
 
 
-class Parser(Lexer):
+class Parser(RedirectReader):
     def __init__(self, source: str, dialect: Dialect, aliases: Mapping[str, str], depth: int = 0) -> None:
         super().__init__(source, dialect, depth)
         self._aliases = aliases
         self._expanding: dict[str, int] = {}  # Each alias in progress, and how much text remains after it.
         self._alias_count = 0
-        self._heredocs: list[tuple[Redirect, str, bool]] = []
-        self._in_substitution = False
 
     def whole(self) -> Sequence:
         body = self._sequence()
@@ -64,6 +58,9 @@ class Parser(Lexer):
 
     def script(self, source: str) -> Sequence:
         return Parser(source, self.dialect, self._aliases, self.depth + 1).whole()
+
+    def heredoc_text(self, source: str, pieces: list[Piece]) -> None:
+        Parser(source, self.dialect, self._aliases, self.depth + 1).quoted(pieces, heredoc=True)
 
     def substitution(self) -> Sequence:
         outer = self._heredocs, self._in_substitution
@@ -78,7 +75,7 @@ class Parser(Lexer):
 
     def _next_word(self) -> str:
         """The next word, if it has no quotes or expansions. It stays unread."""
-        self.match(_BLANKS)
+        self.match(BLANKS)
         found = _BARE_WORD.match(self.source, self.at)
         return found[0] if found else ""
 
@@ -90,7 +87,7 @@ class Parser(Lexer):
             self.refuse()
 
     def _newlines(self) -> None:
-        while self.match(_BLANKS) and self.take("\n"):
+        while self.match(BLANKS) and self.take("\n"):
             pending, self._heredocs = self._heredocs, []
             for heredoc in pending:
                 self._heredoc_body(*heredoc)
@@ -130,7 +127,7 @@ class Parser(Lexer):
             elif not self.match(r"time(?:[ \t]+-p)?[ \t]*(?=\(|(?:[{!]|\[\[|if|for|while|until|case|time)\s)"):
                 break  # Before a simple command, `time` is judged like any other wrapper.
         found.commands.append(self._command())
-        while self.match(_BLANKS) and self.peek(2) != "||" and (self.take("|&") or self.take("|")):
+        while self.match(BLANKS) and self.peek(2) != "||" and (self.take("|&") or self.take("|")):
             self._newlines()
             found.commands.append(self._command())
         return found
@@ -141,7 +138,7 @@ class Parser(Lexer):
         if word not in _OPENERS and self.peek() != "(":
             return self._simple(chained)
         found = self._parenthesised() if self.peek() == "(" else self._compound(word)
-        while self.match(_BLANKS) and (redirect := self._redirect()):
+        while self.match(BLANKS) and (redirect := self._redirect()):
             found.redirects.append(redirect)
         return found
 
@@ -226,12 +223,12 @@ class Parser(Lexer):
 
     def _words(self) -> list[Word]:
         words = []
-        while self.match(_BLANKS) and self.at_word():
+        while self.match(BLANKS) and self.at_word():
             words.append(self.word())
         return words
 
     def _case(self) -> Compound:
-        self.match(_BLANKS)
+        self.match(BLANKS)
         found = Compound("case", words=[self.word()])
         self._newlines()
         self._expect("in")
@@ -266,7 +263,7 @@ class Parser(Lexer):
     def _simple(self, chained: int | None) -> Simple | Compound:
         start = end = self.at
         found = Simple([], [], [], "")
-        while self.match(_BLANKS):
+        while self.match(BLANKS):
             if chained is not None and len(self.source) - self.at <= chained:
                 chained = self._expand_alias()
             if redirect := self._redirect():
@@ -329,43 +326,3 @@ class Parser(Lexer):
         if self.at_word():
             self.refuse()
         return [*pieces, Text("\0", True)]  # No one value stands for an array.
-
-    def _redirect(self) -> Redirect | None:
-        found = self.match(_REDIRECT)
-        if not found:
-            return None
-        descriptor, operator = found[1] or "", found[2] or found[4]
-        if operator[0] == "&":
-            self.bash_only(operator)
-        if self.dialect != "bash" and (len(descriptor) > 1 or self.peek() == "!" or self.match(r"[0-9]*-[0-9]*>")):
-            self.refuse("shells disagree about this redirect")
-        if operator not in ("<<", "<<-"):
-            self.match(_BLANKS)
-            target = self.word()
-            if operator[-1] == "&" and target.source[0] == "-" and target.source != "-":
-                self.refuse(f"bash reads what follows {operator}- as a separate word")
-            return Redirect(descriptor, operator, target)
-        written = (self.match(_DELIMITER) or self.refuse("a heredoc has an unusual delimiter"))[1]
-        delimiter = re.sub(r"""\\(.)|'([^']*)'|"([^"]*)\"""", r"\1\2\3", written)
-        redirect = Redirect(descriptor, operator, Word([], written))
-        self._heredocs.append((redirect, delimiter, delimiter == written))
-        return redirect
-
-    def _heredoc_body(self, redirect: Redirect, delimiter: str, expands: bool) -> None:
-        lines = []
-        line_pattern = r"(?s)((?:[^\\\n]|\\.?)*+)\n?" if expands else r"([^\n]*)\n?"
-        while self.peek() and (found := self.match(line_pattern)):
-            line = found[1].lstrip("\t") if redirect.operator == "<<-" else found[1]
-            if line == delimiter:
-                break
-            joined = re.sub(r"\\\n\t*", "", line).lstrip("\t") if "\n" in line else line
-            if "\n" in line and delimiter in (joined, line.rpartition("\n")[2].lstrip("\t")):
-                self.refuse("a line continuation touches the end of a heredoc")
-            if self._in_substitution and joined.startswith(delimiter) and ")" in joined:
-                self.refuse("shells disagree about where this heredoc ends")
-            lines.append(line + "\n")
-        if expands:
-            body = re.sub(r"(\\\\)|\\\n", r"\1", "".join(lines))
-            Parser(body, self.dialect, self._aliases, self.depth + 1).quoted(redirect.target.pieces, heredoc=True)
-        else:
-            redirect.target.pieces.append(Text("".join(lines), True))

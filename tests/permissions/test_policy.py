@@ -192,7 +192,7 @@ def test_questions_about_the_rules(scene):
     policy = scene.policy("-WebSearch , -mcp__a , -Bash(rm *) , +WebFetch(domain:a.test) , +WebFetch(domain:*.b.test)")
     assert [policy.hides(tool) for tool in ("WebSearch", "mcp__a__t", "Bash")] == [True, True, False]
     assert [policy.names_host(host) for host in ("A.test", "x.b.test")] == [True, False]
-    assert [policy.host_verdict(host) for host in ("x.b.test", "c.test")] == ["allow", None]
+    assert policy.domains("allow") == ["a.test", "*.b.test"]
     fired = [policy.fires("Bash(git push *)", "Bash", {"command": c}) for c in ("a && git -C b push", "$A", "git log")]
     assert fired == [True, True, False]
 

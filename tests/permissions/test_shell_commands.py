@@ -91,6 +91,7 @@ ask   source <(a)
 ask   eval "$(a)"
 ask   bash -c "$SCRIPT"
 ask   sh -c "echo $'\\' ; rm x ; #'"
+ask   sh -c 'ls {a,b}'
 ask   retry 3 /bin/rm x
 ask   f() { $1 x; eval f rm; }; f ls
 []
@@ -132,6 +133,9 @@ deny  gh api repos/a --method=DELETE
 allow gh api -X GET repos/DELETE
 deny  find src -name a -delete
 allow find src -depth -name late
+[+Bash , -Bash(npm publish *)]
+deny  npm --otp 1 publish
+allow npm -s run publish
 [+Bash , -Bash(sudo *) , -Bash(cat *.log*) , -Bash(* > /etc/*) , -Bash(ls ~) , -Bash(curl * | sh)]
 deny  env sudo ls
 deny  cat a.log

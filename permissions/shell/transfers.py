@@ -1,0 +1,68 @@
+"""What cp, mv, ln and tar read, and where it lands."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from permissions.shell.invocation import Invocation, from_table
+from permissions.shell.model import UNKNOWN, Arg, Reach, Touch, base_name
+from permissions.shell.options import Options, read_options
+
+
+def copy(call: Invocation, moves: bool = False, links: bool = False) -> None:
+    sources, targets = call.files, call.options.values("-t --target-directory")
+    into = bool(targets) or len(sources) > 2
+    if not targets and len(sources) > 1:
+        last = sources.pop()
+        call.usage.touches = [touch for touch in call.usage.touches if touch is not last]
+        targets = [last.arg]
+    links = links or bool(call.options.first("-s -l --link --symbolic-link"))
+    for target in targets or [Arg(".")]:
+        is_folder = into or (call.is_folder(target) and not call.options.first("-T --no-target-directory"))
+        for source in sources:
+            name = source.arg.text if call.options.first("--parents") else base_name(source.arg.text.rstrip("/"))
+            inside = target.with_text(f"{target.text}/{name}") if source.arg.known else target
+            # A missing target may be a folder by the time this runs.
+            missing = not os.path.lexists(os.path.join(call.cwd or "/", target.text.replace(UNKNOWN, "")))
+            for arg in [inside] if is_folder else [target, inside] if missing and not links else [target]:
+                copied = source.arg if source.reach or source.arg.listing else None
+                call.usage.touches.append(Touch("write", arg, copy_of=copied, links=links))
+    if moves:
+        call.usage.touches += [Touch("write", source.arg, source.reach) for source in sources]
+
+
+def tar(call: Invocation) -> None:
+    from permissions.shell.searches import grep_reach
+
+    args = call.args
+    if args and re.fullmatch("[A-Za-z]+", args[0].text):  # `tar czf a.tgz`: each letter takes its value in turn.
+        rest, valued = args[1:], call.program.syntax.valued.split()
+        args = [a for c in args[0].text for a in [Arg(f"-{c}"), *([rest.pop(0)] if rest and f"-{c}" in valued else [])]]
+        args += rest
+    call.options = options = read_options(args, call.program.syntax)
+    call.usage = usage = from_table(call.program, options)
+    archives = [arg for arg in options.values("-f --file") if arg.text != "-"]
+    folders = [Arg(".")]
+    for arg in options.values("-C --directory"):
+        folders.append(arg.with_text(os.path.join(folders[-1].text, arg.text)))
+    packs = options.first("-c --create -r --append -u --update")
+    members = call.files
+    taken = set(map(id, members))
+    usage.touches = [touch for touch in usage.touches if id(touch) not in taken]
+    first_move = next((i for i, arg in enumerate(args) if arg.text.startswith(("-C", "--dir"))), len(args))
+    after_move = set(map(id, args[first_move:]))
+    usage.touches += [Touch("write" if packs or options.first("--delete") else "read", arg) for arg in archives]
+    if options.first("-x --extract --get") and not options.first("-O --to-stdout"):
+        renames = options.first("--strip-components --transform --xform -P")
+        contents = archives[0] if archives and not renames else Arg(UNKNOWN)
+        usage.touches.append(Touch("write", folders[-1], folder=True, copy_of=contents, unpacks=True))
+    excludes = [pair for arg in options.values("--exclude") for pair in (("--exclude", arg), ("--exclude-dir", arg))]
+    for member in members if packs else ():
+        grep_reach(Options(list(excludes)), member.reach or Reach())
+        moved = len(folders) == 2 and id(member.arg) in after_move
+        for folder in folders[moved:]:
+            arg = (
+                member.arg if folder is folders[0] else member.arg.with_text(os.path.join(folder.text, member.arg.text))
+            )
+            usage.touches.append(Touch("write" if options.first("--remove-files") else "read", arg, member.reach))
