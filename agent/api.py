@@ -63,4 +63,6 @@ async def open_session(
         async with open_app(options, config, _Callbacks(on_event, approve), local) as app:
             for tool in tools:
                 app.session.toolbox.add(tool.name, tool, deferred=False, builtin=False)
+            if app.mcp:
+                await app.mcp.ready()
             yield app.session

@@ -17,6 +17,7 @@ SUBCOMMANDS = {
     "permissions": ("agent.lab.cli", "check, list, lint and try out permission rules"),
     "batch": ("agent.batch.cli", "run many prompts through the Message Batches API"),
     "undo": ("agent.undo.cli", "take back the file changes of the latest prompt"),
+    "mcp": ("agent.mcp_cli", "add, list, remove and log in to MCP servers"),
     "doctor": ("agent.doctor", "check the installation and the settings"),
     "completion": ("agent.completion", "print a completion script for bash, zsh or fish"),
 }

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from agent.assemble import (
     hooks,
     instructions,
+    mcp,
     output_style,
     planning,
     plugins,
@@ -48,6 +49,7 @@ from tools.workspace import Workspace
 if TYPE_CHECKING:
     from agent.extensions.hooks.live import SessionHooks
     from agent.extensions.instructions import Instructions
+    from agent.extensions.mcp.live import Mcp
     from agent.extensions.plugins.plugin import Plugin
     from agent.extensions.skills.library import Skills
     from agent.undo.live import Undo
@@ -64,6 +66,7 @@ FEATURES = (
     output_style,
     instructions,
     undo,
+    mcp,
 )
 """Each has a `wire(app)`, called in this order."""
 
@@ -72,6 +75,7 @@ class App:
     """A session and the features around it."""
 
     skills: Skills
+    mcp: Mcp | None = None
     undo: Undo
     output_style = "default"
     hooks: SessionHooks

@@ -10,6 +10,7 @@ from agent.assemble import output_style
 from agent.assemble.app import App
 from agent.core.context_usage import context_usage
 from agent.errors import UserError
+from agent.headless import mcp_requests
 from agent.headless.channel import Channel
 from agent.model.catalogue import ALIASES
 from tools.base import Json, ToolError
@@ -28,6 +29,7 @@ class Control:
             "rewind_files": self._rewind_files,
             "stop_task": self._stop_task,
             "get_context_usage": self._get_context_usage,
+            **mcp_requests.handlers(app),
         }
 
     async def answer(self, message: Json) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from agent.core import events
 from agent.core.blocks import result_block, text_block
+from agent.headless import mcp_requests
 from agent.headless.local_commands import NAMES as LOCAL_COMMANDS
 from agent.model.usage import Spending
 from tools.base import Json
@@ -130,7 +131,7 @@ def _init(app: App) -> Json:
         "init",
         cwd=session.workspace.root,
         tools=["Task" if name == "Agent" else name for name in session.toolbox.names()],
-        mcp_servers=[],
+        **mcp_requests.init_fields(app),
         model=session.model.info.id,
         permissionMode=session.workspace.policy.mode,
         slash_commands=[*LOCAL_COMMANDS, *session.seams.commands],

@@ -94,6 +94,8 @@ class _Run:
         serving = asyncio.create_task(client.serve(app, inbox.wake)) if client else None
         self.driver = Driver(app.session, lambda: bool(serving and not serving.done()), self.output.show_idle)
         try:
+            if app.mcp:
+                await app.mcp.ready()
             return await self.driver.run()
         finally:
             if serving:
