@@ -23,6 +23,12 @@ class Task(Struct):
     output_file: Path
     status: Literal["running", "completed", "failed", "stopped"] = "running"
     summary: str = ""
+    name: str = ""
+    """What the model calls it, besides its id."""
+    in_foreground: bool = False
+    """Its call waits for it, so its end is no news."""
+    activity: str = ""
+    """What it is doing now, in a line."""
 
 
 def new_task_id() -> str:
@@ -50,6 +56,7 @@ class BackgroundTasks:
         self.on_change(task)
 
     def find(self, task_id: str) -> Task:
+        task_id = next((task.id for task in reversed(self.all.values()) if task_id and task.name == task_id), task_id)
         if task_id not in self.all:
             raise ToolError(f"There is no task {task_id!r}. Known tasks: {', '.join(self.all) or 'none'}.")
         return self.all[task_id]
@@ -76,7 +83,7 @@ class BackgroundTasks:
         else:
             task.status, task.summary = "completed", done.result()
         self.on_change(task)
-        if task.status != "stopped":
+        if task.status != "stopped" and not task.in_foreground:
             self.on_news(
                 f"Background task {task.id} ({task.description}) {task.status}: {task.summary}\n"
                 f"Its output is in {task.output_file}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, MutableMapping
 from importlib import import_module
 from typing import Any
 
@@ -40,8 +40,8 @@ class Toolbox:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.offered: dict[str, Offer] = {}
-        """Subagents share this with their parent."""
+        self.offered: MutableMapping[str, Offer] = {}
+        """A subagent's lies over its parent's."""
         self.chosen: Callable[[str], bool] = lambda name: True
         self.named: Collection[str] = ()
         """Tools that were asked for by name, and so are never deferred."""

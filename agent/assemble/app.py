@@ -89,6 +89,10 @@ class App:
         self.ask_client: Callable[..., Awaitable[Json]] | None = None
         """Sends a control request to the program that drives this run, if one does."""
         self._warned: int = earlier._warned if earlier else 0
+        self.starting: list[Callable[[], Awaitable[None]]] = []
+        """Awaited once every feature is wired."""
+        self.worktree: Json | None = earlier.worktree if earlier else None
+        """The one that a /clear leaves to the next conversation."""
         self.end_reason = "other"
         """For SessionEnd hooks."""
         asked = options.allow_bypass or config.policy.mode == "bypassPermissions"
@@ -158,6 +162,8 @@ async def open_app(
         app = App(options, config, session, earlier)
         for feature in FEATURES:
             feature.wire(app)
+        for start in app.starting:
+            await start()
         session.seams.reminders.append(app.show_warnings)
         app.show_warnings()
         if not gc.isenabled():  # The command turns it off to start. What start-up made need never be searched.

@@ -9,15 +9,18 @@ from tools.base import Result
 
 if TYPE_CHECKING:
     from agent.assemble.app import App
+    from agent.core.session import Session
 
 
 def wire(app: App) -> None:
-    if app.options.bare:
-        return
-    instructions = app.instructions = Instructions(app.config, app.config.policy)
+    app.instructions = join(app, app.session)
 
-    file = app.session.file
-    if app.session.context.history.entries:
+
+def join(app: App, session: Session) -> Instructions | None:
+    if app.options.bare:
+        return None
+    instructions, file = Instructions(app.config, session.workspace.policy), session.file
+    if session.context.history.entries:
         instructions.restore(file.latest("instructions", []))
 
     def sent(text: str) -> str:
@@ -28,5 +31,6 @@ def wire(app: App) -> None:
     async def after_call(result: Result) -> str:
         return sent("\n\n".join(filter(None, map(instructions.for_path, result.read))))
 
-    app.session.seams.opening.append(lambda: sent(instructions.opening()))
-    app.session.seams.after_call.append(after_call)
+    session.seams.opening.append(lambda: sent(instructions.opening()))
+    session.seams.after_call.append(after_call)
+    return instructions

@@ -9,6 +9,7 @@ from tools.registry import lazily
 
 if TYPE_CHECKING:
     from agent.assemble.app import App
+    from agent.core.session import Session
     from tools.planning.checklist import Step
 
 INIT = """\
@@ -21,12 +22,23 @@ Aim for under 60 lines."""
 
 def wire(app: App) -> None:
     session = app.session
-    toolbox, workspace = session.toolbox, session.workspace
+    toolbox = session.toolbox
 
     nobody = "" if session.host.can_ask else "someone to answer: the REPL, or --permission-prompt-tool"
     toolbox.add("AskUserQuestion", lazily("tools.planning.questions:AskUserQuestion"), unavailable=nobody)
     for name in ("EnterPlanMode", "ExitPlanMode"):
         toolbox.add(name, lazily(f"tools.planning.plan_mode:{name}"), unavailable=nobody)
+
+    async def init(wishes: str) -> str:
+        return f"{INIT}\n\n{wishes}".strip()
+
+    session.seams.commands["init"] = Command("init", "Write a CLAUDE.md for this project", init)
+    add_checklist(session)
+
+
+def add_checklist(session: Session) -> None:
+    """Each agent has its own."""
+    toolbox, workspace = session.toolbox, session.workspace
 
     async def objection(event: str, step: Step) -> str | None:
         fields = {"task_id": step.id, "task_subject": step.subject, "task_description": step.description}
@@ -46,8 +58,4 @@ def wire(app: App) -> None:
         steps = workspace.shared(Checklist).describe()
         return steps and f"The checklist:\n{steps}"
 
-    async def init(wishes: str) -> str:
-        return f"{INIT}\n\n{wishes}".strip()
-
     session.seams.opening.append(checklist)
-    session.seams.commands["init"] = Command("init", "Write a CLAUDE.md for this project", init)

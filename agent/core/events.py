@@ -95,6 +95,14 @@ class TaskChanged(Struct):
     task: Task
 
 
+class TaskProgressed(Struct):
+    """An agent or a workflow has taken a step. Its `activity` says which."""
+
+    task: Task
+    usage: Json
+    last_tool: str = ""
+
+
 class HookRan(Struct):
     """A hook handler started or, when there is a `response`, ended."""
 
@@ -143,6 +151,7 @@ Event = (
     | Compacted
     | ModeChanged
     | TaskChanged
+    | TaskProgressed
     | HookRan
     | TurnEnded
     | FromSubagent

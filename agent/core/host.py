@@ -27,6 +27,7 @@ class Approval(Struct):
     """The permission updates that "don't ask again" would make. Empty when that is not on offer."""
     agent: str = ""
     """The subagent that asks, if one does."""
+    agent_id: str = ""
 
 
 class Answer(Struct):

@@ -37,7 +37,7 @@ async def ask_client(channel: Channel, approval: Approval) -> Answer:
             tool_use_id=approval.call_id,
             permission_suggestions=approval.always,
             decision_reason=approval.verdict.reason,
-            agent_id=approval.agent or None,
+            agent_id=approval.agent_id or None,
         )
         return msgspec.convert(ruling, Ruling).answer
     except (ClientError, msgspec.ValidationError) as error:

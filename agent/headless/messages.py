@@ -82,6 +82,9 @@ def _system_messages(event: events.Event) -> Iterator[Json]:
             yield _system("compact_boundary", compact_metadata=metadata)
         case events.ModeChanged():
             yield _system("status", status=None, permissionMode=event.mode)
+        case events.TaskProgressed(task):
+            step = {"description": task.description, "usage": event.usage, "last_tool_name": event.last_tool or None}
+            yield _system("task_progress", task_id=task.id, tool_use_id=task.call_id, summary=task.activity, **step)
         case events.TaskChanged(task) if task.status == "running":
             about = {"description": task.description, "tool_use_id": task.call_id, "task_type": task.kind}
             yield _system("task_started", task_id=task.id, **about)
