@@ -42,4 +42,5 @@ def wire(app: App) -> None:
             offer()
 
     offer()
-    session.seams.before_turn.append(follow_files)
+    if not app.options.print or app.options.input_format != "text":  # A lone prompt needs no second look.
+        session.seams.before_turn.append(follow_files)

@@ -109,10 +109,11 @@ def test_if_looks_at_every_part_of_a_command(api, reins, hooks, project):
     only_push = {"if": "Bash(git push *)"}
     hooks(PreToolUse=[sh("echo no-push >&2; exit 2", "Bash", **only_push)], Stop=[sh("touch ran", **only_push)])
     plain, pushing = call("Bash", command="echo git push"), call("Bash", command="true && A=1 git push origin")
-    api.script(plain, pushing, "Done.")
+    unclear = call("Bash", command="g=git; $g push")
+    api.script(plain, pushing, unclear, "Done.")
     reins("-p", "go", "--allowedTools", "Bash")
     assert api.result(plain).text.strip() == "git push"
-    assert "no-push" in api.result(pushing).text
+    assert "no-push" in api.result(pushing).text and "no-push" in api.result(unclear).text
     assert not (project / "ran").exists()
 
 

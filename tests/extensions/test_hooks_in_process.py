@@ -201,3 +201,17 @@ async def test_an_agent_hook_needs_subagents(opened):
         assert "not available" in app.session.host.notices[-1]
         app.hooks.table.ask_agent = agent
         assert (await app.hooks.fire("Stop")).blocked == "Tested"
+
+
+@pytest.mark.parametrize(
+    ("group", "cause"),
+    [
+        ({"Matcher": "Read", "hooks": [{"command": "x"}]}, "write `Matcher` as `matcher`"),
+        ({"hooks": [{"command": "x", "If": "Read"}]}, "write `If` as `if`"),
+        ({"if": "Read", "hooks": [{"command": "x"}]}, "belongs in each handler"),
+    ],
+)
+def test_a_misspelt_condition_never_widens_a_hook(group, cause):
+    warnings = []
+    assert parse_hooks({"PreToolUse": [group]}, ORIGIN, warnings.append) == []
+    assert cause in warnings[0]

@@ -10,7 +10,7 @@ from agent.core.events import HookRan, Notice
 from agent.core.hooks import HookOutcome
 from agent.core.seams import Prompt
 from agent.core.session import Session
-from agent.extensions.hooks.events import EVENTS
+from agent.extensions.hooks.conditions import Conditions
 from agent.extensions.hooks.handlers import Handlers
 from agent.extensions.hooks.hook import Hook
 from agent.extensions.hooks.replies import Opinion, Reply, combine, opinion_of
@@ -31,11 +31,12 @@ class Firing:
         self._table = table
         self._session = session
         self._common = common
+        self._conditions = Conditions(session.workspace)
         self._handlers = Handlers(table, session)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def fire(self, hooks: list[Hook], event: str, subject: str, fields: Json) -> HookOutcome:
-        if not (hooks := self._distinct([hook for hook in hooks if self._applies(hook, fields)])):
+        if not (hooks := self._distinct(self._conditions.met(hooks, fields))):
             return HookOutcome()
         name, given = f"{event}:{subject}" if subject else event, self._input(event, fields)
         running = []
@@ -73,14 +74,6 @@ class Firing:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _applies(self, hook: Hook, fields: Json) -> bool:
-        if not (rule := hook.handler.condition):
-            return True
-        workspace = self._session.workspace
-        return EVENTS[hook.event].about_tool and workspace.policy.fires(
-            rule, fields["tool_name"], fields["tool_input"], cwd=workspace.cwd
-        )
 
     @staticmethod
     def _distinct(hooks: list[Hook]) -> list[Hook]:

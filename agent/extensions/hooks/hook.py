@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -111,28 +111,38 @@ def parse_hooks(declared: Any, origin: Origin, warn: Warn) -> list[Hook]:
         return []
     hooks = []
     for event, groups in declared.items():
-        for matcher, entry in _entries(groups):
+        for group, entry in _entries(groups):
             try:
-                hooks.append(Hook(str(event), _matcher(matcher), _handler(entry), origin))
+                hooks.append(Hook(str(event), _matcher(group), _handler(entry), origin))
             except UserError as error:
                 warn(f"{origin.where}: skipped a {event} hook: {error}")
     return hooks
 
 
-def _entries(groups: Any) -> Iterator[tuple[Any, Any]]:
-    """Each handler with its matcher. A lone item counts as a list of one, and a bare handler as a group."""
+def _entries(groups: Any) -> Iterator[tuple[Json, Any]]:
+    """Each handler with its group. A lone item counts as a list of one, and a bare handler as a group."""
     for group in _listed(groups):
         fields = group if isinstance(group, dict) else {}
         for entry in _listed(fields.get("hooks", group)):
-            yield fields.get("matcher"), entry
+            yield fields, entry
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _matcher(matcher: Any) -> str:
-    if not isinstance(matcher, str | None):
+def _check_spelling(fields: Json, known: Collection[str]) -> None:
+    """An unknown key is ignored. But a hook whose `Matcher` or `If` went unseen would run for every call."""
+    for key in fields.keys() - known:
+        if meant := next((name for name in known if name.lower() == str(key).replace("_", "").strip().lower()), None):
+            raise UserError(f"write `{key}` as `{meant}`.")
+
+
+def _matcher(group: Json) -> str:
+    _check_spelling(group, ("matcher", "hooks"))
+    if "hooks" in group and "if" in group:
+        raise UserError("`if` belongs in each handler, not beside `matcher`.")
+    if not isinstance(matcher := group.get("matcher"), str | None):
         raise UserError('the matcher must be text, such as "Edit|Write".')
     return matcher or ""
 
@@ -140,6 +150,7 @@ def _matcher(matcher: Any) -> str:
 def _handler(entry: Any) -> Handler:
     if not isinstance(entry, dict):
         raise UserError('a handler is an object, such as {"type": "command", "command": "./check.sh"}.')
+    _check_spelling(entry, Handler.__struct_encode_fields__)
     try:
         handler = msgspec.convert({k: v for k, v in entry.items() if v is not None}, Handler, strict=False)
         if handler.condition:
