@@ -1,0 +1,1 @@
+"""MCP in a session: where servers are configured, and their prompts, mentions and instructions."""

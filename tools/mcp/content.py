@@ -1,0 +1,76 @@
+"""What a server sends, as blocks for the model. Decoding images is slow: call these off the event loop."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import mimetypes
+
+import msgspec
+
+from tools.base import Json, ToolError
+from tools.files.images import image_block
+from tools.workspace import Workspace
+
+MOST_IMAGES = 20
+
+
+class Converter:
+    """For one result. Binary content that is not a usable image goes to a file, and the model gets its path."""
+
+    def __init__(self, workspace: Workspace, images: int = MOST_IMAGES) -> None:
+        self._workspace = workspace
+        self._images_left = images
+
+    def result(self, result: Json) -> list[Json]:
+        blocks = [self.block(item) for item in result.get("content", ())]
+        if "structuredContent" in result and not any(block.get("text", "").strip() for block in blocks):
+            blocks.append(_text(msgspec.json.encode(result["structuredContent"]).decode()))
+        return blocks
+
+    def block(self, item: Json) -> Json:
+        match item["type"]:
+            case "text":
+                return _text(item["text"])
+            case "resource":
+                return self.resource(item["resource"])
+            case "resource_link":
+                return _text(f"Resource {item['name']} is at {item['uri']} {item.get('description', '')}".strip())
+        return self._binary(item.get("data", ""), item.get("mimeType", ""), item["type"] == "image")
+
+    def resource(self, contents: Json) -> Json:
+        if "text" in contents:
+            return _text(f"Resource {contents['uri']}:\n{contents['text']}")
+        kind = contents.get("mimeType", "")
+        return self._binary(contents["blob"], kind, kind.startswith("image/"))
+
+    def save(self, encoded: str, kind: str) -> str:
+        data = _decoded(encoded)
+        suffix = mimetypes.guess_extension(kind.partition(";")[0].strip()) or ".bin"
+        path = self._workspace.output_file(f"mcp-{hashlib.sha256(data).hexdigest()[:16]}{suffix}")
+        path.write_bytes(data)
+        return str(path)
+
+    def _binary(self, encoded: str, kind: str, is_image: bool) -> Json:
+        trouble = ""
+        if is_image and self._images_left:
+            self._images_left -= 1
+            try:
+                return image_block(_decoded(encoded))
+            except ToolError as error:
+                trouble = f"{error} "
+        try:
+            return _text(f"{trouble}The {kind or 'binary'} content is saved in {self.save(encoded, kind)}")
+        except (ToolError, OSError) as error:
+            return _text(f"Some {kind or 'binary'} content was left out: {error}")
+
+
+def _decoded(encoded: str) -> bytes:
+    try:
+        return base64.b64decode(encoded.rpartition(",")[2] + "==", altchars="-_")  # Some send a `data:` URL.
+    except ValueError:
+        raise ToolError("It is not valid base64.") from None
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
