@@ -194,7 +194,7 @@ async def test_files_are_followed_between_turns(api, opened, skill):
 
 @pytest.mark.anyio
 async def test_a_forked_skill_gives_its_report_and_keeps_no_grant(api, opened, skill):
-    async def fork(skill, text, call_id):
+    async def fork(session, skill, text, call_id):
         return f"{text.splitlines()[-1]} with {app.config.policy.rules[0].text}"
 
     skill("s", "Look at $0", "context: fork\nallowed-tools: Write")

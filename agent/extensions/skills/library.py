@@ -31,8 +31,8 @@ class Skills:
         """A new object after each change."""
         self.only: Collection[str] | None = None
         """If set, the model may use these alone."""
-        self.fork: Callable[[Skill, str, str], Awaitable[str]] | None = None
-        """Runs a skill in a subagent. Takes the skill, its instructions and the call's id (or ""); gives the report."""
+        self.fork: Callable[[Session, Skill, str, str], Awaitable[str]] | None = None
+        """Runs a skill in a subagent. Takes who uses it, the skill, its instructions and the call's id (or "")."""
         self.shelves: dict[Workspace, Shelf] = {}
         self._plugins = plugins
         self.warn = cache(warn)

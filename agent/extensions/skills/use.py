@@ -72,7 +72,7 @@ class SkillUse:
         if skill.trusted and not skill.is_command and skill.path.parent not in self._policy.free_reads:
             self._policy.free_reads.append(skill.path.parent)
         if skill.forks and self._skills.fork:
-            report = await self._skills.fork(skill, text, call_id)
+            report = await self._skills.fork(self._session, skill, text, call_id)
             return f"The skill {skill.name} has run in a subagent, which reports:\n\n{report}"
         self._apply_model(skill, effects)
         self._this_turn.enter_context(effects.pop_all())
