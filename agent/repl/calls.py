@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from agent.core.dispatch import INTERRUPTED
 from agent.repl.render.displays import diff_summary, ends, output_line, render_brief, render_display
 from agent.repl.render.lines import (
     BOLD,
@@ -48,6 +49,8 @@ class ShownCall:
     def finish(self, result: Result, *, denied: bool = False, summary: str = "") -> None:
         self._colour = YELLOW if denied else RED if result.is_error else GREEN
         text = result.text.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+        if text == INTERRUPTED:
+            self._colour, text, summary = YELLOW, self.output, "stopped"
         self._display = display = result.display or Text(text)
         notes = [count(len(self.steps), "call")] * bool(self.steps) + [one_line(summary)] * bool(summary)
         self._summary = diff_summary(display) if isinstance(display, Diff) else paint(" · ".join(notes), DIM)
@@ -101,7 +104,12 @@ class ShownCall:
             return []
         if self._by_user:
             return render_display(display, columns)
-        if self._colour != GREEN and len(display.text) < 4 * columns and display.text.count("\n") < 2:
+        if (
+            self._colour != GREEN
+            and not self.output
+            and len(display.text) < 4 * columns
+            and display.text.count("\n") < 2
+        ):
             return prose(display.text, columns, self._colour)
         if self._colour != GREEN:
             return ends(display.text, columns, 2 * OUTPUT_ROWS)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from agent.repl.render.lines import BOLD, CYAN, DIM, fit, indent, one_line, paint, prose, wrap
+from agent.repl.render.lines import BOLD, CYAN, DIM, YELLOW, fit, indent, one_line, paint, prose, wrap
 
 Render = Callable[[int], list[str]]
 """From a width to styled lines."""
@@ -106,7 +106,7 @@ class Dialog:
             self._close(None)
 
     def heading(self, columns: int) -> list[str]:
-        return prose(self.title, columns, BOLD)
+        return prose(self.title, columns, BOLD, YELLOW)
 
     def menu(self, columns: int, rows: int) -> list[str]:
         """The options, scrolled so that the current one is among `rows`."""

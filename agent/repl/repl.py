@@ -7,6 +7,7 @@ import signal
 from collections import deque
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.enums import EditingMode
@@ -252,7 +253,7 @@ class Repl:
             self.view.checklist = session.workspace.shared(Checklist).listing()
             self.footer.watch(app)
         self.suggestions.update()
-        self.spawn(asyncio.to_thread(_warm_up))
+        self.spawn(_warm_up(app))
         self.screen.terminal.refresh()
 
     async def _turn(self, app: App) -> None:
@@ -286,10 +287,12 @@ class Repl:
         session.inbox.submit(prompt)
 
 
-def _warm_up() -> None:
+async def _warm_up(app: App) -> None:
     """Load, while the user types, what the first answer will need."""
-    import urllib3  # noqa: F401
-
-    from agent.repl.render.stream import warm_up
-
-    warm_up()
+    stream = await asyncio.to_thread(import_module, "agent.repl.render.stream")
+    await asyncio.to_thread(stream.warm_up)
+    await asyncio.to_thread(import_module, "agent.model.direct")
+    for name in app.session.toolbox.names():
+        if not app.session.toolbox.defers(name):
+            app.session.toolbox.get(name)
+            await asyncio.sleep(0)

@@ -129,8 +129,8 @@ class Screen:
             self._drafting, self._bottom.lines = False, []
             self._top.lines = self.pager.page(columns, rows - bool(self.pager.entry))
         elif self._asked and self._may_show(self._asked):
-            self._drafting, self._bottom.lines = False, [paint(fit(self._asked.hint(), columns), DIM)]
-            self._top.lines = self._question(self._asked, columns, rows - 2 - bool(self._asked.entry))
+            self._drafting, self._bottom.lines = False, ["", paint(fit(f"  {self._asked.hint()}", columns), DIM)]
+            self._top.lines = self._question(self._asked, columns, rows - 3 - bool(self._asked.entry))
         else:
             self._drafting, self._bottom.lines = True, self.below(columns)[: max(rows - 3, 1)]
             room = max(rows - len(self._bottom.lines) - self._draft_height(rows, columns) - 2, 0)

@@ -23,7 +23,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from agent.repl.early import EarlyPrompt
 from agent.repl.render.lines import colourless
 
-FRAME_SECONDS = 0.07
+FRAME_SECONDS = 0.08
 """The least time between frames that output causes. A key is drawn at once."""
 ESCAPE_SECONDS = 0.025
 """How long an Esc waits to see whether it begins a sequence."""

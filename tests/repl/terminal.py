@@ -143,7 +143,7 @@ class Terminal:
         while (left := end - time.monotonic()) > 0:
             self.read(left)
 
-    def until(self, is_so, what="the condition", seconds=30):
+    def until(self, is_so, what="the condition", seconds=20):
         end = time.monotonic() + seconds
         while not is_so():
             assert time.monotonic() < end, f"Waited in vain for {what!r}:\n{self.text[-4000:]}"

@@ -19,7 +19,7 @@ OUTPUT_BYTES = 500_000
 
 async def tasks(repl: Repl, arguments: str) -> None:
     screen, owner = repl.screen, repl.app.session.workspace.tasks
-    if not (found := sorted(list(owner.all.values())[::-1], key=lambda task: task.status != "running")):
+    if not (found := sorted(owner.all.values(), key=lambda task: task.status == "running")[::-1]):
         screen.say("There are no background tasks. Ctrl+B makes one of a running command.")
         return
     options = [Option(task.description[:80], f"{task.status} · {task.id}") for task in found]

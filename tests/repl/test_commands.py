@@ -1,0 +1,121 @@
+"""The slash commands, and `reins doctor`."""
+
+import json
+import os
+from base64 import b64encode
+
+from tests.repl.terminal import ENTER, TAB, ctrl
+from tests.support.replies import Hold, Reply, call
+
+
+def talk(terminal, prompt, answer):
+    terminal.send(prompt)
+    terminal.wait_idle(answer)
+
+
+def test_completion_help_and_a_slip(api, start):
+    api.script("Wrote it.")
+    terminal = start()
+    terminal.type("/con")
+    terminal.wait("❯ /context")
+    terminal.press(ENTER)
+    terminal.wait("System prompt")
+    talk(terminal, "/help", "Next permission mode")
+    talk(terminal, "/stauts", "Did you mean /status?")
+    assert terminal.cursor_line == "› /stauts"
+    for key in (ctrl("u"), "/ini", TAB, ENTER):
+        terminal.press(key)
+    terminal.wait_idle("Wrote it.")
+    assert "CLAUDE.md" in api.requests[0].last_text
+
+
+def test_clear_rename_and_resume(api, start, project):
+    (project / "a.txt").write_text("text")
+    hold = Hold()
+    api.script(call("Read", file_path="a.txt"), Reply("About apples.", fault=hold), "About pears.", "Apples again.")
+    terminal = start()
+    terminal.send("apples")
+    terminal.until(hold.reached.is_set)
+    for text in ("/rename the orchard", "/clear", "pears"):
+        terminal.send(text)
+    hold.release()
+    terminal.wait_idle("About pears.")
+    assert b"apples" not in api.requests[2].raw
+    terminal.send("/resume")
+    terminal.answer("Resume a conversation", ["orch", ENTER])
+    terminal.until(lambda: terminal.text.count("About apples.") == terminal.text.count("● Read a.txt") == 2)
+    talk(terminal, "more", "Apples again.")
+    assert b"About apples." in api.requests[3].raw and b"pears" not in api.requests[3].raw
+    terminal.send("/exit")
+    assert terminal.ended() == 0
+    picking = start("--resume", ready=False)
+    picking.answer("Resume a conversation", ["pears", ENTER])
+    picking.wait_idle("About pears.")
+
+
+def test_model_effort_compact_and_cost(api, start):
+    api.script("Hello.", "The summary.", "Going on.")
+    terminal = start()
+    talk(terminal, "/compact", "nothing to compact")
+    terminal.send("/model")
+    terminal.answer("per million", "1")
+    talk(terminal, "/effort low", "opus-5-6 low")
+    talk(terminal, "hi", "Hello.")
+    assert api.requests[0].body["model"] == "claude-opus-5-6"
+    assert api.requests[0].body["output_config"]["effort"] == "low"
+    talk(terminal, "/compact the greeting", "Compacted")
+    talk(terminal, "next", "Going on.")
+    assert "the greeting" in api.requests[1].last_text and b"The summary." in api.requests[2].raw
+    talk(terminal, "/cost", "300 in")
+
+
+def test_rules_and_folders_change_what_may_run(api, start, home):
+    (home / "library").mkdir()
+    (home / "library/a.txt").write_text("from the library")
+    touch, read = call("Bash", command="touch x"), call("Read", file_path=str(home / "library/a.txt"))
+    api.script([touch, read], "Tried.")
+    terminal = start()
+    terminal.send("/permissions deny Bash(touch *)")
+    terminal.answer("Where should", "3")
+    talk(terminal, "/add-dir ~/nowhere", "There is no folder")
+    talk(terminal, "/add-dir ~/library", "may also work in")
+    talk(terminal, "try", "Tried.")
+    assert api.result(touch).is_error and "from the library" in api.result(read).text
+    terminal.send("/permissions")
+    terminal.wait("  deny  Bash(touch *)")
+    talk(terminal, "/permissions remove Bash(touch *)", "Removed")
+    assert json.loads((home / ".reins/settings.json").read_text())["permissions"]["deny"] == []
+
+
+def test_copy_export_and_memory(api, start, project):
+    api.script("Run:\n\n```sh\nmake all\n```")
+    terminal = start(env={"SSH_TTY": "/dev/null", "EDITOR": "echo Be brief. >"})
+    talk(terminal, "how?", "make all")
+    talk(terminal, "/copy code", "copy 1 line")
+    assert b"\x1b]52;c;" + b64encode(b"make all") + b"\x07" in terminal.output
+    talk(terminal, "/export talk.md", "Saved the conversation")
+    talk(terminal, "/export talk.md", "exists already")
+    assert "## You\n\nhow?\n\n## Reins\n\nRun:\n\n```sh\nmake all\n```\n" in (project / "talk.md").read_text()
+    terminal.send("/memory")
+    terminal.answer("Edit an instruction file", "1")
+    terminal.wait_idle("Saved CLAUDE.md")
+    assert (project / "CLAUDE.md").read_text() == "Be brief.\n"
+
+
+def test_status_config_and_doctor_show_no_secret(start):
+    terminal = start("--settings", json.dumps({"env": {"TOKEN": "hunter2"}, "colour": "red"}))
+    talk(terminal, "/status", "ANTHROPIC_API_KEY")
+    talk(terminal, "/config", "TOKEN")
+    talk(terminal, "/doctor", "colour in --settings is not known")
+    assert b"hunter2" not in terminal.output and b"sk-ant" not in terminal.output
+
+
+def test_doctor_from_the_shell(api, reins, home):
+    healthy = reins("doctor")
+    assert healthy.returncode == 0 and "not contacted" in healthy.stdout and not api.traffic
+    lacking = reins("doctor", env={"ANTHROPIC_API_KEY": None, "PATH": os.devnull})
+    assert lacking.returncode == 1 and "✘ Model" in lacking.stdout and "✘ bash" in lacking.stdout
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"permissions": ')
+    broken = reins("doctor")
+    assert broken.returncode == 1 and "settings.json:1" in broken.stdout

@@ -1,0 +1,96 @@
+"""Markdown as lines, streamed or all at once."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent.repl.render.code import highlight
+from agent.repl.render.lines import BOLD, fold, paint, unstyled, width, wrap
+from agent.repl.render.stream import MarkdownStream, render_markdown
+
+LINES = [
+    *(
+        "",
+        "",
+        "",
+        "plain words that run on for long enough to wrap",
+        "**bold** and `code`",
+        "*open",
+        "close*",
+        "漢字 é",
+    ),
+    *("# Title", "#tag", "===", "---", "***", "- item", "* other", "-", "  - nested", "  more", "    deep", "\tx"),
+    *("1. one", "1. again", "7) seven", "> quote", "> - in", ">", "```", "```python", "````", "~~~", "  ```sh"),
+    *('"""', "def f(x):", "/* a", "b */", "a | b", "- c | d", "-|-", "--- | --:", "| x | y |", "[a](http://b.c)"),
+    *("[a]: http://b.c", "<b>", "a\r", "\x1b[2J", "&#13;&#x202e;", "x = 1\n" * 14, "y = `\n" + "z\n" * 90),
+]
+documents = st.lists(st.sampled_from(LINES), max_size=25).map("\n".join)
+
+
+def plain(text, columns=40):
+    return [unstyled(line) for line in render_markdown(text, columns)]
+
+
+@settings(max_examples=400)
+@given(documents, st.lists(st.integers(1, 60), min_size=1, max_size=5), st.sampled_from([12, 30, 100]))
+def test_streaming_equals_the_one_shot_render(text, sizes, columns):
+    stream, lines, at, step = MarkdownStream(), [], 0, 0
+    while at < len(text):
+        size = sizes[step % len(sizes)]
+        stream.add(text[at : at + size])
+        lines += stream.take(columns)
+        if step % 16 == 0:
+            stream.preview(columns)
+        at, step = at + size, step + 1
+    assert lines + stream.finish(columns) == render_markdown(text, columns)
+
+
+@given(documents | st.text())
+def test_only_our_own_styles_reach_the_terminal(text):
+    assert not re.search("[\0-\x08\x0a-\x1f\x7f-\x9f\u202e]", "".join(plain(text)))
+
+
+@given(st.text(" ab漢é\t", max_size=80), st.integers(2, 20))
+def test_wrapping_fits_and_loses_nothing(text, columns):
+    for rows in (wrap(paint(text, BOLD), columns), fold(paint(text, BOLD), columns)):
+        assert all(width(row) <= columns for row in rows)
+        assert "".join("".join(map(unstyled, rows)).split()) == "".join(text.split())
+        assert all(row.startswith("\x1b[1m") for row in rows if unstyled(row).strip())
+
+
+def test_code_keeps_column_zero_and_its_long_lines_even_in_a_list():
+    long = "run " + "--flag " * 20 + "end"
+    assert plain(f"1. Do this:\n\n   ```sh\n   {long}\n   \tx\n   ```\n1. Then *that*") == [
+        *("1. Do this:", "   ", "─── sh", long, "\tx", "───", "2. Then that")
+    ]
+
+
+def test_a_long_code_block_is_let_go_while_it_is_open():
+    stream, given_out = MarkdownStream(), []
+    stream.add("```python\n")
+    for number in range(3000):
+        stream.add(f"value = {number}\n")
+        given_out += stream.take(80)
+    assert len(given_out) > 2980 and len(stream.preview(80)) < 20
+
+
+def test_a_docstring_is_not_cut_between_pieces():
+    lines = highlight(["x = 1"] * 10 + ['"""', "if", "if", "if", '"""'], "python")
+    assert lines[-2] == lines[-4] != highlight(["if"], "python")[0]
+
+
+def test_links_show_where_they_lead():
+    assert plain("[bank](http://evil.test) <http://a.test>", 80) == ["bank (http://evil.test) http://a.test"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (40, ["Name       Count", "─────────  ─────", "漢字 pear     12"]),
+        (12, ["• Name: 漢字", "  pear", "  Count: 12"]),
+    ],
+)
+def test_tables_line_up_or_become_lists(columns, expected):
+    assert plain("Name | Count\n--|--:\n漢字 pear | 12", columns) == expected
