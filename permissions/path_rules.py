@@ -19,6 +19,8 @@ class Anchors(Struct, frozen=True):
     """The launch directory, then those of the agents above this one."""
     project: str
     home: str
+    copies: tuple[str, ...] = ()
+    """Worktrees of the project. A limit on a file also covers its copy in each."""
 
 
 class PathPattern:
@@ -165,7 +167,16 @@ def _patterns(spec: str, rule: Rule, anchors: Anchors) -> list[PathPattern]:
         absolute = _from("/", segments, folders_only, True)
         if segments[:1] != ["**"] and not any(pattern.matches(anchors.project, True) for pattern in absolute):
             patterns += absolute
-    return patterns
+    return patterns + _in_copies(patterns, anchors) if rule.is_limit else patterns
+
+
+def _in_copies(patterns: list[PathPattern], anchors: Anchors) -> list[PathPattern]:
+    return [
+        PathPattern(copy + pattern.base.removeprefix(anchors.project), pattern.segments, pattern.folders_only)
+        for copy in anchors.copies
+        for pattern in patterns
+        if within(pattern.base, anchors.project)
+    ]
 
 
 def _slash_bases(rule: Rule, anchors: Anchors) -> list[str]:

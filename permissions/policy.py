@@ -45,6 +45,8 @@ class Policy:
         """Files and folders that hold rules. Writing them asks in every mode."""
         self.free_reads: list[Path] = []
         self.free_writes: list[Path] = []
+        self.copies: list[str] = []
+        """Worktrees of the project, in which its limits hold too. Forks share the list."""
         self._rules = [tuple(rules)]  # One cell, shared with forks.
         self._mode: Mode | Policy = mode
         self._roots: tuple[str, ...] = (os.fspath(root),)
@@ -70,8 +72,13 @@ class Policy:
         child = object.__new__(Policy)
         vars(child).update(vars(self), _mode=mode or self)
         if root is not None and root != self.root:
-            child.root, child._roots, child._book = root, (os.fspath(root), *self._roots), None
+            child.move_to(root)
         return child
+
+    def move_to(self, root: Path) -> None:
+        """Into a worktree, or back. Rules count from there, and still from the launch directory."""
+        self.root, self._book = root, None
+        self._roots = tuple(dict.fromkeys((os.fspath(root), self._roots[-1])))
 
     def decide(
         self,
@@ -163,11 +170,13 @@ class Policy:
 
     @property
     def book(self) -> Rulebook:
-        if self._book is None or self._book.rules is not self.rules:
+        copies = tuple(self.copies)
+        if self._book is None or self._book.rules is not self.rules or self._book.anchors.copies != copies:
             from permissions.path_rules import Anchors
             from permissions.rulebook import Rulebook
 
-            self._book = Rulebook(self.rules, Anchors(self._roots, os.fspath(self.project), os.fspath(self.home)))
+            anchors = Anchors(self._roots, os.fspath(self.project), os.fspath(self.home), copies)
+            self._book = Rulebook(self.rules, anchors)
         return self._book
 
     def _with(self, rules: Iterable[Rule], mode: Mode) -> Policy:

@@ -180,6 +180,14 @@ def test_a_fork_inherits_later_limits_in_both_trees(scene):
     assert child.decide("Write", {"file_path": str(scene.root / "db/a")}).decision == "deny"
 
 
+def test_a_limit_on_a_project_file_covers_its_copy_in_a_worktree(scene):
+    policy = scene.policy("-Read(/<root>/conf/**)")
+    policy.copies.append(str(scene.outside))
+    policy.move_to(scene.outside)
+    assert policy.decide("Read", {"file_path": "conf/a"}).decision == "deny"
+    assert policy.decide("Read", {"file_path": "note.txt"}).decision == "allow"
+
+
 def test_search_filter(scene):
     policy = scene.policy("-Read(.env) , ?Read(db/**)")
     names = [".env", "hop", "db/migrations/1.sql", "../home/.reins/api-key", "README.md"]
