@@ -116,7 +116,7 @@ def look(path: bytes, denied: Denied) -> tuple[Entry | None, bytes]:
 
 
 def is_real(folder: bytes) -> bool:
-    return os.path.realpath(folder) == folder
+    return not any(map(os.path.islink, lineage(folder)))
 
 
 def lineage(path: bytes) -> Iterator[bytes]:

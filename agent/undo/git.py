@@ -18,12 +18,15 @@ from tools.shell.process import find_program
 
 # `info/attributes` outranks every .gitattributes in the tree. HEAD comes last: it marks the repository as whole.
 LAYOUT = {
-    "config": "[core]\nfilemode = true\nprotectNTFS = false\nprotectHFS = false\ncompression = 1\n",
+    "config": "[core]\nfilemode = true\nprotectNTFS = false\nprotectHFS = false\ncompression = 1\n"
+    "[index]\nversion = 4\nskipHash = true\n",
     "info/attributes": "* -text !eol !crlf !filter !ident !working-tree-encoding\n",
     "refs/.keep": "",
     "objects/pack/.keep": "",
     "HEAD": "ref: refs/heads/none\n",
 }
+# Left alone, glibc returns zlib's memory to the system after each file, which more than doubles a first snapshot.
+VARIABLES = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_FLUSH": "0", "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
 
 
 class GitError(UserError):
@@ -85,8 +88,8 @@ class Git:
         if not (program := find_program("git", self.user_env)):
             raise UserError("git is not installed")
         assert self._lock is not None
-        variables = {"GIT_DIR": self.folder, "GIT_WORK_TREE": self.root, "GIT_FLUSH": "0", **variables}
-        env = {name: os.fsdecode(value) for name, value in variables.items()} | {"GIT_CONFIG_NOSYSTEM": "1"}
+        variables = {"GIT_DIR": self.folder, "GIT_WORK_TREE": self.root, **variables}
+        env = VARIABLES | {name: os.fsdecode(value) for name, value in variables.items()}
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [program, *args],

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from agent.undo.git import Git, try_lock
+from agent.undo.git import Git, GitError, try_lock
 from agent.undo.records import Ledger
 from agent.undo.snapshots import latest_snapshot
 from tools.files.atomic import write_file
@@ -28,7 +28,8 @@ def prune(git: Git, days: int) -> None:
     for id in sorted({*ids[:-MOST_RECORDS], *(id for id in ids if id < oldest * 10**9)} - set(ledger.ids(".trail"))):
         write_file(git.folder / "horizon", str(id).encode())
         ledger.remove(id)
-    _repack(git, _needed(git, ledger))
+    with suppress(GitError):  # With an object missing, everything stays until the record that names it has gone.
+        _repack(git, _needed(git, ledger))
     _drop_unused(git.folder.parent, oldest)
     stamp.touch()
 

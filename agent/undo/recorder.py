@@ -38,7 +38,7 @@ class Recorder:
         self.off = ""
         """Why no snapshots are taken, if so."""
         self._said = ""
-        self._prepared_at: float | None = None
+        self._prepared_at = self._ended_at = 0.0
         self._opening: asyncio.Future[None] | None = None
         self._jobs: set[asyncio.Future[None]] = set()
         self._needed: asyncio.Future[None] | None = None
@@ -64,8 +64,9 @@ class Recorder:
         denied = self.store.denied
 
         def job() -> None:
+            began = time.monotonic()
             prepare(self.store.git, denied, self._days)
-            self._prepared_at = time.monotonic()
+            self._prepared_at = began
 
         self._submit(job)
 
@@ -74,8 +75,9 @@ class Recorder:
             denied = self._denied = self.store.denied
 
             def job() -> None:
-                reuse = self._prepared_at is not None and time.monotonic() - self._prepared_at < STILL_GOOD
-                self._turn = OpenTurn(self.store.git, denied, Record("turn", session, prompt, text), reuse=reuse)
+                if self._prepared_at <= max(self._ended_at, time.monotonic() - STILL_GOOD):
+                    prepare(self.store.git, denied, self._days)
+                self._turn = OpenTurn(self.store.git, denied, Record("turn", session, prompt, text))
 
             self._opening, self._other_calls = self._submit(job), 0
         if not self._opening.done():
@@ -96,13 +98,13 @@ class Recorder:
             self._attempt(lambda: turn.name(real, self._denied))
 
     async def end_turn(self, *, wait: bool) -> None:
-        opening, self._opening, self._prepared_at = self._opening, None, None
+        opening, self._opening, self._ended_at = self._opening, None, time.monotonic()
         if not opening:
             return
         denied, only_file_tools = self.store.denied, self._other_calls == 0
 
         def job() -> None:
-            turn, self._turn, self._prepared_at = self._turn, None, None
+            turn, self._turn = self._turn, None
             if turn:
                 turn.close(denied, only_file_tools=only_file_tools)
 

@@ -24,6 +24,8 @@ from tools.files.atomic import write_file
 
 MANY = 200
 """Up to this many paths go on a command line, and into loose objects."""
+PACK = 10_000
+"""Files to a pack. Git's time to fill one grows with the square of this."""
 
 
 class Modes(Struct):
@@ -120,9 +122,11 @@ def _write_tree(git: Git, snapshot: Snapshot, survey: Survey) -> None:
         git.run("update-index", "--force-remove", "-z", "--stdin", names=reversed(drop), GIT_INDEX_FILE=index)
         drop = []
     packing = ("-c", "core.bigFileThreshold=1") if len(copy) > MANY and _packs_in_bulk(git) else ()
-    dropping = ("--force-remove", *map(os.fsdecode, drop), "--no-force-remove")
+    dropping = ["--force-remove", *map(os.fsdecode, drop), "--no-force-remove"]
     adding = ("--add", "--remove", "--replace", "-z", "--stdin")
-    git.run(*packing, "update-index", *dropping, *adding, names=copy, GIT_INDEX_FILE=index)
+    for start in range(0, len(copy) or 1, PACK):
+        git.run(*packing, "update-index", *dropping, *adding, names=copy[start : start + PACK], GIT_INDEX_FILE=index)
+        dropping = []
     snapshot.tree = git.run("write-tree", "--missing-ok", GIT_INDEX_FILE=index).decode().strip()
     snapshot.index = index.name
 

@@ -20,16 +20,16 @@ AFTER_CRASH = "changed after the run was killed"
 class OpenTurn:
     """A turn that has begun to write. Methods that take the store's lock may block."""
 
-    def __init__(self, git: Git, denied: Denied, record: Record, *, reuse: bool = False) -> None:
-        """With `reuse`, the store's latest snapshot is recent enough to start from."""
+    def __init__(self, git: Git, denied: Denied, record: Record) -> None:
+        """It starts from the store's latest snapshot, so `prepare` comes first."""
         self._git = git
         self._record = record
         self._ledger = Ledger(git.folder)
         self._named: set[bytes] = set()
         with git.locked():
-            before = latest_snapshot(git) if reuse else Snapshot()
-            if before.denies != denied.fingerprint:
-                before = _opening_snapshot(git, denied)
+            before = latest_snapshot(git)
+            if before.denies != denied.fingerprint:  # Another run took it, by other rules.
+                before = take_snapshot(git, denied, opening=True)
             self._before = record.before = before
             self.trail = Trail(self._ledger.trail(record.id))
             try:
@@ -67,9 +67,10 @@ class OpenTurn:
 
 
 def prepare(git: Git, denied: Denied, days: int) -> None:
-    """The work that can be done while the model thinks."""
+    """Take the snapshot that a turn starts from. This can be done while the model thinks."""
     with git.locked():
-        _opening_snapshot(git, denied)
+        close_abandoned(git, denied)
+        take_snapshot(git, denied, opening=True)
         prune(git, days)
 
 
@@ -92,11 +93,6 @@ def keep(git: Git, path: bytes, denied: Denied) -> entries.Entry | None:
     if entry and entry.blob:
         git.save(data)
     return entry
-
-
-def _opening_snapshot(git: Git, denied: Denied) -> Snapshot:
-    close_abandoned(git, denied)
-    return take_snapshot(git, denied, opening=True)
 
 
 def _changed_since(death: int) -> Callable[[bytes], str]:

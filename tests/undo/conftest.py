@@ -1,0 +1,75 @@
+import os
+import stat
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from agent.settings.load import Overrides, load_config
+from agent.undo.records import Record
+from agent.undo.store import Store
+from agent.undo.turns import OpenTurn, prepare
+
+
+class Tree:
+    """A project folder and its store, with turns that a test acts out."""
+
+    def __init__(self, root):
+        self.root = root
+        self.turns = 0
+
+    def store(self, deny=()):
+        return Store(load_config(self.root, os.environ, Overrides(deny=list(deny))))
+
+    @contextmanager
+    def turn(self, deny=()):
+        self.turns += 1
+        store, name = self.store(deny), f"prompt {self.turns}"
+        prepare(store.git, store.denied, 30)
+        turn = OpenTurn(store.git, store.denied, Record("turn", "session", name, name))
+        yield turn
+        turn.close(store.denied, only_file_tools=False)
+
+    def run(self, command, deny=()):
+        """A turn of one command."""
+        with self.turn(deny):
+            self.sh(command)
+
+    def sh(self, command):
+        done = subprocess.run(["bash", "-ec", command], cwd=self.root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def undo(self, **options):
+        store = self.store()
+        return store.restore(store.plan_undo(), **options)
+
+    def redo(self):
+        store = self.store()
+        return store.restore(store.plan_redo())
+
+    def state(self):
+        """Every path's mode and bytes, .git included."""
+        found = {}
+        for folder, folders, files in os.walk(self.root):
+            for path in (Path(folder, name) for name in folders + files):
+                mode = path.lstat().st_mode
+                data = os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
+                found[str(path.relative_to(self.root))] = oct(mode), data
+        return found
+
+    def stored(self):
+        """The bytes of every object in the store."""
+        command = ["git", "--git-dir", self.store().git.folder, "cat-file", "--batch-all-objects", "--batch"]
+        return subprocess.run(command, capture_output=True, check=True).stdout
+
+
+@pytest.fixture
+def tree(project):
+    return Tree(project)
+
+
+@pytest.fixture
+def tree_at():
+    return Tree

@@ -1,0 +1,276 @@
+import asyncio
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+from agent.api import Options
+from agent.assemble.app import configure, open_app
+from agent.core.events import Notice
+from agent.errors import UserError
+from agent.undo import live, survey
+from tests.support.replies import call
+
+REINS = Path(sys.executable).with_name("reins")
+FREE = ("--permission-mode", "bypassPermissions")
+
+
+def bash(command):
+    return call("Bash", command=command)
+
+
+class Watcher:
+    can_ask = watches_output = False
+
+    def __init__(self):
+        self.notices = []
+
+    def show(self, event):
+        if isinstance(event, Notice):
+            self.notices.append(event.text)
+
+
+@pytest.fixture
+def app_of(api):
+    @asynccontextmanager
+    async def opened(**options):
+        options = Options(environ={**os.environ, **api.env}, permission_mode="bypassPermissions", **options)
+        async with open_app(options, configure(options), Watcher()) as app:
+            yield app
+
+    return opened
+
+
+def test_a_headless_run_is_undone_and_redone_from_the_shell(api, reins, tree, home):
+    tree.sh("git init -q; printf 'build/\n.env\n' > .gitignore; echo KEY=1 > .env; mkdir src; echo one > src/a")
+    before = tree.state()
+    api.script(
+        call("Read", file_path=".env"),
+        call("Edit", file_path=".env", old_string="1", new_string="2"),
+        call("Write", file_path="build/deep/out", content="made"),
+        call("Write", file_path=str(home / "new/outside"), content="made"),
+        bash("mv src/a src/b; chmod 600 src/b"),
+        "Done.",
+    )
+    assert reins("-p", "Tidy up", *FREE).returncode == 0
+    after = tree.state()
+
+    preview = reins("undo", "--dry-run")
+    assert 'of "Tidy up"' in preview.stdout and "+KEY=1" in preview.stdout and "Not covered" in preview.stdout
+    refused = reins("undo")
+    assert refused.returncode == 1 and "--yes" in refused.stderr
+    assert tree.state() == after
+
+    assert reins("undo", "--yes", cwd=tree.root / "src").returncode == 0
+    assert tree.state() == before and not (home / "new").exists()
+    assert "no file changes to undo" in reins("undo", "--yes").stderr
+    assert reins("undo", "--redo", "--yes").returncode == 0
+    assert tree.state() == after
+
+
+def test_yes_leaves_the_users_changes_and_the_model_hears_of_the_rest(api, reins, tree):
+    api.script(bash("echo agent | tee first second"), "Done.", "Noted.", "Yes.")
+    reins("-p", "Write", *FREE)
+    tree.sh("echo user > first")
+    assert "Left first as it is" in reins("undo", "--yes").stdout
+    assert tree.sh("cat *") == "user\n"
+    reins("-p", "--continue", "Go on")
+    reins("-p", "--continue", "And on")
+    assert json.dumps(api.requests[-1].body["messages"]).count("rely on them: second") == 1
+
+
+@pytest.mark.parametrize(("answers", "kept"), [("n\n", ["a", "b"]), ("y\nn\n", ["a"]), ("y\ny\n", [])])
+def test_a_terminal_is_asked(tree, answers, kept):
+    tree.run(r"printf '\033[2J' | tee a b")
+    tree.sh("echo user > a")
+    ours, theirs = pty.openpty()
+    os.write(ours, answers.encode())
+    done = subprocess.run([REINS, "undo"], stdin=theirs, capture_output=True, timeout=30)
+    os.close(ours), os.close(theirs)
+    assert sorted(tree.state()) == kept
+    assert b"[2J" in done.stdout and b"\033" not in done.stdout
+
+
+def test_a_killed_turn_is_undone_but_not_what_the_user_did_next(api, reins, tree, home):
+    tree.sh("echo one | tee a b; echo secret > .env")
+    api.script(bash("echo agent | tee a b made; sleep 0.05; touch ~/ready; sleep 60"))
+    argv = [REINS, "-p", "Go", *FREE, "--disallowedTools", "Read(.env)"]
+    with subprocess.Popen(argv, env=os.environ | api.env, stdin=subprocess.DEVNULL, start_new_session=True) as run:
+        while not (home / "ready").exists():
+            assert run.poll() is None
+            time.sleep(0.01)
+        os.killpg(run.pid, signal.SIGKILL)
+    time.sleep(0.3)
+    tree.sh("echo user | tee b mine")
+    assert "Left b as it is" in reins("undo", "--yes").stdout
+    assert tree.sh("ls; cat a b").split() == ["a", "b", "mine", "one", "user"]
+    assert b"secret" not in tree.stored()
+
+
+CHURN = """
+import os, sys
+from pathlib import Path
+from agent.settings.load import Overrides, load_config
+from agent.undo.records import Record
+from agent.undo.store import Store
+from agent.undo.turns import OpenTurn, prepare
+store = Store(load_config(Path.cwd(), os.environ, Overrides()))
+print(flush=True)
+while True:
+    prepare(store.git, store.denied, 30)
+    turn = OpenTurn(store.git, store.denied, Record("turn", "s", os.urandom(4).hex(), ""))
+    Path("churn").write_bytes(os.urandom(8))
+    turn.close(store.denied, only_file_tools=False)
+    store.restore(store.plan_undo())
+    os.close(os.open(store.git.folder / "pruned", os.O_CREAT))
+    os.utime(store.git.folder / "pruned", (0, 0))
+"""
+
+
+def test_a_kill_at_any_moment_leaves_the_store_usable(tree):
+    tree.sh("echo one > a")
+    for number in range(8):
+        with subprocess.Popen([sys.executable, "-c", CHURN], stdout=subprocess.PIPE) as run:
+            run.stdout.readline()
+            time.sleep(0.002 + number * 0.017)
+            assert run.poll() is None
+            run.kill()
+        before = tree.state()
+        tree.run(f"echo {number} > a")
+        tree.undo()
+        assert tree.state() == before
+
+
+def test_32_runs_at_once_share_the_store(tree, tree_at):
+    tree.sh("for n in {0..31}; do echo old > $n; done")
+    before = tree.state()
+
+    def one_run(number):
+        own = tree_at(tree.root)
+        own.turns = number
+        own.run(f"echo new $RANDOM > {number}")
+
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(one_run, range(32)))
+    with pytest.raises(UserError, match="no file changes"):
+        while True:
+            tree.undo(overwrite=True)
+    assert tree.state() == before
+
+
+@pytest.mark.anyio
+async def test_rewinding_files_and_conversation(api, app_of, tree):
+    api.script(bash("echo 1 > a"), "Done.", "Only talk.", bash("echo 3 | tee a b"), "Done.", "Anew.")
+    async with app_of() as app:
+        for words in ("First", "Second", "Third"):
+            await app.session.ask(words)
+        points = await app.undo.checkpoints()
+        assert [(p.text, p.files) for p in points] == [("First", ["a"]), ("Second", []), ("Third", ["a", "b"])]
+        changes = await app.undo.session_diff()
+        assert [(c.heading, c.diff.hunks[0].lines) for c in changes] == [("created a", ["+3"]), ("created b", ["+3"])]
+
+        await app.undo.restore(await app.undo.plan_rewind(points[1].uuid))
+        assert tree.sh("cat *") == "1\n"
+        assert app.undo.rewind_conversation(points[1].uuid) == "Second"
+        await app.session.ask("Again")
+        assert "Only talk" not in json.dumps(api.requests[-1].body["messages"])
+        assert [p.text for p in await app.undo.checkpoints() if not p.in_conversation] == ["Third"]
+        with pytest.raises(UserError, match="no snapshot"):
+            await app.undo.plan_rewind("unknown")
+    async with app_of(continue_latest=True) as app:
+        await app.undo.restore(await app.undo.plan_rewind(points[0].uuid))
+        assert tree.state() == {}
+
+
+@pytest.mark.anyio
+async def test_a_rewind_asks_about_what_the_user_changed_between_turns(api, app_of, tree):
+    api.script(bash("echo 1 > a"), "Done.", bash("echo 2 >> a"), "Done.")
+    async with app_of() as app:
+        first = await app.session.ask("First")
+        tree.sh("echo user | tee -a a mine")
+        await app.session.ask("Second")
+        plan = await app.undo.plan_rewind(first.prompt_uuids[0])
+        assert [file.path for file in plan.files] == [file.path for file in plan.conflicts] == ["a"]
+
+
+@pytest.mark.anyio
+async def test_what_the_user_saves_during_a_turn_of_edits_is_not_taken_for_the_agents(api, app_of, tree):
+    api.script(call("Write", file_path="made", content="x"), lambda request: tree.sh("echo user | tee mine"))
+    async with app_of() as app:
+        await app.session.ask("Write")
+        outcome = await app.undo.restore(await app.undo.plan_undo())
+        assert (outcome.restored, list(outcome.left)) == (["made"], ["mine"])
+
+
+@pytest.mark.anyio
+async def test_an_interrupted_turn_is_recorded(api, app_of, tree):
+    api.script(bash("touch made; sleep 60"))
+    async with app_of() as app:
+        turn = asyncio.create_task(app.session.ask("Go"))
+        while not tree.state():
+            await asyncio.sleep(0.01)
+        app.session.interrupt()
+        await turn
+    assert tree.undo().restored == ["made"]
+
+
+@pytest.mark.anyio
+async def test_the_snapshot_is_taken_while_the_model_thinks(api, app_of, tree, monkeypatch):
+    monkeypatch.setattr(live, "HEAD_START", 0)
+    tree.sh("echo one > a")
+
+    def once_taken(request):
+        while not (tree.store().git.folder / "latest").exists():
+            time.sleep(0.01)
+        return bash("rm a")
+
+    api.script(once_taken, "Done.")
+    async with app_of() as app:
+        await app.session.ask("Go")
+    assert tree.undo().restored == ["a"]
+
+
+@pytest.mark.anyio
+async def test_a_run_that_only_talks_does_not_wait_for_the_store(api, app_of, tree, monkeypatch):
+    monkeypatch.setattr(live, "HEAD_START", 0)
+    api.script("Hello.")
+    with tree.store().git.locked():
+        async with asyncio.timeout(20), app_of() as app:
+            assert (await app.session.ask("Hi")).text == "Hello."
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("why", ["home folder", "over 3 files", "git is not installed"])
+async def test_where_there_can_be_no_snapshot_the_work_goes_on_with_one_notice(api, app_of, tree, monkeypatch, why):
+    tree.sh("touch {1..5}")
+    if why == "home folder":
+        monkeypatch.setenv("HOME", str(tree.root))
+    elif why == "over 3 files":
+        monkeypatch.setattr(survey, "MOST_PATHS", 3)
+    else:
+        monkeypatch.setenv("PATH", "/nowhere")
+    async with app_of() as app:
+        for name in "ab":
+            api.script(call("Write", file_path=name, content="x"), "Done.")
+            await app.session.ask("Write")
+        assert [why in notice for notice in app.session.host.notices] == [True]
+    assert (tree.root / "b").exists()
+
+
+@pytest.mark.anyio
+async def test_the_setting_turns_it_off_but_the_conversation_still_rewinds(api, app_of, home):
+    api.script(bash("touch a"), "Done.")
+    async with app_of(settings='{"undo": false}') as app:
+        await app.session.ask("Go")
+        with pytest.raises(UserError, match="turned off"):
+            await app.undo.plan_undo()
+        assert app.undo.rewind_conversation((await app.undo.checkpoints())[0].uuid) == "Go"
+    assert not (home / ".reins/undo").exists()
