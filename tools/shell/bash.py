@@ -21,7 +21,7 @@ VIEWERS = ("cat", "head", "tail", "sed", "grep")
 class BashInput(Struct, omit_defaults=True):
     command: str
     description: Annotated[str | None, Meta(description="What it does, in a few words")] = None
-    timeout: Annotated[int | float | None, Meta(description="In ms")] = None
+    timeout: Annotated[int | None, Meta(description="In ms")] = None
     run_in_background: bool | None = None
     unsandboxed: Annotated[bool | None, Meta(description="Only after the sandbox blocked it. Asks the user")] = field(
         default=None, name="dangerouslyDisableSandbox"
