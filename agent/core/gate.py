@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec import Struct
@@ -14,11 +15,15 @@ from agent.core.host import Answer, Approval, Host
 from agent.core.seams import Seams
 from agent.errors import UserError
 from tools.base import Access, Input, Json, Tool
+from tools.web.threads import in_thread
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from agent.settings.load import Config
     from permissions import Verdict
+
+LONG_COMMAND = 4000
+"""Past this many characters, the analysis could hold up an interrupt."""
 
 
 class Denied(Exception):
@@ -72,7 +77,8 @@ class Gate(Struct):
             self.config.refresh()
         except UserError as error:
             raise Denied(f"No call can run while the settings are broken. {error}") from None
-        verdict = self.workspace.policy.decide(
+        decide = partial(
+            self.workspace.policy.decide,
             attempt.tool.name,
             access.input,
             cwd=self.workspace.cwd,
@@ -80,6 +86,8 @@ class Gate(Struct):
             hook=outcome.permission or ("allow" if access.harmless else None),
             sandboxed=access.sandboxed,
         )
+        is_long = len(str(access.input.get("command", ""))) > LONG_COMMAND
+        verdict = await in_thread(decide) if is_long else decide()
         if access.must_ask and verdict.decision != "deny":
             can_ask = self.workspace.policy.mode != "dontAsk"
             verdict = replace(verdict, decision="ask" if can_ask else "deny", reason=access.must_ask)
