@@ -16,7 +16,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from tools.base import ToolError
-from tools.http import proxy_for
+from tools.http import proxy_for, tls_context
 from tools.mcp.child import MESSAGE_LIMIT, TOO_LONG
 from tools.mcp.oauth import authorization
 from tools.mcp.streams import streams_over
@@ -44,10 +44,7 @@ class Remote:
         schemes = ("ws", "wss") if self.server.spec.type == "ws" else ("http", "https")
         if urlsplit(self.url).scheme not in schemes:
             raise ToolError(f"its url must start with {schemes[0]}:// or {schemes[1]}://")
-        env = self.server.env
-        self._tls = await asyncio.to_thread(
-            ssl.create_default_context, cafile=env.get("SSL_CERT_FILE") or None, capath=env.get("SSL_CERT_DIR") or None
-        )
+        self._tls = await asyncio.to_thread(tls_context, self.server.env)
 
     def client(self, **options: Any) -> httpx2.AsyncClient:
         assert self._tls

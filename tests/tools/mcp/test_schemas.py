@@ -1,0 +1,45 @@
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from tools.mcp.schemas import api_schema, fitted_name
+
+WORDS = st.sampled_from(
+    ["type", "properties", "required", "items", "oneOf", "anyOf", "allOf", "$ref", "$defs", "definitions", "enum", "minimum", "#/$defs/type"]
+    + ["object", "string", "a b", "a_b", "é", ""]
+)
+VALUES = st.recursive(
+    WORDS | st.booleans() | st.none() | st.integers(-1, 1),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=10,
+)
+
+
+@given(st.dictionaries(WORDS, VALUES, max_size=4))
+def test_any_schema_becomes_one_that_the_api_takes(given):
+    schema, _ = api_schema(given)
+    Draft202012Validator.check_schema(schema)
+    assert schema["type"] == "object" and not schema.keys() & {"oneOf", "anyOf", "allOf"}
+    assert all(re.fullmatch(r"[\w.-]{1,64}", key, re.ASCII) for key in schema["properties"])
+
+
+def test_a_valid_schema_is_kept():
+    schema = {"type": "object", "properties": {"n": {"$ref": "#/$defs/n"}}, "$defs": {"n": {"minimum": 1}}}
+    assert api_schema(schema) == (schema, {})
+
+
+def test_alternatives_require_only_what_all_require():
+    kinds = [{"properties": {"kind": {"const": name}, name: {}}, "required": ["kind", name]} for name in "ab"]
+    schema, _ = api_schema({"oneOf": [{"$ref": "#/$defs/a"}, kinds[1]], "$defs": {"a": kinds[0]}})
+    assert schema["required"] == ["kind"]
+    assert schema["properties"] == {"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}, "a": {}, "b": {}}
+
+
+@given(st.lists(st.text("ab", max_size=2).map(lambda text: text * 40), max_size=8))
+def test_fitted_names_are_short_and_distinct(names):
+    taken = set()
+    for name in names:
+        taken.add(fitted_name(name, taken, name))
+    assert len(taken) == len(names) and all(0 < len(name) <= 64 for name in taken)
