@@ -244,6 +244,9 @@ class Repl:
 
         session = app.session
 
+        app.hooks.start()
+        if app.mcp:
+            app.mcp.start()
         self.draft.put_back([prompt.text for prompt in session.inbox.take_back()])
         with self.reporting():
             if session.context.history.entries:

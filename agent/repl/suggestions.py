@@ -104,6 +104,8 @@ class Suggestions:
     def _find_paths(self, typed: str, start: int, sign: str) -> None:
         async def search(index: FileIndex) -> None:
             paths = await index.find(typed.replace("\\ ", " "), MOST_PATHS)
+            if sign and typed and app and app.mcp:
+                paths[:0] = [name for name in app.mcp.mentions() if name.casefold().startswith(typed.casefold())]
             written = (sign + path.replace(" ", "\\ ") + " " * (path[-1] != "/") for path in paths)
             self._offer([Suggestion(path, text) for path, text in zip(paths, written, strict=True)], start)
             self._repl.screen.terminal.application.invalidate()

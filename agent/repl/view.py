@@ -29,6 +29,7 @@ from agent.repl.render.lines import (
     tokens,
 )
 from agent.repl.screen import Screen
+from tools.background import Task
 from tools.base import Json, Result
 from tools.display import Listing
 
@@ -59,6 +60,8 @@ class View:
         self._open_blocks: dict[int, Json] = {}
         self._citing: list[Json] = []
         self._hooks: dict[str, str] = {}
+        self._working: dict[str, Task] = {}
+        """The agents and workflows that run in the background."""
         screen.settle = self._settle
 
     def begin(self, activity: str) -> None:
@@ -97,7 +100,10 @@ class View:
                 self.screen.say(event.text, event.level)
             case events.Compacted():
                 self.screen.say(f"Compacted {tokens(event.tokens_before)} tokens of conversation into a summary.")
-            case events.TaskChanged(task) if task.status != "running":
+            case events.TaskProgressed(task) if not task.in_foreground:
+                self._working[task.id] = task
+            case events.TaskChanged(task) if task.status != "running" and not task.in_foreground:
+                self._working.pop(task.id, None)
                 level = "warning" if task.status == "failed" else "info"
                 self.screen.say(f"Background task {task.id} {task.status}: {task.description[:200]}", level)
             case events.HookRan(response=None):
@@ -129,6 +135,9 @@ class View:
         if calls := list(self.calls.values()):
             lines += ["", *(row for call in calls[:CALLS_SHOWN] for row in call.running(columns))]
             lines += [paint(f"  and {len(calls) - CALLS_SHOWN} more", DIM)] * (len(calls) > CALLS_SHOWN)
+        if working := list(self._working.values())[-CALLS_SHOWN:]:
+            rows = (f"◌ {one_line(task.description[:80])} · {one_line(task.activity[:columns])}" for task in working)
+            lines += ["", *(paint(fit(row, columns), DIM) for row in rows)]
         if self._began is not None:
             lines += ["", self._activity_row(self._began, columns)]
             if thought := self._thought[-2 * columns :].strip().rpartition("\n")[2]:

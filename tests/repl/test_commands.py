@@ -2,9 +2,10 @@
 
 import json
 import os
+import sys
 from base64 import b64encode
 
-from tests.repl.terminal import ENTER, TAB, ctrl
+from tests.repl.terminal import ENTER, ESC, TAB, ctrl
 from tests.support.replies import Hold, Reply, call
 
 
@@ -119,3 +120,68 @@ def test_doctor_from_the_shell(api, reins, home):
     (home / ".claude/settings.json").write_text('{"permissions": ')
     broken = reins("doctor")
     assert broken.returncode == 1 and "settings.json:1" in broken.stdout
+
+
+def test_diff_undo_and_redo_cover_what_a_command_did(api, start, project):
+    (project / "a.txt").write_text("old\n")
+    api.script(call("Bash", command="echo new > a.txt; echo made > b.txt"), "Changed.")
+    terminal = start("--dangerously-skip-permissions")
+    talk(terminal, "change", "Changed.")
+    talk(terminal, "/diff", "changed a.txt  +1 -1\n  1 - old\n  1 + new")
+    (project / "b.txt").write_text("mine\n")
+    terminal.send("/undo")
+    terminal.answer("Restore the files", "y")
+    terminal.answer("1 file changed after", ENTER)
+    terminal.wait_idle("Left b.txt as it is")
+    assert [(project / name).read_text() for name in ("a.txt", "b.txt")] == ["old\n", "mine\n"]
+    terminal.send("/redo")
+    terminal.answer("Restore the files", "y")
+    terminal.until(lambda: (project / "a.txt").read_text() == "new\n")
+
+
+def test_two_escapes_rewind_files_and_conversation(api, start, project):
+    api.script("First.", call("Write", file_path="a.txt", content="text\n"), "Second.", "Third.")
+    terminal = start("--permission-mode", "acceptEdits")
+    talk(terminal, "one", "First.")
+    talk(terminal, "write it", "Second.")
+    terminal.press(ESC + ESC)
+    terminal.answer("write it  changed 1 file", ENTER)
+    terminal.answer("1 - text", "1")
+    terminal.wait_idle("no longer counts")
+    assert terminal.cursor_line == "› write it" and not (project / "a.txt").exists()
+    talk(terminal, " again", "Third.")
+    assert b"First." in api.requests[-1].raw and b"Second." not in api.requests[-1].raw
+
+
+SERVER = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+    hello["serverInfo"] = {"name": "weather", "version": "1"}
+    results = {"initialize": hello, "tools/list": {"tools": [{"name": "forecast", "inputSchema": {"type": "object"}}]}}
+    result = results.get(asked["method"])
+    body = {"result": result} if result else {"error": {"code": -32601, "message": ""}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"]} | body), flush=True)
+"""
+
+
+def test_servers_hooks_skills_and_the_sandbox_are_listed(start, home):
+    (home / ".claude/skills/tidy").mkdir(parents=True)
+    (home / ".claude/skills/tidy/SKILL.md").write_text("---\ndescription: Tidies up\n---\nTidy.")
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/began"}]}]}}
+    servers = {"mcpServers": {"weather": {"command": sys.executable, "args": ["-c", SERVER]}}}
+    terminal = start("--settings", json.dumps(hooks), "--mcp-config", json.dumps(servers))
+    terminal.until((home / "began").exists)
+    talk(terminal, "/hooks", "touch ~/began")
+    talk(terminal, "/skills", "Tidies up")
+    talk(terminal, "/sandbox", "The sandbox is off")
+    terminal.send("/mcp")
+    terminal.answer("MCP servers", "1")
+    terminal.answer("Reconnect", "1")
+    terminal.wait_idle("weather: connected, 1 tool")
+    terminal.send("/mcp")
+    terminal.answer("❯ 1. weather", "1")
+    terminal.answer("Turn it off", "2")
+    terminal.wait_idle("weather: disabled")

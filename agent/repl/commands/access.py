@@ -10,6 +10,7 @@ from agent.repl.render.lines import BOLD, DIM, GREEN, RED, YELLOW, indent, one_l
 from agent.settings.rules import directory
 from agent.settings.updates import apply_updates, rules_update
 from tools.base import Json
+from tools.shell.shell import Shell
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -88,6 +89,11 @@ async def add_directory(repl: Repl, written: str) -> None:
     update = {"type": "addDirectories", "directories": [str(path)], "destination": "session"}
     _apply(repl, update, f"Reins may also work in {path}, until you leave.")
     repl.app.session.context.note(f"The user added a working directory: {path}")
+
+
+async def sandbox(repl: Repl, arguments: str) -> None:
+    policy = await repl.app.session.workspace.shared(Shell).sandbox.describe()
+    repl.screen.show(lambda columns: prose(policy, columns))
 
 
 async def plan(repl: Repl, task: str) -> None:

@@ -1,0 +1,75 @@
+"""What the user has added: MCP servers, hooks and skills."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from agent.repl.commands.about import show_table
+from agent.repl.dialog import Dialog, Option
+from agent.repl.render.lines import DIM, RED, count, one_line, paint, prose
+
+if TYPE_CHECKING:
+    from agent.extensions.mcp.live import Mcp
+    from agent.repl.repl import Repl
+
+
+async def hooks(repl: Repl, arguments: str) -> None:
+    listing = repl.app.hooks.listing()
+    repl.screen.show(lambda columns: prose(listing, columns))
+
+
+async def skills(repl: Repl, arguments: str) -> None:
+    if found := repl.app.skills.all.values():
+        show_table(repl, ((skill.name, f"{skill.description[:160]} ({skill.scope})") for skill in found))
+    else:
+        repl.screen.say("There are no skills. One is a SKILL.md in a folder under .claude/skills.")
+
+
+async def mcp(repl: Repl, arguments: str) -> None:
+    servers, screen = repl.app.mcp, repl.screen
+    for problem in servers.problems if servers else ():
+        screen.say(f"{problem.name}: {problem.message}", "warning")
+    if not servers or not (names := list(servers.servers)):
+        screen.say("There are no MCP servers. `reins mcp add` adds one.")
+        return
+    options = [Option(name, _state(servers, name)) for name in names]
+    if not (picked := await screen.ask(Dialog("MCP servers", options), expected=True)):
+        return
+    name = names[picked.index]
+    actions = _actions(repl, servers, name)
+    dialog = Dialog(name, [*map(Option, actions)], lambda columns: _details(servers, name, columns))
+    if picked := await screen.ask(dialog, expected=True):
+        repl.view.begin(f"Waiting for {name}")
+        await list(actions.values())[picked.index]()
+        screen.say(f"{name}: {_state(servers, name)}")
+
+
+def _state(servers: Mcp, name: str) -> str:
+    server = servers.servers[name]
+    return f"connected, {count(len(server.catalogue.tools), 'tool')}" if server.status == "connected" else server.status
+
+
+def _details(servers: Mcp, name: str, columns: int) -> list[str]:
+    server = servers.servers[name]
+    entry, tools = server.entry, ", ".join(tool["name"] for tool in server.catalogue.tools)
+    lines = prose(f"{_state(servers, name)} · {entry.spec.type} · {entry.scope}\n{entry.target}", columns)
+    for text, style in ((server.error, RED), (tools, DIM)):
+        lines += prose(text, columns, style) if text else []
+    return lines
+
+
+def _actions(repl: Repl, servers: Mcp, name: str) -> dict[str, Callable[[], Awaitable[None]]]:
+    def show_url(url: str) -> None:
+        # Left for the terminal to wrap, so that it can be clicked or copied.
+        repl.screen.show(lambda columns: [paint("Log in at this address:", DIM), one_line(url)])
+
+    server = servers.servers[name]
+    if server.status == "disabled":
+        return {"Turn it on": lambda: servers.toggle(name, True, save=True)}
+    logins = {"Log in": lambda: servers.login(name, show_url), "Log out": lambda: servers.logout(name)}
+    return {
+        "Reconnect": lambda: servers.reconnect(name),
+        **(logins if server.can_log_in else {}),
+        "Turn it off": lambda: servers.toggle(name, False, save=True),
+    }
