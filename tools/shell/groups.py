@@ -32,6 +32,12 @@ class Groups:
         self._watchdog: int | None = None
         self._sweeping: asyncio.AbstractEventLoop | None = None
 
+    def prepare(self) -> None:
+        """Call this before starting a child, which is unguarded from its start until `add`."""
+        if self._watchdog is None:
+            with suppress(OSError):  # Without the watchdog, every orderly exit still ends the groups.
+                self._watchdog = _start_watchdog()
+
     def add(self, group: int, owner: object) -> None:
         self._owners[group] = owner
         self._tell(f"add {group}")
@@ -71,10 +77,9 @@ class Groups:
             self._tell(f"set {' '.join(map(str, self._owners))}")
 
     def _tell(self, line: str) -> None:
-        with suppress(OSError):  # Without the watchdog, every orderly exit still ends the groups.
-            if self._watchdog is None:
-                self._watchdog = _start_watchdog()
-            os.write(self._watchdog, f"{line}\n".encode())
+        if self._watchdog is not None:
+            with suppress(OSError):
+                os.write(self._watchdog, f"{line}\n".encode())
 
 
 def _start_watchdog() -> int:

@@ -42,6 +42,7 @@ class Process:
         pass_fds: Sequence[int] = (),
         owner: object = None,
     ) -> None:
+        GROUPS.prepare()
         self._child = subprocess.Popen(
             argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, pass_fds=pass_fds, start_new_session=True
         )

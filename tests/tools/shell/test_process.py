@@ -71,11 +71,17 @@ async def test_a_left_child_survives_sweeps_and_ends_with_its_owner(monkeypatch)
 
 
 async def test_children_do_not_outlive_a_killed_parent(project):
-    program = (
-        "import asyncio, os; from tools.shell import process;"
-        "asyncio.run(process.run(['bash', '-c', 'sleep 60 & echo $! > pid; wait'], env=os.environ, timeout=60))"
-    )
+    program = """
+import asyncio, os
+from tools.shell.process import Process
+async def main():
+    child = Process(["bash", "-c", "sleep 60 & echo $! > pid; wait"], env=os.environ)
+    open("started", "w").close()
+    await child.wait()
+asyncio.run(main())
+"""
     with subprocess.Popen([sys.executable, "-c", program]) as parent:
         pid = await pid_in(project / "pid")
+        await until((project / "started").exists)
         parent.kill()
     await until(lambda: not is_alive(pid))
