@@ -115,6 +115,26 @@ def test_a_killed_turn_is_undone_but_not_what_the_user_did_next(api, reins, tree
     assert b"secret" not in tree.stored()
 
 
+def test_a_client_rewinds_files_through_the_control_protocol(api, tree):
+    api.script(bash("touch made"), "Done.")
+    uuid = "11111111-1111-4111-8111-111111111111"
+    argv = [REINS, "-p", "--verbose", "--input-format=stream-json", "--output-format=stream-json", *FREE]
+    with subprocess.Popen(
+        argv, env=os.environ | api.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as run:
+
+        def exchange(message, awaited):
+            print(json.dumps(message), file=run.stdin, flush=True)
+            return next(line for line in map(json.loads, run.stdout) if line["type"] == awaited)
+
+        exchange({"type": "user", "uuid": uuid, "message": {"role": "user", "content": "Go"}}, "result")
+        request = {"subtype": "rewind_files", "user_message_id": uuid}
+        answer = exchange({"type": "control_request", "request_id": "1", "request": request}, "control_response")
+        run.communicate()
+    assert answer["response"]["response"]["filesChanged"] == ["made"]
+    assert tree.state() == {}
+
+
 CHURN = """
 import os, sys
 from pathlib import Path

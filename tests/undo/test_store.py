@@ -99,7 +99,7 @@ def test_later_changes_by_the_user_are_left_unless_they_agree(tree):
     tree.redo()
     edited = tree.state()
     tree.undo(overwrite=True)
-    assert tree.sh("ls . folder; cat a c").split() == ".: a b c folder unrelated folder: mine one one".split()  # noqa: SIM905
+    assert tree.sh("echo * folder/*; cat a c") == "a b c folder unrelated folder/mine\none\none\n"
     tree.redo()
     assert tree.state() == edited
 
