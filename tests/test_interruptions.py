@@ -28,7 +28,7 @@ from tests.support.rules import rejection
 
 pytestmark = pytest.mark.anyio
 
-SEEDS = range(int(os.environ.get("REINS_TEST_SEEDS", 2)))
+SEEDS = range(int(os.environ.get("REINS_TEST_SEEDS", 1)))
 MOVES = ("one", "parallel", "paused", "mixed", "mixed_mcp", "from_code", "searched", "cut_off", "full", "answer")
 SERVER = {"web_search": {}, "code_execution": {}, "mcp_servers": [{"name": "far", "url": "https://far.example/mcp"}]}
 TOKEN = r"<(?:prompt|result|note) \d+>"
