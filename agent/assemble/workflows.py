@@ -1,0 +1,35 @@
+"""The Workflow tool, and a `/name` for each saved workflow."""
+
+from __future__ import annotations
+
+import os
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from agent.core.seams import Command
+from agent.extensions.definitions import homes
+from tools.registry import lazily
+
+if TYPE_CHECKING:
+    from agent.assemble.app import App
+    from agent.extensions.workflows import Studio
+
+
+def wire(app: App) -> None:
+    session, bare = app.session, app.options.bare
+
+    @cache
+    def studio() -> Studio:
+        from agent.extensions.workflows import Studio
+
+        return Studio(session, app.config, app.plugins, lambda: app.agents.team, bare=bare)
+
+    session.toolbox.add("Workflow", lazily("tools.workflow.tool:Workflow", studio))
+    if app.plugins or any(os.path.isdir(home / "workflows") for _, home in homes(app.config, bare)):
+        for name in studio().saved():
+            session.seams.commands.setdefault(name, Command(name, "Run this saved workflow", partial(_request, name)))
+
+
+async def _request(name: str, arguments: str) -> str:
+    given = f" Make its `args` from this: {arguments}" if arguments.strip() else ""
+    return f"Run the saved workflow {name}: call the Workflow tool with that `name`.{given}"

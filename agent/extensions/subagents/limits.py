@@ -1,0 +1,93 @@
+"""What an agent gets of its parent's tools, mode and model. A definition can only take away."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
+
+from agent.errors import UserError
+from agent.extensions.subagents.definition import Definition
+from agent.model.client import Model
+from permissions import Mode, Policy, Rule
+from tools.base import ToolError
+from tools.registry import Offer, Toolbox
+
+if TYPE_CHECKING:
+    from agent.model.request import Effort
+
+ANSWER_TOOL = "StructuredOutput"
+WITHHELD = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "ScheduleWakeup", "WaitForMcpServers", "Workflow")
+MODES: tuple[Mode, ...] = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
+"""The strictest first."""
+
+
+def stricter(one: Mode, other: Mode | None) -> Mode:
+    return min(one, other or one, key=MODES.index)
+
+
+class Capped(Policy):
+    """A fork that follows its parent's rules and mode. It may have a stricter mode, and rules that stay its own."""
+
+    def __init__(self, parent: Policy, most: Mode | None) -> None:
+        vars(self).update(vars(parent.fork()))
+        self._parent, self._most = parent, most
+        self.free_reads = [*parent.free_reads]
+        self.free_writes = []  # The plan file is the main agent's.
+        # A skill's limits end with the parent's turn, which an agent in the background may outlast.
+        self._kept = [r for r in parent.rules if r.is_limit and r.source.scope == "session" and r.source.path]
+        self._own: list[Rule] = []
+        self._joined: tuple[object, tuple[Rule, ...]] = (None, ())
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        inherited = self._parent.rules
+        if self._joined[0] is not inherited:
+            self._joined = inherited, inherited + tuple(self._kept + self._own)
+        return self._joined[1]
+
+    def set_rules(self, rules: Iterable[Rule]) -> None:
+        """What a skill grants or forbids in this agent must not reach its parent."""
+        given = set(map(id, (*self._parent.rules, *self._kept)))
+        self._own, self._joined = [rule for rule in rules if id(rule) not in given], (None, ())
+
+    @property
+    def mode(self) -> Mode:
+        return stricter(self._parent.mode, self._most)
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        self._most = mode
+
+    @property
+    def never_asks(self) -> bool:
+        """Plan mode asks where dontAsk refuses, so an agent that is under both has to be kept from asking."""
+        inherited = self._parent.never_asks if isinstance(self._parent, Capped) else self._parent.mode == "dontAsk"
+        return inherited or self._most == "dontAsk"
+
+
+def inherit_tools(toolbox: Toolbox, parent: Toolbox, definition: Definition, withheld: Collection[str]) -> None:
+    """The parent's tools, also those that come later. What is added to `toolbox` stays its own."""
+    own: dict[str, Offer] = {}
+
+    def chosen(name: str) -> bool:
+        if name == ANSWER_TOOL:
+            return name in own
+        if name not in parent.offered:
+            return not definition.forbids(name)
+        return parent.offers(name) and name not in withheld and definition.permits(name)
+
+    toolbox.offered, toolbox.chosen = ChainMap(own, parent.offered), chosen
+    toolbox.named, toolbox.arriving = parent.named, [*parent.arriving]
+
+
+def choose_model(usual: Model, name: str | None, effort: str | None) -> Model:
+    try:
+        model = usual if not name or name.lower() == "inherit" else usual.sibling(name)
+    except UserError as error:
+        raise ToolError(f"That model cannot be used: {error}.") from None
+    if model.provider.ledger.budget and usual.info.price and not model.info.price:
+        raise ToolError(f"The budget cannot be kept, because the price of {model.info.id} is not known.")
+    return replace(model, tuning=replace(model.tuning, effort=cast("Effort", effort))) if effort else model

@@ -1,0 +1,1 @@
+"""Workflows: JavaScript that directs many subagents, and can do nothing else."""

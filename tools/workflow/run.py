@@ -1,0 +1,142 @@
+"""One run of a script: starting the agents that it asks for, and handing it their answers."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+from typing import Any, Literal, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from tools.base import Json, ToolError
+from tools.workflow.engine import Agent, Done, Failed, Load, Log, Phase, Said, open_engine
+from tools.workflow.replay import Replay, key_of
+
+MOST_AT_ONCE = 16
+MOST_AGENTS = 1000
+
+
+class AgentOptions(Struct, rename="camel"):
+    schema: Json | None = None
+    label: str | None = None
+    phase: str | None = None
+    model: str | None = None
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    agent_type: str | None = None
+    isolation: Literal["worktree"] | None = None
+
+
+class AgentFailed(ToolError):
+    """The script gets null. Any other ToolError is the script's own mistake, and is thrown in it."""
+
+
+class Crew(Protocol):
+    """What one run needs of the session."""
+
+    @property
+    def budget(self) -> int | None: ...
+
+    @property
+    def spent(self) -> int:
+        """Output tokens, so far."""
+
+    async def run_agent(self, prompt: str, options: AgentOptions) -> Any: ...
+
+    def load(self, name: str) -> str:
+        """The script of a saved workflow."""
+
+    def report(self, activity: str, line: str = "") -> None:
+        """How things stand, and a line for the run's log."""
+
+
+class Run:
+    def __init__(self, crew: Crew, replay: Replay) -> None:
+        self._crew, self._replay = crew, replay
+        self.started = self.ended = self.failed = 0
+        self._phase = self._note = ""
+        self._slots = asyncio.Semaphore(MOST_AT_ONCE)
+        self._working: set[asyncio.Task[None]] = set()
+        self._arrived: asyncio.Queue[Json] = asyncio.Queue()
+        self._known: list[tuple[int, int, Json]] = []
+        """A heap of the replies that need no agent. Replayed ones keep their order, and the script its old path."""
+        self._owed = 0
+
+    async def to_end(self, script: str, args: Any) -> Any:
+        """What the script returns. Raises ToolError. Agents that it did not wait for are stopped."""
+        message: Json = {"type": "run", "script": script, "args": args, "total": self._crew.budget}
+        try:
+            async with open_engine() as exchange:
+                while True:
+                    for said in await exchange(message):
+                        if isinstance(said, Done):
+                            return said.value
+                        self._act_on(said)
+                    message = await self._next_reply() | {"spent": self._crew.spent}
+        finally:
+            for task in self._working:
+                task.cancel()
+            await asyncio.gather(*self._working, return_exceptions=True)
+
+    def _act_on(self, said: Said) -> None:
+        match said:
+            case Failed(text):
+                raise ToolError(f"The script threw {text[:10_000]}")
+            case Phase(text):
+                self._phase, self._note = text, ""
+                self._report(f"Phase: {text}")
+            case Log(text):
+                self._note = text
+                self._report(text)
+            case Agent() | Load():
+                self._owed += 1
+                try:
+                    if isinstance(said, Agent):
+                        self._start(said)
+                    else:
+                        self._know(said, value=self._crew.load(said.name))
+                except (ToolError, msgspec.ValidationError) as error:
+                    self._know(said, error=str(error))
+
+    def _start(self, asked: Agent) -> None:
+        options, call = msgspec.convert(asked.options, AgentOptions), self.started
+        if call >= MOST_AGENTS:
+            raise ToolError(f"A run may start {MOST_AGENTS:,} agents at most.")
+        self.started += 1
+        key = key_of(asked.prompt, asked.options | {"label": None, "phase": None})
+        if answer := self._replay.recall(call, key):
+            self.ended += 1
+            self._know(asked, answer.turn, value=answer.value)
+        else:
+            self._working.add(task := asyncio.create_task(self._work(asked, options, call, key)))
+            task.add_done_callback(self._working.discard)
+        self._report()
+
+    async def _work(self, asked: Agent, options: AgentOptions, call: int, key: str) -> None:
+        reply: Json = {"id": asked.id, "value": None}
+        options.label = options.label or " ".join(asked.prompt[:60].split())
+        try:
+            async with self._slots:
+                reply["value"] = await self._crew.run_agent(asked.prompt, options)
+            self._replay.keep(call, key, reply["value"])
+            outcome = "done"
+        except Exception as error:
+            self.failed, outcome = self.failed + 1, f"failed. {error}"
+            if not isinstance(error, AgentFailed):
+                reply["error"] = str(error) or repr(error)
+        self.ended += 1
+        self._arrived.put_nowait(reply)
+        self._report(f"Agent {call + 1} ({' / '.join(filter(None, [options.phase, options.label]))}): {outcome}")
+
+    def _know(self, asked: Agent | Load, turn: int = -1, **reply: Any) -> None:
+        heapq.heappush(self._known, (turn, asked.id, {"id": asked.id, **reply}))
+
+    async def _next_reply(self) -> Json:
+        if not self._owed:
+            raise ToolError("The script waits for a promise that nothing can settle.")
+        self._owed -= 1
+        return heapq.heappop(self._known)[2] if self._known else await self._arrived.get()
+
+    def _report(self, line: str = "") -> None:
+        agents = f"{self.ended} of {self.started} agents done" + f", {self.failed} failed" * bool(self.failed)
+        self._crew.report(" · ".join(filter(None, [self._phase, agents, self._note[:200]])), line)

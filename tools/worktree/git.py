@@ -1,0 +1,66 @@
+"""Running git in the user's repository. Nobody approves these commands, so they start no program of the project's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from tools.base import ToolError
+from tools.shell.process import find_program, run
+
+SECONDS = 600
+QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
+ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+STARTS_PROGRAMS = r"^(filter\.|extensions\.partialclone$|remote\..*\.promisor$)"
+"""Keys of the configuration under which a checkout runs a filter or fetches."""
+
+
+class GitFailed(ToolError):
+    pass
+
+
+class Git:
+    def __init__(self, env: Mapping[str, str], is_trusted: Callable[[], bool]) -> None:
+        self._env = {name: value for name, value in env.items() if name not in ELSEWHERE}
+        self._is_trusted = is_trusted
+
+    async def run(self, folder: Path | str, *arguments: str) -> str:
+        if not (program := find_program("git", self._env)):
+            raise ToolError("Worktrees need git, which is not installed.")
+        done = await run([program, *QUIET, *arguments], cwd=folder, env=self._env, timeout=SECONDS)
+        if done.status != 0:
+            complaint = done.stderr.decode(errors="replace").strip()[-1000:] or "it did not finish"
+            raise GitFailed(f"git {arguments[0]} failed: {complaint}")
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+    async def attempt(self, folder: Path | str, *arguments: str) -> str:
+        """For commands that say no by failing."""
+        try:
+            return await self.run(folder, *arguments)
+        except GitFailed:
+            return ""
+
+    async def commit(self, folder: Path | str, name: str) -> str:
+        """The commit behind a name, or ""."""
+        return await self.attempt(folder, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    async def check_trust(self, folder: Path | str) -> None:
+        """Call it before a command that reads or writes the files of a checkout."""
+        if self._is_trusted():
+            return
+        listed = await self.attempt(folder, "config", "--show-scope", "--name-only", "--get-regexp", STARTS_PROGRAMS)
+        for scope, _, key in (line.partition("\t") for line in listed.splitlines()):
+            if scope in ("local", "worktree"):
+                raise ToolError(f"This repository sets {key}, which starts a program, and is not trusted. See --trust.")
+
+    async def worktrees(self, folder: Path) -> dict[str, str]:
+        """The real path and the branch of each linked worktree."""
+        if not (listed := await self.attempt(folder, "worktree", "list", "--porcelain")):
+            return {}
+        entries = [dict(line.partition(" ")[::2] for line in entry.split("\n")) for entry in listed.split("\n\n")[1:]]
+        return {
+            os.path.realpath(entry["worktree"]): entry.get("branch", "").removeprefix("refs/heads/")
+            for entry in entries
+            if os.path.isdir(entry.get("worktree", ""))
+        }
