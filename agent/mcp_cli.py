@@ -21,6 +21,7 @@ from agent.model.endpoint import SECRET_VARIABLES
 from agent.options import Options
 from agent.settings.files import Json, parse_json, read_json
 from agent.settings.load import Config
+from agent.settings.trust import make_state_folder
 from agent.text import harmless
 from tools.base import ToolError
 from tools.mcp.hub import Hub
@@ -208,6 +209,7 @@ def _login(args: Any, config: Config) -> None:
             await hub.reconnect(args.name)
         _say(f"Logged in to {server.name}.")
 
+    make_state_folder(config.places)
     _with_servers(config, log_in)
 
 
@@ -238,7 +240,7 @@ class _NoJournal:
 
 def _with_servers(config: Config, use: Callable[[Hub], Awaitable[None]]) -> None:
     warnings: list[str] = []
-    enabled = [name for name, is_on in config.get("enabledPlugins", dict[str, Any], {}).items() if is_on]
+    enabled = [name for name, is_on in config.get("enabledPlugins", dict[str, Any], {}).items() if is_on is True]
     sources = Sources(config, plugins=find_plugins(config, [], enabled, warnings.append))
     for warning in (*config.warnings, *warnings, *(problem.message for problem in sources.problems)):
         print(f"reins: {harmless(warning)}", file=sys.stderr)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import mimetypes
+import zlib
 
 import msgspec
 
@@ -13,6 +14,7 @@ from tools.files.images import image_block
 from tools.workspace import Workspace
 
 MOST_IMAGES = 20
+_PNG = b"\x89PNG\r\n\x1a\n"
 
 
 class Converter:
@@ -56,7 +58,7 @@ class Converter:
         if is_image and self._images_left:
             self._images_left -= 1
             try:
-                return image_block(_decoded(encoded))
+                return image_block(_without_damaged_notes(_decoded(encoded)))
             except ToolError as error:
                 trouble = f"{error} "
         try:
@@ -70,6 +72,18 @@ def _decoded(encoded: str) -> bytes:
         return base64.b64decode(encoded.rpartition(",")[2] + "==", altchars="-_")  # Some send a `data:` URL.
     except ValueError:
         raise ToolError("It is not valid base64.") from None
+
+
+def _without_damaged_notes(image: bytes) -> bytes:
+    """Browsers pass over an optional PNG chunk with a wrong checksum, so such images get shipped. Pillow refuses."""
+    if not image.startswith(_PNG):
+        return image
+    kept, at = [_PNG], len(_PNG)
+    while chunk := image[at : at + 12 + int.from_bytes(image[at : at + 4])]:
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        at += len(chunk)
+    return b"".join(kept)
 
 
 def _text(text: str) -> Json:

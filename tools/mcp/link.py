@@ -21,7 +21,7 @@ from pydantic import BaseModel, ValidationError
 from tools.base import Json, ToolError
 from tools.mcp.child import Child
 from tools.mcp.remote import Remote
-from tools.mcp.server import Catalogue, Failure, Server
+from tools.mcp.server import CLOSED, Catalogue, Failure, Server
 from tools.mcp.streams import Relay, streams_over
 
 MOST_ITEMS = 5000
@@ -84,7 +84,7 @@ class Link:
             found.prompts = await _every(client.list_prompts, "prompts") if offers.prompts else []
         return found
 
-    async def follow(self, on_change: Callable[[Catalogue], Awaitable[None]]) -> None:
+    async def follow(self, on_change: Callable[[Catalogue], None]) -> None:
         """For as long as the connection lasts. However often the server announces a change, lists come at our pace."""
         async with asyncio.TaskGroup() as tasks:
             if self._client.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -93,7 +93,7 @@ class Link:
                 self._changed.clear()
                 with suppress(MCPError, ValidationError, TimeoutError):  # The old lists stand.
                     async with asyncio.timeout(self._server.start_seconds):
-                        await on_change(await self.catalogue())
+                        on_change(await self.catalogue())
                 await asyncio.sleep(RELIST_SECONDS)
 
     async def call_tool(self, name: str, arguments: Json, on_progress: Callable[[str], None]) -> Json:
@@ -121,16 +121,17 @@ class Link:
             return Failure(f"it answered HTTP {error.response.status_code}", fatal=True)
         if isinstance(error, httpx2.TransportError):
             return Failure(f"it cannot be reached: {str(error) or type(error).__name__}", fatal=True)
+        if isinstance(error, ConnectionClosedError) and not self._remote.refusal:
+            return Failure(CLOSED, fatal=True)
         if isinstance(error, ValidationError):
             fault = error.errors()[0]
             return Failure(f"its answer is not valid MCP: {'.'.join(map(str, fault['loc']))}: {fault['msg']}")
         text = (str(error) or type(error).__name__)[:2000]
         if isinstance(error, MCPError) and (status := self._remote.refusal):
             stale = isinstance(error, SessionNotFoundError)
-            return Failure(
-                f"HTTP {status}: {text}", fatal=stale or (status < 405 and error.code != -32602), stale=stale
-            )
-        return Failure(text, fatal=isinstance(error, ConnectionClosedError))
+            is_about_call = status > 404 or error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+            return Failure(f"HTTP {status}: {text}", fatal=stale or not is_about_call, stale=stale)
+        return Failure(text)
 
     async def _subscribe(self) -> None:
         while True:
@@ -174,14 +175,12 @@ def _mended_tool(tool: Any) -> Json | None:
     """One odd tool must not cost a server all the others."""
     if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
         return None
-    schema = tool.get("inputSchema") if isinstance(tool.get("inputSchema"), dict) else {}
-    hints = tool.get("annotations") if isinstance(tool.get("annotations"), dict) else {}
-    assert schema is not None and hints is not None
+    schema, hints, meta = (_object(tool.get(key)) for key in ("inputSchema", "annotations", "_meta"))
     for key, kind in (("properties", dict), ("required", list), ("$schema", str)):
         if not isinstance(schema.get(key), kind):
             schema.pop(key, None)
     if "properties" in schema:
-        schema["properties"] = {key: one if isinstance(one, dict) else {} for key, one in schema["properties"].items()}
+        schema["properties"] = {key: _object(one) for key, one in schema["properties"].items()}
     if "required" in schema:
         schema["required"] = [key for key in schema["required"] if isinstance(key, str)]
     return {
@@ -189,8 +188,12 @@ def _mended_tool(tool: Any) -> Json | None:
         "description": str(tool.get("description") or tool.get("title") or ""),
         "inputSchema": schema | {"type": "object"},
         "annotations": {key: value for key, value in hints.items() if key.endswith("Hint") and isinstance(value, bool)},
-        "_meta": tool["_meta"] if isinstance(tool.get("_meta"), dict) else {},
+        "_meta": meta,
     }
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
 
 
 async def _every(ask: Callable[..., Awaitable[Any]], kind: str) -> list[Json]:

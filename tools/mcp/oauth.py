@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import subprocess
@@ -30,8 +31,10 @@ if TYPE_CHECKING:
 async def authorization(remote: Remote) -> UserAuth:
     """It sends stored tokens and never opens a browser: without them, a request raises AuthorizationRequiredError."""
     entry, state = remote.server.entry, remote.server.workspace.policy.state
-    store = FileOAuthStore(state, encryption_key=None) if state else InMemoryOAuthStore()
+    # Where nothing can be saved, a server that needs no login must still work.
+    store = FileOAuthStore(state, encryption_key=None) if state and os.access(state, os.W_OK) else InMemoryOAuthStore()
     wishes = entry.spec.oauth
+    fixed = bool(wishes.callback_port or wishes.client_id)
 
     def configured(client: RegisteredClient | None) -> UserAuth:
         settings = ServerSettings(
@@ -45,7 +48,6 @@ async def authorization(remote: Remote) -> UserAuth:
         app = OAuthApp("Reins", store=store, server_settings={remote.url: settings}, http_client_factory=remote.client)
         return app.auth(remote.url, user_id="local")
 
-    fixed = bool(wishes.callback_port or wishes.client_id)
     if not wishes.client_id:
         return configured(None)
     issuer = (await configured(None).discover()).authorization_server.issuer

@@ -19,13 +19,12 @@ from tools.base import ToolError
 from tools.http import proxy_for, tls_context
 from tools.mcp.child import MESSAGE_LIMIT, TOO_LONG
 from tools.mcp.oauth import authorization
+from tools.mcp.server import CLOSED, Server
 from tools.mcp.streams import streams_over
 from tools.shell import process
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
-
-    from tools.mcp.server import Server
 
 HELPER_SECONDS = 10
 TIMEOUT = httpx2.Timeout(30, read=None)  # A stream may be silent for hours. Each call has a time limit of its own.
@@ -114,7 +113,7 @@ class Remote:
         if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
             response.stream = _Watched(response.stream, MESSAGE_LIMIT, lambda: None)
         elif self.server.spec.type == "sse":  # The package tells nobody when this stream ends.
-            response.stream = _Watched(response.stream, None, lambda: self._on_lost("it closed the connection"))
+            response.stream = _Watched(response.stream, None, lambda: self._on_lost(CLOSED))
 
 
 class _Watched(httpx2.AsyncByteStream):

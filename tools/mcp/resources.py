@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -52,7 +53,9 @@ class ListMcpResourcesTool(_HubTool[Listing]):
         ]
         failures = [str(error) for error in lists if isinstance(error, BaseException)]
         lines = [*(msgspec.json.encode(item).decode() for item in found), *failures]
-        return Result("\n".join(lines) or "There are no resources.", found, is_error=bool(failures and not found))
+        fitting = sum(size <= self.output_limit for size in accumulate(map(len, lines)))
+        text = "\n".join(lines) or "There are no resources."
+        return Result(text, found[:fitting], is_error=bool(failures and not found))
 
 
 class Reading(Struct):

@@ -25,7 +25,10 @@ def fitted_name(name: str, taken: Container[str], seed: str) -> str:
 
 def api_schema(given: Json) -> tuple[Json, dict[str, str]]:
     """A schema that the API accepts, and the server's own names for the properties that had to be renamed."""
-    schema = _flattened(_repaired({key: value for key, value in given.items() if key != "$schema"}))
+    try:
+        schema = _flattened(_repaired({key: value for key, value in given.items() if key != "$schema"}))
+    except RecursionError:  # Too deep to check, so only the names of the arguments are passed on.
+        schema = {"type": "object", "properties": {key: {} for key in given.get("properties", ())}}
     properties = schema["properties"]
     renamed: dict[str, str] = {}
     for key in properties:

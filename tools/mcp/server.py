@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
-from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import Struct
 
 from tools.base import Json, ToolError
+from tools.mcp.loading import package_loaded
 from tools.mcp.spec import Entry
 from tools.workspace import Workspace
 
@@ -22,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Status = Literal["pending", "connected", "failed", "needs-auth", "disabled"]
+CLOSED = "it closed the connection"
 CLOSE_SECONDS = 1.2
 SILENCE_SECONDS = 600
 """A call without a limit of its own ends after this long with neither a result nor progress."""
@@ -147,7 +145,7 @@ class Server:
     async def _change_login(self, change: Callable[[Any, Any], Awaitable[None]]) -> None:
         if not self.can_log_in:
             raise ToolError(f"The MCP server {self.name} is of type {self.spec.type}, which has no login.")
-        await _package_loaded()
+        await package_loaded()
         from mcp.client.oauth import OAuthError
 
         from tools.mcp import oauth, remote
@@ -173,7 +171,7 @@ class Server:
         try:
             while not task.done():
                 if (left := deadline - loop.time()) <= 0:
-                    limit = f"{seconds or SILENCE_SECONDS:g} s (MCP_TOOL_TIMEOUT)"
+                    limit = f"{seconds or SILENCE_SECONDS:g} s"
                     raise ToolError(f"The MCP server {self.name} gave no answer within {limit}. It may still act.")
                 await asyncio.wait([task], timeout=left)
         finally:
@@ -185,7 +183,7 @@ class Server:
             failure = link.explain(error)
             if not failure.fatal:
                 raise ToolError(f"The MCP server {self.name} reported: {failure.reason}")
-            if self._connection and failure.reason == "Connection closed":  # Its task is about to learn why.
+            if self._connection and failure.reason == CLOSED:  # Its task is about to learn why.
                 await asyncio.wait([self._connection], timeout=CLOSE_SECONDS)
             if self._link is link and failure.stale and again:
                 self.restart()
@@ -221,7 +219,7 @@ class Server:
             child = None
             if self.spec.type == "stdio":  # It starts while the package loads.
                 child = await stack.enter_async_context(start_child(self.spec, self.workspace.root, self.env))
-            await _package_loaded()
+            await package_loaded()
             from tools.mcp.link import Link
 
             link, greeted = Link(self, fail), False
@@ -239,7 +237,7 @@ class Server:
                 fail(link.explain(error))
         return True
 
-    async def _take(self, catalogue: Catalogue) -> None:
+    def _take(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self.on_change(self)
 
@@ -272,24 +270,3 @@ class Server:
         self._ending.discard(task)
         with suppress(asyncio.CancelledError):
             task.exception()  # Nobody waits for it any more.
-
-
-async def _package_loaded() -> None:
-    await asyncio.shield(asyncio.wrap_future(_loading()))
-
-
-@cache
-def _loading() -> Future[None]:
-    """The import takes a second. A thread keeps the keyboard alive meanwhile, and as a daemon never delays an exit."""
-    loaded: Future[None] = Future()
-
-    def load() -> None:
-        try:
-            for module in ("tools.mcp.link", "tools.mcp.content", "anyio._backends._asyncio", "jsonschema"):
-                import_module(module)
-            loaded.set_result(None)
-        except Exception as error:
-            loaded.set_exception(error)
-
-    threading.Thread(target=load, daemon=True).start()
-    return loaded

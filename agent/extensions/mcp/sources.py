@@ -115,7 +115,8 @@ class Sources:
             return True
         if name in self._names("disabledMcpjsonServers"):
             return False
-        chosen, everything = self._names("enabledMcpjsonServers"), self._config.get(_ALL, bool, None)
+        chosen = self._names("enabledMcpjsonServers")
+        everything = self._config.get("enableAllProjectMcpServers", bool, None)
         return name in chosen or (not chosen if everything is None else everything)
 
     def _names(self, key: str) -> list[Any]:
@@ -154,9 +155,6 @@ class Sources:
 
     def _skip(self, name: str, origin: str, cause: str) -> None:
         self.problems.append(Problem(name, f"{origin}: skipped the MCP server {name}: {cause}."))
-
-
-_ALL = "enableAllProjectMcpServers"
 
 
 def _url_matches(url: str, pattern: str) -> bool:

@@ -33,8 +33,9 @@ def build(**options):
     def picture(broken: bool = False):
         from PIL.Image import new
 
-        new("RGB", (9000, 90), "red").save(png := io.BytesIO(), "PNG")
-        return Image(data=b"not a picture" if broken else png.getvalue(), format="jpeg")
+        new("RGB", (9000, 90), "red").save(png := io.BytesIO(), "PNG", dpi=(72, 72))
+        wrong_checksum = png.getvalue().replace(b"pHYs\0", b"pHYs\1")
+        return Image(data=b"not a picture" if broken else wrong_checksum, format="jpeg")
 
     @server.tool()
     async def hang(ctx: Context) -> str:

@@ -2,10 +2,13 @@ import asyncio
 import base64
 import io
 import json
+from contextlib import AsyncExitStack
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 from PIL import Image
+from starlette.responses import Response
 from websockets.asyncio.server import serve
 
 from agent.core.events import CallOutput
@@ -106,16 +109,39 @@ async def test_a_failure_does_not_show_a_secret_url(app_of, demo):
 
 
 async def test_an_sse_server_that_restarts_is_reached_again(app_of):
-    with serving(lambda url: build().sse_app()) as url:
-        opened = app_of({"old": {"type": "sse", "url": f"{url}/sse"}})
-        app = await opened.__aenter__()
-        assert (await app.use("mcp__old__add", a=1, b=2)).text == "sum=3"
-    try:
+    async with AsyncExitStack() as stack:
+        with serving(lambda url: build().sse_app()) as url:
+            app = await stack.enter_async_context(app_of({"old": {"type": "sse", "url": f"{url}/sse"}}))
+            assert (await app.use("mcp__old__add", a=1, b=2)).text == "sum=3"
         await until(lambda: app.mcp.find("old").status == "failed")
         with serving(lambda url: build().sse_app(), int(url.rpartition(":")[2])):
             assert (await app.use("mcp__old__add", a=2, b=2)).text == "sum=4"
-    finally:
-        await opened.__aexit__(None, None, None)
+
+
+async def test_a_forgotten_session_is_renewed_and_a_dead_server_reported(app_of):
+    sessions = []
+
+    def before_2026(url):
+        inner = build().streamable_http_app()
+
+        async def app(scope, receive, send):
+            headers = dict(scope.get("headers", ()))
+            if headers.get(b"mcp-method") == b"server/discover":
+                return await Response(status_code=400)(scope, receive, send)
+            if headers.get(b"mcp-session-id"):
+                sessions.append(headers[b"mcp-session-id"].decode())
+            return await inner(scope, receive, send)
+
+        return app
+
+    async with AsyncExitStack() as stack:
+        with serving(before_2026) as url:
+            app = await stack.enter_async_context(app_of({"old": {"type": "http", "url": f"{url}/mcp"}}))
+            forget = Request(f"{url}/mcp", headers={"mcp-session-id": sessions[0]}, method="DELETE")
+            urlopen(forget).close()
+            assert (await app.use("mcp__old__add", a=1, b=2)).text == "sum=3"
+            assert len(set(sessions)) == 2
+        assert "cannot be reached" in (await app.use("mcp__old__add", a=1, b=2)).text
 
 
 async def test_a_websocket_server(app_of):

@@ -6,10 +6,8 @@ from jsonschema import Draft202012Validator
 
 from tools.mcp.schemas import api_schema, fitted_name
 
-WORDS = st.sampled_from(
-    ["type", "properties", "required", "items", "oneOf", "anyOf", "allOf", "$ref", "$defs", "definitions", "enum", "minimum", "#/$defs/type"]
-    + ["object", "string", "a b", "a_b", "é", ""]
-)
+KEYWORDS = "type properties required items oneOf anyOf allOf $ref $defs definitions enum minimum"
+WORDS = st.sampled_from([*KEYWORDS.split(), "#/$defs/type", "object", "string", "a b", "a_b", "é", ""])
 VALUES = st.recursive(
     WORDS | st.booleans() | st.none() | st.integers(-1, 1),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
@@ -43,3 +41,10 @@ def test_fitted_names_are_short_and_distinct(names):
     for name in names:
         taken.add(fitted_name(name, taken, name))
     assert len(taken) == len(names) and all(0 < len(name) <= 64 for name in taken)
+
+
+def test_a_schema_too_deep_to_check_keeps_its_arguments():
+    schema = {}
+    for _ in range(400):
+        schema = {"properties": {"inner": schema}}
+    assert api_schema(schema)[0] == {"type": "object", "properties": {"inner": {}}}

@@ -34,10 +34,20 @@ def test_the_nearest_scope_wins_and_a_project_needs_trust(home, project):
     write(home / ".claude.json", servers("user", *"abcd") | {"projects": {str(project): servers("local", *"cd")}})
     write(project / ".mcp.json", servers("project", *"bcde"))
     given = [json.dumps(servers("flag", "d"))]
-    assert commands(found(settings={"enableAllProjectMcpServers": True})) == dict(
-        a="user", b="user", c="local", d="local"
-    )
-    assert commands(found(given, trust=True)) == dict(a="user", b="project", c="local", d="flag", e="project")
+    assert commands(found(settings={"enableAllProjectMcpServers": True})) == {
+        "a": "user",
+        "b": "user",
+        "c": "local",
+        "d": "local",
+    }
+    trusted = found(given, trust=True)
+    assert commands(trusted) == {
+        "a": "user",
+        "b": "project",
+        "c": "local",
+        "d": "flag",
+        "e": "project",
+    }
     assert commands(found(given, only_flags=True)) == {"d": "flag"}
     assert set(commands(found(setting_sources=["project"])).values()) == {"project"}
 
