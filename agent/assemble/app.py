@@ -20,8 +20,11 @@ from agent.assemble import (
     server_tools,
     skills,
     structured_output,
+    subagents,
     toolbox,
     undo,
+    workflows,
+    worktrees,
 )
 from agent.assemble.model import connect
 from agent.assemble.storage import open_history
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
     from agent.extensions.plugins.plugin import Plugin
     from agent.extensions.skills.library import Skills
     from agent.undo.live import Undo
+    from tools.worktree.trees import Worktrees
 
 SMALL_WINDOW = 100_000
 FEATURES = (
@@ -66,6 +70,9 @@ FEATURES = (
     output_style,
     instructions,
     undo,
+    worktrees,
+    subagents,
+    workflows,
     mcp,
 )
 """Each has a `wire(app)`, called in this order."""
@@ -75,6 +82,8 @@ class App:
     """A session and the features around it."""
 
     skills: Skills
+    agents: subagents.Agents
+    worktrees: Callable[[], Worktrees]
     mcp: Mcp | None = None
     undo: Undo
     output_style = "default"

@@ -52,13 +52,16 @@ class Control:
                 self._add_hooks(event, group)
         if isinstance(names := request.get("skills"), list):
             self._app.skills.only = names
+        catalogue = self._app.agents.catalogue
+        catalogue.define(request.get("agents") or {}, "initialize")
+        self._app.options.forward_subagent_text |= request.get("forwardSubagentText") is True
         commands = [
             {"name": command.name, "description": command.description, "argumentHint": command.argument_hint}
             for command in self._session.seams.commands.values()
         ]
         return {
             "commands": commands,
-            "agents": [],
+            "agents": [{"name": one.name, "description": one.description} for one in catalogue.all.values()],
             "models": [{"value": name, "displayName": name.title(), "description": id} for name, id in ALIASES.items()],
             "output_style": self._app.output_style,
             "available_output_styles": list(output_style.available(self._app)),

@@ -141,6 +141,7 @@ def _init(app: App) -> Json:
         apiKeySource=session.model.provider.key_source,
         claude_code_version=COMPATIBLE_VERSION,
         output_style=app.output_style,
+        agents=list(app.agents.catalogue.all),
         skills=[skill.name for skill in app.skills.all.values() if skill.for_user],
         plugins=[{"name": plugin.name, "path": plugin.root} for plugin in app.plugins],
     )
