@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from tools.base import Call, Json, Result, ToolError
@@ -23,6 +23,7 @@ class Hub:
         self._declared: dict[tuple[str, str], str] = {}
         """The toolbox's name for each tool of each server. It never passes to another tool."""
         self._listed: dict[str, list[Json]] = {}
+        self._stirred = asyncio.Event()
         for server in self.servers.values():
             server.on_change = self.changed
         self._toolbox.arriving.append(self.ready)
@@ -34,14 +35,15 @@ class Hub:
         for server in self.servers.values():
             server.start()
 
-    async def ready(self) -> None:
-        """Until each server has connected or failed."""
+    async def ready(self, enough: Callable[[], object] = lambda: False) -> None:
+        """Until each server has connected or failed, or until those that have are `enough`."""
         self.start()
-        for server in self.servers.values():
-            await server.settled()
+        while any(server.status == "pending" for server in self.servers.values()) and not enough():
+            await self._stirred.wait()
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.servers.values()))
+        self._stirred.set()
 
     def find(self, name: str) -> Server:
         for server in self.servers.values():
@@ -63,6 +65,8 @@ class Hub:
         await server.require()
 
     def changed(self, server: Server) -> None:
+        self._stirred.set()
+        self._stirred.clear()
         if (tools := server.catalogue.tools) != self._listed.get(server.name, []):
             self._listed[server.name] = tools
             self._offer(server)
