@@ -45,7 +45,7 @@ class Toolbox:
         self.chosen: Callable[[str], bool] = lambda name: True
         self.named: Collection[str] = ()
         """Tools that were asked for by name, and so are never deferred."""
-        self.arriving: list[Callable[[], Awaitable[None]]] = []
+        self.arriving: list[Callable[[Callable[[], object]], Awaitable[None]]] = []
         """Each waits for tools that are still on their way, such as those of a slow MCP server."""
         self.requested: list[str] = []
         """The deferred tools that ToolSearch has been asked for."""
@@ -78,9 +78,10 @@ class Toolbox:
             self._made[name] = offer, offer.make(self.workspace)
         return self._made[name][1]
 
-    async def wait_for_arrivals(self) -> None:
+    async def wait_for_arrivals(self, enough: Callable[[], object]) -> None:
+        """Until `enough` says so, or nothing more is on its way."""
         for wait in self.arriving:
-            await wait()
+            await wait(enough)
 
     def definition(self, name: str) -> Json:
         tool = self.get(name)

@@ -36,7 +36,7 @@ class ToolSearch(Tool[Search]):
 
     async def run(self, args: Search, call: Call) -> Result:
         if not (matches := self._find(args)):
-            await self._toolbox.wait_for_arrivals()
+            await self._toolbox.wait_for_arrivals(lambda: self._find(args))
             matches = self._find(args)
         toolbox = self._toolbox
         toolbox.requested += [name for name in matches if name not in toolbox.requested]

@@ -81,7 +81,7 @@ class Dispatcher:
 
     async def _run(self, call: Json, keep: Keep) -> Handled:
         if call["name"].startswith("mcp__") and not self.toolbox.offers(call["name"]):
-            await self.toolbox.wait_for_arrivals()
+            await self.toolbox.wait_for_arrivals(lambda: self.toolbox.offers(call["name"]))
         handled = Handled(call, _failure(INTERRUPTED))
         try:
             try:

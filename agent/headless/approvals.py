@@ -45,7 +45,7 @@ async def ask_client(channel: Channel, approval: Approval) -> Answer:
 
 
 async def ask_tool(session: Session, name: str, approval: Approval) -> Answer:
-    await session.toolbox.wait_for_arrivals()
+    await session.toolbox.wait_for_arrivals(lambda: session.toolbox.offers(name))
     try:
         if not (tool := session.toolbox.get(name)):
             raise ToolError("no connected server has that tool")
