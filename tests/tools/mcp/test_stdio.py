@@ -79,6 +79,14 @@ async def test_a_turn_does_not_wait_for_a_silent_server(app_of, api):
         assert app.mcp.find("mute").status == "pending"
 
 
+@pytest.mark.parametrize(("name", "raw"), [("mcp__odd__a_b", {}), ("ToolSearch", {"query": "select:mcp__odd__a_b"})])
+async def test_a_tool_on_its_way_is_awaited_but_other_servers_are_not(app_of, name, raw):
+    async with app_of({"mute": odd("mute"), "odd": odd()}, wait=False) as app:
+        result = await app.use(name, **raw)
+        assert not result.is_error and "a_b" in str(result.content)
+        assert app.mcp.find("mute").status == "pending"
+
+
 async def test_a_silent_server_is_given_up(app_of):
     async with app_of({"mute": odd("mute")}, env={"MCP_TIMEOUT": "200"}) as app:
         assert app.mcp.find("mute").error == "it did not connect within 0.2 s (MCP_TIMEOUT)"
