@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.model.request import Effort
+from permissions import Rule
 
 
 class Options(Struct, kw_only=True):
@@ -57,6 +58,8 @@ class Options(Struct, kw_only=True):
     permission_prompts: Literal["host", "none"] = "host"
     add_dir: list[str] = []
     trust: bool | None = None
+    inherited_rules: list[Rule] | None = None
+    """Those of the session that made a routine. The settings can add limits to them, but no grant or folder."""
 
     continue_latest: bool = False
     resume: str | None = None

@@ -13,6 +13,8 @@ from msgspec import Struct
 from tools.base import ToolError
 
 Kind = Literal["local_bash", "local_agent", "local_workflow", "monitor"]
+News = str | Callable[[], str]
+"""A function is called when the model is about to read, so it can tell all that has gathered by then."""
 
 
 class Task(Struct):
@@ -40,7 +42,7 @@ class BackgroundTasks:
         self.all: dict[str, Task] = {}
         self.on_change: Callable[[Task], None] = lambda task: None
         """Told when a task starts and when it ends."""
-        self.on_news: Callable[[str], None] = lambda news: None
+        self.on_news: Callable[[News], None] = lambda news: None
         """Takes text for the model. It joins the running turn, or else starts one."""
         self._running: dict[str, asyncio.Task[str]] = {}
 

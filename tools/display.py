@@ -37,6 +37,8 @@ class Listing(Struct):
     """Links, findings or, when the items have states, the session's checklist."""
 
     items: list[Item]
+    is_answer: bool = False
+    """It is what the user asked for, so none of it is folded away."""
 
 
 class Choice(Struct):

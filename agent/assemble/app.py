@@ -14,10 +14,13 @@ from agent.assemble import (
     hooks,
     instructions,
     mcp,
+    monitors,
     output_style,
     planning,
     plugins,
+    schedules,
     server_tools,
+    sharing,
     skills,
     structured_output,
     subagents,
@@ -67,6 +70,9 @@ FEATURES = (
     plugins,
     hooks,
     skills,
+    monitors,
+    schedules,
+    sharing,
     output_style,
     instructions,
     undo,
@@ -143,6 +149,7 @@ def configure(options: Options) -> Config:
         mode=options.permission_mode,
         directories=options.add_dir,
         trust=options.trust,
+        inherited=options.inherited_rules,
     )
     return load_config(cwd, os.environ if options.environ is None else options.environ, overrides)
 

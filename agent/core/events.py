@@ -80,6 +80,8 @@ class CallFinished(Struct):
 class Notice(Struct):
     text: str
     level: Literal["info", "warning", "error"] = "info"
+    alerts: bool = False
+    """It should reach a user who is looking elsewhere."""
 
 
 class Compacted(Struct):

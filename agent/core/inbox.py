@@ -8,6 +8,7 @@ import msgspec
 
 from agent.core.seams import Prompt
 from agent.core.session_file import SessionFile
+from tools.background import News
 
 
 class Inbox:
@@ -21,7 +22,7 @@ class Inbox:
         self._in_hand: list[Prompt] = []
         """Taken, but not yet in the history. One that an interrupt left here goes ahead of the next prompt."""
         self._file = file
-        self._news: list[str] = []
+        self._news: list[News] = []
         self._arrived = asyncio.Event()
 
     def __bool__(self) -> bool:
@@ -31,7 +32,7 @@ class Inbox:
         self.prompts.append(prompt)
         self._changed()
 
-    def tell(self, news: str) -> None:
+    def tell(self, news: News) -> None:
         """News for the model. It joins the running turn, or else is reason for a new one."""
         self._news.append(news)
         self._arrived.set()
@@ -82,7 +83,7 @@ class Inbox:
 
     def take_news(self) -> list[str]:
         news, self._news = self._news, []
-        return news
+        return [item if isinstance(item, str) else item() for item in news]
 
     def _changed(self) -> None:
         self._arrived.set()

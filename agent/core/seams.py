@@ -55,5 +55,7 @@ class Seams(Struct):
     """Give a reason for the model to go on, or ""."""
     after_turn: list[Callable[[], Awaitable[None]]] = []
     """Run however the turn ended."""
+    scheduled: Callable[[], list[Json]] = list
+    """The prompts that are set to come later, for Stop hooks."""
     stop_event: str = "Stop"
     """The hook event for the end of a turn."""

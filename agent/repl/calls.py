@@ -20,9 +20,10 @@ from agent.repl.render.lines import (
     one_line,
     paint,
     prose,
+    unstyled,
     width,
 )
-from agent.text import harmless
+from agent.text import harmless, shorten
 from tools.base import Result
 from tools.display import Diff, Display, Listing, Text
 
@@ -38,20 +39,24 @@ class ShownCall:
         self.steps: list[str] = []
         """What a subagent has done for this call, a styled line each."""
         self._by_user = by_user
-        self._began = time.monotonic()
+        self.began = time.monotonic()
         self._display: Display = Text("")
         self._summary = ""
+        self._behind = ""
+        """What the model was given, where the display only sums that up."""
         self._colour = GREEN
 
     def add_output(self, text: str) -> None:
-        self.output = (self.output + text)[-KEPT_OUTPUT:]
+        self.output = unstyled((self.output + text)[-KEPT_OUTPUT:])
 
     def finish(self, result: Result, *, denied: bool = False, summary: str = "") -> None:
         self._colour = YELLOW if denied else RED if result.is_error else GREEN
-        text = result.text.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+        text = unstyled(result.text).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
         if text == INTERRUPTED:
             self._colour, text, summary = YELLOW, self.output, "stopped"
         self._display = display = result.display or Text(text)
+        if isinstance(display, Text) and not display.language and display.text != text:
+            self._behind = shorten(text, KEPT_OUTPUT)
         notes = [count(len(self.steps), "call")] * bool(self.steps) + [one_line(summary)] * bool(summary)
         self._summary = diff_summary(display) if isinstance(display, Diff) else paint(" · ".join(notes), DIM)
 
@@ -65,7 +70,7 @@ class ShownCall:
         return fit(f"{name} {label}".rstrip(), columns)
 
     def running(self, columns: int) -> list[str]:
-        seconds = time.monotonic() - self._began
+        seconds = time.monotonic() - self.began
         clock = paint(f"  {duration(seconds)}", DIM) if seconds >= 2 else ""
         output = [output_line(line, columns) for line in self.output.rstrip().split("\n")[-LIVE_ROWS:]]
         under = self.steps[-3:] or (output if self.output.strip() else [])
@@ -84,8 +89,8 @@ class ShownCall:
         head = [f"{paint(one_line(self.name), BOLD)} {first}  {self._summary}".rstrip(), *rest]
         lines = [row for line in head for row in fold(line, columns - 2)]
         lines += [paint(fit(step, columns - 2), DIM) for step in self.steps[-REMEMBERED_STEPS:]]
-        if self._display != Text(""):
-            lines += render_display(self._display, columns - 2)
+        for display in (self._display, Text(self._behind)):
+            lines += render_display(display, columns - 2) if display != Text("") else []
         return indent(lines, f"{self._mark} ")
 
     @property
@@ -95,9 +100,8 @@ class ShownCall:
 
     def _brief_body(self, columns: int) -> list[str]:
         display = self._display
-        if listing := self.checklist:
-            done = sum(item.state == "completed" for item in listing.items)
-            return [paint(f"{done} of {len(listing.items)} done", DIM)]
+        if isinstance(display, Listing) and display.is_answer:
+            return render_display(display, columns)
         if not isinstance(display, Text):
             return render_brief(display, columns, DIFF_ROWS if isinstance(display, Diff) else LIST_ROWS)
         if not display.text.strip():

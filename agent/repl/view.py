@@ -46,6 +46,7 @@ class View:
     def __init__(self, screen: Screen) -> None:
         self.screen = screen
         self.checklist = Listing([])
+        self.shows_checklist = True
         self.calls: dict[str, ShownCall] = {}
         """Those that are running."""
         self._began: float | None = None
@@ -73,7 +74,7 @@ class View:
         for call_id in list(self.calls):
             self.finish(call_id, Result("No result came.", is_error=True))
         self._began, self._retry_at, self._hooks = None, 0, {}
-        self.screen.terminal.refresh()
+        self.screen.terminal.application.invalidate()
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -96,6 +97,8 @@ class View:
                 self._replied(event.message["content"])
             case events.Retrying():
                 self._retrying(event)
+            case events.Notice(alerts=True):
+                self.screen.terminal.send(f"\x1b]9;Reins: {one_line(event.text)}\x1b\\\a")
             case events.Notice():
                 self.screen.say(event.text, event.level)
             case events.Compacted():
@@ -143,7 +146,8 @@ class View:
             if thought := self._thought[-2 * columns :].strip().rpartition("\n")[2]:
                 lines.append(f"  {prose(thought, columns - 2, DIM, ITALIC)[-1]}")
             self.screen.terminal.refresh(TICK)
-        if open_items := [at for at, item in enumerate(self.checklist.items) if item.state != "completed"]:
+        open_items = [at for at, item in enumerate(self.checklist.items) if item.state != "completed"]
+        if open_items and self.shows_checklist:
             first = max(0, min(open_items[0] - 1, len(self.checklist.items) - CHECKLIST_ROWS))
             shown = Listing(self.checklist.items[first : first + CHECKLIST_ROWS])
             lines += [""] * (self._began is None) + indent(render_display(shown, columns - 2), "  ")
@@ -229,7 +233,8 @@ class View:
         if not self._stream:
             return []
         if self._preview[0] != (state := (len(self._words), columns)):
-            self._preview = state, [""] * (not self._has_written) + self._stream.preview(columns)
+            lines = self._stream.preview(columns)
+            self._preview = state, [""] * bool(lines and not self._has_written) + lines
         return self._preview[1]
 
     def _end_words(self) -> None:
@@ -251,8 +256,18 @@ class View:
     def finish(self, call_id: str, result: Result, *, denied: bool = False, summary: str = "") -> None:
         if call := self.calls.pop(call_id, None):
             call.finish(result, denied=denied, summary=summary)
-            self.checklist = call.checklist or self.checklist
-            self.screen.show(call.brief, call.whole, is_row=True)
+            if (listing := call.checklist) is not None:
+                self.screen.remember(call.whole)
+                self._follow_checklist(listing)
+            else:
+                self.screen.show(call.brief, call.whole, is_row=True)
+
+    def _follow_checklist(self, listing: Listing) -> None:
+        """The list itself is live. The scrollback gets only a line for each step that is done."""
+        for item in listing.items:
+            if item.state == "completed" and item not in self.checklist.items:
+                self.screen.show(partial(render_display, Listing([item])), is_row=True)
+        self.checklist = listing
 
     def _from_subagent(self, wrapped: events.FromSubagent) -> None:
         event, call = wrapped.event, self.calls.get(wrapped.call_id)

@@ -48,6 +48,8 @@ def from_definitions(folder: Path) -> Iterator[str]:
     """Skills, commands and subagents that approve tools or run something. A plain prompt grants nothing."""
     if not os.path.isdir(folder):
         return
+    if os.path.lexists(jobs := folder / "scheduled_tasks.json"):
+        yield f"scheduled prompts in {jobs}"
     for kind, pattern in _DEFINITIONS.items():
         for path in sorted(folder.glob(pattern)):
             if powers := _powers(path):

@@ -50,6 +50,8 @@ class Overrides(Struct):
     """True for --trust, False for --no-trust."""
     store_trust: bool = True
     """False makes --trust last for this run only."""
+    inherited: list[Rule] | None = None
+    """See `Options.inherited_rules`."""
 
 
 def load_config(cwd: Path, environ: Mapping[str, str], overrides: Overrides) -> Config:
@@ -220,6 +222,10 @@ class Config:
         skipped: list[Skipped] = []
         rules = self._rules(layers, skipped)
         directories = [path for layer in layers for path in directories_of(layer, self.places)]
+        if (inherited := self.overrides.inherited) is not None:
+            carried = [] if _managed_rules_only(layers) else [r for r in inherited if r.source.scope == "flag"]
+            kept = [rule for rule in inherited if rule.is_limit or rule in carried or rule in rules]
+            rules, directories = [rule for rule in rules if rule.is_limit] + kept, []
         env = self._environ | {name: value for layer in layers for name, value in _variables(layer).items()}
 
         self.layers, self.env, self.skipped = layers, env, skipped

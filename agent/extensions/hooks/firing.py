@@ -88,7 +88,7 @@ class Firing:
             "hook_event_name": event,
         }
         if event in ("Stop", "SubagentStop"):
-            given["session_crons"] = []
+            given["session_crons"] = session.seams.scheduled()
             given["background_tasks"] = [
                 {"id": task.id, "type": task.kind, "status": task.status, "description": task.description}
                 for task in workspace.tasks.running

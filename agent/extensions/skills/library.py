@@ -33,6 +33,7 @@ class Skills:
         """If set, the model may use these alone."""
         self.fork: Callable[[Session, Skill, str, str], Awaitable[str]] | None = None
         """Runs a skill in a subagent. Takes who uses it, the skill, its instructions and the call's id (or "")."""
+        self.on_use: Callable[[str], None] = lambda name: None
         self.shelves: dict[Workspace, Shelf] = {}
         self._plugins = plugins
         self.warn = cache(warn)

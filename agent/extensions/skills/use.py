@@ -69,6 +69,7 @@ class SkillUse:
         self._apply_rules(skill, effects)
         text = await self._instructions(skill, arguments)
         self._add_hooks(skill)
+        self._skills.on_use(skill.name)
         if skill.trusted and not skill.is_command and skill.path.parent not in self._policy.free_reads:
             self._policy.free_reads.append(skill.path.parent)
         if skill.forks and self._skills.fork:

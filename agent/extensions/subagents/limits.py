@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from agent.model.request import Effort
 
 ANSWER_TOOL = "StructuredOutput"
-WITHHELD = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "ScheduleWakeup", "WaitForMcpServers", "Workflow")
+_SCHEDULING = ("CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup")
+WITHHELD = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "WaitForMcpServers", "Workflow", *_SCHEDULING)
 MODES: tuple[Mode, ...] = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
 """The strictest first."""
 
