@@ -1,0 +1,67 @@
+"""Scheduled prompts and routines. Nothing of them loads until one exists or is asked for."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from agent.core.seams import Command
+from tools.registry import lazily
+
+if TYPE_CHECKING:
+    from agent.assemble.app import App
+    from tools.base import Tool
+    from tools.schedule.jobs import Schedule
+    from tools.workspace import Workspace
+
+OFF_SWITCH = "CLAUDE_CODE_DISABLE_CRON"
+SCHEDULE = """\
+Help the user with routines: saved prompts that run on this machine with Reins closed, on a cron schedule. Use the \
+RemoteTrigger tool. If they ask for nothing in particular, list the routines and say what can be done. A routine \
+starts with no memory of this conversation and cannot ask anything, so write a prompt that stands alone and says \
+where its result should go. If the time or the task is unclear, ask before you save. Pass on any warning that the \
+tool gives."""
+
+
+def wire(app: App) -> None:
+    session, options = app.session, app.options
+    durable_file = app.config.places.launch / ".claude/scheduled_tasks.json"
+
+    @cache
+    def schedule() -> Schedule:
+        from agent.extensions.schedules import open_schedule
+
+        opened = open_schedule(session, app.config, durable_file)
+        session.seams.scheduled = opened.for_hooks
+        if not options.print or options.input_format != "text":  # A lone prompt gets its answer and nothing else.
+            opened.start()
+        return opened
+
+    def remote_trigger(workspace: Workspace) -> Tool[Any]:
+        from agent.extensions.routines import SessionOwner
+        from tools.schedule.remote_trigger import RemoteTrigger
+
+        return RemoteTrigger(
+            workspace, app.config.places.state / "routines", SessionOwner(session, app.config, options)
+        )
+
+    async def loop(arguments: str) -> str:
+        from agent.extensions import schedules
+
+        return await schedules.loop(session, schedule(), arguments)
+
+    async def routines(wishes: str) -> str:
+        return f"{SCHEDULE}\n\n{wishes}".strip()
+
+    remedy = f"unset {OFF_SWITCH}" * session.workspace.switch(OFF_SWITCH)
+    for name in ("CronCreate", "CronList", "CronDelete", "ScheduleWakeup"):
+        session.toolbox.add(name, lazily(f"tools.schedule.cron_tools:{name}", schedule), unavailable=remedy)
+    session.toolbox.add("RemoteTrigger", remote_trigger)
+    for command in (
+        Command("loop", "Repeat a prompt while this session is open", loop, "[interval] <prompt>"),
+        Command("schedule", "Save a prompt that runs by itself, through your crontab", routines, "[what and when]"),
+    ):
+        session.seams.commands.setdefault(command.name, command)  # The user's own command of that name wins.
+    if (session.file.recall("job") or os.path.exists(durable_file)) and "CronCreate" in session.toolbox.names():
+        schedule()

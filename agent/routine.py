@@ -1,0 +1,99 @@
+"""One run of a routine, as `reins -p` would do it: `python -m agent.routine FOLDER`.
+
+A session that starts one adds the run's id, and writes on standard input the powers that this run has.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent.api import open_session
+from agent.core.events import Event, TurnEnded
+from agent.core.seams import Prompt
+from agent.errors import UserError
+from agent.headless.driver import Driver
+from agent.model.usage import Ledger
+from agent.options import Options
+from agent.text import harmless, mend
+from tools.base import ToolError
+from tools.schedule.crontab import try_lock
+from tools.schedule.routines import Home, Powers, Routine, Run, decode, least
+
+
+def main(folder: str, run_id: str = "") -> int:
+    home = Home(Path(folder))
+    routine = home.load()
+    if not (run_id or routine.is_scheduled):
+        return 0
+    run = home.run(run_id) if run_id else Run.begin()
+    powers = decode(sys.stdin.buffer.read(), Powers) if run_id else routine.powers
+    try:
+        if not try_lock(os.open(home.folder, os.O_RDONLY)):
+            raise UserError("An earlier run of this routine is still going.")
+        powers = replace(powers, budget=least(powers.budget, home.budget_left(routine)))
+        if powers.budget is not None and powers.budget <= 0:
+            raise UserError("The budget is used up.")
+        with suppress(asyncio.CancelledError):
+            asyncio.run(_converse(home, routine, powers, run))
+    except (UserError, ToolError, OSError) as error:
+        run.status, run.result = "not_started", mend(str(error))
+    home.save_run(run)
+    return int(run.status != "completed")
+
+
+async def _converse(home: Home, routine: Routine, powers: Powers, run: Run) -> None:
+    ledger = Ledger()
+
+    def follow(event: Event) -> None:
+        """What it spends is saved at once, so that a run that is killed still counts against the budget."""
+        if isinstance(event, TurnEnded):
+            run.status, run.result = event.ending, mend(event.text)
+            run.denied += event.denials
+        if ledger.dollars != run.dollars:
+            run.dollars = ledger.dollars
+            home.save_run(run)
+
+    task = asyncio.current_task()
+    assert task
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    async with open_session(_options(routine, powers), on_event=follow) as session:
+        ledger, run.session_id = session.model.provider.ledger, session.file.id
+        home.save_run(run)
+        session.inbox.submit(Prompt(f"Routine {routine.id}, running unattended: {routine.prompt}", verbatim=True))
+        await Driver(session, lambda: False, lambda: None).run()
+
+
+def _options(routine: Routine, powers: Powers) -> Options:
+    if not powers.cwd.is_dir():
+        raise UserError(f"{powers.cwd} no longer exists.")
+    return Options(
+        print=True,
+        cwd=powers.cwd,
+        environ={**os.environ, **routine.env},
+        name=f"Routine: {routine.name}",
+        model=routine.model,
+        local=routine.local,
+        permission_mode=powers.mode,
+        inherited_rules=powers.rules,
+        add_dir=[str(folder) for folder in powers.directories],
+        tools=powers.tools,
+        trust=None if powers.trusted else False,
+        max_turns=powers.max_turns,
+        max_budget_usd=powers.budget,
+        **powers.setup,
+    )
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(*sys.argv[1:3]))
+    except (ToolError, OSError) as failure:
+        sys.exit(f"reins: {harmless(str(failure))}")

@@ -1,0 +1,1 @@
+"""Watching a command or a WebSocket in the background."""

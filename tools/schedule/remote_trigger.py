@@ -1,0 +1,204 @@
+"""RemoteTrigger: routines, which here run on the user's own machine."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Protocol
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from tools.background import new_task_id
+from tools.base import Call, Json, Result, Tool, ToolError
+from tools.display import Display, Text
+from tools.schedule import cron, crontab
+from tools.schedule.routines import Home, Powers, Routine, Run, encode, homes, least
+from tools.shell import process
+from tools.workspace import Workspace
+
+RUN_SECONDS = 3600
+RUNS_LISTED = 20
+
+
+class Owner(Protocol):
+    """The session that makes, changes or runs a routine."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """With its key, for a run that it starts itself."""
+
+    def powers(self) -> Powers: ...
+
+    def blank_routine(self, routine_id: str) -> Routine: ...
+
+    def warning(self) -> str:
+        """Why a run that cron starts would not reach the model, or ""."""
+
+    def charge(self, dollars: float) -> None: ...
+
+
+class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    name: Annotated[str, Meta(max_length=200)] | None = None
+    prompt: Annotated[str, Meta(max_length=20_000)] | None = None
+    cron: Annotated[str | None, Meta(description='Five fields, local time. "" for none')] = msgspec.field(
+        default=None, name="cron_expression"
+    )
+    enabled: bool | None = None
+    max_budget_usd: Annotated[float, Meta(gt=0, description="For all its runs together")] | None = None
+
+
+class Request(Struct, omit_defaults=True):
+    action: Literal["list", "get", "create", "update", "run", "delete", "list_runs", "get_run_log"]
+    trigger_id: str = ""
+    body: Annotated[Body, Meta(description="For create and update")] = msgspec.field(default_factory=Body)
+    session_id: Annotated[str, Meta(description="For get_run_log. The latest run by default")] = ""
+
+
+class RemoteTrigger(Tool[Request]):
+    name = "RemoteTrigger"
+    description = (
+        "Manage routines: saved prompts that run as `reins -p` does, in this folder on this machine. Nothing runs in "
+        "a cloud. One with a cron_expression gets a line in the user's crontab, and runs with Reins closed. `run` runs "
+        "one now and waits for its answer. A routine has at most this session's permissions and budget, and whatever "
+        "would need approval is denied. The user is asked before every change and every run."
+    )
+    input = Request
+
+    def __init__(self, workspace: Workspace, root: Path, owner: Owner) -> None:
+        super().__init__(workspace)
+        self._root, self._owner = root, owner
+
+    def label(self, args: Request) -> str:
+        return f"{args.action} {args.body.name or args.trigger_id}".strip()
+
+    async def preview(self, args: Request) -> Display | None:
+        match args.action:
+            case "create" | "update":
+                return Text(_describe(self._changed(args)))
+            case "run":
+                return Text(_describe(self._as_run_from_here(self._home(args))))
+        return None
+
+    async def run(self, args: Request, call: Call) -> Result:
+        match args.action:
+            case "list":
+                routines = [home.load() for home in homes(self._root).values()]
+                lines = (f"{one.id} {one.name}: {_timing(one)}, in {one.powers.cwd}" for one in routines)
+                return _result("\n".join(lines) or "There are no routines.", [_public(one) for one in routines])
+            case "get":
+                routine = self._home(args).load()
+                return _result(_describe(routine), _public(routine))
+            case "create" | "update":
+                return await self._save(self._changed(args))
+            case "run":
+                return await self._run_now(self._home(args))
+            case "delete":
+                return await self._delete(self._home(args))
+        return _history(self._home(args).runs(), args)
+
+    def _home(self, args: Request) -> Home:
+        if args.trigger_id not in (found := homes(self._root)):
+            raise ToolError(f"trigger_id must name a routine. The routines are: {', '.join(found) or 'none'}.")
+        return found[args.trigger_id]
+
+    def _changed(self, args: Request) -> Routine:
+        is_new = args.action == "create"
+        old = self._owner.blank_routine(new_task_id()) if is_new else self._home(args).load()
+        given = {name: value for name, value in asdict(args.body).items() if value is not None}
+        powers = old.powers.within(self._owner.powers())
+        powers.budget = least(powers.budget, given.pop("max_budget_usd", None))
+        routine = replace(old, **given, powers=powers)
+        if not routine.prompt.strip():
+            raise ToolError("A routine needs body.prompt.")
+        routine.name = " ".join((routine.name or routine.prompt[:60]).split())
+        routine.cron = routine.cron and cron.checked(routine.cron)
+        return routine
+
+    async def _save(self, routine: Routine) -> Result:
+        home = Home(self._root / routine.id)
+        old = home.load() if home.folder.exists() else None
+        line = crontab.entry(routine.cron, home.command) if routine.is_scheduled else None
+        home.save(routine)
+        try:
+            if line or (old and old.is_scheduled):
+                await crontab.Crontab(self.workspace.env, self._root).set(routine.id, line)
+        except BaseException:
+            if old:
+                home.save(old)
+            else:
+                shutil.rmtree(home.folder)
+            raise
+        warning = self._owner.warning() if line else ""
+        return _result(f"Saved the routine {routine.id}. {_timing(routine)}.\n{warning}".strip(), _public(routine))
+
+    async def _delete(self, home: Home) -> Result:
+        if process.find_program("crontab", self.workspace.env):
+            await crontab.Crontab(self.workspace.env, self._root).set(home.folder.name, None)
+        shutil.rmtree(home.folder)
+        return _result(f"Deleted the routine {home.folder.name}.", {"id": home.folder.name})
+
+    def _as_run_from_here(self, home: Home) -> Routine:
+        routine = home.load()
+        powers = replace(routine.powers, budget=home.budget_left(routine)).within(self._owner.powers())
+        return replace(routine, powers=powers)
+
+    async def _run_now(self, home: Home) -> Result:
+        powers, run = self._as_run_from_here(home).powers, Run.begin()
+        home.save_run(run)
+        try:
+            done = await process.run(
+                [*home.command, run.id], env=self._owner.env, stdin=encode(powers), timeout=RUN_SECONDS
+            )
+        finally:
+            self._owner.charge((run := home.run(run.id)).dollars)
+        if done.status is None:
+            raise ToolError("The run was stopped at the limit of one hour.")
+        if run.status != "completed":
+            raise ToolError(f"{_log(run)}\n{done.stderr.decode(errors='replace')[-2000:] * (not run.result)}".strip())
+        return _result(_log(run), msgspec.to_builtins(run))
+
+
+def _history(runs: list[Run], args: Request) -> Result:
+    if args.action == "list_runs":
+        text = "\n".join(map(_headline, runs[:RUNS_LISTED])) or "It has not run yet."
+        return _result(text, msgspec.to_builtins(runs[:RUNS_LISTED]))
+    if not (run := next((run for run in runs if args.session_id in ("", run.session_id)), None)):
+        raise ToolError("There is no such run. Use list_runs.")
+    return _result(_log(run), msgspec.to_builtins(run))
+
+
+def _result(summary: str, details: Any) -> Result:
+    return Result(summary, {"status": 200, "json": encode(details).decode(), "summary": summary})
+
+
+def _public(routine: Routine) -> Json:
+    powers = routine.powers
+    about = {"id": routine.id, "name": routine.name, "prompt": routine.prompt, "cron_expression": routine.cron}
+    return about | {"enabled": routine.enabled, "cwd": powers.cwd, "mode": powers.mode, "max_budget_usd": powers.budget}
+
+
+def _timing(routine: Routine) -> str:
+    return (cron.in_words(routine.cron) if routine.cron else "Only on request") + " (paused)" * (not routine.enabled)
+
+
+def _describe(routine: Routine) -> str:
+    powers = routine.powers
+    grants = [rule.text for rule in powers.rules if not rule.is_limit]
+    more = f" and {len(grants) - 8} more" * (len(grants) > 8)
+    return (
+        f"{routine.name}\nWhen: {_timing(routine)}\nWhere: {powers.cwd}\nModel: {routine.model}\n"
+        f"Mode: {powers.mode}\nAllow rules: {', '.join(grants[:8]) or 'none'}{more}\n"
+        f"Budget: {'no limit' if powers.budget is None else f'${powers.budget:.4g} in all'}\n\n{routine.prompt}"
+    )
+
+
+def _headline(run: Run) -> str:
+    return f"{run.started} {run.status}, ${run.dollars:.4f}, session {run.session_id or 'none'}"
+
+
+def _log(run: Run) -> str:
+    denied = [f"Denied: {call['tool_name']} {encode(call['tool_input']).decode()[:300]}" for call in run.denied]
+    return "\n".join([_headline(run), *denied, run.result]).strip()
