@@ -31,6 +31,8 @@ class Item(Struct):
     text: str
     state: Literal["", "pending", "in_progress", "completed"] = ""
     link: str = ""
+    detail: str = ""
+    """Goes under it."""
 
 
 class Listing(Struct):

@@ -133,4 +133,5 @@ def _shared_start(one: str, other: str) -> int:
 def _item(item: Item, columns: int) -> list[str]:
     link = paint(f" {one_line(item.link)}", DIM) if item.link not in ("", item.text) else ""
     text = paint(one_line(item.text), *_ITEM_STYLES.get(item.state, ())) + link
-    return indent(wrap(text, columns - 2), f"{_MARKS[item.state]} ")
+    lines = [text, *(paint(one_line(line), DIM) for line in item.detail.splitlines())]
+    return indent([row for line in lines for row in wrap(line, columns - 2)], f"{_MARKS[item.state]} ")
