@@ -18,6 +18,7 @@ from tools.display import Diff, Question, Questions, Text
 
 REASONS_SHOWN = 6
 STOP = Answer(allow=False, interrupt=True)
+ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
 _PLACES = {"localSettings": "this project", "projectSettings": "this project", "userSettings": "every project"}
 
 
@@ -32,6 +33,9 @@ async def ask_approval(screen: Screen, approval: Approval, mode: str) -> Answer:
         always = Option(f"Always allow {'; '.join(map(_describe, approval.always))}")
         choices.append((always, Answer(True, updates=approval.always)))
     choices.append((Option("No", key="n", number=3), Answer(False)))
+    if isinstance(preview, Diff) and mode == "default":
+        option = Option("Yes, and accept edits from now on", "Shift+Tab", key="s-tab", number=4)
+        choices.append((option, Answer(True, updates=[ACCEPT_EDITS])))
     subject = preview.path if isinstance(preview, Diff) else ""
     title = " ".join(filter(None, ["Allow", approval.tool, subject, approval.agent and f"for {approval.agent}"]))
     body = lru_cache(1)(lambda columns: _body(approval, columns))
@@ -75,8 +79,7 @@ async def _plan(screen: Screen, plan: Text) -> Answer:
         return STOP
     if picked.index == 2:
         return Answer(False, picked.text, interrupt=not picked.text)
-    accept_edits = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
-    return Answer(True, picked.text, updates=[accept_edits] * picked.index)
+    return Answer(True, picked.text, updates=[ACCEPT_EDITS] * picked.index)
 
 
 async def _questions(screen: Screen, approval: Approval, questions: list[Question]) -> Answer:

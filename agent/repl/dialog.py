@@ -75,16 +75,17 @@ class Dialog:
             self._matching = [at for at, label in enumerate(labels) if all(word in label for word in words)]
             self._at = 0
 
-    def press(self, key: str) -> None:
-        for at, option in enumerate(self.options):
-            if key.lower() in (str(option.number or at + 1), option.key) or (
-                self.many and key == " " and at == self._at
-            ):
-                self._at = at
-                if self.many and not option.asks:
-                    self._ticked ^= {at}
-                else:
-                    self.confirm("")
+    def press(self, key: str) -> bool:
+        """False if the key means nothing here."""
+        named = (at for at, one in enumerate(self.options) if key.lower() in (str(one.number or at + 1), one.key))
+        if (at := self._at if self.many and key == " " else next(named, None)) is None:
+            return False
+        self._at = at
+        if self.many and not self.options[at].asks:
+            self._ticked ^= {at}
+        else:
+            self.confirm("")
+        return True
 
     def comment(self) -> None:
         if self.comments and not self.entry and self.current:

@@ -23,6 +23,7 @@ INLINE_LINES, INLINE_CHARACTERS = 12, 2000
 HISTORY_BYTES = 2_000_000
 """How much of the end of the history file is read."""
 LONGEST_REMEMBERED = 100_000
+NEVER = float("-inf")
 _FOLDED = r"\[Paste #\d+: [\d,]+ lines?\]"
 
 
@@ -60,7 +61,7 @@ class Draft:
     def __init__(self, places: Places) -> None:
         self.buffer = Buffer(history=SavedHistory(places.state / "history.jsonl", places.project))
         self.buffer.on_text_changed += self._changed
-        self.changed_at = 0.0
+        self.changed_at = NEVER
         self.stashed: Document | None = None
         self._pastes: dict[str, str] = {}
 
@@ -76,7 +77,7 @@ class Draft:
         """Return texts that were not sent, ahead of what has been typed since."""
         if texts:
             self.set("\n".join(filter(None, [*texts, self.buffer.text])))
-            self.changed_at = 0
+            self.changed_at = NEVER
 
     def take(self) -> str:
         """Empty the draft into the history."""
@@ -84,7 +85,7 @@ class Draft:
         if text.strip() and len(text) <= LONGEST_REMEMBERED and history.get_strings()[-1:] != [text]:
             history.append_string(text)
         self.buffer.reset()
-        self.changed_at = 0
+        self.changed_at = NEVER
         return text
 
     def paste(self, text: str) -> None:

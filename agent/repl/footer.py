@@ -40,7 +40,7 @@ class Footer:
         if repl.is_busy and (queued := repl.queued):
             lines.append("")
             for prompt in queued[-QUEUE_ROWS:]:
-                when = "next step" if prompt.joins_turn and prompt.text[0] not in "/!" else "afterwards"
+                when = "next step" if prompt.joins_turn else "afterwards"
                 lines.append(fit(f"  {paint(f'{when} ›', DIM)} {one_line(prompt.text[:columns])}", columns))
             lines.append(paint(fit(f"  {len(queued)} queued · Up to edit", columns), DIM))
         return lines

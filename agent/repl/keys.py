@@ -36,6 +36,7 @@ HELP = (
     ("Ctrl+S", "Stash the draft, or bring it back"),
     ("Ctrl+V", "Paste an image"),
     ("Ctrl+O", "The whole transcript"),
+    ("Ctrl+T", "Hide or show the checklist"),
     ("Ctrl+B", "Move the running command to the background"),
     ("Ctrl+L, Ctrl+Z", "Redraw, suspend"),
     ("Ctrl+C, Ctrl+D", "Stop or clear. Twice to leave"),
@@ -100,6 +101,7 @@ class Keyboard:
         bind("up, c-p", lambda: self.menu.move(-1), suggesting)
         bind("down, c-n", lambda: self.menu.move(1), suggesting)
         bind("c-g, c-x c-e", lambda: repl.spawn(outside.edit_draft(repl)), drafting)
+        bind("c-t", lambda: setattr(repl.view, "shows_checklist", not repl.view.shows_checklist), drafting)
         bind("c-s", draft.swap_stash, drafting)
         bind("c-v", lambda: repl.spawn(self._paste_image()), drafting)
         bind("c-b", self._to_background, drafting & Condition(lambda: bool(repl.view.calls)))
@@ -121,12 +123,16 @@ class Keyboard:
                 dialog.comment()
             elif key in (Keys.Up, Keys.ControlP, Keys.Down, Keys.ControlN):
                 dialog.move(-1 if key in (Keys.Up, Keys.ControlP) else 1)
-            elif key == Keys.BracketedPaste and dialog.entry:
+            elif key == Keys.BracketedPaste and (asks := dialog.entry or (dialog.current and dialog.current.asks)):
+                dialog.entry = asks  # An API key that is pasted early must not land in the draft.
                 entry.insert_text(" ".join(event.data.split()))
             elif key == Keys.BracketedPaste:
                 self.draft.paste(event.data)
-            else:
+            elif len(key) > 1 or not dialog.comments:
                 dialog.press(key)
+            elif any(len(press.key) == 1 for press in self._processor.input_queue) or not dialog.press(key):
+                screen.hold_question()  # The user is writing, and has not seen it.
+                self.draft.buffer.insert_text(key)
 
         screen.keys.add(Keys.Any, filter=asking & Condition(lambda: not screen.entry_prompt), eager=True)(handle)
         for key in ("c-c", "enter", "tab", "up", "down", "c-p", "c-n", Keys.BracketedPaste):

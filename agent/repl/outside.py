@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import shutil
-import subprocess
 from base64 import b64encode
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,7 +27,12 @@ async def edit_file(repl: Repl, path: Path) -> None:
     if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual):
         raise UserError("No editor was found. Set $EDITOR.")
     async with repl.screen.terminal.lent():
-        status = await asyncio.to_thread(subprocess.call, ["/bin/sh", "-c", f'{editor} "$1"', "sh", path])
+        process = await asyncio.create_subprocess_exec("/bin/sh", "-c", f'exec {editor} "$1"', "sh", path)
+        try:
+            status = await process.wait()
+        except asyncio.CancelledError:
+            process.terminate()
+            raise
     if status:
         raise UserError(f"{editor} ended with status {status}.")
 

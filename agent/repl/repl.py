@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import signal
+import time
 from collections import deque
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.enums import EditingMode
 
-from agent import __version__
 from agent.assemble.app import App, open_app
 from agent.core import events
 from agent.core.host import Answer, Approval
@@ -25,7 +24,6 @@ from agent.repl.attachments import named_images, with_images
 from agent.repl.draft import Draft
 from agent.repl.footer import Footer
 from agent.repl.keys import Keyboard
-from agent.repl.render.lines import BOLD, DIM, fit, one_line, paint
 from agent.repl.screen import Screen
 from agent.repl.suggestions import Suggestions
 from agent.repl.view import View
@@ -87,14 +85,24 @@ class Repl:
             self.footer.changed()
 
     async def approve(self, approval: Approval) -> Answer:
-        return await ask_approval(self.screen, approval, self.config.policy.mode)
+        self._ring()
+        answer = await ask_approval(self.screen, approval, self.config.policy.mode)
+        if answer.interrupt and not approval.agent:
+            self.take_back()
+        if call := self.view.calls.get(approval.call_id):
+            call.began = time.monotonic()
+        return answer
+
+    def _ring(self) -> None:
+        if self.config.get("preferredNotifChannel", str, "") in ("terminal_bell", "iterm2_with_bell"):
+            self.screen.terminal.send("\a")
 
     async def run(self) -> int:
         loop, terminal = asyncio.get_running_loop(), self.screen.terminal
         loop.set_exception_handler(lambda _, context: self.report(context.get("exception") or context["message"]))
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
-        self._greet()
+        welcome.greet(self.screen, self.config.places)
         started = asyncio.Event()
         self._main = asyncio.create_task(self._converse(started))
         try:
@@ -120,7 +128,7 @@ class Repl:
         if found and self.opened and self._in_turn and not found[0].needs_idle:
             self.spawn(commands.run(self, *found, text))
         elif found or text.startswith("!") or not self._in_turn or self._waiting:
-            self._waiting.append(prompt)
+            self._waiting.append(Prompt(text))
             if self._idle:
                 self._idle.cancel()
         elif named_images(text, self.app.session.workspace):
@@ -167,12 +175,6 @@ class Repl:
         text = str(error) if is_explained else f"Reins ran into a fault of its own: {error!r}"
         self.screen.say(text[:1].upper() + text[1:], "error")
 
-    def _greet(self) -> None:
-        places = self.config.places
-        folder = f"{places.launch}/".replace(f"{places.home}/", "~/", 1).removesuffix("/") or "/"
-        line = f"{paint('Reins', BOLD)} {paint(f'{__version__} · {one_line(folder)}', DIM)}"
-        self.screen.extend([fit(line, self.screen.columns)])
-
     async def _converse(self, started: asyncio.Event) -> None:
         """One conversation after another, until the user leaves."""
         last = None
@@ -192,7 +194,9 @@ class Repl:
                     if not last or options.resume is None:
                         raise
                     self.report(error)
-                    self._next = self.options.for_new_session(resume=None)
+                    file = last.session.file
+                    can_return = file.path.exists() and options.resume != file.id
+                    self._next = self.options.for_new_session(resume=file.id if can_return else None)
         except Exception as error:
             self.report(error)
             self._status = 1
@@ -256,7 +260,7 @@ class Repl:
             self.view.checklist = session.workspace.shared(Checklist).listing()
             self.footer.watch(app)
         self.suggestions.update()
-        self.spawn(_warm_up(app))
+        self.spawn(welcome.warm_up(app))
         self.screen.terminal.refresh()
 
     async def _turn(self, app: App) -> None:
@@ -265,6 +269,7 @@ class Repl:
         try:
             with self.reporting():
                 await app.session.turn()
+                self._ring()
         finally:
             self._in_turn = False
             self.view.end()
@@ -288,14 +293,3 @@ class Repl:
             self.draft.put_back([text])
             raise
         session.inbox.submit(prompt)
-
-
-async def _warm_up(app: App) -> None:
-    """Load, while the user types, what the first answer will need."""
-    stream = await asyncio.to_thread(import_module, "agent.repl.render.stream")
-    await asyncio.to_thread(stream.warm_up)
-    await asyncio.to_thread(import_module, "agent.model.direct")
-    for name in app.session.toolbox.names():
-        if not app.session.toolbox.defers(name):
-            app.session.toolbox.get(name)
-            await asyncio.sleep(0)

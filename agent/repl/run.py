@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,8 @@ HEADLESS_ONLY = (
 
 
 def run_repl(options: Options) -> int:
+    if os.environ.get("TERM") == "dumb":
+        raise UserError("this terminal cannot move its cursor (TERM=dumb). Use -p, and -c to go on")
     for name in HEADLESS_ONLY:
         if getattr(options, name) != getattr(Options(), name):
             raise UserError(f"--{name.replace('_', '-')} works only with -p")

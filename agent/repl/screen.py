@@ -30,7 +30,7 @@ from agent.repl.pager import Pager
 from agent.repl.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint, prose
 from agent.repl.terminal import Rows, Terminal
 
-TYPING_PAUSE = 1.0
+TYPING_PAUSE = 1.5
 """Seconds without a change to the draft before a question may take its place."""
 READING_TIME = 0.3
 """A key that comes this soon after a question was drawn cannot be an answer to it."""
@@ -98,11 +98,16 @@ class Screen:
         self.show(lambda columns: indent(prose(text, columns - len(mark), style), paint(mark, style)))
 
     def page(self, pager: Pager | None) -> None:
-        self.pager, self._drawn_at = pager, None
+        self.pager, self.terminal.fill_screen = pager, bool(pager)
+        self.hold_question()
+
+    def hold_question(self) -> None:
+        """It takes no keys until it has been in view again."""
+        self._drawn_at = None
         if self._asked:
             self._asked.takes_keys = False
-        self.terminal.fill_screen = bool(pager)
-        self.entry.reset()
+        if not (self._asked and self._asked.entry):
+            self.entry.reset()
         self._focus()
         self.terminal.application.invalidate()
 
@@ -111,7 +116,7 @@ class Screen:
         async with self._one_question:
             self._asked, self._drawn_at, self._body_is_written = dialog, None, False
             self.entry.reset()
-            dialog.takes_keys = expected and not self.pager
+            dialog.takes_keys = expected and not self.pager and time.monotonic() - self.draft.changed_at > TYPING_PAUSE
             self._focus()
             self.terminal.application.invalidate()
             try:

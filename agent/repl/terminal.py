@@ -62,17 +62,7 @@ class _Output(Vt100_Output):
 
 class _Application(Application[None]):
     def _on_resize(self) -> None:
-        """Most terminals wrap the live area anew, so that its top is further up than where it was drawn."""
-        screen, columns = self.renderer.last_rendered_screen, self.output.get_size().columns
-        if screen and not self.renderer.full_screen and "XTERM_VERSION" not in os.environ:
-            cursor = self.renderer._cursor_pos
-            ends = (
-                max((x for x, cell in screen.data_buffer[y].items() if cell.char != " "), default=0)
-                for y in range(cursor.y)
-            )
-            self.output.cursor_up(sum(end // columns for end in (*ends, cursor.x)))
-        if not self._running_in_terminal:
-            super()._on_resize()
+        self.invalidate()  # The frame sees to it, as one may come before the signal does.
 
 
 class Terminal:
@@ -83,6 +73,7 @@ class Terminal:
         self._early = early
         self._colour = not os.environ.get("NO_COLOR")
         self._finished: list[str] = []
+        self._last_fault = ""
         self._timer: asyncio.TimerHandle | None = None
         self._frame_began = self._next_frame = 0.0
         self._input = Vt100Input(sys.stdin)
@@ -152,13 +143,21 @@ class Terminal:
             yield
 
     def _open_frame(self, _: object) -> None:
+        self._output.in_frame = True
+        self._output.write_raw("\x1b[?2026h")
+        renderer = self.application.renderer
+        if renderer._last_size not in (None, self.size) and not renderer.full_screen:
+            self._output.cursor_up(self._rows_gained())
+            renderer.erase()
         if self._timer:
             self._timer.cancel()
         self._timer, self._frame_began = None, time.process_time()
-        self._output.in_frame = True
-        self._output.write_raw("\x1b[?2026h")
-        self.before_frame()
-        renderer = self.application.renderer
+        try:
+            self.before_frame()
+        except Exception as error:  # The frame must still be closed. Reporting draws another, so do that once.
+            if repr(error) != self._last_fault:
+                self._last_fault = repr(error)
+                asyncio.get_running_loop().call_exception_handler({"message": "", "exception": error})
         if renderer.full_screen != self.fill_screen or (self._finished and not self.fill_screen):
             renderer.erase()
             renderer.full_screen = self.fill_screen
@@ -166,6 +165,18 @@ class Terminal:
             text = "\r\n".join([*self._finished, ""])
             self._output.write_raw(text if self._colour else colourless(text))
             self._finished = []
+
+    def _rows_gained(self) -> int:
+        """After a resize, most terminals wrap the live area anew, so that its top is further up than it was drawn.
+
+        xterm does not. tmux tells us late, so that frames in between spoil the count. Too few is the safe side.
+        """
+        screen, cursor = self.application.renderer.last_rendered_screen, self.application.renderer._cursor_pos
+        if not screen or "XTERM_VERSION" in os.environ or ("TMUX" in os.environ and self._timer):
+            return 0
+        rows = (screen.data_buffer[y].items() for y in range(cursor.y))
+        ends = (max((x for x, cell in row if cell.char != " "), default=0) for row in rows)
+        return sum(end // self.size.columns for end in (*ends, cursor.x))
 
     def _close_frame(self, _: object) -> None:
         self._output.write_raw("\x1b[?2026l")

@@ -1,14 +1,38 @@
-"""What may have to be settled before a conversation: trust, and a model to talk to."""
+"""What comes before a conversation: the greeting, trust, a model to talk to, and loading ahead."""
 
 from __future__ import annotations
 
+import asyncio
+from importlib import import_module
+
+from agent import __version__
+from agent.assemble.app import App
 from agent.model.endpoint import KEY_FILE
 from agent.options import Options
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.lines import indent, prose
+from agent.repl.render.lines import BOLD, DIM, fit, indent, one_line, paint, prose
 from agent.repl.screen import Screen
 from agent.settings.load import Config
+from agent.settings.places import Places
 from agent.settings.trust import make_state_folder
+
+
+def greet(screen: Screen, places: Places) -> None:
+    here, home = places.launch, places.home
+    folder = str("~" / here.relative_to(home) if here.is_relative_to(home) else here)
+    line = f"{paint('Reins', BOLD)} {paint(f'{__version__} · {one_line(folder)}', DIM)}"
+    screen.extend([fit(line, screen.columns)])
+
+
+async def warm_up(app: App) -> None:
+    """Load, while the user types, what the first answer will need."""
+    stream = await asyncio.to_thread(import_module, "agent.repl.render.stream")
+    await asyncio.to_thread(stream.warm_up)
+    await asyncio.to_thread(import_module, "agent.model.direct")
+    for name in app.session.toolbox.names():
+        if not app.session.toolbox.defers(name):
+            app.session.toolbox.get(name)
+            await asyncio.sleep(0)
 
 
 async def settle_trust(screen: Screen, config: Config) -> bool:

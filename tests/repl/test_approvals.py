@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.repl.terminal import DOWN, ENTER, ESC, TAB, pasted
+from tests.repl.terminal import DOWN, ENTER, ESC, SHIFT_TAB, TAB, pasted
 from tests.support.fake_api import KEY
 from tests.support.replies import Hold, Reply, call
 
@@ -33,6 +33,14 @@ def test_yes_no_and_comments(api, start, project):
     assert "yes 1, but later" in api.result(second).text and len(api.requests) == 3
 
 
+def test_shift_tab_approves_an_edit_and_those_after_it(api, start, project):
+    api.script(*(call("Write", file_path=name, content="x") for name in "ab"), "Both.")
+    terminal = start("write", ready=False)
+    terminal.answer("Allow Write a?", SHIFT_TAB)
+    terminal.wait_idle("Both.")
+    assert (project / "b").exists() and "accepts edits" in terminal.screen
+
+
 def test_typing_never_answers_and_the_draft_is_kept(api, start, project):
     hold = Hold()
     api.script(Reply(call("Bash", command="touch made"), fault=hold))
@@ -45,9 +53,10 @@ def test_typing_never_answers_and_the_draft_is_kept(api, start, project):
     while "A question waits" not in terminal.screen or len(typed) < 5:
         terminal.press("1")
         typed += "1"
+    terminal.answer("Allow Bash?", ["yes", "y"])
     terminal.answer("Allow Bash?", [pasted("y"), ESC])
     terminal.wait_idle("Interrupted")
-    assert terminal.cursor_line == f"› {typed}y" and not (project / "made").exists()
+    assert terminal.cursor_line == f"› {typed}yesyy" and not (project / "made").exists()
 
 
 def test_a_long_or_disguised_command_is_shown_whole(api, start):
@@ -109,7 +118,7 @@ def test_trust_is_asked_once_and_lists_what_it_grants(api, start, project):
 def test_a_first_run_takes_a_key_and_keeps_it_private(api, start, home):
     api.script("Welcome.")
     terminal = start("hello", env={"ANTHROPIC_API_KEY": None}, ready=False)
-    terminal.answer("Reins needs a model", ["1", pasted(KEY + "\n"), ENTER])
+    terminal.answer("Reins needs a model", [pasted(KEY + "\n"), ENTER])
     terminal.wait_idle("Welcome.")
     stored = home / ".reins/api-key"
     assert (stored.read_text(), stored.stat().st_mode & 0o777) == (KEY, 0o600)

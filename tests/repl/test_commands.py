@@ -176,6 +176,7 @@ def test_servers_hooks_skills_and_the_sandbox_are_listed(start, home):
     terminal.until((home / "began").exists)
     talk(terminal, "/hooks", "touch ~/began")
     talk(terminal, "/skills", "Tidies up")
+    talk(terminal, "/agents", "general-purpose")
     talk(terminal, "/sandbox", "The sandbox is off")
     terminal.send("/mcp")
     terminal.answer("MCP servers", "1")

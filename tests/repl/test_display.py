@@ -74,11 +74,11 @@ def test_calls_take_a_line_each_with_diffs_live_output_and_a_full_transcript(api
 
 
 def test_escapes_from_the_model_and_commands_are_only_shown(api, start):
-    api.script(call("Bash", command=r"printf '\033]0;output\007'"), "Say \x1b[2J\x1b]0;model\x07 done")
+    api.script(call("Bash", command=r"printf '\033[31m\033]0;output\007'"), "Say \x1b[2J\x1b]0;model\x07 done")
     terminal = start(FREE)
     terminal.send("go")
     terminal.wait_idle("Say ␛[2J␛]0;model␇ done")
-    assert "␛]0;output␇" in terminal.text and not terminal.emulator.title
+    assert "␛[31m" not in terminal.text and "␛]0;output␇" in terminal.text and not terminal.emulator.title
 
 
 def test_retries_and_errors_are_shown_and_the_session_goes_on(api, start):
@@ -120,7 +120,7 @@ def test_the_checklist_is_live_and_goes_when_it_is_done(api, start):
     terminal.wait("✔ Parse\n  ▸ Print")
     hold.release()
     terminal.wait_idle("All done.")
-    assert "▸" not in terminal.text and "2 of 2 done" in terminal.text
+    assert "▸" not in terminal.text and "✔ Parse\n✔ Print\n" in terminal.text
 
 
 def test_no_colour_a_narrow_window_and_a_resize(api, start):
@@ -155,3 +155,16 @@ def test_the_users_status_line_gets_facts_and_keeps_only_its_colours(start):
     terminal.wait("Next permission mode")
     terminal.press(ESC)
     terminal.wait_gone("Next permission mode")
+
+
+def test_a_subagents_steps_stay_under_its_call(api, start):
+    hold = Hold()
+    errand = call("Agent", description="Find users", prompt="look", subagent_type="general-purpose")
+    api.script(errand, call("Grep", pattern="needle"), Reply("Nobody uses it.", fault=hold), "So it can go.")
+    terminal = start("go")
+    terminal.until(lambda: re.search(r"○ Agent .*Find users.*\n  Grep needle", terminal.screen))
+    hold.release()
+    terminal.wait_idle("So it can go.")
+    assert "1 call" in terminal.text and "Grep needle" not in terminal.text
+    terminal.press(ctrl("o"))
+    terminal.wait("  Grep needle")

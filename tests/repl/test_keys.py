@@ -248,3 +248,14 @@ def test_a_start_that_fails_says_why_and_restores_the_terminal(start, flags, mes
     terminal = start(*flags, ready=False)
     assert terminal.ended() == 1
     assert message in terminal.text and terminal.mode == terminal.first_mode
+
+
+def test_a_closed_window_ends_the_program_and_its_command(api, start, project):
+    api.script(call("Bash", command="echo $$ > pid; echo begun; exec sleep 60"))
+    terminal = start(FREE, "go")
+    terminal.wait("\n  begun")
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), terminal.fd)
+    terminal.process.wait(20)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((project / "pid").read_text()), 0)

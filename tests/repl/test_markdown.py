@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from agent.repl.render.code import highlight
@@ -34,6 +34,7 @@ def plain(text, columns=40):
 
 
 @settings(max_examples=400)
+@example("- item\n- a | b\n--- | --:\n> quote", [1], 30)
 @given(documents, st.lists(st.integers(1, 60), min_size=1, max_size=5), st.sampled_from([12, 30, 100]))
 def test_streaming_equals_the_one_shot_render(text, sizes, columns):
     stream, lines, at, step = MarkdownStream(), [], 0, 0
@@ -63,7 +64,7 @@ def test_wrapping_fits_and_loses_nothing(text, columns):
 def test_code_keeps_column_zero_and_its_long_lines_even_in_a_list():
     long = "run " + "--flag " * 20 + "end"
     assert plain(f"1. Do this:\n\n   ```sh\n   {long}\n   \tx\n   ```\n1. Then *that*") == [
-        *("1. Do this:", "   ", "─── sh", long, "\tx", "───", "2. Then that")
+        *("1. Do this:", "", "─── sh", long, "\tx", "───", "2. Then that")
     ]
 
 

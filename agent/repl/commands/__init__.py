@@ -47,6 +47,7 @@ TABLE = (
     Entry("resume", "Go back to an earlier conversation", "conversation:resume", "[id or name]", needs_idle=True),
     Entry("rename", "Name this conversation", "conversation:rename", "<name>"),
     Entry("tasks", "Show or stop background tasks", "tasks:tasks"),
+    Entry("agents", "The types of subagent, and those of this conversation", "agents:agents"),
     Entry("diff", "What has changed in this conversation", "undoing:diff", needs_idle=True),
     Entry("undo", "Take back the last prompt's file changes", "undoing:undo", needs_idle=True),
     Entry("redo", "Take back the last undo or rewind of files", "undoing:redo", needs_idle=True),

@@ -76,6 +76,11 @@ def wrap(line: str, columns: int) -> list[str]:
         if used + 1 + size <= columns:
             rows[-1] += f" {word}"
             used += 1 + size
+        elif (
+            rows and size > len(word) + 2 and used + 2 < columns
+        ):  # Chinese and Japanese have no spaces, and break anywhere.
+            rows[-1:] = _pieces(f"{rows[-1]} {word}", columns)
+            used = width(rows[-1])
         else:
             rows += _pieces(word, columns) if size > columns else [word]
             used = width(rows[-1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -12,8 +13,18 @@ from agent.repl.render.code import highlight
 from agent.repl.render.lines import BLUE, BOLD, CYAN, DIM, ITALIC, STRIKE, UNDERLINE, indent, pad, paint, width, wrap
 from agent.text import harmless
 
+
+def _table_unless_item(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """`- a | b` is an item in the middle of a list, and must stay one when a stream has let the earlier items go."""
+    text = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
+    return "|" in text and not re.match(r"([-*+]|\d{1,9}[.)])\s", text) and table(state, line, end, silent)
+
+
 # A reference may be defined long after its use, which a stream cannot wait for. It is shown as written.
-PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
+PARSER = (
+    MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable(["table", "strikethrough"]).disable("reference")
+)
+PARSER.block.ruler.at("table", _table_unless_item, {"alt": ["paragraph"]})
 LISTS = ("bullet_list", "ordered_list")
 CODE_END = paint("───", DIM)
 _INLINE_STYLES = {"strong": (BOLD,), "em": (ITALIC,), "s": (STRIKE,), "link": (BLUE, UNDERLINE)}
@@ -80,7 +91,10 @@ def _children(node: Node, columns: int) -> list[str]:
 
 
 def _margin(lines: list[str], first: str, rest: str) -> list[str]:
-    return [line if isinstance(line, Code) else (rest if at else first) + line for at, line in enumerate(lines)]
+    return [
+        line if isinstance(line, Code) else ((rest if at else first) + line).rstrip(" ")
+        for at, line in enumerate(lines)
+    ]
 
 
 def _flow(text: str, columns: int, *styles: int) -> list[str]:
