@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent.undo.live import Undo
 from tools.files.change import BeforeChange
+from tools.shell.sandbox.settings import SandboxSwitch
 
 if TYPE_CHECKING:
     from agent.assemble.app import App
@@ -18,4 +19,5 @@ def wire(app: App) -> None:
     session.seams.before_write.append(undo.before_write)
     session.seams.after_turn.append(undo.after_turn)
     session.workspace.shared(BeforeChange).append(undo.before_change)
+    session.workspace.shared(SandboxSwitch).undo_gap = undo.gap
     session.workspace.cleanup.push_async_callback(undo.close)

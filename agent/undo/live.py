@@ -109,6 +109,10 @@ class Undo:
         if self._recorder:
             await self._recorder.before_change(path)
 
+    async def gap(self, paths: list[str]) -> str:
+        """Words for what would be lost for good with these paths, apart from ignored files. Empty if nothing."""
+        return await self._loaded.gap(paths) if self._enabled else "files while undo is turned off"
+
     async def after_turn(self) -> None:
         """Whoever pressed Esc is not kept waiting for the closing snapshot."""
         await self._end_turn(wait=not (self._turn and self._turn.cancelled()))

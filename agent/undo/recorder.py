@@ -14,8 +14,10 @@ from agent.core.events import Notice
 from agent.core.host import Host
 from agent.errors import UserError
 from agent.settings.load import Config
+from agent.undo.entries import Denied
 from agent.undo.git import Stopped
 from agent.undo.records import Record
+from agent.undo.snapshots import latest_snapshot
 from agent.undo.store import Store
 from agent.undo.survey import TooLarge
 from agent.undo.turns import OpenTurn, prepare
@@ -62,21 +64,14 @@ class Recorder:
 
     def prepare(self) -> None:
         denied = self.store.denied
-
-        def job() -> None:
-            began = time.monotonic()
-            prepare(self.store.git, denied, self._days)
-            self._prepared_at = began
-
-        self._submit(job)
+        self._submit(lambda: self._refresh(denied))
 
     async def before_write(self, session: str, prompt: str, text: str) -> None:
         if not self._opening:
             denied = self._denied = self.store.denied
 
             def job() -> None:
-                if self._prepared_at <= max(self._ended_at, time.monotonic() - STILL_GOOD):
-                    prepare(self.store.git, denied, self._days)
+                self._refresh(denied)
                 self._turn = OpenTurn(self.store.git, denied, Record("turn", session, prompt, text))
 
             self._opening, self._other_calls = self._submit(job), 0
@@ -96,6 +91,18 @@ class Recorder:
             await asyncio.shield(self._submit(lambda: turn.name(real, denied)))
         else:
             self._attempt(lambda: turn.name(real, self._denied))
+
+    async def gap(self, paths: list[str]) -> str:
+        denied, found = self.store.denied, ["files that have no snapshot"]
+
+        def job() -> None:
+            if not self._turn:
+                self._refresh(denied)
+            snapshot = self._turn.before if self._turn else latest_snapshot(self.store.git)
+            found[0] = snapshot.first_gap(self.store.git.root, [os.fsencode(path) for path in paths])
+
+        await asyncio.shield(self._submit(job))
+        return "files while undo is off" if self.off else found[0]
 
     async def end_turn(self, *, wait: bool) -> None:
         opening, self._opening, self._ended_at = self._opening, None, time.monotonic()
@@ -125,6 +132,12 @@ class Recorder:
             for job in list(self._jobs):
                 job.cancel()
             self._worker.shutdown(wait=False)
+
+    def _refresh(self, denied: Denied) -> None:
+        began = time.monotonic()
+        if self._prepared_at <= max(self._ended_at, began - STILL_GOOD):
+            prepare(self.store.git, denied, self._days)
+            self._prepared_at = began
 
     def _submit(self, job: Callable[[], None]) -> asyncio.Future[None]:
         future = self._loop.run_in_executor(self._worker, self._attempt, job)

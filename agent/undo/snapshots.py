@@ -17,15 +17,18 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from agent.undo.entries import DENIED, UNKNOWN, Change, Denied, Entry, lineage, same
+from agent.undo import entries
+from agent.undo.entries import UNKNOWN, Change, Denied, Entry, lineage, same
 from agent.undo.git import Git, GitError, split_names
 from agent.undo.survey import FRESH_NS, Map, Signature, Survey, signature, signature_at
 from tools.files.atomic import write_file
+from tools.shell.sandbox.placeholder import is_placeholder
 
 MANY = 200
 """Up to this many paths go on a command line, and into loose objects."""
 PACK = 10_000
 """Files to a pack. Git's time to fill one grows with the square of this."""
+LOSSES = (entries.LARGE, entries.UNREADABLE, entries.MOVED, entries.SURPLUS)
 
 
 class Modes(Struct):
@@ -54,6 +57,15 @@ class Snapshot(Struct):
     def why_left_out(self, path: bytes) -> str:
         left_out = self.map.left_out
         return next((left_out[above][0] for above in lineage(path) if above in left_out), "")
+
+    def first_gap(self, root: bytes, paths: list[bytes]) -> str:
+        """Words for something of worth at or under `paths` that was left out for another reason than a pattern."""
+        chosen = set(paths)
+        for path, (why, _) in self.map.left_out.items():
+            is_nested = why == entries.REPOSITORY and path != root + b"/.git" and os.path.isdir(path)
+            if (is_nested or why in LOSSES) and not chosen.isdisjoint(lineage(path)):
+                return f"{os.fsdecode(path.removeprefix(root + b'/'))} ({why})"
+        return ""
 
 
 def latest_snapshot(git: Git) -> Snapshot:
@@ -152,12 +164,13 @@ def compare(git: Git, before: Snapshot, after: Snapshot) -> dict[bytes, Change]:
     pairs = _differing_files(git, before, after)
     for side, snapshot in enumerate((before, after)):
         for path, folder in snapshot.map.folders.items():
-            pairs.setdefault(path, [None, None])[side] = Entry(folder.mode)
+            if folder.names or not is_placeholder(os.fsdecode(path), folder.mode):
+                pairs.setdefault(path, [None, None])[side] = Entry(folder.mode)
     changes = {}
     for path, (old, new) in pairs.items():
         if same(old, new) or (old is None and before.why_left_out(path)):
             continue
-        if (why := "" if new else after.why_left_out(path)) != DENIED:
+        if (why := "" if new else after.why_left_out(path)) != entries.DENIED:
             changes[path] = Change(old, UNKNOWN if why else new)
     return changes
 

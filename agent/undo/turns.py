@@ -30,7 +30,7 @@ class OpenTurn:
             before = latest_snapshot(git)
             if before.denies != denied.fingerprint:  # Another run took it, by other rules.
                 before = take_snapshot(git, denied, opening=True)
-            self._before = record.before = before
+            self.before = record.before = before
             self.trail = Trail(self._ledger.trail(record.id))
             try:
                 self._ledger.write(record)
@@ -63,7 +63,7 @@ class OpenTurn:
             self.trail.close()
 
     def _covers(self, path: bytes) -> bool:
-        return path.startswith(self._git.root + b"/") and not self._before.why_left_out(path)
+        return path.startswith(self._git.root + b"/") and not self.before.why_left_out(path)
 
 
 def prepare(git: Git, denied: Denied, days: int) -> None:

@@ -117,6 +117,14 @@ def test_if_looks_at_every_part_of_a_command(api, reins, hooks, project):
     assert not (project / "ran").exists()
 
 
+def test_if_sees_through_the_users_aliases(api, reins, hooks, home):
+    (home / ".bashrc").write_text("alias gp='git push'")
+    hooks(PreToolUse=[sh("echo no-push >&2; exit 2", "Bash", **{"if": "Bash(git push *)"})])
+    api.script(pushing := call("Bash", command="gp origin"), "Done.")
+    reins("-p", "go", "--allowedTools", "Bash")
+    assert "no-push" in api.result(pushing).text
+
+
 def test_failures_are_shown_and_decide_nothing(api, reins, hooks, project, write):
     failing = [sh("echo broke >&2; exit 1"), sh("sleep 30", timeout=0.1), sh("no-such", args=[]), sh("echo '{oops'")]
     hooks(PreToolUse=[*failing, {"hooks": [{"type": "mcp_tool", "server": "absent", "tool": "x"}]}])

@@ -180,6 +180,28 @@ def test_memory_gives_its_first_two_hundred_lines(write, start, home, project):
     assert start(settings={"autoMemoryEnabled": False}).opening() == ""
 
 
+def test_a_variable_turns_off_memory(write, start, home, project, monkeypatch):
+    write({project_folder(home / ".claude", project) / "memory/MEMORY.md": "=memory=", "project/CLAUDE.md": "=kept="})
+    monkeypatch.setenv("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
+    assert marks(start().opening()) == ["kept"]
+
+
+def test_a_variable_turns_off_all_files_but_the_managed_ones(write, start, project, monkeypatch):
+    others = ["home/.claude/CLAUDE.md", "project/CLAUDE.local.md", "project/.claude/rules/a.md", "project/a/AGENTS.md"]
+    write({"managed/CLAUDE.md": "=managed="} | {name: f"=other{n}=" for n, name in enumerate(others)})
+    monkeypatch.setenv("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1")
+    instructions = start()
+    assert marks(instructions.opening() + instructions.for_path(project / "a/x.py")) == ["managed"]
+
+
+@pytest.mark.parametrize(("value", "loaded"), [("1", ["added"]), ("0", [])])
+def test_an_added_directorys_files_load_on_request(write, start, tmp_path, monkeypatch, value, loaded):
+    write({"library/CLAUDE.md": "=added="})
+    monkeypatch.setenv("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", value)
+    instructions = start(settings={"permissions": {"additionalDirectories": [str(tmp_path / "library")]}})
+    assert marks(instructions.opening()) == loaded
+
+
 def test_an_unusable_file_is_reported_and_the_rest_load(write, start, project):
     write({"project/AGENTS.md": "=fine=", "project/CLAUDE.local.md": "x" * 2**21, "project/.claude/rules/a.md": "\0"})
     os.mkfifo(project / "CLAUDE.md")

@@ -1,12 +1,12 @@
 import asyncio
 import json
+import multiprocessing
 import os
 import pty
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -178,8 +178,13 @@ def test_32_runs_at_once_share_the_store(tree, tree_at):
         own.turns = number
         own.run(f"echo new $RANDOM > {number}")
 
-    with ThreadPoolExecutor(32) as pool:
-        list(pool.map(one_run, range(32)))
+    runs = [multiprocessing.get_context("fork").Process(target=one_run, args=[number]) for number in range(32)]
+    for run in runs:
+        run.start()
+    for run in runs:
+        run.join()
+    assert [run.exitcode for run in runs] == [0] * 32
+    assert "old" not in tree.sh("cat *")
     with pytest.raises(UserError, match="no file changes"):
         while True:
             tree.undo(overwrite=True)

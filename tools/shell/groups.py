@@ -19,10 +19,11 @@ SWEEP_SECONDS = 3
 WATCHDOG = """
 cd /
 while read -r change ids; do
-  case $change in add) groups="$groups $ids" ;; set) groups=$ids ;; esac
+  case $change in add) groups="$groups $ids" ;; set) groups=$ids ;; folder) set -- "$@" "$ids" ;; esac
 done
 for id in $groups; do kill -s KILL -- "-$id"; done
 for id in $groups; do pkill -KILL -s "$id"; done
+for folder do [ -k "$folder" ] && (flock -w 1 9 && rmdir "$folder") 9<"$folder"; done
 """
 
 
@@ -42,6 +43,12 @@ class Groups:
         self._owners[group] = owner
         self._tell(f"add {group}")
         self._sweep_later()
+
+    def remove_at_death(self, folder: str) -> None:
+        """Should we be killed, remove this folder if it is empty, has the sticky bit, and nobody has it locked."""
+        self.prepare()
+        if "\n" not in folder:
+            self._tell(f"folder {folder}")
 
     async def end(self, owner: object, grace: float, only: int | None = None) -> None:
         """End the groups of `owner`, or `only` that one: TERM, up to `grace` seconds to comply, then KILL."""
@@ -79,7 +86,7 @@ class Groups:
     def _tell(self, line: str) -> None:
         if self._watchdog is not None:
             with suppress(OSError):
-                os.write(self._watchdog, f"{line}\n".encode())
+                os.write(self._watchdog, os.fsencode(f"{line}\n"))
 
 
 def _start_watchdog() -> int:

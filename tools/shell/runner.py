@@ -41,6 +41,8 @@ class Launch(Struct):
     on_end: list[Callable[[], object]] = []
     """Called once the shell has ended, or could not start."""
     in_background: bool = False
+    aftermath: asyncio.Future[None] | None = None
+    """Work that a step of `on_end` has begun, and that the remarks depend on."""
 
 
 class Job:
@@ -79,6 +81,8 @@ class Job:
             elif not self.process.exited.done():
                 return None
             await self.pipe.settle()
+            if self.launch.aftermath:
+                await asyncio.shield(self.launch.aftermath)
         except asyncio.CancelledError:
             await self.process.end(CANCEL_GRACE)
             raise

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from agent.extensions.hooks.events import EVENTS
 from agent.extensions.hooks.hook import Hook
 from permissions import Policy, parse_rule
@@ -10,36 +12,43 @@ from tools.workspace import Workspace
 
 
 class Conditions:
-    """Each rule costs an analysis of the command. Most commands match none, which one analysis can show for all."""
-
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._rules: set[str] = set()
-        policy = workspace.policy
-        self._screen = Policy(root=policy.root, home=policy.home, project=policy.project, mode="bypassPermissions")
+        self._policy_of = cache(self._new_policy)
+        self._known: frozenset[str] = frozenset()
+        """Every condition on commands so far."""
         self._cleared: object = None
-        """The latest call that matched none. It comes by again after it has run."""
+        """The latest call that met none of those. It comes by again after it has run."""
 
-    def met(self, hooks: list[Hook], fields: Json) -> list[Hook]:
+    async def met(self, hooks: list[Hook], fields: Json) -> list[Hook]:
         """Those of one event's hooks that have no `if`, or one that the call meets."""
-        rules = {hook.handler.condition for hook in hooks} - {""}
+        rules, met = {hook.handler.condition for hook in hooks} - {""}, {""}
         if rules and EVENTS[hooks[0].event].about_tool:
             tool, given, workspace = fields["tool_name"], fields["tool_input"], self._workspace
-            about_commands = {rule for rule in rules if rule.startswith("Bash(")}
-            if tool == "Bash" and about_commands and not self._may_match(about_commands, given):
-                rules -= about_commands
-            rules = {rule for rule in rules if workspace.policy.fires(rule, tool, given, cwd=workspace.cwd)}
-        else:
-            rules = set()
-        return [hook for hook in hooks if not hook.handler.condition or hook.handler.condition in rules]
+            on_commands = {rule for rule in rules if tool == "Bash" and rule.startswith("Bash(")}
+            met |= await self._met_by_command(on_commands, given) if on_commands else set()
+            met |= {r for r in rules - on_commands if workspace.policy.fires(r, tool, given, cwd=workspace.cwd)}
+        return [hook for hook in hooks if hook.handler.condition in met]
 
-    def _may_match(self, rules: set[str], given: Json) -> bool:
-        if not rules <= self._rules:
-            self._rules, self._cleared = self._rules | rules, None
-            self._screen.set_rules(parse_rule(rule, "ask") for rule in self._rules)
+    async def _met_by_command(self, rules: set[str], given: Json) -> set[str]:
+        """Most commands meet none, which one look can show for all. The permission check reuses its parse."""
+        from tools.shell.shell import Shell
+
+        if not rules <= self._known:
+            self._known, self._cleared = self._known | rules, None
         if given is self._cleared:
-            return False
-        if any(part.rule for part in self._screen.decide("Bash", given, cwd=self._workspace.cwd).parts):
-            return True
+            return set()
+        shell = await self._workspace.shared(Shell).profile()
+
+        def meets(some: frozenset[str]) -> bool:
+            verdict = self._policy_of(some).decide("Bash", given, cwd=self._workspace.cwd, shell=shell)
+            return any(part.rule for part in verdict.parts)
+
+        if meets(self._known):
+            return {rule for rule in rules if meets(frozenset([rule]))}
         self._cleared = given
-        return False
+        return set()
+
+    def _new_policy(self, rules: frozenset[str]) -> Policy:
+        real, limits = self._workspace.policy, [parse_rule(rule, "ask") for rule in rules]
+        return Policy(limits, root=real.root, home=real.home, project=real.project, mode="bypassPermissions")

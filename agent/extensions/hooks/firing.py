@@ -36,7 +36,7 @@ class Firing:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def fire(self, hooks: list[Hook], event: str, subject: str, fields: Json) -> HookOutcome:
-        if not (hooks := self._distinct(self._conditions.met(hooks, fields))):
+        if not (hooks := self._distinct(await self._conditions.met(hooks, fields))):
             return HookOutcome()
         name, given = f"{event}:{subject}" if subject else event, self._input(event, fields)
         running = []

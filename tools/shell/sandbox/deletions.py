@@ -1,4 +1,4 @@
-"""Recognises commands that delete what undo keeps no copy of: ignored files, and files outside the project."""
+"""Recognises commands that delete what undo keeps no copy of: above all, ignored files."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from permissions.paths import within
 from tools.shell import process
 from tools.shell.sandbox import git
 from tools.shell.sandbox.namespace import system_program
+from tools.shell.sandbox.settings import SandboxSwitch
 from tools.workspace import Workspace
 
 REMOVERS = ("rm", "unlink", "shred")
@@ -22,21 +23,31 @@ UNCHECKED = "files that may be ignored by git"
 Words = Sequence[str | None]
 
 
-async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace) -> str:
+async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace, writable: list[str]) -> str:
     """Words for something that the command would delete for good. Empty if nothing of the kind is recognised."""
     from permissions.shell.inspect import commands
 
     targets: list[str] = []
+    cleaned: list[str] = []
     for words, cwd in commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):
         program = os.path.basename(words[0] or "") if words else ""
-        if program == "git" and _cleans_ignored(words):
-            return "the files that git ignores"
+        if program == "git" and (options := _cleaning(words)):
+            if _has_flag(options, "xX"):
+                return "the files that git ignores"
+            cleaned.append(os.path.realpath(cwd or workspace.root))
         named = _deleted(program, words[1:])
         known = [os.path.join(cwd, name) for name in named if name is not None] if cwd else []
         if len(known) < len(named) and (program == "find" or _has_flag(words, "rR", "--recursive")):
             return UNCHECKED
         targets += known
-    return await _uncovered([_entry(path) for path in targets if os.path.lexists(path)], workspace)
+    paths = [_entry(path) for path in targets if os.path.lexists(path)]
+    if lost := await _uncovered(paths, workspace, writable):
+        return lost
+    paths = [path for path in (*paths, *cleaned) if workspace.policy.is_working(path)]
+    if copied := next((path for path in paths for copy in workspace.policy.copies if within(path, copy)), None):
+        return f"{workspace.shown(copied)}, in a worktree"
+    undo_gap = workspace.shared(SandboxSwitch).undo_gap
+    return await undo_gap(paths) if undo_gap and paths else ""
 
 
 def _deleted(program: str, arguments: Words) -> list[str | None]:
@@ -48,12 +59,12 @@ def _deleted(program: str, arguments: Words) -> list[str | None]:
     return []
 
 
-async def _uncovered(paths: list[str], workspace: Workspace) -> str:
+async def _uncovered(paths: list[str], workspace: Workspace, writable: list[str]) -> str:
     root = os.path.realpath(workspace.root)
     for path in paths:
         if os.path.basename(path) == ".git" or os.path.isdir(f"{path}/.git"):
             return f"the repository {workspace.shown(path)}"
-        if not within(path, root) and workspace.policy.is_working(os.path.dirname(path)):
+        if not within(path, root) and any(within(path, folder) or within(folder, path) for folder in writable):
             return f"{path}, outside the project"
     inside = [path for path in paths if within(path, root)]
     return await _first_ignored(inside, root, workspace.env) if inside else ""
@@ -88,11 +99,10 @@ def _entry(path: str) -> str:
     return os.path.realpath(path) if name in ("", ".", "..") else os.path.join(os.path.realpath(folder), name)
 
 
-def _cleans_ignored(words: Words) -> bool:
-    if "clean" not in words:
-        return False
-    options = words[words.index("clean") :]
-    return _has_flag(options, "xX") and not _has_flag(options, "n", "--dry-run")
+def _cleaning(words: Words) -> Words:
+    """The words of a git command from `clean` on, unless it is a dry run."""
+    options = words[words.index("clean") :] if "clean" in words else []
+    return [] if _has_flag(options, "n", "--dry-run") else options
 
 
 def _has_flag(words: Words, letters: str, long: str = "") -> bool:

@@ -1,4 +1,4 @@
-"""The parts of the sandbox that last for a session: its network, its proxy and its temporary folder."""
+"""The parts of the sandbox that last for a session: its network, its proxy and its folders."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ import os
 import shutil
 import tempfile
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from tools.shell.runner import Runner
 from tools.shell.sandbox import seccomp
 from tools.shell.sandbox.hosts import Hosts
 from tools.shell.sandbox.namespace import Namespace, Unavailable, check
+from tools.shell.sandbox.placeholder import Placeholders
 from tools.shell.sandbox.proxy import Proxy
 from tools.shell.sandbox.settings import SandboxSettings, SandboxSwitch
 from tools.workspace import Workspace
@@ -22,6 +24,8 @@ class Enclosure:
         self._workspace = workspace
         self._switch = workspace.shared(SandboxSwitch)
         self.cleanup = workspace.shared(Runner).cleanup
+        self.placeholders = Placeholders()
+        self.cleanup.callback(self.placeholders.close)
         self._starting = asyncio.Lock()
         self._problem: str | None = None
 
@@ -67,8 +71,12 @@ class Enclosure:
             finally:
                 for descriptor in descriptors:
                     os.close(descriptor)
-            self.temp = os.path.realpath(tempfile.mkdtemp(prefix="reins-"))
-            parts.callback(shutil.rmtree, self.temp, ignore_errors=True)
+            own = os.path.realpath(tempfile.mkdtemp(prefix="reins-"))
+            parts.callback(shutil.rmtree, own, ignore_errors=True)
+            self.temp, self.ignored = f"{own}/tmp", f"{own}/ignored"
+            os.mkdir(self.temp)
+            os.mkdir(self.ignored)
+            Path(self.ignored, ".gitignore").write_text("*\n")
             self.proxy = Proxy(self._namespace, self.hosts, self._workspace.env)
             await self.proxy.start()
             parts.push_async_callback(self.proxy.close)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable
 from functools import partial
 
@@ -27,7 +28,7 @@ CREDENTIALS = (
 
 
 class FilePolicy:
-    """Good for one set of rules, settings and working directories. `mounts` looks at the disk, and blocks."""
+    """Good for one set of rules, settings and working directories. `look` and `mounts` read the disk, and block."""
 
     def __init__(self, policy: Policy, settings: SandboxSettings) -> None:
         self._policy, self._settings = policy, settings
@@ -37,7 +38,7 @@ class FilePolicy:
         self.working = policy.working_directories()
         # Links are resolved once: a command could swap a writable folder for a link to anywhere.
         repositories = filter(None, map(git.folder_of, self.working))
-        self._repositories = [folder for folder in repositories if not self._is_working(folder)]
+        self._repositories = [folder for folder in repositories if not self.is_working(folder)]
         self.writable = [*self.working, *self._repositories, *self._resolved(files.allow_write)]
         self._reopened = self._resolved(files.allow_read)
         self._no_read = self._patterns([*files.deny_read, *(file.path for file in settings.credentials.files)])
@@ -47,15 +48,20 @@ class FilePolicy:
         self._searched = [p for p in self._limits if p.segments and (set(p.segments) != {"**"} or self._has_exemptions)]
         self._inside = [self._survey(root, MAX_FOLDERS) for root in self.working]
         self._outside = [self._survey(root, MAX_FOLDERS_OUTSIDE, quiet=True) for root in self._roots_outside()]
+        self._looking = threading.Lock()
+
+    def look(self) -> dict[str, int]:
+        """Each path whose level is not its folder's, and each `.git`."""
+        with self._looking:
+            return {path: level for one in (*self._outside, *self._inside) for path, level in one.look().items()}
 
     def mounts(self, temp: str, read_only: Iterable[str]) -> Mounts:
-        mounts = Mounts([temp, *(path for path in self.writable if os.path.realpath(path) == path)])
+        mounts = Mounts([temp, *(path for path in self.writable if os.path.realpath(path) == path)], self.look())
         found = dict.fromkeys(self._repositories, WRITABLE)
         for path in (*self.writable, *(pattern.base for pattern in self._limits)):
             if path and (level := self._denied(path, os.path.isdir(path) or not os.path.exists(path))):
                 found[path] = level
-        for survey in (*self._outside, *self._inside):
-            found |= survey.look()
+        found |= mounts.surveyed
         if crowded := next((survey.root for survey in self._inside if not survey.is_complete), None):
             raise ToolError(f"{crowded} is past the sandbox's limit of {MAX_FOLDERS:,} folders. Work in a smaller one.")
         for path, level in found.items():
@@ -65,13 +71,6 @@ class FilePolicy:
             mounts.restrict(str(file), READ_ONLY)
         self._hide_credentials(mounts)
         return mounts
-
-    def level_of_new(self, path: str) -> int:
-        """The level of an entry that has just appeared at the top of a working directory."""
-        folder, name = os.path.split(path)
-        if name == ".git":
-            return WRITABLE if git.is_plain(path) else READ_ONLY
-        return self._level(folder, path, os.path.isdir(path), False)
 
     def why_hidden(self, path: str) -> str:
         if rule := self._reads.match(path, os.path.isdir(path)):
@@ -98,6 +97,7 @@ class FilePolicy:
     def _mount(self, mounts: Mounts, path: str, level: int) -> None:
         if level == WRITABLE and (path in self._repositories or path.endswith("/.git")):
             mounts.hold(path)
+            mounts.repositories.append(path)
             for control in git.controls(path):
                 mounts.restrict(control, READ_ONLY)
         elif os.path.islink(path):
@@ -136,9 +136,9 @@ class FilePolicy:
         home = os.path.realpath(self._policy.home)
         roots = {os.path.realpath(pattern.base or "/") for pattern in self._searched}
         roots |= {home for root in roots if within(home, root)}
-        return sorted(root for root in roots if not self._is_working(root) and os.path.isdir(root))
+        return sorted(root for root in roots if not self.is_working(root) and os.path.isdir(root))
 
-    def _is_working(self, path: str) -> bool:
+    def is_working(self, path: str) -> bool:
         return any(within(path, root) for root in self.working)
 
     def _is_reopened(self, path: str) -> bool:

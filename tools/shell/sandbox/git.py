@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 CONTROLS = ("config", "hooks", "config.worktree", "commondir")
 """The entries of a git folder that can name a program, or lead to a configuration that does."""
 PLAIN_CONFIG = (
     r'(?i)\s*(\[(core|user|remote|branch|extensions)( "[\w./-]+")?\]|(repositoryformatversion|filemode|bare|symlinks'
-    r"|logallrefupdates|ignorecase|objectformat|refstorage|name|email|url|fetch|remote|merge)\s*=[^\\]*)?\s*"
+    r"|logallrefupdates|ignorecase|objectformat|refstorage|name|email|url|fetch|remote|merge|worktree)\s*=[^\\]*)?\s*"
 )
 
 
@@ -29,14 +30,20 @@ def folder_of(directory: str) -> str | None:
 
 def _linked_folder(entry: Path) -> str | None:
     try:
-        own = (entry.parent / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip()).resolve()
+        own = _target(entry)
         # Anyone can write a `.git` file. It counts if its target points back, or belongs to a repository above.
         if any(own.is_relative_to(parent / ".git" / "modules") for parent in entry.parent.parents):
             return str(own)
-        points_back = (own / os.fsdecode((own / "gitdir").read_bytes()).strip()).resolve() == entry
+        points_back = _target(own / "gitdir") == entry and _target(own / "commondir") == own.parent.parent
     except (OSError, ValueError):
         return None
     return str(own.parent.parent) if points_back and own.parent.name == "worktrees" else None
+
+
+def _target(pointer: Path) -> Path:
+    if not pointer.is_file():  # Reading a pipe would never end.
+        raise FileNotFoundError(pointer)
+    return (pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()).resolve()
 
 
 def controls(folder: str) -> list[str]:
@@ -53,8 +60,11 @@ def controls(folder: str) -> list[str]:
     return found
 
 
-def is_plain(folder: str) -> bool:
-    """Whether a new git folder is as `git init` or `git clone` leaves it: nothing in it names a program."""
+def is_plain(folder: str, known: Collection[str]) -> bool:
+    """Whether a new `.git` leads to a `known` repository, or to one in which nothing names a program."""
+    if os.path.isfile(folder) and not os.path.islink(folder):
+        linked = _linked_folder(Path(folder))
+        return linked is not None and (linked in known or (os.path.isdir(linked) and is_plain(linked, known)))
     if os.path.islink(folder) or not os.path.isfile(f"{folder}/config"):
         return False
     try:

@@ -15,7 +15,12 @@ MAX_MOUNTS = 1000
 class Mounts:
     """Everything starts out read-only. A path has the level of the nearest mount above it."""
 
-    def __init__(self, writable: list[str]) -> None:
+    def __init__(self, writable: list[str], surveyed: dict[str, int]) -> None:
+        self.surveyed = surveyed
+        """What the search for limited paths found."""
+        self.repositories: list[str] = []
+        self.stand_ins: dict[str, str] = {}
+        """Read-only folders that show another folder's contents."""
         self.writable = [path for path in dict.fromkeys(writable) if os.path.exists(path)]
         self.levels = dict.fromkeys(self.writable, WRITABLE)
         self.unmountable: list[str] = []
@@ -67,7 +72,8 @@ class Mounts:
         for path in paths:  # Sorted, so a folder comes before its contents.
             level = self.level_of(path)
             if level != HIDDEN:
-                arguments += ["--bind-try" if level == WRITABLE else "--ro-bind-try", path, path]
+                option = "--bind-try" if level == WRITABLE else "--ro-bind-try"
+                arguments += [option, self.stand_ins.get(path, path), path]
             elif os.path.isdir(path):
                 passable = any(other.startswith(f"{path}/") for other in paths)
                 arguments += ["--perms", "0111" if passable else "0000", "--tmpfs", path]

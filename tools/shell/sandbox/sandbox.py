@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
+import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 
 from msgspec import Struct
 
 from permissions import Policy, RuleError, ShellProfile, parse_rule
 from tools.base import ToolError
-from tools.shell.runner import Launch
+from tools.shell.runner import Launch, Runner
 from tools.shell.sandbox import explain
 from tools.shell.sandbox.deletions import beyond_undo
 from tools.shell.sandbox.enclosure import Enclosure
@@ -35,6 +34,8 @@ class Sandbox:
         self.workspace, self.enclosure = workspace, enclosure
         self._switch = workspace.shared(SandboxSwitch)
         self._files: tuple[object, FilePolicy] | None = None
+        self._settling: set[asyncio.Task[None]] = set()
+        workspace.shared(Runner).cleanup.push_async_callback(self._settled)
 
     async def place(self, command: str, profile: ShellProfile, leave: bool) -> Placement:
         """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""
@@ -53,15 +54,14 @@ class Sandbox:
 
     async def prepare(self, read_only: Iterable[str] = ()) -> tuple[FilePolicy, Mounts]:
         """Look at the disk for the next command. `read_only` names files that later commands will run."""
-        policy, settings = self.workspace.policy, self._switch.settings()
-        inputs = (policy.rules, policy.root, tuple(policy.directories), settings)
-        if self._files is None or self._files[0] != inputs:
-            self._files = inputs, FilePolicy(policy, settings)
-        files = self._files[1]
-        self.enclosure.hosts()  # A malformed host is reported before anything is opened.
-        for root in files.working:
-            self._occupy(f"{root}/.claude")
-        return files, await in_thread(files.mounts, self.enclosure.temp, list(read_only))
+        await self._settled()
+        files, enclosure = self._file_policy(), self.enclosure
+        enclosure.hosts()  # A malformed host is reported before anything is opened.
+        placeholders = [*filter(None, map(enclosure.placeholders.occupy, files.working))]
+        mounts = await in_thread(files.mounts, enclosure.temp, list(read_only))
+        # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
+        mounts.stand_ins = dict.fromkeys(placeholders, enclosure.ignored)
+        return files, mounts
 
     def confine(self, launch: Launch, view: list[str], files: FilePolicy, mounts: Mounts) -> None:
         """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""
@@ -79,10 +79,15 @@ class Sandbox:
             if len(events) < explain.MOST_REMARKS:
                 events[event] = None
 
+        async def settle() -> None:
+            # During a long background task, a new file is as likely the user's own.
+            events.update(dict.fromkeys(await in_thread(newcomers.settle, rename=not launch.in_background)))
+
         def on_end() -> None:
             proxy.watchers.remove(note)
-            # During a long background task, a new file is as likely the user's own.
-            events.update(dict.fromkeys(newcomers.settle(rename=not launch.in_background)))
+            launch.aftermath = task = asyncio.create_task(settle())
+            self._settling.add(task)
+            task.add_done_callback(self._settling.discard)
 
         def remarks(output: str, failed: bool) -> list[str]:
             said = [*events, *explain.blocked(output, failed, files, mounts, settings)]
@@ -100,16 +105,23 @@ class Sandbox:
             return f"The sandbox cannot start: {problem}. Commands do not run outside it unannounced."
         return explain.policy_in_force(*await self.prepare(), self.enclosure.hosts(), self._switch.settings())
 
-    def _occupy(self, folder: str) -> None:
-        """Rules are read from here before every call, so it must exist in order to be read-only."""
-        with suppress(OSError):
-            os.mkdir(folder)
-            self.enclosure.cleanup.callback(_remove_if_empty, folder)
+    def _file_policy(self) -> FilePolicy:
+        policy, settings = self.workspace.policy, self._switch.settings()
+        limits = [rule for rule in policy.rules if rule.behavior == "deny"]  # A new allow rule costs no new search.
+        inputs = (limits, policy.root, tuple(policy.directories), settings)
+        if self._files is None or self._files[0] != inputs:
+            self._files = inputs, FilePolicy(policy, settings)
+        return self._files[1]
+
+    async def _settled(self) -> None:
+        """An interrupted command is checked for new files too, though nobody waits for its result."""
+        if self._settling:
+            await asyncio.wait(self._settling)
 
     async def _deletion(self, command: str, profile: ShellProfile) -> str:
         if self.workspace.policy.mode == "bypassPermissions":
             return ""
-        lost = await beyond_undo(command, profile, self.workspace)
+        lost = await beyond_undo(command, profile, self.workspace, self._file_policy().writable)
         return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
 
     def _is_excluded(self, command: str, profile: ShellProfile, settings: SandboxSettings) -> bool:
@@ -126,8 +138,3 @@ class Sandbox:
         verdict = trial.decide("Bash", {"command": command}, cwd=self.workspace.cwd, shell=profile)
         parts = [part for part in verdict.parts if part.kind == "command"]
         return all(part.decision == "allow" for part in parts) and any(part.rule for part in parts)
-
-
-def _remove_if_empty(folder: str) -> None:
-    with suppress(OSError):
-        os.rmdir(folder)

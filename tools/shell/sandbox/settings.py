@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -56,11 +56,13 @@ class SandboxSwitch:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.settings: Callable[[], SandboxSettings] = SandboxSettings
+        self.undo_gap: Callable[[list[str]], Awaitable[str]] | None = None
+        """Words for what undo has no copy of at or under these paths, apart from ignored files. Empty if nothing."""
         self._parent: SandboxSwitch | None = None
 
     def follow(self, parent: SandboxSwitch) -> None:
         """A subagent is confined whenever its parent is, whatever its own mode."""
-        self._parent, self.settings = parent, parent.settings
+        self._parent, self.settings, self.undo_gap = parent, parent.settings, parent.undo_gap
 
     @property
     def is_on(self) -> bool:

@@ -3,38 +3,26 @@
 from __future__ import annotations
 
 import os
-import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
+
+from tools.shell.sandbox.changes import Changes
 
 WRITABLE, READ_ONLY, HIDDEN = range(3)
 
 DEPENDENCIES = frozenset({"node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".mypy_cache"})
-QUIET_SECONDS = 30
-"""How long a look at installed dependencies, or outside the working directories, stays good."""
-CLOCK_TICK_NS = 20_000_000
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
-class Folder(Struct):
-    changed: int
+class Folder(Struct, frozen=True):
+    path: str
     level: int
-    below: list[tuple[str, int, bool]]
-    """The subfolders to look into: path, level, and whether it is quiet."""
-    found: dict[str, int]
-    """Entries whose level is not the folder's."""
-
-
-class Tree(Struct):
-    """What one walk saw. Quiet parts, which are checked less often, get walks of their own."""
-
-    stamps: dict[str, int]
-    found: dict[str, int] = {}
-    quiet_parts: list[tuple[str, int]] = []
-    is_complete: bool = True
-    good_until: float = 0
+    quiet: bool
+    """It holds installed dependencies, or lies outside the working directories."""
+    inode: int = 0
+    within_quiet: bool = False
 
 
 class Survey:
@@ -49,78 +37,71 @@ class Survey:
         quiet: bool = False,
     ) -> None:
         """`level_of(path, is_folder, quiet)` judges an entry, and `enters(path, level, quiet)` a subfolder."""
-        self.root, self._level_of, self._enters, self._most, self._quiet = root, level_of, enters, most_folders, quiet
-        self.is_complete = True
-        self._folders: dict[str, Folder] = {}
-        self._trees: dict[str, Tree] = {}
+        self.root, self._level_of, self._enters, self._most = root, level_of, enters, most_folders
+        self._top = Folder(root, level_of(root, True, quiet), quiet)
+        self._changes = Changes(watch=not quiet)
+        self._listed: dict[str, tuple[Folder, set[Folder]]] = {}
+        """Each folder, with the subfolders to look into."""
+        self._found: dict[str, dict[str, int]] = {}
+        self._waiting = deque([self._top])
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._waiting
 
     def look(self) -> dict[str, int]:
         """Each path whose level differs from its parent's, and each `.git`."""
-        level = self._level_of(self.root, True, self._quiet)
-        trees = [self._tree(self.root, level, self._quiet)]
-        trees += [self._tree(path, its_level, True) for path, its_level in trees[0].quiet_parts]
-        self.is_complete = all(tree.is_complete for tree in trees)
-        return {self.root: level} | {path: level for tree in trees for path, level in tree.found.items()}
+        for path in sorted(self._changes.take()):  # A parent comes first, and may make us forget its child.
+            if path in self._listed:
+                self._list(self._listed[path][0])
+        while self._waiting and len(self._listed) < self._most:
+            folder = self._waiting.popleft()
+            parent = self._listed.get(os.path.dirname(folder.path))
+            if folder is self._top or (parent and folder in parent[1]):
+                self._list(folder)
+        return {self.root: self._top.level} | {path: n for found in self._found.values() for path, n in found.items()}
 
-    def _tree(self, top: str, level: int, quiet: bool) -> Tree:
-        tree = self._trees.get(top)
-        if tree and quiet and time.monotonic() < tree.good_until and _changed(top) == tree.stamps.get(top):
-            return tree
-        if not (tree and _unchanged(tree.stamps)):
-            tree = self._trees[top] = self._walk(top, level, quiet)
-        tree.good_until = time.monotonic() + QUIET_SECONDS
-        return tree
-
-    def _walk(self, top: str, level: int, quiet: bool) -> Tree:
-        tree, waiting = Tree(stamps={top: -1}), deque([(top, level, quiet)])
-        while waiting and len(tree.stamps) <= self._most:
-            path, level, is_quiet = waiting.popleft()
-            if is_quiet and not quiet:
-                tree.quiet_parts.append((path, level))
-            elif folder := self._folder(path, level, quiet):
-                waiting += folder.below
-                tree.found |= folder.found
-                tree.stamps[path] = folder.changed
-        tree.is_complete = not waiting
-        return tree
-
-    def _folder(self, path: str, level: int, quiet: bool) -> Folder | None:
-        changed, known = _changed(path), self._folders.get(path)
-        if known and known.changed == changed:
-            return known
-        # A second change within the same tick of the file system's clock would leave the same time stamp.
-        folder = Folder(changed if time.time_ns() - changed > CLOCK_TICK_NS else -1, level, [], {})
+    def _list(self, folder: Folder) -> None:
+        path, below, found = folder.path, set[Folder](), dict[str, int]()
+        self._changes.follow(path, rarely=folder.within_quiet)
         try:
             with os.scandir(path) as entries:
                 for entry in entries:
-                    self._add(folder, entry, quiet)
+                    self._add(entry, folder, below, found)
         except PermissionError:  # Its owner could open it up again, and then reach files that we never saw.
-            folder.found = {path: HIDDEN} if os.lstat(path).st_uid == os.getuid() else {}
+            found = {path: HIDDEN} if _is_ours(path) else {}
         except OSError:
-            return None
-        self._folders[path] = folder
-        return folder
+            pass  # It is gone, as its parent will show.
+        known = self._listed[path][1] if path in self._listed else set()
+        self._forget(known - below)
+        self._listed[path] = folder, below
+        self._found.pop(path, None)
+        if found:
+            self._found[path] = found
+        for new in below - known:  # The project's own folders are the first to get a watch.
+            (self._waiting.append if new.quiet else self._waiting.appendleft)(new)
 
-    def _add(self, folder: Folder, entry: os.DirEntry[str], quiet: bool) -> None:
-        level = self._level_of(entry.path, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir(), quiet)
-        if level != folder.level or (entry.name == ".git" and not quiet):
-            folder.found[entry.path] = level
+    def _add(self, entry: os.DirEntry[str], folder: Folder, below: set[Folder], found: dict[str, int]) -> None:
+        level = self._level_of(entry.path, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir(), folder.quiet)
+        if level != folder.level or (entry.name == ".git" and not folder.quiet):
+            found[entry.path] = level
         if entry.is_dir(follow_symlinks=False) and entry.name != ".git" and entry.path not in KERNEL_FOLDERS:
-            quiet = quiet or entry.name in DEPENDENCIES
+            quiet = folder.quiet or entry.name in DEPENDENCIES
             if self._enters(entry.path, level, quiet):
-                folder.below.append((entry.path, level, quiet))
+                below.add(Folder(entry.path, level, quiet, entry.inode(), folder.quiet))
+
+    def _forget(self, folders: Iterable[Folder]) -> None:
+        gone = list(folders)
+        while gone:
+            path = gone.pop().path
+            self._changes.forget(path)
+            self._found.pop(path, None)
+            if path in self._listed:
+                gone += self._listed.pop(path)[1]
 
 
-def _unchanged(stamps: dict[str, int]) -> bool:
+def _is_ours(path: str) -> bool:
     try:
-        return [status.st_ctime_ns for status in map(os.lstat, stamps)] == list(stamps.values())
+        return os.lstat(path).st_uid == os.getuid()
     except OSError:
         return False
-
-
-def _changed(path: str) -> int:
-    """Unlike the modification time, this one cannot be set back."""
-    try:
-        return os.lstat(path).st_ctime_ns
-    except OSError:
-        return 0

@@ -1,9 +1,15 @@
+import asyncio
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.tools.shell.waiting import until
+from tools.base import Call
+from tools.shell.bash import Bash, BashInput
 from tools.shell.sandbox import files, mounts
+
+WAITING = "touch began; until [ -e go ]; do sleep 0.01; done"
 
 
 def host(command):
@@ -83,7 +89,7 @@ def test_the_temporary_folder_lasts_for_the_session(bash, runner, workspace, pro
     file = Path(bash("mktemp").text)
     assert not bash(f"echo a > {file}").is_error and file.read_text() == "a\n"
     runner.run(workspace.cleanup.aclose())
-    assert not file.parent.exists() and not list(project.iterdir())
+    assert not file.parent.parent.exists() and not list(project.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -106,6 +112,62 @@ def test_new_protected_files_never_take_effect(bash, project):
     result = bash("echo x > .envrc; mkdir -p .claude; echo {} > .claude/settings.local.json; touch plain")
     assert sorted(path.name for path in project.rglob("*")) == [".claude", ".envrc.blocked", "plain"]
     assert ".envrc.blocked" in result.text
+
+
+@pytest.mark.parametrize(
+    ("made", "aside"),
+    [
+        ("old/deep/.envrc", "old/deep/.envrc.blocked"),
+        ("new/deep/.claude/settings.json", "new/deep/.claude.blocked/settings.json"),
+        ("old/deep/0002.sql", "old/deep/0002.sql.blocked"),
+        ("node_modules/a/b.sql", "node_modules/a/b.sql.blocked"),
+        ("old/.git", "old/.git.blocked"),
+    ],
+)
+def test_new_protected_and_denied_files_are_set_aside_at_any_depth(bash, configure, write, project, made, aside):
+    write("old/deep/0001.sql", "node_modules/a/index.js")
+    configure(deny=["Edit(*.sql)"])
+    assert ".blocked" in bash(f"mkdir -p $(dirname {made}); echo x > {made}").text
+    assert (project / aside).exists() and not (project / made).exists() and (project / "old/deep/0001.sql").exists()
+
+
+def test_protected_files_that_only_moved_are_kept(bash, write, project):
+    write("app/.vscode/settings.json", "app/.npmrc")
+    assert bash("mv app web").text == ""
+    assert sorted(path.name for path in (project / "web").iterdir()) == [".npmrc", ".vscode"]
+
+
+def test_a_file_that_the_user_saves_anew_meanwhile_is_kept(bash, runner, workspace, write, project):
+    write("app/.envrc")
+
+    async def scene():
+        running = asyncio.create_task(workspace.shared(Bash).run(BashInput(WAITING), Call("1")))
+        await until((project / "began").exists)
+        host("echo mine > saved; mv saved app/.envrc; touch go")
+        return await running
+
+    assert "envrc" not in runner.run(scene()).text and (project / "app/.envrc").read_text() == "mine\n"
+
+
+def test_an_interrupted_command_is_checked_too(bash, runner, workspace, project):
+    async def scene():
+        command = BashInput(f"mkdir a; touch a/.envrc; {WAITING}")
+        running = asyncio.create_task(workspace.shared(Bash).run(command, Call("1")))
+        await until((project / "began").exists)
+        running.cancel()
+        await asyncio.wait([running])
+        await workspace.cleanup.aclose()
+
+    runner.run(scene())
+    assert [path.name for path in (project / "a").iterdir()] == [".envrc.blocked"]
+
+
+def test_everyday_git_commands_work(bash, write):
+    write("a")
+    host("git init -q; git add .; git commit -qm one")
+    commands = "touch b; git stash -uq; git stash pop -q; git clean -fdq; git clone -q . copy; git worktree add -q tree"
+    result = bash(f"set -e; {commands}")
+    assert not result.is_error and "blocked" not in result.text
 
 
 def test_installed_packages_can_be_replaced(bash, write):

@@ -122,6 +122,13 @@ def test_deletions_that_undo_cannot_cover_ask(access, write, workspace, reposito
     assert bool(access("rm -rf .git").must_ask) == repository
 
 
+def test_deletions_in_other_writable_places_ask(access, configure, write, workspace, project):
+    write("../home/cache/a", ".claude/worktrees/w/a.py")
+    configure(filesystem={"allowWrite": ["~/cache"]})
+    workspace.policy.copies.append(str(project / ".claude/worktrees/w"))
+    assert all(access(f"rm -r {path}").must_ask for path in ("~/cache", "~/cache/a", ".claude/worktrees/w/a.py"))
+
+
 def test_the_policy_can_be_shown(bubblewrap, configure, runner, workspace, write, project):
     write(".env")
     configure(deny=["Read(.env)"], network={"allowedDomains": ["site.test:443"]})
