@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agent.assemble import instructions, planning
+from agent.assemble import instructions, lsp, planning
 from agent.assemble.app import App, build_session
 from agent.assemble.system_prompt import surroundings, system_prompt
 from agent.core.session import Session
@@ -34,6 +34,7 @@ def _equip(app: App, session: Session) -> None:
     workspace.shared(BeforeChange).extend(main.workspace.shared(BeforeChange))
     instructions.join(app, session)
     planning.add_checklist(session)
+    lsp.join(app, session)
 
 
 def run_as(app: App, name: str) -> None:

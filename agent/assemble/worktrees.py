@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from agent.core.events import Notice
 from agent.errors import UserError
+from agent.extensions.definitions import entries
 from tools.base import ToolError
 from tools.registry import lazily
 
@@ -22,13 +25,17 @@ def wire(app: App) -> None:
     app.worktrees = cache(partial(_worktrees, app))
     for name in ("EnterWorktree", "ExitWorktree"):
         session.toolbox.add(name, lazily(f"tools.worktree.moves:{name}", app.worktrees))
+    places, copies = app.config.places, app.config.policy.copies
+    with suppress(OSError):
+        present = (entry.path for entry in entries(places.project / ".claude/worktrees"))
+        copies += [path for path in present if path not in (*copies, str(places.checkout))]
     if app.options.worktree is not None or app.worktree or session.file.latest("worktree"):
         app.starting.append(partial(_start_in_worktree, app))
 
     def hand_on() -> None:
         """The policy outlasts this conversation."""
         app.worktree = session.file.latest("worktree") if app.end_reason == "clear" else None
-        app.config.policy.move_to(app.config.places.launch)
+        app.config.policy.move_to(places.launch)
 
     session.workspace.cleanup.callback(hand_on)
 
@@ -68,12 +75,12 @@ async def _start_in_worktree(app: App) -> None:
     elif trouble := stay.come_back(trees):
         app.warn(trouble)
         session.context.note(trouble)
-    if name is None or app.follows_another or (stay.tree and not name):
-        return
-    before = session.workspace.root
-    try:
-        stay.enter(trees, await trees.create(name, stay.home))
-    except (ToolError, OSError) as error:
-        raise UserError(f"--worktree: {error}") from None
-    if session.context.history.entries and session.workspace.root != before:
-        session.context.note(f"The working directory is now the worktree {session.workspace.root}.")
+    if name is not None and not app.follows_another and (name or not stay.tree):
+        try:
+            stay.enter(trees, await trees.create(name, stay.home))
+        except (ToolError, OSError) as error:
+            raise UserError(f"--worktree: {error}") from None
+        if session.context.history.entries:
+            session.context.note(f"The working directory is the worktree {session.workspace.root}")
+    if stay.tree:
+        session.host.show(Notice(f"Working in the worktree {session.workspace.root}"))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 
-from agent.core.events import TaskProgressed
+from agent.core.events import Notice, TaskProgressed
 from agent.errors import UserError
 from agent.extensions.definitions import entries, homes, open_definition
 from tools.agents.agent import Assignment
@@ -42,12 +42,19 @@ class Studio:
         ranks = {"managed": 0, "project": 1 if self._config.trusted else 3, "user": 2}
         found: dict[str, tuple[Path, str]] = {}
         for scope, home in sorted(homes(self._config, self._bare), key=lambda home: ranks[home[0]]):
-            for path in map(Path, entries(home / "workflows")):
+            for path in self._files_in(home / "workflows"):
                 if path.suffix.lower() == ".js":
                     found.setdefault("-".join(path.stem.split()), (path, scope))
         for plugin in self._plugins:
             found |= {f"{plugin.name}:{path.stem}": (path, "plugin") for path in plugin.workflows()}
         return found
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        try:
+            return list(map(Path, entries(folder)))
+        except OSError as error:
+            self._session.host.show(Notice(f"Skipped the workflows in {folder}: {error.strerror}.", "warning"))
+            return []
 
     def load(self, name: str) -> str:
         if name not in (saved := self.saved()):

@@ -72,6 +72,7 @@ class Run:
                         if isinstance(said, Done):
                             return said.value
                         self._act_on(said)
+                        await asyncio.sleep(0)  # It may have said thousands of things.
                     message = await self._next_reply() | {"spent": self._crew.spent}
         finally:
             for task in self._working:

@@ -107,7 +107,7 @@ class ExitWorktree(Move[Departure]):
         self.refuse_while_planning()
         if not tree.removable:
             raise ToolError("This worktree was there before, so it is not yours to remove. Leave it with `keep`.")
-        if busy := [task.id for task in self.workspace.tasks.running if task.id not in self.stay.earlier_tasks]:
+        if busy := [task.id for task in self.workspace.tasks.running if task not in self.stay.earlier_tasks]:
             raise ToolError(f"Background tasks still run in it: {', '.join(busy)}. Wait for them or stop them first.")
         lost = Unsaved([], 0)
         if discard:

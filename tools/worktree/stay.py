@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from tools.background import Task
 from tools.workspace import Workspace
 from tools.worktree.trees import Worktree, Worktrees
 
@@ -22,14 +23,14 @@ class Stay:
         self.tree: Worktree | None = None
         self.pinned = False
         """The agent was put in a worktree, and cannot leave for the user's checkout."""
-        self.earlier_tasks: set[str] = set()
+        self.earlier_tasks: list[Task] = []
         """The background tasks that were started somewhere else."""
         self._cwd_at_home = workspace.cwd
 
     def enter(self, trees: Worktrees, tree: Worktree) -> None:
         if not self.tree:
             self._cwd_at_home = self._workspace.cwd
-        self.tree, self.earlier_tasks = tree, set(self._workspace.tasks.all)
+        self.tree, self.earlier_tasks = tree, self._workspace.tasks.running
         self._move(trees.root_in(tree))
         self._workspace.journal.remember(KIND, msgspec.to_builtins(tree) | {"project": str(trees.project)})
 

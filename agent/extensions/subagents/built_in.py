@@ -29,7 +29,6 @@ EXPLORE = Definition(
     prompt="You answer questions about a code base, and cannot change it. Search widely first, under several likely "
     "names, then read what matters. Give each finding as path:line, and keep what you saw apart from what you infer.",
     tools=LOOKING,
-    permission_mode="plan",
 )
 PLAN = Definition(
     name="Plan",
@@ -37,9 +36,9 @@ PLAN = Definition(
     prompt="You design changes to a code base, and cannot change it. Read the code that is involved and look for "
     "what can be reused. Give the steps in order, the files that each touches, the risks, and how to test the result.",
     tools=LOOKING,
-    permission_mode="plan",
 )
 FORK = Definition(name="fork", description="Goes on from this conversation, in the background", background=True)
 """It takes its parent's system prompt, tools and model."""
 
-BUILT_IN = (GENERAL, EXPLORE, PLAN)
+READ_ONLY = (EXPLORE, PLAN)
+BUILT_IN = (GENERAL, *READ_ONLY)

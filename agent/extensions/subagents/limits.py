@@ -21,12 +21,11 @@ if TYPE_CHECKING:
 ANSWER_TOOL = "StructuredOutput"
 _SCHEDULING = ("CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup")
 WITHHELD = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "WaitForMcpServers", "Workflow", *_SCHEDULING)
-MODES: tuple[Mode, ...] = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
-"""The strictest first."""
 
 
-def stricter(one: Mode, other: Mode | None) -> Mode:
-    return min(one, other or one, key=MODES.index)
+def stricter(parent: Mode, own: Mode | None) -> Mode:
+    """Only two modes restrict. People name the others to loosen, which an agent's definition cannot do."""
+    return own if own in ("plan", "dontAsk") and parent != "plan" else parent
 
 
 class Capped(Policy):

@@ -17,7 +17,7 @@ from agent.core.seams import Seams
 from agent.core.session import Session
 from agent.core.session_file import SessionFile
 from agent.extensions.subagents import extras, fork
-from agent.extensions.subagents.built_in import CONDUCT, FORK
+from agent.extensions.subagents.built_in import CONDUCT, FORK, READ_ONLY
 from agent.extensions.subagents.catalogue import Catalogue
 from agent.extensions.subagents.definition import Definition
 from agent.extensions.subagents.limits import ANSWER_TOOL, WITHHELD, inherit_tools
@@ -25,12 +25,12 @@ from agent.extensions.subagents.subagent import Subagent
 from agent.model.client import Model
 from agent.text import to_json
 from tools.base import Json, ToolError
-from tools.registry import Toolbox
+from tools.registry import Toolbox, lazily
 from tools.shell.shell import Shell
 from tools.workspace import Workspace
 from tools.worktree.moves import on_branch
 from tools.worktree.stay import Stay
-from tools.worktree.trees import Worktree, Worktrees
+from tools.worktree.trees import Worktrees
 
 if TYPE_CHECKING:
     from agent.extensions.hooks.live import AgentHooks
@@ -81,11 +81,14 @@ async def open_session(kit: Kit, agent: Subagent, history: History) -> AsyncIter
     parent, definition = agent.parent, agent.definition
     workspace = Workspace(agent.policy.root, dict(parent.workspace.env), agent.policy, history.file)
     async with AsyncExitStack() as stack:
-        await _place(kit, agent, workspace, stack)
+        await _place(kit, agent, workspace)
+        stack.push_async_callback(_tidy, kit, agent, workspace.shared(Stay))
         await stack.enter_async_context(workspace.cleanup)
         workspace.shared(Shell).inherit(parent.workspace.shared(Shell))
         withheld = [*WITHHELD, *["Agent"] * (agent.depth >= DEEPEST), *["ExitWorktree"] * workspace.shared(Stay).pinned]
         inherit_tools(workspace.shared(Toolbox), parent.toolbox, definition, withheld)
+        if definition in READ_ONLY:
+            workspace.shared(Toolbox).add("Bash", lazily("tools.agents.read_only_bash:ReadOnlyBash"), deferred=False)
         gate = replace(parent.dispatcher.gate, workspace=workspace, host=agent, seams=Seams(stop_event="SubagentStop"))
         system = definition.prompt if agent.is_hidden else f"{definition.prompt}\n\n{CONDUCT}".strip()
         wishes = Wishes(system, is_local=parent.context.prefix.wishes.is_local)
@@ -125,24 +128,27 @@ def _demand_json(session: Session, schema: Json) -> None:
     session.seams.before_stop.append(tool.reminder)
 
 
-async def _place(kit: Kit, agent: Subagent, workspace: Workspace, stack: AsyncExitStack) -> None:
+async def _place(kit: Kit, agent: Subagent, workspace: Workspace) -> None:
     """In the worktree that it had, in a new one of its own, or where its parent is."""
     stay, parents = workspace.shared(Stay), agent.parent.workspace.shared(Stay)
     stay.pinned = agent.card.isolated or parents.pinned or parents.tree is not None
-    if workspace.journal.recall("worktree") and (moved := stay.come_back(kit.worktrees())) and not agent.card.isolated:
-        agent.mail.append(moved)
+    if workspace.journal.recall("worktree"):
+        stay.come_back(kit.worktrees())
     if agent.card.isolated:
         trees = kit.worktrees()
-        tree = stay.tree or await trees.create(f"agent-{agent.card.id}", workspace.root)
-        stay.enter(trees, tree)
-        stack.push_async_callback(_tidy, trees, tree, agent)
+        stay.enter(trees, stay.tree or await trees.create(f"agent-{agent.card.id}", workspace.root))
         agent.mail.append(f"You work in your own worktree, {workspace.root}. Other paths to the project mean its copy.")
+    elif workspace.journal.recall("prefix"):  # What its conversation says of this may be out of date.
+        agent.mail.append(f"Each of your commands starts in {workspace.root}")
 
 
-async def _tidy(trees: Worktrees, tree: Worktree, agent: Subagent) -> None:
+async def _tidy(kit: Kit, agent: Subagent, stay: Stay) -> None:
     """A worktree goes only when it is certain that nothing goes with it."""
+    if not (tree := stay.tree):
+        return
     with suppress(ToolError, OSError):
-        if tree.removable and not await trees.unsaved(tree):
-            await trees.remove(tree)
+        if agent.card.isolated and tree.removable and not await kit.worktrees().unsaved(tree):
+            await kit.worktrees().remove(tree)
+            stay.leave()
             return
     agent.remarks.append(f"Its changes are in the worktree {tree.path}{on_branch(tree)}.")

@@ -29,6 +29,9 @@ async def work(kit: Kit, agent: Subagent, history: History, prompt: str) -> str:
                 ending = (end := await _converse(agent, session, prompt)).ending
             finally:
                 agent.session, agent.ending = None, ending
+                if unread := session.inbox.take_news():  # They wait in the transcript, for a resume.
+                    session.context.note("\n\n".join(unread))
+                    session.context.catch_up()
     except UserError as error:
         raise ToolError(str(error)) from None
     agent.answer = end.structured_output
@@ -85,6 +88,7 @@ async def wait_for(agent: Subagent, task: Task) -> None:
     try:
         await tasks.wait(task.id)
     except asyncio.CancelledError:
+        agent.parent.context.note(f"The agent {task.id} ({task.description}) was stopped. SendMessage can resume it.")
         with suppress(TimeoutError):
             await asyncio.wait_for(tasks.stop(task.id), STOP_SECONDS)
         raise

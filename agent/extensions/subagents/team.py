@@ -49,11 +49,12 @@ class Team:
         if agent.in_background:
             text = f"The agent {task.id} runs in the background. You will be told when it ends, so do not poll."
             data = {"status": "async_launched", "agentId": task.id, "description": task.description}
-            return Result(text, data | {"prompt": assignment.prompt, "outputFile": str(task.output_file)})
+            data |= {"prompt": assignment.prompt, "outputFile": str(task.output_file)}
+            return Result(text, data, display=Text("in the background"))
         await wait_for(agent, task)
         again = f"\n\nagentId: {task.id} (SendMessage resumes it)" * agent.parent.toolbox.offers("SendMessage")
         if task.status != "completed":
-            raise ToolError(" ".join([task.summary, *agent.remarks * (task.status == "stopped")]) + again)
+            raise ToolError(task.summary + again)
         data = agent.as_data(task.summary, assignment.prompt)
         return Result(task.summary + again, data, display=Text(task.summary, "markdown"))
 
@@ -132,11 +133,16 @@ class Team:
         return task
 
     async def _as_task(self, agent: Subagent, task: Task, history: History, prompt: str) -> str:
-        report = "It was stopped."
+        report = ""
         try:
             async with self._slots[agent.depth]:
                 report = "\n\n".join([await work(self.kit, agent, history, prompt), *agent.remarks])
             return shorten(report, Agent.output_limit) if agent.in_background else report
+        except asyncio.CancelledError:
+            report = " ".join(["It was stopped.", *agent.remarks])
+            if agent.remarks:
+                agent.parent.context.note(f"The agent {task.id} has ended. {report}")
+            raise
         except ToolError as error:
             raise ToolError(report := "\n\n".join([str(error), *agent.remarks])) from None
         finally:
