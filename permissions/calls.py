@@ -26,7 +26,7 @@ def parts_of(judge: Judge, input: Json, shell: ShellProfile | None) -> list[Part
 
             return judge_command(judge, _text(input, "command"), shell)
         case "powershell":
-            from permissions.powershell import judge_powershell
+            from permissions.powershell.verdicts import judge_powershell
 
             return judge_powershell(judge, _text(input, "command"))
         case "read":

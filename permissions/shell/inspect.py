@@ -48,7 +48,7 @@ def exit_one_is_normal(command: str, shell: ShellProfile | None = None) -> bool:
 
 def is_read_only(command: str, shell: ShellProfile | None = None) -> bool:
     """Whether the command surely changes nothing."""
-    return all(map(_changes_nothing, steps_of(command, shell or ShellProfile(), None, "~")))
+    return all(map(changes_nothing, steps_of(command, shell or ShellProfile(), None, "~")))
 
 
 def commands(
@@ -85,7 +85,7 @@ def _last_program(body: Sequence, profile: ShellProfile) -> str:
     return " ".join(["git", *rest[:1]])
 
 
-def _changes_nothing(step: Step) -> bool:
+def changes_nothing(step: Step) -> bool:
     writes = any(touch.access == "write" and touch.arg.text != "/dev/null" for touch in step.usage.touches)
     moves = step.program in ("cd", "pushd", "popd")  # Later commands would start somewhere else.
     harmless = bool(step.free) or (step.usage.status == "read-only" and not step.kept)

@@ -12,7 +12,7 @@ from permissions.shell.model import UNKNOWN, Arg, Step, base_name, joined
 from permissions.shell.parser import parse
 from permissions.shell.syntax import Parameter, Simple, Text, Unanalysable, Word
 
-_STAR = "\ue000"  # Holds the place of `\*` while a rule is parsed.
+STAR = "\ue000"  # Holds the place of `\*` while a rule is parsed.
 _SPECIAL = frozenset("'\"\\$`;&|<>()~#\n")
 
 
@@ -25,13 +25,13 @@ class Pattern:
         text = " ".join([words[0].replace(" ", "\1"), *words[1:]])
         texts = [f"{text} *", f"{text}:*"] if suffix else [text]
         texts += [text[:-2] for text in texts[:1] if text.endswith(" *")]
-        self._forms = [[piece.replace(_STAR, "*") for piece in text.split("*")] for text in texts]
+        self._forms = [[piece.replace(STAR, "*") for piece in text.split("*")] for text in texts]
         self._open = suffix
         self._wanted: Wanted | None = None
 
     @property
     def wanted(self) -> Wanted:
-        self._wanted = self._wanted or Wanted([*self.words, "*"] if self._open else self.words, _STAR)
+        self._wanted = self._wanted or Wanted([*self.words, "*"] if self._open else self.words, STAR)
         return self._wanted
 
     def covers(self, text: str) -> bool:
@@ -97,7 +97,7 @@ class CommandRule:
         """Empty for a rule that can only be compared with raw text."""
         for escapes in (r"\\([()*\\])", r"\\([*\\])"):  # `\(` may be the rule's escape or the shell's.
             try:
-                body = parse(re.sub(escapes, lambda found: found[1].replace("*", _STAR), spec))
+                body = parse(re.sub(escapes, lambda found: found[1].replace("*", STAR), spec))
                 commands, self.operators = [], []
                 for pipeline in body:
                     commands += [self._words(command, home) for command in pipeline.commands]
@@ -182,7 +182,7 @@ class CommandRules:
 
 
 def _is_plain(word: str) -> bool:
-    return set(word).isdisjoint(f"* ={_STAR}")
+    return set(word).isdisjoint(f"* ={STAR}")
 
 
 def _key(word: str) -> str:

@@ -20,10 +20,10 @@ _MAX_SUSPECTS = 50
 
 def judge_command(judge: Judge, command: str, shell: ShellProfile | None) -> list[Part]:
     steps = steps_of(command, shell or ShellProfile(), judge.cwd, os.fspath(judge.policy.home))
-    return _Line(judge, command, steps).parts()
+    return Line(judge, command, steps).parts()
 
 
-class _Line:
+class Line:
     def __init__(self, judge: Judge, command: str, steps: list[Step]) -> None:
         self.judge, self.command, self.steps = judge, command.strip(), steps
         self.files = Files(judge)
@@ -84,10 +84,13 @@ class _Line:
         elif step.kept:
             found.otherwise = f"no rule allows it together with {step.kept[0].shown}"
         if not found.free and not found.allow:
-            from permissions.shell.offers import offer_for
-
-            found.offer = offer_for(step)
+            found.offer = self._offer(step)
         return found
+
+    def _offer(self, step: Step) -> str:
+        from permissions.shell.offers import offer_for
+
+        return offer_for(step)
 
     def _free(self, step: Step) -> str:
         usage = step.usage

@@ -1,0 +1,1 @@
+"""What a PowerShell command does, and whether the rules let it."""

@@ -1,0 +1,1 @@
+"""The PowerShell tool: the Bash tool's runner and sandbox, with pwsh as the shell."""

@@ -1,0 +1,85 @@
+"""Turns a command into a start of pwsh."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from permissions import ShellProfile
+from tools.base import Access, Json, ToolError
+from tools.shell.process import find_program
+from tools.shell.runner import Launch
+from tools.shell.script import _pack, _Report
+from tools.shell.shell import Shell
+
+if TYPE_CHECKING:
+    from tools.shell.sandbox.sandbox import Sandbox
+
+QUIET = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+
+# The command is parsed alone first, so that the line added to it cannot complete a broken one. `exit` would drop a
+# table that is still being laid out, which SetShouldExit does not.
+SCRIPT = """\
+if ($PSVersionTable.PSVersion.Major -lt 7) { throw 'PowerShell 7 or later is needed.' }
+$ProgressPreference = 'SilentlyContinue'
+if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
+$_reins_command = -join $(foreach ($_reins_name in -split '<names>') {
+  [Environment]::GetEnvironmentVariable($_reins_name)
+  [Environment]::SetEnvironmentVariable($_reins_name, [NullString]::Value)
+})
+try { $null = [scriptblock]::Create($_reins_command) }
+catch { [Console]::Error.WriteLine($_.Exception.InnerException.Message); exit 1 }
+$_reins_ok = $true
+try { . ([scriptblock]::Create($_reins_command + "`n`n" + '$_reins_ok = $?')) }
+finally {
+  $_reins_pipe = [IO.FileStream]::new([Microsoft.Win32.SafeHandles.SafeFileHandle]::new(<report>, $false), 'Write', 0)
+  $_reins_place = [Text.Encoding]::UTF8.GetBytes($ExecutionContext.SessionState.Path.CurrentFileSystemLocation.Path)
+  $_reins_pipe.Write($_reins_place, 0, $_reins_place.Length)
+}
+if (-not $_reins_ok) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }
+"""
+
+
+class Pwsh(Shell):
+    """Get it with `workspace.shared(Pwsh)`."""
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        return self.workspace.shared(Shell).sandbox
+
+    async def profile(self) -> ShellProfile:
+        return ShellProfile()  # None is loaded.
+
+    async def access(self, input: Json, command: str, leave: bool = False) -> Access:
+        """The sandbox's checks for excluded programs and for deletions read Bash, so they get the likeness."""
+        if not self._switch.is_on:
+            return await super().access(input, command, leave)
+        from permissions.powershell.inspect import as_bash
+
+        likeness = as_bash(command, cwd=self.workspace.cwd, home=self.workspace.policy.home)
+        access = await super().access(input, likeness, leave)
+        self._confined[command, leave] = self._confined.pop((likeness, leave), True)
+        return access
+
+    async def launch_unconfined(self, command: str) -> Launch:
+        if "\0" in command:
+            raise ToolError("A command cannot contain a NUL character.")
+        cwd = self.workspace.cwd
+        env = QUIET | self._environment() | {"PWD": str(cwd)}
+        if not (program := find_program("pwsh", env)):
+            raise ToolError("pwsh is not on the PATH. Use Bash.")
+        argv = [program, "-NoLogo", "-NoProfile", "-NonInteractive"]
+        if not self.workspace.switch("CLAUDE_CODE_POWERSHELL_RESPECT_EXECUTION_POLICY"):
+            argv += ["-ExecutionPolicy", "Bypass"]
+        names, report = _pack("REINS_COMMAND", command, env), _Report()
+        argv += ["-Command", SCRIPT.replace("<names>", " ".join(names)).replace("<report>", str(report.theirs))]
+        is_failure = partial(_is_failure, command)
+        return Launch(command, argv, env, cwd, [report.theirs], is_failure, report.last, on_end=[report.collect])
+
+
+def _is_failure(command: str, status: int) -> bool:
+    if status != 1:
+        return status != 0
+    from permissions.powershell.inspect import exit_one_is_normal
+
+    return not exit_one_is_normal(command)
