@@ -1,0 +1,1 @@
+"""Language servers: navigation for the model, and diagnostics after its edits."""
