@@ -233,9 +233,7 @@ async def test_a_kill_at_any_event_or_within_any_write_loses_nothing(seed):
 
     def note_what_is_on_disk():
         path = play.session.file.path
-        # A prompt given at rest is stored once hooks have let it in. One that had to wait is stored at once.
-        if path.exists() and not isinstance(play.latest, events.TurnStarted | events.PromptTaken):
-            owed_at[path.stat().st_size] = set(play.owed)
+        owed_at[path.stat().st_size] = set(play.owed)
 
     play.on_boundary = note_what_is_on_disk
     async with play.opened() as session:

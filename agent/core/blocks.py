@@ -7,6 +7,7 @@ from collections.abc import Collection
 import msgspec
 from msgspec import Raw, Struct
 
+from agent.text import to_json
 from tools.base import Json, Result
 
 THINKING = ("thinking", "redacted_thinking")
@@ -24,6 +25,17 @@ class Outline(Struct):
 
 outline = msgspec.json.Decoder(Outline).decode
 decode = msgspec.json.Decoder(Json).decode
+
+
+def encoded(content: list[Json]) -> list[Raw]:
+    return [Raw(to_json(block)) for block in content]
+
+
+def is_block(stored: Raw) -> bool:
+    try:
+        return bool(outline(stored).type)
+    except ValueError:
+        return False
 
 
 def text_block(text: str) -> Json:
@@ -57,12 +69,17 @@ def is_server_work(block: Json) -> bool:
     return block["type"] in SERVER_CALLS or "tool_use_id" in block or bool(block.get("citations"))
 
 
+def may_hold(block: Raw, kinds: Collection[str]) -> bool:
+    """Whether the block, or one inside it, may be of one of these kinds. Within text, the quotes would be escaped."""
+    return any(b'"%s"' % kind.encode() in bytes(block) for kind in kinds)
+
+
 def without(block: Raw, kinds: Collection[str]) -> Raw | None:
     """A block with `kinds` taken out: thinking vanishes, and anything else leaves a line of text in its place."""
     kind = outline(block).type
     if kind in THINKING:
         return None if "thinking" in kinds else block
-    if not any(b'"%s"' % unwanted.encode() in bytes(block) for unwanted in kinds):
+    if not may_hold(block, kinds):
         return block
 
     def replaced(part: Json) -> Json:

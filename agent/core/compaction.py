@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import msgspec
-from msgspec import Raw
 
 from agent.core import blocks
 from agent.core.history import Entry, History
@@ -22,6 +21,7 @@ Call no tool. Write down:
 - what is left to do, and exactly where the work stands now
 Keep paths, names and figures exact. Leave out what no longer matters."""
 SUMMARISER = "You summarise a coding session so that it can be continued."
+VERBATIM = blocks.note_block("The user's latest message follows, word for word.")
 CHARACTERS_PER_TOKEN = 2.5
 """On the low side, so that a summary request fits even when the text is dense."""
 
@@ -56,13 +56,42 @@ async def summarise(model: Model, history: History, conversation: Conversation |
             room //= 2
 
 
-def restart_from(summary: str, latest_words: list[Json], history: History) -> list[Json]:
-    """The message that opens the conversation anew."""
-    opening = f"The conversation so far has been replaced by this summary. All of it is in {history.file.path}"
-    content = [blocks.note_block(f"{opening}\n\n{summary}")]
-    if latest_words:
-        content += [blocks.note_block("The user's latest message follows, word for word."), *latest_words]
-    return content
+def carried_over(summary: str, history: History) -> list[Json]:
+    """The summary and the user's latest words. If those have no reply yet, also the files or skill that they named."""
+    intro = f"The conversation so far has been replaced by this summary. All of it is in {history.file.path}"
+    content = [blocks.note_block(f"{intro}\n\n{summary}")]
+    latest = _since_latest_words(history.entries)
+    words = [block for entry in latest if entry.is_prompt for block in entry.decoded()]
+    if words:  # The next compaction may come before the user speaks again.
+        history.file.remember("latest_words", words)
+    if latest and all(entry.role == "user" for entry in latest):
+        kept = [block for entry in latest for block in entry.decoded()]
+    else:
+        kept = history.file.latest("latest_words", [], list[Json])
+    return [*content, VERBATIM, *kept] if kept else content
+
+
+def withdraw_prompts(history: History) -> bool:
+    """Where even a summary leaves no room, what the user said has to go, or every later request would fail too."""
+    if prompt := next((entry for entry in history.entries if entry.is_prompt), None):
+        history.rewind(prompt.uuid)
+        return True
+    opening = history.entries[0].decoded() if history.entries else []
+    if VERBATIM in opening:
+        history.file.remember("latest_words", [])
+        history.restart(opening[: opening.index(VERBATIM)], {"trigger": "auto", "preTokens": history.tokens})
+    return VERBATIM in opening
+
+
+def _since_latest_words(entries: list[Entry]) -> list[Entry]:
+    """From the newest prompt on, or from an earlier one if no reply came between them."""
+    start = len(entries)
+    for index in reversed(range(len(entries))):
+        if entries[index].is_prompt:
+            start = index
+        elif start < len(entries) and entries[index].role == "assistant":
+            break
+    return entries[start:]
 
 
 def transcript(entries: list[Entry], room: int) -> str:
@@ -90,7 +119,7 @@ def _line(entry: Entry, block: Json) -> tuple[str, bool] | None:
 
 
 def _extended(conversation: Conversation, request: str) -> Conversation:
-    question = Message("user", [Raw(to_json(blocks.text_block(request)))])
+    question = Message("user", blocks.encoded([blocks.text_block(request)]))
     return msgspec.structs.replace(conversation, messages=[*conversation.messages, question])
 
 

@@ -57,13 +57,13 @@ class Dispatcher:
         """Neighbouring reads run side by side; whatever may write runs alone and in order."""
         handled: list[Handled] = []
         for together, group in groupby(calls, key=lambda call: len(calls) > 1 and self._is_read_only(call)):
-            if together:
+            if together and not _ends_turn(handled):
                 async with asyncio.TaskGroup() as tasks:
                     running = [tasks.create_task(self._run_in_slot(call, keep)) for call in group]
                 handled += [task.result() for task in running]
                 continue
             for call in group:
-                if any(done.interrupted or done.stop is not None for done in handled):
+                if _ends_turn(handled):
                     return handled
                 handled.append(await self._run(call, keep))
         return handled
@@ -127,6 +127,8 @@ class Dispatcher:
             result = await tool.run(attempt.args, self._call(attempt.id))
         except Exception as error:
             result = _failure(_describe(error))
+        if (handled.call.get("caller") or {}).get("tool_id"):  # The model's code made this call, and takes only text.
+            result.content = result.text
         # From here on, an interrupt keeps the real result.
         handled.result = result = self._capped(result, tool, attempt.id)
         await self._fire_post_hook(attempt, result, time.monotonic() - began)
@@ -141,7 +143,7 @@ class Dispatcher:
         limit = min(tool.output_limit, self.output_limit)
         if len(text := result.text) > limit:
             try:
-                path = tool.workspace.output_file(f"{call_id}.txt")
+                path = tool.workspace.output_file(f"{call_id.replace('/', '_')}.txt")
                 path.write_bytes(mend(text).encode())
                 short = f"{shorten(text, PREVIEW_CHARACTERS)}\n\nThe whole output is in {path}"
             except OSError as error:
@@ -162,6 +164,10 @@ class Dispatcher:
         if (output := outcome.output) is not None:
             result.content, result.data = output if isinstance(output, str) else to_json(output).decode(), output
             self._capped(result, attempt.tool, attempt.id)
+
+
+def _ends_turn(handled: list[Handled]) -> bool:
+    return any(done.interrupted or done.stop is not None for done in handled)
 
 
 def _failure(message: str) -> Result:

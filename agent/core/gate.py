@@ -15,7 +15,7 @@ from agent.core.host import Answer, Approval, Host
 from agent.core.seams import Seams
 from agent.errors import UserError
 from tools.base import Access, Input, Json, Tool
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -1,27 +1,25 @@
-"""What waits to enter the conversation: the user's prompts, and news from the background."""
+"""What waits to enter the conversation: the user's prompts, and news from the background.
+
+A prompt is on disk from the moment that it is submitted. The session file logs it then, and its uuid when it leaves.
+"""
 
 from __future__ import annotations
 
 import asyncio
 
-import msgspec
-
+from agent.core.history import History
 from agent.core.seams import Prompt
-from agent.core.session_file import SessionFile
 from tools.background import News
 
 
 class Inbox:
-    def __init__(self, file: SessionFile) -> None:
-        self.prompts = msgspec.convert(file.latest("queue", []), list[Prompt])
-        """Oldest first. Those that a crash left waiting come back, and go ahead of the next one."""
-        for prompt in self.prompts:
-            prompt.joins_turn = True
+    def __init__(self, history: History) -> None:
+        self.prompts = _left_waiting(history)
+        """Oldest first."""
         self.busy = False
         """Whether a turn is running, so that what arrives has to wait."""
-        self._in_hand: list[Prompt] = []
-        """Taken, but not yet in the history. One that an interrupt left here goes ahead of the next prompt."""
-        self._file = file
+        self._held: Prompt | None = None
+        self._file = history.file
         self._news: list[News] = []
         self._arrived = asyncio.Event()
 
@@ -30,12 +28,16 @@ class Inbox:
 
     def submit(self, prompt: Prompt) -> None:
         self.prompts.append(prompt)
-        self._changed()
+        self._log(prompt)
 
     def tell(self, news: News) -> None:
         """News for the model. It joins the running turn, or else is reason for a new one."""
         self._news.append(news)
-        self._arrived.set()
+        self.wake()
+
+    def take_news(self) -> list[str]:
+        news, self._news = self._news, []
+        return [item if isinstance(item, str) else item() for item in news]
 
     async def wait(self) -> None:
         """Until there is reason for a turn."""
@@ -43,49 +45,58 @@ class Inbox:
             await self.stirred()
 
     async def stirred(self) -> None:
-        """Until the next arrival, or the next `wake`."""
+        """Until the next change, or the next `wake`."""
         await self._arrived.wait()
         self._arrived.clear()
 
     def wake(self) -> None:
         self._arrived.set()
 
+    def take_first(self) -> Prompt | None:
+        """Withdraw a prompt that the front end answers itself."""
+        return self._withdraw(0) if self.prompts else None
+
     def take_back(self) -> list[Prompt]:
         """Withdraw the waiting prompts, so that the user can edit them."""
-        prompts, self.prompts = self.prompts, []
-        self._changed()
-        return prompts
-
-    def take_first(self) -> Prompt | None:
-        if not self.prompts:
-            return None
-        prompt = self.prompts.pop(0)
-        self._changed()
-        return prompt
+        return [self._withdraw(-1) for _ in range(len(self.prompts))][::-1]
 
     def hold_first(self) -> Prompt | None:
-        """Like `take_first`, but the prompt survives an interrupt or a kill until `release`."""
+        """The next prompt for the conversation. Until `release`, an interrupt or a kill does not lose it."""
         if not self.prompts:
             return None
-        if self._in_hand:
+        if self._held:  # An interrupt left it here. It goes first, and the newer one joins it.
             self.prompts[0].joins_turn = True
         else:
-            self._in_hand = [self.prompts.pop(0)]
-        return self._in_hand[0]
+            self._held = self.prompts.pop(0)
+        return self._held
+
+    def hold_joining(self) -> Prompt | None:
+        """The same, if that prompt is meant to join a running turn."""
+        return self.hold_first() if self.prompts and self.prompts[0].joins_turn else None
 
     def release(self) -> None:
         """The prompt that was held has been stored, or refused."""
-        self._in_hand = []
-        self._changed()
+        assert self._held
+        uuid, self._held = self._held.uuid, None
+        self._log(uuid)
 
-    def hold_joining(self) -> Prompt | None:
-        return self.hold_first() if self.prompts and self.prompts[0].joins_turn else None
+    def _withdraw(self, index: int) -> Prompt:
+        prompt = self.prompts.pop(index)
+        self._log(prompt.uuid)
+        return prompt
 
-    def take_news(self) -> list[str]:
-        news, self._news = self._news, []
-        return [item if isinstance(item, str) else item() for item in news]
+    def _log(self, change: Prompt | str) -> None:
+        self._file.has_waiting_prompts = bool(self.prompts or self._held)
+        self._file.remember("queue", change)
+        self.wake()
 
-    def _changed(self) -> None:
-        self._arrived.set()
-        if (self.busy and self.prompts) or self._file.latest("queue"):
-            self._file.remember("queue", msgspec.to_builtins(self._in_hand + self.prompts))
+
+def _left_waiting(history: History) -> list[Prompt]:
+    """The prompts that an earlier run never got to. They go into the next turn, ahead of the one that starts it."""
+    waiting: dict[str, Prompt] = {}
+    for change in history.file.recall("queue", Prompt | str):
+        if isinstance(change, str):
+            waiting.pop(change, None)
+        elif change.uuid not in history.stored_uuids:
+            waiting[change.uuid] = Prompt(change.content, change.uuid, joins_turn=True, verbatim=change.verbatim)
+    return list(waiting.values())

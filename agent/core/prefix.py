@@ -48,11 +48,13 @@ class Prefix:
         self._history = history
         self._file = history.file
         self._frozen: Frozen | None = None
-        self._loaded: dict[str, Json] = {tool["name"]: tool for tool in self._file.recall("loaded_tool")}
-        self._announced: set[str] = set(self._file.latest("announced_tools", ()))
+        self._loaded: dict[str, Json] = {
+            tool["name"]: tool for tool in self._file.recall("loaded_tool", Json) if "name" in tool
+        }
+        self._announced: set[str] = set(self._file.latest("announced_tools", (), list[str]))
         self._encoded: Raw | tuple[()] | None = None
         self._known_tools: list[str] = []
-        toolbox.by_reference = not any("tool_reference" in kinds for kinds in self._file.recall("dropped"))
+        toolbox.by_reference = not any("tool_reference" in kinds for kinds in self._file.recall("dropped", list[str]))
 
     @property
     def frozen(self) -> Frozen:
@@ -67,14 +69,13 @@ class Prefix:
         return self._frozen or self._as_wished(self._stored())
 
     def _stored(self) -> Frozen | None:
-        stored = self._file.latest("prefix")
-        return msgspec.convert(stored, Frozen) if stored else None
+        stored: Frozen | None = self._file.latest("prefix", None, Frozen)
+        return stored
 
     def conversation(self) -> Conversation:
-        frozen = self.frozen
         self._follow_wishes()
+        frozen = self.frozen
         if self._encoded is None:
-            frozen = self.frozen
             deferred = [tool | {"defer_loading": True} for tool in self._loaded.values() if not self._has(tool["name"])]
             tools = [*frozen.tools, *frozen.server_tools, *deferred]
             self._encoded = Raw(to_json(tools)) if tools else ()
@@ -100,10 +101,16 @@ class Prefix:
         """For a server that refused a deferred tool: from now on, a loaded tool is simply declared."""
         self._toolbox.by_reference = False
         self._history.drop("tool_reference")
-        self._declare(list(self._loaded.values()))
+
+    def save_loaded_tools(self) -> None:
+        """Once a result refers to a deferred tool, every later request has to define it."""
+        for name in self._toolbox.requested:
+            if name not in self._loaded and not self._has(name) and self._toolbox.offers(name):
+                self._loaded[name], self._encoded = self._toolbox.definition(name), None
+                self._file.remember("loaded_tool", self._loaded[name])
 
     def _has(self, name: str) -> bool:
-        return any(tool["name"] == name for tool in self.frozen.tools)
+        return any(tool.get("name") == name for tool in self.frozen.tools)
 
     def _as_wished(self, stored: Frozen | None) -> Frozen:
         wishes = self.wishes
@@ -123,12 +130,9 @@ class Prefix:
         # Rules decide which server tools there are, so these follow the present wishes, once no call waits on them.
         if self.frozen.server_tools != self.wishes.server_tools and self._history.accepts_text:
             self._change(msgspec.structs.replace(self.frozen, server_tools=self.wishes.server_tools))
-        for name in self._toolbox.requested:
-            if name not in self._loaded and not self._has(name) and self._toolbox.offers(name):
-                self._loaded[name], self._encoded = self._toolbox.definition(name), None
-                self._file.remember("loaded_tool", self._loaded[name])
-                if not self._toolbox.by_reference:
-                    self._declare([self._loaded[name]])
+        self.save_loaded_tools()
+        if not self._toolbox.by_reference:
+            self._declare(list(self._loaded.values()))
 
     def _declare(self, definitions: list[Json]) -> None:
         new = [tool for tool in definitions if not self._has(tool["name"])]
@@ -136,7 +140,7 @@ class Prefix:
 
     def _change(self, frozen: Frozen) -> None:
         if frozen != self._frozen:
-            if any(entry.role == "assistant" for entry in self._history.entries):
+            if self._history.has_replies:
                 self._history.drop()
             self._frozen, self._encoded = frozen, None
             self._file.remember("prefix", msgspec.to_builtins(frozen))

@@ -31,7 +31,7 @@ class Session:
         self.seams = dispatcher.gate.seams
         self.toolbox = dispatcher.toolbox
         self.workspace = self.toolbox.workspace
-        self.inbox = Inbox(self.file)
+        self.inbox = Inbox(context.history)
         self._work: asyncio.Task[None] | None = None
         self._shown_mode = self.workspace.policy.mode
         self.workspace.tasks.on_change = self._task_changed

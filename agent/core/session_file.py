@@ -7,6 +7,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from tools.base import Json
 FORMAT = 1
 HEADER = "reins-session"
 STATE = "reins-state"
+SUMMARY_EVERY = 12_000
+"""Bytes. Session lists read only the ends of a file, so what they show is written again this often."""
 
 
 class StoredMessage(Struct):
@@ -41,10 +44,11 @@ class Record(Struct, rename="camel"):
     kind: str = ""
     value: Any = None
     custom_title: str = ""
+    last_prompt: str = ""
 
 
 class SessionInUse(UserError):
-    pass
+    """This run cannot write to the session, most often because another run does."""
 
 
 class SessionFile:
@@ -55,6 +59,7 @@ class SessionFile:
         self.id = path.stem
         self.folder = path.with_suffix("")
         self.title = ""
+        self.has_waiting_prompts = False
         self.on_line: Callable[[bytes], None] = lambda line: None
         self.on_trouble: Callable[[str], None] = lambda text: None
         self._persist = persist
@@ -62,13 +67,20 @@ class SessionFile:
         self._state: defaultdict[str, list[Any]] = defaultdict(list)
         self._descriptor: int | None = None
         self._unwritten = bytearray(to_json({"type": HEADER, "format": FORMAT, "cwd": cwd}) + b"\n")
-        self._worth_keeping = False
+        self._has_messages = False
+        """A file is made only for messages or waiting prompts, and one that ends up with neither is removed."""
+        self._last_prompt = ""
+        self._since_summary = 0
         self._failing = False
 
     def resume(self) -> list[Record]:
         """Take the file over and read it. Raises SessionInUse while another run has it."""
-        if self._persist:
-            self._open(os.O_APPEND)
+        self._has_messages, self._since_summary = True, SUMMARY_EVERY
+        try:
+            if self._persist:
+                self._open(os.O_APPEND)
+        except OSError as error:
+            raise SessionInUse(f"session {self.id} cannot be written ({error.strerror})") from None
         data = self.path.read_bytes()
         self._unwritten = bytearray(b"" if data.endswith(b"\n") else b"\n")  # A torn last line stays apart.
         return self._take_in(data, self.path)
@@ -82,43 +94,65 @@ class SessionFile:
         return self._take_in(data, source)
 
     def write_message(self, record: Json) -> None:
-        self._worth_keeping = True
+        self._has_messages = True
         now = time.time()
         timestamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
         self.write(record | {"timestamp": timestamp, "userType": "external"} | self._stamp)
 
     def write(self, record: Json) -> None:
-        line = to_json(record)
-        self.on_line(line)
-        if self._persist:
-            self._unwritten += line + b"\n"
-            self._flush()
+        self._add_line(record)
+        if self._since_summary > SUMMARY_EVERY:
+            self._add_summary()
+        self._flush()
 
     def remember(self, kind: str, value: Any) -> None:
         self._state[kind].append(value)
         self.write({"type": STATE, "kind": kind, "value": value})
 
-    def recall(self, kind: str) -> list[Any]:
-        return self._state[kind]
+    def recall(self, kind: str, shape: Any = None) -> list[Any]:
+        """With a `shape`, values come as that type, and damaged ones are passed over."""
+        return list(_converted(self._state[kind], shape)) if shape else self._state[kind]
 
-    def latest(self, kind: str, default: Any = None) -> Any:
-        return self._state[kind][-1] if self._state[kind] else default
+    def latest(self, kind: str, default: Any = None, shape: Any = None) -> Any:
+        values = self._state[kind][-1:]
+        return next(_converted(values, shape) if shape else iter(values), default)
 
     def rename(self, title: str) -> None:
         self.title = title
-        self.write({"type": "custom-title", "customTitle": title, "sessionId": self.id})
+        self._add_summary()
+        self._flush()
 
     def write_summary(self, prompt: str) -> None:
-        """Session lists read only the ends of a file, so what they show is written again after each turn."""
-        self.write({"type": "last-prompt", "lastPrompt": " ".join(prompt[:400].split())[:200], "sessionId": self.id})
-        if self.title:
-            self.rename(self.title)
+        self._last_prompt = " ".join(prompt[:400].split())[:200]
+        self._add_summary()
+        self._flush()
 
     def close(self) -> None:
         self._flush()
         if self._descriptor is not None:
+            if not self._is_worth_keeping:
+                with suppress(OSError):
+                    self.path.unlink()
             os.close(self._descriptor)
         self._descriptor, self._persist = None, False
+
+    @property
+    def _is_worth_keeping(self) -> bool:
+        return self._has_messages or self.has_waiting_prompts
+
+    def _add_line(self, record: Json) -> None:
+        line = to_json(record)
+        self.on_line(line)
+        self._since_summary += len(line) + 1
+        if self._persist:
+            self._unwritten += line + b"\n"
+
+    def _add_summary(self) -> None:
+        if self._last_prompt:
+            self._add_line({"type": "last-prompt", "lastPrompt": self._last_prompt, "sessionId": self.id})
+        if self.title:
+            self._add_line({"type": "custom-title", "customTitle": self.title, "sessionId": self.id})
+        self._since_summary = 0
 
     def _take_in(self, data: bytes, source: Path) -> list[Record]:
         records = list(read_records(data))
@@ -128,6 +162,7 @@ class SessionFile:
             if record.type == STATE:
                 self._state[record.kind].append(record.value)
             self.title = record.custom_title or self.title
+            self._last_prompt = record.last_prompt or self._last_prompt
         return records
 
     def _open(self, flags: int) -> int:
@@ -147,7 +182,7 @@ class SessionFile:
     def _flush(self) -> None:
         """What a full disk refuses is kept, and offered again with the next line."""
         try:
-            while self._unwritten and self._persist and (self._worth_keeping or self._descriptor is not None):
+            while self._unwritten and self._persist and (self._is_worth_keeping or self._descriptor is not None):
                 descriptor = self._create() if self._descriptor is None else self._descriptor
                 del self._unwritten[: os.write(descriptor, self._unwritten)]
             self._failing = False
@@ -155,6 +190,12 @@ class SessionFile:
             if not self._failing:
                 self.on_trouble(f"This conversation is not being saved ({error}). Reins will keep trying.")
             self._failing = True
+
+
+def _converted(values: list[Any], shape: Any) -> Iterator[Any]:
+    for value in values:
+        with suppress(msgspec.ValidationError):
+            yield msgspec.convert(value, shape)
 
 
 def is_ours(path: Path) -> bool:
@@ -169,6 +210,6 @@ def read_records(data: bytes) -> Iterator[Record]:
     decode = msgspec.json.Decoder(Record).decode
     for line in data.removeprefix(b"\xef\xbb\xbf").split(b"\n"):
         try:
-            yield decode(line)
+            yield decode(line.decode())  # msgspec would let bad UTF-8 through inside a stored block.
         except (ValueError, RecursionError):
             continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -50,15 +51,18 @@ def session_files(state: Path, cwd: Path) -> list[Path]:
 
 
 def _entries(state: Path, cwd: Path) -> list[os.DirEntry[str]]:
-    folder = project_folder(state, cwd)
-    entries = [entry for entry in os.scandir(folder) if entry.name.endswith(".jsonl")] if folder.is_dir() else []
+    folder, entries = project_folder(state, cwd), []
+    for entry in os.scandir(folder) if folder.is_dir() else ():
+        with suppress(OSError):  # Other runs make and remove files meanwhile. A full disk leaves empty ones.
+            if entry.name.endswith(".jsonl") and entry.is_file() and entry.stat().st_size:
+                entries.append(entry)
     return sorted(entries, key=lambda entry: entry.stat().st_mtime_ns, reverse=True)
 
 
 def latest_session(state: Path, cwd: Path) -> Path | None:
     """Folders such as `a-b` and `a_b` share a key, so each session is asked where it began."""
     for path in session_files(state, cwd):
-        with path.open("rb") as file:
+        with suppress(FileNotFoundError), path.open("rb") as file:
             if _last_value(file.readline(_EDGE_BYTES), "cwd") in (str(cwd), ""):
                 return path
     return None
@@ -80,7 +84,8 @@ def list_sessions(state: Path, cwd: Path) -> list[Listed]:
 
 
 def _title(entry: os.DirEntry[str]) -> str:
-    with open(entry.path, "rb", buffering=0) as file:
+    ends = b""
+    with suppress(OSError), open(entry.path, "rb", buffering=0) as file:
         ends = file.read(_EDGE_BYTES)
         if entry.stat().st_size > _EDGE_BYTES:
             ends += os.pread(file.fileno(), _EDGE_BYTES, entry.stat().st_size - _EDGE_BYTES)

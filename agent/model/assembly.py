@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
+from itertools import groupby
+
+import msgspec
+from msgspec import Struct
 
 from agent.model.transport import ApiError
-from agent.text import mend
 from tools.base import Json
+from tools.text import mend
 
 UNPARSED = "unparsed_json"
 """The only key of a call's input when the model's JSON was cut off or invalid."""
@@ -19,6 +23,26 @@ _FIELD_OF_DELTA = {
     "input_json_delta": "partial_json",
     "compaction_delta": "content",
 }
+
+
+class _Message(Struct):
+    """The fields that the loop relies on. They are only checked against this: what is kept is what came."""
+
+    stop_reason: str | None = None
+    stop_details: Json | None = None
+    container: Json | None = None
+    usage: Json = {}
+
+
+class _Block(Struct):
+    type: str
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    id: str | int = ""
+    tool_use_id: str = ""
+    caller: Json | None = None
+    citations: list[Json] | None = None
 
 
 class Assembly:
@@ -38,7 +62,7 @@ class Assembly:
     def feed(self, event: Json) -> None:
         try:
             self._apply(event)
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise ApiError(f"the stream held a malformed {event.get('type')} event") from None
 
     def message(self) -> Json:
@@ -47,7 +71,7 @@ class Assembly:
         for (index, field), pieces in self._pieces.items():
             whole = mend("".join(pieces))
             if field != "partial_json":
-                blocks[index][field] = (blocks[index].get(field) or "") + whole
+                blocks[index][field] = f"{blocks[index].get(field) or ''}{whole}"
             elif whole.strip():
                 blocks[index]["input"] = _parse_input(whole)
         return self._message | {"content": list(blocks.values())}
@@ -59,18 +83,24 @@ class Assembly:
             case "content_block_start":
                 self._start(int(event["index"]), {**event["content_block"]})
             case "message_start":
-                self._message |= event["message"] | {"usage": {**(event["message"].get("usage") or {})}}
+                self._update(event["message"] | {"usage": {**(event["message"].get("usage") or {})}})
                 for index, block in enumerate(event["message"].get("content") or ()):
                     self._start(index, {**block})
             case "message_delta":
-                self._message |= {key: value for key, value in event["delta"].items() if value is not None}
+                self._update({key: value for key, value in event["delta"].items() if value is not None})
                 self.usage.update({key: n for key, n in (event.get("usage") or {}).items() if n is not None})
             case "message_stop":
                 self.complete = True
             case "error":
                 raise ApiError.from_body(event)
 
+    def _update(self, fields: Json) -> None:
+        msgspec.convert(fields, _Message)
+        self._message |= fields
+
     def _start(self, index: int, block: Json) -> None:
+        if msgspec.convert(block, _Block).type == "text":
+            block["text"] = block.get("text") or ""
         if block["type"].endswith("tool_use"):
             block |= {"id": str(block["id"]), "name": str(block["name"]), "input": {**(block.get("input") or {})}}
         self._blocks[index] = block
@@ -80,7 +110,7 @@ class Assembly:
         if field := _FIELD_OF_DELTA.get(delta["type"]):
             self._pieces[index, field].append(str(delta[field] or ""))
         elif delta["type"] == "citations_delta":
-            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            block["citations"] = [*(block.get("citations") or ()), {**delta["citation"]}]
 
 
 def _parse_input(text: str) -> Json:
@@ -92,7 +122,9 @@ def _parse_input(text: str) -> Json:
 
 
 def text_of(content: str | list[Json]) -> str:
-    """The words of a message's content."""
+    """The words of a message's content. Citations split a sentence into blocks; any other block ends a paragraph."""
     if isinstance(content, str):
         return content
-    return "".join(block.get("text", "") for block in content if block.get("type") == "text")
+    runs = groupby(content, key=lambda block: block.get("type") == "text")
+    texts = ("".join(block.get("text", "") for block in run) for is_text, run in runs if is_text)
+    return "\n\n".join(filter(None, texts))

@@ -20,6 +20,7 @@ from tools.base import Json
 
 Watcher = Callable[[Json | Retrying], None]
 MOST_RESUMPTIONS = 5
+RETRIES_BEFORE_FALLBACK = 2
 
 
 class Provider(Struct):
@@ -47,20 +48,22 @@ class Model(Struct):
         """A question on the side, outside any conversation."""
         return text_of((await self.send(Conversation.single(system, text)))["content"])
 
-    async def send(self, conversation: Conversation, watch: Watcher = lambda event: None) -> Json:
+    async def send(
+        self, conversation: Conversation, watch: Watcher = lambda event: None, *, has_fallback: bool = False
+    ) -> Json:
         """Nothing acts on a message before it is complete, so another attempt never runs a call twice."""
-        reply = await self._send_with_retries(conversation, watch)
+        reply = await self._send_with_retries(conversation, watch, has_fallback)
         for _ in range(MOST_RESUMPTIONS):
             if not (token := _resumption_token(reply)):
                 break
-            rest = await self._send_with_retries(_resumed(conversation, reply, token), watch)
+            rest = await self._send_with_retries(_resumed(conversation, reply, token), watch, has_fallback)
             usage = rest["usage"] | asdict(Usage().add(reply["usage"]).add(rest["usage"]))
             reply = (
                 reply | {"stop_details": None} | rest | {"content": reply["content"] + rest["content"], "usage": usage}
             )
         return reply
 
-    async def _send_with_retries(self, conversation: Conversation, watch: Watcher) -> Json:
+    async def _send_with_retries(self, conversation: Conversation, watch: Watcher, has_fallback: bool) -> Json:
         request = build_request(self.info, self.tuning, conversation)
         attempt = 0
         while True:
@@ -69,7 +72,8 @@ class Model(Struct):
                 return await self._attempt(request, watch)
             except ApiError as error:
                 delay = delay_before_retry(error, attempt)
-                if delay is None or attempt > self.provider.max_retries:
+                moves_on = has_fallback and error.is_unavailable and attempt > RETRIES_BEFORE_FALLBACK
+                if delay is None or attempt > self.provider.max_retries or moves_on:
                     raise
                 watch(Retrying(attempt, self.provider.max_retries, delay, error.status, str(error)))
             await asyncio.sleep(delay)

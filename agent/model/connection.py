@@ -15,6 +15,10 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 
+class TunnelRefused(OSError):
+    """The proxy will not carry this connection, however often it is asked."""
+
+
 class Response:
     """Filled in by the parser, through the `on_` methods."""
 
@@ -112,7 +116,9 @@ class Connection:
         target = host_of(url) if url.port else f"{host_of(url)}:{_port(url)}"
         headers = {"host": target} | login_of(proxy, "proxy-authorization")
         response = await self.send(f"CONNECT {target}", headers, b"", None)
-        if response.status != 200:
+        if response.status in (401, 403, 407):
+            raise TunnelRefused(f"the proxy answered {response.status}. Check HTTPS_PROXY, its login and NO_PROXY")
+        if response.status // 100 != 2:
             raise ConnectionError(f"the proxy answered {response.status}")
         await self._writer.start_tls(tls, server_hostname=url.hostname)
 

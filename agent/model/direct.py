@@ -10,13 +10,15 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from agent.errors import UserError
-from agent.model.connection import Connection, Response, host_of, login_of, split_url
+from agent.model.connection import Connection, Response, TunnelRefused, host_of, login_of, split_url
 from agent.model.sse import EventParser
 from agent.model.transport import CONNECT_SECONDS, ApiError
 from tools.base import Json
 from tools.http import proxy_for, tls_context
 
 HANG_UP_SECONDS = 1
+IDLE_SECONDS = 60
+"""A router may forget an older connection without a word, and a request on it would wait out the whole stall time."""
 TRICKLE_SECONDS = 0.03
 """A long reply is read in batches, since waking for every word costs more than showing it."""
 ERROR_BYTES = 65_536
@@ -25,13 +27,15 @@ ERROR_BYTES = 65_536
 class DirectTransport:
     def __init__(self, url: str, env: Mapping[str, str], stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
-        self._idle: list[Connection] = []
+        self._idle: list[tuple[Connection, float]] = []
+        """Each with the time of its last use, by the clock that runs on while a laptop sleeps."""
         try:
             self._url = split_url(f"{url}/v1/messages")
             self._proxy = split_url(proxy) if (proxy := proxy_for(url, env)) else None
             is_secure = any(hop and hop.scheme == "https" for hop in (self._url, self._proxy))
             self._tls = tls_context(env) if is_secure else None
-            self._headers = {"host": host_of(self._url)} | login_of(self._url, "authorization")
+            self._headers = {"host": host_of(self._url), "accept-encoding": "identity"}
+            self._headers |= login_of(self._url, "authorization")
         except (ValueError, OSError) as error:
             raise UserError(f"cannot connect to {url}: {error}") from None
         self._target = quote(self._url.path, safe="/%:@")
@@ -43,8 +47,7 @@ class DirectTransport:
         fields = {**self._headers, **headers, "content-length": str(len(body))}
         connection, reusable = None, False
         try:
-            connection = await self._connection()
-            response = await connection.send(f"POST {self._target}", fields, body, self._stall_seconds)
+            connection, response = await self._post(fields, body)
             if response.status != 200 or "html" in response.headers.get("content-type", ""):
                 raise await self._refusal(connection, response)
             parser, patience, began = EventParser(), self._stall_seconds, time.monotonic()
@@ -60,27 +63,44 @@ class DirectTransport:
             reusable = response.complete and response.keeps_alive and fields.get("connection") != "close"
         except TimeoutError:
             raise ApiError("the server went silent") from None
+        except TunnelRefused as error:
+            raise ApiError.final(str(error)) from None
         except OSError as error:
             raise ApiError.from_connection(error) from None
         except ValueError as error:
             raise ApiError.final(f"the request cannot be sent: {error}") from None
         finally:
             if connection and reusable:
-                self._idle.append(connection)
+                self._idle.append((connection, time.time()))
             elif connection:
                 connection.close()
 
     async def close(self) -> None:
         while self._idle:
-            self._idle.pop().close()
+            self._idle.pop()[0].close()
 
-    async def _connection(self) -> Connection:
+    async def _post(self, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
+        if kept := self._kept_connection():
+            with suppress(ConnectionError):  # The server closed it as the request went out, which is no failure.
+                return kept, await self._send(kept, fields, body)
+        async with asyncio.timeout(CONNECT_SECONDS):
+            fresh = await Connection.open(self._url, self._tls, self._proxy)
+        return fresh, await self._send(fresh, fields, body)
+
+    def _kept_connection(self) -> Connection | None:
         while self._idle:
-            if (connection := self._idle.pop()).is_open:
+            connection, last_used = self._idle.pop()
+            if connection.is_open and time.time() - last_used < IDLE_SECONDS:
                 return connection
             connection.close()
-        async with asyncio.timeout(CONNECT_SECONDS):
-            return await Connection.open(self._url, self._tls, self._proxy)
+        return None
+
+    async def _send(self, connection: Connection, fields: Mapping[str, str], body: bytes) -> Response:
+        try:
+            return await connection.send(f"POST {self._target}", fields, body, self._stall_seconds)
+        except BaseException:
+            connection.close()
+            raise
 
     async def _refusal(self, connection: Connection, response: Response) -> ApiError:
         data = b""

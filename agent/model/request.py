@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Raw, Struct
@@ -92,7 +93,7 @@ def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) 
         "resumption": resumable and {"type": "enabled"},
         "system": _system(conversation.system, cached),
         "tools": conversation.tools,
-        "messages": _with_breakpoint(conversation.messages) if cached else conversation.messages,
+        "messages": _with_breakpoints(conversation.messages) if cached else conversation.messages,
         **conversation.fields,
     }
     return Request(to_json({key: value for key, value in body.items() if value}), list(dict.fromkeys(betas)))
@@ -125,9 +126,14 @@ def _system(text: str, cached: bool) -> list[TextBlockParam]:
     return [block] if text.strip() else []
 
 
-def _with_breakpoint(messages: list[Message]) -> list[Message]:
-    """Mark the end of the newest user message, so that the next request reads all up to there from the cache."""
-    index = len(messages) - (1 if messages[-1].role == "user" else 2)
-    *blocks, last = messages[index].content
-    marked = Raw(bytes(last)[:-1] + b',"cache_control":{"type":"ephemeral"}}')
-    return [*messages[:index], Message("user", [*blocks, marked]), *messages[index + 1 :]]
+def _with_breakpoints(messages: list[Message]) -> list[Message]:
+    """Mark where this request's user text ends, for the next one to read from the cache, and where the last one's did.
+
+    The API looks back only 20 blocks from a mark, and one reply with citations can hold more.
+    """
+    marked = list(messages)
+    newest_first = (index for index in reversed(range(len(messages))) if messages[index].role == "user")
+    for index in islice(newest_first, 2):
+        *blocks, last = messages[index].content
+        marked[index] = Message("user", [*blocks, Raw(bytes(last)[:-1] + b',"cache_control":{"type":"ephemeral"}}')])
+    return marked

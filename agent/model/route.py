@@ -56,7 +56,7 @@ class Route:
 
     async def _open(self) -> DirectTransport | SdkTransport:
         if self.through_sdk:
-            from tools.web.threads import in_thread
+            from tools.threads import in_thread
 
             opened = await in_thread(self._open_sdk)  # Its import takes long enough to hold up Esc.
             self._transport = self._transport or opened

@@ -23,9 +23,9 @@ class SdkTransport:
         self._platform = endpoint.platform
 
         def client(proxy: str | None) -> clouds.Client:
-            http = anthropic.DefaultAsyncHttpxClient(
-                verify=tls_context(env), proxy=proxy, trust_env=False, follow_redirects=False
-            )
+            tls = tls_context(env)
+            way = httpx2.Proxy(proxy, ssl_context=tls if proxy.startswith("https:") else None) if proxy else None
+            http = anthropic.DefaultAsyncHttpxClient(verify=tls, proxy=way, trust_env=False, follow_redirects=False)
             timeout = anthropic.Timeout(stall_seconds, connect=CONNECT_SECONDS)
             common: dict[str, Any] = {"http_client": http, "timeout": timeout, "max_retries": 0}
             if endpoint.platform.switch:

@@ -24,6 +24,15 @@ _STATUS_OF_TYPE = {
     "validationException": 400,
     "throttlingException": 429,
 }
+# In the words of the Claude API, Bedrock, llama-server, and gateways to other models.
+_OVERFLOWS = (
+    "prompt is too long",
+    "prompt_too_long",
+    "input is too long",
+    "exceed_context_size",
+    "context_length_exceeded",
+    "maximum context length",
+)
 
 
 class Request(Struct):
@@ -77,7 +86,12 @@ class ApiError(Exception):
 
     @property
     def is_overflow(self) -> bool:
-        return self.status == 413 or self.mentions("prompt is too long", "prompt_too_long", "exceed_context_size")
+        return self.status == 413 or self.mentions(*_OVERFLOWS)
+
+    @property
+    def is_unavailable(self) -> bool:
+        """The server answers, but not with this model."""
+        return self.status in (404, 429) or (self.status or 0) >= 500
 
     def explain(self) -> str:
         status = f" {self.status}" if self.status else ""

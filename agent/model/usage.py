@@ -24,7 +24,7 @@ class Usage(Struct):
 
     def add(self, reported: Json) -> Usage:
         for field in self.__struct_fields__:
-            setattr(self, field, getattr(self, field) + (reported.get(field) or 0))
+            setattr(self, field, getattr(self, field) + _count(reported, field))
         return self
 
 
@@ -57,9 +57,9 @@ class Ledger:
         spending.usage.add(reported)
         spending.searches += _searches(reported)
         spending.dollars += cost(model, reported, batched=batched)
-        for step in reported.get("iterations") or ():  # These two kinds are missing from a response's totals.
+        for step in _steps(reported):  # These two kinds are missing from a response's totals.
             if step.get("type") == "advisor_message":
-                self.record(look_up(step["model"], {}), step, batched=batched)
+                self.record(look_up(str(step.get("model")), {}), step, batched=batched)
             elif step.get("type") == "compaction":
                 self.record(model, step, batched=batched)
 
@@ -69,7 +69,7 @@ def cost(model: ModelInfo, reported: Json, *, batched: bool = False) -> float:
     if not (price := model.price):
         return 0
     usage = Usage().add(reported)
-    kept_an_hour: int = (reported.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+    kept_an_hour = _count(reported.get("cache_creation"), "ephemeral_1h_input_tokens")
     written = 1.25 * (usage.cache_creation_input_tokens - kept_an_hour) + 2 * kept_an_hour
     millionths = (
         (usage.input_tokens + written) * price.input
@@ -77,11 +77,22 @@ def cost(model: ModelInfo, reported: Json, *, batched: bool = False) -> float:
         + usage.output_tokens * price.output
     )
     # With server tools the totals are a sum over several prompts, none of which need be long.
-    steps = [Usage().add(step) for step in reported.get("iterations") or () if step.get("type") == "message"]
+    steps = [Usage().add(step) for step in _steps(reported) if step.get("type") == "message"]
     is_long = any(step.prompt_tokens > LONG_PROMPT for step in steps or [usage])
     factor = (price.long_prompt_factor if is_long else 1) * (BATCH_FACTOR if batched else 1)
     return millionths * factor / 1e6 + _searches(reported) * DOLLARS_PER_SEARCH
 
 
 def _searches(reported: Json) -> int:
-    return (reported.get("server_tool_use") or {}).get("web_search_requests") or 0
+    return _count(reported.get("server_tool_use"), "web_search_requests")
+
+
+def _steps(reported: Json) -> list[Json]:
+    steps = reported.get("iterations")
+    return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
+
+
+def _count(counts: object, key: str) -> int:
+    """Gateways fill in usage loosely, and a count that makes no sense is no reason to lose the reply."""
+    count = counts.get(key) if isinstance(counts, dict) else None
+    return int(count) if isinstance(count, int | float) and 0 <= count < 2**53 else 0

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from agent.errors import UserError
@@ -40,10 +42,38 @@ async def test_after_an_overflow_old_output_is_shed_until_the_summary_request_fi
     assert not second.tools and len(second.raw) < len(first.raw) * 0.7 and "NOT in docs" in second.text
 
 
-async def test_a_prompt_too_long_by_itself_is_an_error(api, session_of):
-    api.script(TOO_LONG)
+@pytest.mark.parametrize("earlier", [[], ["Hello.", TOO_LONG, "Summary."]])
+async def test_a_prompt_too_long_by_itself_fails_its_own_turn_and_no_other(api, session_of, earlier):
+    api.script(*earlier, TOO_LONG, "Done.")
     async with session_of() as session:
-        assert "too long" in (await session.ask("huge")).text
+        if earlier:
+            await session.ask("hi")
+        report = await session.ask("huge-paste")
+        assert report.ending == "api_error" and "too long" in report.text and "taken out" in report.text
+    async with session_of(continue_latest=True) as session:
+        assert (await session.ask("short")).text == "Done."
+    assert "huge-paste" not in api.requests[-1].text and ("Summary." in api.requests[-1].text) == bool(earlier)
+
+
+async def test_what_a_new_prompt_brought_along_is_not_summarised_unread(api, session_of, project):
+    (project / "spec.txt").write_text("exact-wording")
+    api.script(Reply("Hello.", usage={"input_tokens": 990_000}), "Summary one.", nearly_full(), "Summary two.", "Done.")
+    async with session_of() as session:
+        await session.ask("hi")
+        await session.ask("Follow @spec.txt")
+    first, second = api.requests[2].text, api.requests[4].text
+    assert "Summary one." in first and "exact-wording" in first
+    assert "Follow @spec.txt" in second and "exact-wording" not in second
+
+
+async def test_the_summary_request_has_no_server_tool_that_a_new_rule_forbids(api, session_of, home):
+    api.script("Hello.", "Summary.")
+    async with session_of(server_tools=["web_search"]) as session:
+        await session.ask("hi")
+        (home / ".claude").mkdir()
+        (home / ".claude/settings.json").write_text(json.dumps({"permissions": {"deny": ["WebSearch"]}}))
+        await session.compact()
+    assert ["web_search" in sent.tools for sent in api.requests] == [True, False]
 
 
 async def test_a_failed_compaction_changes_nothing(api, session_of):

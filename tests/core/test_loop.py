@@ -3,11 +3,12 @@ import json
 
 import pytest
 from msgspec import Struct
+from PIL import Image
 
 from agent.api import Answer, Result, Tool
 from agent.core.events import CallFinished, CallStarted
 from agent.core.seams import Prompt
-from tests.support.replies import Hold, Reply, call, error, raw_call, text
+from tests.support.replies import Hold, Reply, call, error, raw_call, search_result, server_call, text
 
 pytestmark = pytest.mark.anyio
 
@@ -235,3 +236,63 @@ async def test_the_opening_context_stays_small(api, session_of):
     async with session_of(lambda approval: None) as session:
         await session.ask("hi")
     assert len(api.requests[0].raw) < 15_000
+
+
+async def test_no_call_runs_after_an_answer_that_stops_the_turn(api, session_of):
+    async def approve(approval):
+        return Answer(False, interrupt=True)
+
+    api.script([call("Bash", command="touch made"), call("Glob", pattern="*"), call("Glob", pattern="*.py")])
+    async with session_of(approve) as session:
+        assert (await session.ask("go")).ending == "aborted_tools"
+    assert [event.name for event in session.events if isinstance(event, CallStarted)] == ["Bash"]
+
+
+async def test_an_error_that_only_sounds_like_a_bad_image_costs_no_thinking(api, session_of):
+    api.script("First.", error(400, "tools.9: the schema of make_image is invalid"), "Third.")
+    async with session_of() as session:
+        await session.ask("one")
+        assert "make_image" in (await session.ask("two")).text
+        await session.ask("three")
+    assert b'"signature"' in api.requests[-1].raw
+
+
+async def test_a_loaded_tool_is_still_defined_when_the_run_ends_right_after_the_search(api, session_of):
+    api.script(call("ToolSearch", query="select:NotebookEdit"), "Resumed.")
+    async with session_of(max_turns=1) as session:
+        await session.ask("go")
+    async with session_of(continue_latest=True) as session:
+        await session.ask("more")
+    assert api.requests[1].tools["NotebookEdit"]["defer_loading"]
+
+
+async def test_a_call_made_from_code_gets_only_text(api, session_of, project):
+    Image.new("RGB", (4, 4)).save(project / "a.png")
+    code = server_call("code_execution", code="look()")
+    read = call("Read", file_path="a.png") | {"caller": {"type": "code_execution_20260120", "tool_id": code["id"]}}
+    api.script(Reply(code, read, container="container_1"), "Done.")
+    async with session_of(server_tools=["code_execution"]) as session:
+        await session.ask("go")
+    assert api.result(read).content == [text("[image]")]
+
+
+async def test_words_on_either_side_of_a_server_call_do_not_run_together(api, session_of):
+    search = server_call("web_search", query="q")
+    api.script([text("Looking."), search, search_result(search, "https://example.com"), text("Found "), text("it.")])
+    async with session_of(server_tools=["web_search"]) as session:
+        assert (await session.ask("go")).text == "Looking.\n\nFound it."
+
+
+async def test_a_prompt_with_a_used_uuid_is_still_a_new_prompt(api, session_of):
+    api.script("One.", "Two.", "Three.")
+    async with session_of() as session:
+        for words in ("first", "second"):
+            session.inbox.submit(Prompt(words, uuid="same"))
+            await session.turn()
+    async with session_of(continue_latest=True) as session:
+        await session.ask("third")
+    assert [message["content"][-1]["text"] for message in api.requests[-1].messages[::2]] == [
+        "first",
+        "second",
+        "third",
+    ]

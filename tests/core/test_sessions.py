@@ -4,6 +4,7 @@ import stat
 
 import pytest
 
+from agent.core.seams import Prompt
 from agent.core.session_index import list_sessions, project_folder
 from agent.errors import UserError
 from tests.support.replies import Reply, call
@@ -176,3 +177,40 @@ async def test_a_claude_code_conversation_opens_as_a_copy(api, session_of, home,
     assert [api.result(one).text, api.result(two).text] == ["side-branch-result", "main-result"]
     assert "their-question" in sent.text and "their-answer" in sent.text and b"theirs" not in sent.raw
     assert theirs.read_text() == written and copy.is_relative_to(home / ".reins")
+
+
+async def test_a_prompt_is_on_disk_before_any_turn_or_hook(api, session_of):
+    api.script("Done.")
+    async with session_of() as session:
+        session.inbox.submit(Prompt("never-taken"))
+        assert b"never-taken" in session.file.path.read_bytes()
+    await converse(session_of, "next", continue_latest=True)
+    assert api.requests[0].text.endswith("never-taken\nnext")
+
+
+async def test_a_long_queue_is_saved_in_linear_space_and_leaves_no_session_if_withdrawn(session_of):
+    async with session_of() as session:
+        session.inbox.busy = True
+        for number in range(500):
+            session.inbox.submit(Prompt(f"prompt {number}"))
+        assert session.file.path.stat().st_size < 500 * 200
+        assert [prompt.text for prompt in session.inbox.take_back()] == [f"prompt {n}" for n in range(500)]
+    assert not session.file.path.exists()
+
+
+async def test_a_title_is_found_however_much_came_before_and_after_it(api, session_of, home, project):
+    (project / "CLAUDE.md").write_text("A rule.\n" * 3000)
+    api.responder = lambda sent: Reply("Long answer. " * 3000, piece=50_000)
+    await converse(session_of, "Fix the bug")
+    async with session_of() as session:
+        await session.ask("go")
+        session.file.rename("tidy")
+    await converse(session_of, resume="tidy")
+    assert [listed.title for listed in list_sessions(home / ".reins", project)] == ["tidy", "Fix the bug"]
+
+
+async def test_continue_passes_over_a_file_that_a_full_disk_left_empty(api, session_of):
+    api.script("One.", "Two.")
+    path = await converse(session_of)
+    path.with_stem(ID).touch()
+    assert await converse(session_of, continue_latest=True) == path

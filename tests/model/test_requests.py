@@ -12,7 +12,7 @@ from anthropic.types.beta.message_create_params import MessageCreateParamsStream
 from agent.model import server_options, server_tools
 from agent.model.catalogue import EFFORTS, MODELS, look_up
 from agent.model.request import RESUMPTION_BETA, TASK_BUDGET_BETA, Conversation, Tuning, build_request
-from tests.support.replies import Reply, error, thinking
+from tests.support.replies import Reply, call, error, text, thinking
 from tests.support.rules import rejection
 
 pytestmark = pytest.mark.anyio
@@ -142,3 +142,18 @@ async def test_fallback_models_take_over_in_order(api, session_of):
     async with session_of(fallback_model="opus,haiku", env={"CLAUDE_CODE_MAX_RETRIES": "0"}) as session:
         assert (await session.ask("Go")).text == "From the third"
     assert [sent.body["model"] for sent in api.requests] == ["claude-sonnet-5-6", "claude-opus-5-6", "claude-haiku-5-5"]
+
+
+async def test_a_fallback_comes_after_three_overloads_and_lasts_one_turn(api, session_of):
+    api.script(*[error(529, headers={"retry-after": "0"})] * 3, call("Glob", pattern="*"), "From opus", "Back")
+    async with session_of(fallback_model="opus") as session:
+        assert [(await session.ask(words)).text for words in ("Go", "Again")] == ["From opus", "Back"]
+    assert [sent.body["model"].split("-")[1] for sent in api.requests] == [*["sonnet"] * 3, "opus", "opus", "sonnet"]
+
+
+async def test_each_request_marks_where_the_one_before_ended_however_long_the_reply(api, session_of):
+    api.script([*(text(f"Part {n}. ") for n in range(30)), call("Glob", pattern="*")], "Done")
+    async with session_of() as session:
+        await session.ask("Go")
+    assert api.requests[1].messages[0] == api.requests[0].messages[0]
+    assert "cache_control" in api.requests[1].messages[0]["content"][-1]

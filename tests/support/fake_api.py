@@ -56,11 +56,11 @@ class FakeApi:
         self.route("POST", r".*/v1/messages", self.answer)
         self.route("POST", r".*/v1/messages/count_tokens", lambda sent: {"input_tokens": token_count(sent.body)})
 
-        tls = None
+        self.tls = None
         if ca:
-            tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-            ca.issue_cert("127.0.0.1", "localhost").configure_cert(tls)
-        self._server = Server(self._dispatch, tls)
+            self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            ca.issue_cert("127.0.0.1", "localhost", "api.test").configure_cert(self.tls)
+        self._server = Server(self._dispatch, self.tls)
         self.port = self._server.server_address[1]
         self.url = f"{'https' if ca else 'http'}://127.0.0.1:{self.port}"
         self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": KEY}

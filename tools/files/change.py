@@ -17,7 +17,8 @@ from tools.display import Diff, Hunk
 from tools.files.atomic import write_file
 from tools.files.disk import MAX_BYTES, by_size, locate, megabytes, read_bytes
 from tools.files.seen import SeenFiles, digest_of, stale
-from tools.files.text import encoding_of, mended
+from tools.files.text import encoding_of
+from tools.text import mend
 
 if TYPE_CHECKING:
     from tools.workspace import Workspace
@@ -148,7 +149,7 @@ def _commit(path: Path, plan: Plan, backups: Backups) -> str:
 
 
 def stored_text(text: str | None) -> str | None:
-    return mended(text) if text is not None and len(text) <= STORED_CHARACTERS else None
+    return mend(text) if text is not None and len(text) <= STORED_CHARACTERS else None
 
 
 def stored_patch(hunks: list[Hunk]) -> Any:

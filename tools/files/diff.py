@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tools.display import Hunk
-from tools.files.text import mended
+from tools.text import mend
 
 CONTEXT = 3
 BLOCK = 1 << 16
@@ -123,4 +123,4 @@ def _hunk(old: list[str], new: list[str], group: list[Stretch], skipped: int) ->
 
 
 def _marked(mark: str, lines: list[str]) -> list[str]:
-    return [mark + mended(line.removesuffix("\n").removesuffix("\r")) for line in lines]
+    return [mark + mend(line.removesuffix("\n").removesuffix("\r")) for line in lines]

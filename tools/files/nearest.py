@@ -7,7 +7,8 @@ from difflib import get_close_matches
 from heapq import nlargest
 
 from tools.files.diff import shared_length
-from tools.files.text import mended, with_newline
+from tools.files.text import with_newline
+from tools.text import mend
 
 SHOWN_LINES = 20
 SHOWN_COLUMNS = 240
@@ -16,7 +17,7 @@ VISIBLE = {ord(" "): "·", ord("\t"): "→", ord("\r"): "␍"}
 
 def explain_miss(text: str, old: str) -> str:
     message = "old_string is not in the file, so nothing was changed."
-    if "\ufffd" in old and mended(text) != text:
+    if "\ufffd" in old and mend(text) != text:
         message += " Where Read shows \ufffd, the file has bytes that are not UTF-8: match the text beside them."
     lines = (text if "\r" in old else with_newline(text, "\n")).split("\n")
     wanted = old.split("\n")
@@ -67,6 +68,6 @@ def _visible(line: str, other: str) -> str:
     """The line with its spacing and invisible characters spelled out. Of a long one, the part that leaves `other`."""
     shared = shared_length(line, other, min(len(line), len(other)))
     start = max(shared - SHOWN_COLUMNS // 2, 0) if len(line) > SHOWN_COLUMNS else 0
-    part = mended(line[start : start + SHOWN_COLUMNS]).translate(VISIBLE)
+    part = mend(line[start : start + SHOWN_COLUMNS]).translate(VISIBLE)
     spelled = "".join(c if c.isprintable() else f"<U+{ord(c):04X}>" for c in part)
     return "…" * (start > 0) + spelled + "…" * (len(line) > start + SHOWN_COLUMNS)

@@ -10,7 +10,7 @@ from tools.base import Json, Result, ToolError
 from tools.display import Text
 from tools.files.images import image_block
 from tools.files.notebook import Notebook, joined
-from tools.files.text import mended
+from tools.text import mend
 
 OUTPUT_CHARACTERS = 10_000
 MAX_PICTURES = 20
@@ -26,10 +26,10 @@ def read_notebook(path: Path, notebook: Notebook, offset: int | None, limit: int
     cells: list[Json] = []
     for index in range(total)[(offset or 1) - 1 :][:limit]:
         cell, cell_id = notebook.cells[index], notebook.id_of(index)
-        source = mended(joined(cell.get("source")))
+        source = mend(joined(cell.get("source")))
         outputs, pictures = _outputs(cell.get("outputs") or [])
         text = f'<cell id="{cell_id}" type="{cell["cell_type"]}">\n{source}\n'
-        text = mended(text + (f"<output>\n{outputs}\n</output>\n" if outputs else "") + "</cell>")
+        text = mend(text + (f"<output>\n{outputs}\n</output>\n" if outputs else "") + "</cell>")
         size = len(text.encode())
         if cells and (size > budget or len(blocks) - len(cells) + len(pictures) > MAX_PICTURES):
             blocks.append(_text(f"[PARTIAL view: up to cell {index} of {total}. Read on with offset {index + 1}.]"))

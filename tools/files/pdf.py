@@ -13,7 +13,7 @@ import pypdfium2  # type: ignore[import-untyped]
 from tools.base import Json, Result, ToolError
 from tools.display import Text
 from tools.files.images import fit_picture
-from tools.files.text import mended
+from tools.text import mend
 
 WHOLE_PAGES = 10
 RANGE_PAGES = 20
@@ -45,7 +45,7 @@ def _read(
                 if stop.is_set():
                     break
                 with closing(document[number - 1]) as page:
-                    text = mended(page.get_textpage().get_text_range()).replace("\r\n", "\n").strip()
+                    text = mend(page.get_textpage().get_text_range()).replace("\r\n", "\n").strip()
                     size = len(text.encode())
                     if size > budget and count:
                         rest = f"{number}-{numbers[-1]}"

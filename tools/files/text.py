@@ -7,6 +7,9 @@ import codecs
 from msgspec import Struct
 
 from tools.base import ToolError
+from tools.text import mend
+
+mended = mend
 
 
 class Encoding(Struct, frozen=True):
@@ -49,11 +52,6 @@ def readable(data: bytes) -> str:
     """Text that is only to be read: lines end in LF, and bytes that do not decode become U+FFFD."""
     encoding = encoding_of(data)
     return data[len(encoding.mark) :].decode(encoding.codec, "replace").replace("\r\n", "\n")
-
-
-def mended(text: str) -> str:
-    """`text` with U+FFFD where `Encoding.decode` kept a stray byte, so that it can go into JSON."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def newline_of(text: str) -> str:

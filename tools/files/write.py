@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from tools.base import ToolError
 from tools.files.change import ChangeTool, Revision, stored_patch, stored_text
-from tools.files.text import mended, newline_of, with_newline
+from tools.files.text import newline_of, with_newline
+from tools.text import mend
 
 
 class WriteInput(Struct):
@@ -32,7 +33,7 @@ class Write(ChangeTool[WriteInput]):
 
         after = args.content
         message = f"Created {path}." if before is None else f"Replaced the content of {path}."
-        if before and "\ufffd" in after and mended(before) != before:
+        if before and "\ufffd" in after and mend(before) != before:
             raise ToolError(
                 f"{path} has bytes that are not UTF-8, which Read shows as \ufffd. Writing that sign back would "
                 "destroy them. Use Edit, which keeps them, or convert the file first."

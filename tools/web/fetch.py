@@ -97,9 +97,9 @@ class WebFetch(Tool[WebFetchInput]):
         return page
 
     async def _fetch(self, url: str) -> Page:
+        from tools.threads import in_thread
         from tools.web import download
         from tools.web.page import text_of
-        from tools.web.threads import in_thread
 
         transfer = download.Download(self.workspace.env, self.workspace.policy.names_host)
         try:
