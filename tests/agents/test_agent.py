@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from agent.api import Answer
+from agent.core.blocks import as_blocks
 from tests.agents.stage import agent, is_alive, settle, until
 from tests.support.replies import Hold, Reply, call, error
 from tools.shell.shell import Shell
@@ -173,7 +174,9 @@ async def test_a_fork_has_the_very_prefix_of_its_parent(api, stage, session_of):
         await settle(session)
     parent, twin = stage.requests["main"][1], stage.requests["twin"][-1]
     assert (twin.body["system"], twin.body["tools"]) == (parent.body["system"], parent.body["tools"])
-    assert twin.messages[:2] == parent.messages[:2] and twin.messages[3]["content"][0]["type"] == "thinking"
+    for inherited, original in zip(twin.messages, parent.messages, strict=False):
+        assert as_blocks(inherited["content"]) == as_blocks(original["content"])  # All but the cache marks.
+    assert twin.messages[3]["content"][0]["type"] == "thinking"
     assert api.result(again).is_error and "Twin's report." in stage.requests["main"][-1].text
 
 

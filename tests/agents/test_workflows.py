@@ -106,7 +106,7 @@ async def test_a_script_reaches_nothing_outside(run, put):
         ("await agent('x', {schema: {type: 7}})", "not a schema"),
         ("await agent('x', {isolation: 'remote'})", "isolation"),
         ("await parallel([agent('x')])", "takes functions"),
-        ("await Promise.all(Array.from({length: 1001}, () => agent('x')))", "1,000 agents"),
+        ("await Promise.all(Array.from({length: 1001}, () => agent('x')))", "1000 agents"),
     ],
 )
 async def test_a_script_is_bounded_and_its_failure_explained(run, stage, monkeypatch, body, cause):

@@ -14,7 +14,6 @@ from tools.workflow.engine import Agent, Done, Failed, Load, Log, Phase, Said, o
 from tools.workflow.replay import Replay, key_of
 
 MOST_AT_ONCE = 16
-MOST_AGENTS = 1000
 
 
 class AgentOptions(Struct, rename="camel"):
@@ -72,7 +71,9 @@ class Run:
                         if isinstance(said, Done):
                             return said.value
                         self._act_on(said)
-                        await asyncio.sleep(0)  # It may have said thousands of things.
+                        if not isinstance(said, Agent):  # Only of those is there a small limit.
+                            await asyncio.sleep(0)
+                    self._report()
                     message = await self._next_reply() | {"spent": self._crew.spent}
         finally:
             for task in self._working:
@@ -101,8 +102,6 @@ class Run:
 
     def _start(self, asked: Agent) -> None:
         options, call = msgspec.convert(asked.options, AgentOptions), self.started
-        if call >= MOST_AGENTS:
-            raise ToolError(f"A run may start {MOST_AGENTS:,} agents at most.")
         self.started += 1
         key = key_of(asked.prompt, asked.options | {"label": None, "phase": None})
         if answer := self._replay.recall(call, key):
@@ -111,7 +110,6 @@ class Run:
         else:
             self._working.add(task := asyncio.create_task(self._work(asked, options, call, key)))
             task.add_done_callback(self._working.discard)
-        self._report()
 
     async def _work(self, asked: Agent, options: AgentOptions, call: int, key: str) -> None:
         reply: Json = {"id": asked.id, "value": None}

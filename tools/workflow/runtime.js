@@ -3,14 +3,14 @@
   "use strict";
   const { parse, stringify } = JSON;
   const AsyncFunction = (async () => {}).constructor;
-  const MOST_NOTES = 10000, LONGEST_NOTE = 2000;
+  const MOST_AGENTS = 1000, MOST_NOTES = 10000, LONGEST_NOTE = 2000;
   // A resumed run replays its agents' answers, which fit only if the script does the same again.
   const UNREPEATABLE = /(?<![\w$.])(?:Date\s*\.\s*now|Math\s*\.\s*random|new\s+Date\s*\(\s*\)|import\s*\()/g;
   const HEAD = /^((?:\s|\/\/.*\n|\/\*(?:[^*]|\*(?!\/))*\*\/)*)export\s+const\s+meta\s*=\s*(?=\{)/;
   const GLOBALS = ["agent", "parallel", "pipeline", "phase", "log", "args", "budget", "workflow"];
 
   const waiting = new Map(), outbox = [];
-  let requests = 0, notes = 0, total = null, spent = 0, currentPhase = "";
+  let requests = 0, agents = 0, notes = 0, total = null, spent = 0, currentPhase = "";
 
   const refuse = (what) => () => {
     throw new Error(`${what} is not available: a workflow must do the same when it is resumed. Pass it in args.`);
@@ -44,6 +44,7 @@
   async function agent(prompt, options) {
     if (typeof prompt !== "string" || !prompt.trim()) throw new TypeError("agent() needs a prompt.");
     if (total !== null && spent >= total) throw new Error("The budget is used up.");
+    if (++agents > MOST_AGENTS) throw new RangeError(`A run may start ${MOST_AGENTS} agents at most.`);
     return request({ type: "agent", prompt, options: { phase: currentPhase, ...options } });
   }
 
