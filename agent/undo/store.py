@@ -97,7 +97,8 @@ class Store:
             failed = any(error.errno != errno.ENOTEMPTY for error in errors.values())
             record.undoes = [] if failed else [undone.id for undone in plan.records]  # So that it can be tried again.
             self._ledger.write(record)
-        left |= {path: _explain(error) for path, error in errors.items()}
+        parents = {os.path.dirname(path) for path in errors}  # That they stay too goes without saying.
+        left |= {path: _explain(error) for path, error in errors.items() if path not in parents}
         restored = [self._shown(path) for path in sorted(record.changes)]
         if restored:
             self._tell({session, *(undone.session for undone in plan.records)} - {""}, restored)

@@ -113,6 +113,7 @@ def _close(git: Git, record: Record, after: Snapshot, denied: Denied, doubt: Cal
     for path, named in ledger.named(record.id).items():
         if named.copied or (path not in record.changes and _is_new_and_left_out(path, before, after)):
             _add_named(git, record, path, named, denied)
+    _drop_holders(record, after)
     for path, change in record.changes.items():
         change.doubt = doubt(path)
     if record.changes or record.uncovered:
@@ -120,6 +121,21 @@ def _close(git: Git, record: Record, after: Snapshot, denied: Denied, doubt: Cal
     else:
         ledger.remove(record.id)
     ledger.trail(record.id).unlink(missing_ok=True)
+
+
+def _drop_holders(record: Record, after: Snapshot) -> None:
+    """A new folder with nothing but uncovered files, such as pytest's cache, could not be removed. It is no change."""
+    needed = {above for path, change in record.changes.items() if not _is_new_folder(change) for above in lineage(path)}
+    spare = record.changes.keys() - needed
+    for path in record.uncovered.keys() & after.map.left_out.keys():
+        if holders := [above for above in lineage(path) if above in spare]:
+            record.uncovered[holders[-1]] = record.uncovered.pop(path)
+            for folder in holders:
+                record.changes.pop(folder, None)
+
+
+def _is_new_folder(change: Change) -> bool:
+    return change.before is None and change.after is not None and change.after.is_folder
 
 
 def _is_new_and_left_out(path: bytes, before: Snapshot, after: Snapshot) -> bool:

@@ -134,6 +134,13 @@ def test_read_only_folders_and_special_files(tree):
     undone_exactly(tree, "chmod 755 shut; rm -f shut/a; echo two > shut/b; chmod 555 shut")
 
 
+def test_a_turn_that_left_only_a_cache_is_passed_over(tree):
+    tree.run("echo one > a")
+    tree.run("mkdir -p .cache/v; echo '*' > .cache/.gitignore; touch .cache/v/last")
+    plan = tree.store().plan_undo()
+    assert [file.path for file in plan.files] == ["a"] and plan.not_covered[:-1] == ["No copy of .cache: ignored."]
+
+
 def test_many_files_at_once(tree):
     tree.sh("mkdir old; for n in {1..300}; do echo $n > old/$n; done")
     undone_exactly(tree, "mv old new")

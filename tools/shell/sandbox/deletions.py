@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 import tempfile
 from collections.abc import Sequence
 from itertools import takewhile
@@ -10,14 +12,11 @@ from pathlib import Path
 
 from permissions import ShellProfile
 from permissions.paths import within
-from tools.shell import process
 from tools.shell.sandbox import git
-from tools.shell.sandbox.namespace import system_program
 from tools.shell.sandbox.settings import SandboxSwitch
 from tools.workspace import Workspace
 
 REMOVERS = ("rm", "unlink", "shred")
-GIT_SECONDS = 10
 UNCHECKED = "files that may be ignored by git"
 
 Words = Sequence[str | None]
@@ -50,6 +49,11 @@ async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace,
     return await undo_gap(paths) if undo_gap and paths else ""
 
 
+def with_temp(command: str, temp: str) -> str:
+    """The command with the sandbox's temporary folder spelled out, so that tidying up there is seen as harmless."""
+    return f"export TMPDIR={shlex.quote(temp)}\n" + re.sub(r"\$\(mktemp(?: -d)?\)", "${TMPDIR}/new", command)
+
+
 def _deleted(program: str, arguments: Words) -> list[str | None]:
     """The paths at or under which a program deletes. None stands for one that is only known when it runs."""
     if program in REMOVERS:
@@ -71,19 +75,14 @@ async def _uncovered(paths: list[str], workspace: Workspace, writable: list[str]
 
 
 async def _first_ignored(paths: list[str], root: str, env: dict[str, str]) -> str:
-    if not (program := system_program("git", env)):
-        return UNCHECKED
     with tempfile.TemporaryDirectory() as empty:
-        # This runs outside the sandbox, so the repository's own configuration must start no program.
-        argv = [program, "--literal-pathspecs", "-c", "core.fsmonitor=false"]
         if git.folder_of(root) is None:  # A .gitignore counts in a plain folder too.
             _make_repository(Path(empty))
-            argv += ["--git-dir", empty, "--work-tree", root]
-        argv += ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths]
-        done = await process.run(argv, cwd=root, env=env, timeout=GIT_SECONDS, limit=4096)
-    if done.status != 0:
+            env = env | {"GIT_DIR": empty, "GIT_WORK_TREE": root}
+        listing = await git.list_files(root, ["--others", "--ignored", "--exclude-standard", "--", *paths], env)
+    if listing is None:
         return UNCHECKED
-    first = os.fsdecode(done.stdout.partition(b"\0")[0])
+    first = os.fsdecode(listing.partition(b"\0")[0])
     return first and f"files that git ignores, such as {first}"
 
 

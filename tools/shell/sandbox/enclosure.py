@@ -71,7 +71,7 @@ class Enclosure:
             finally:
                 for descriptor in descriptors:
                     os.close(descriptor)
-            own = os.path.realpath(tempfile.mkdtemp(prefix="reins-"))
+            self.scratch = own = os.path.realpath(tempfile.mkdtemp(prefix="reins-"))
             parts.callback(shutil.rmtree, own, ignore_errors=True)
             self.temp, self.ignored = f"{own}/tmp", f"{own}/ignored"
             os.mkdir(self.temp)

@@ -24,15 +24,17 @@ NO_ROUTE = (
 )
 NO_WRITE = r"(?im)^.*(?:read-only file system|resource busy).*$"
 NO_READ = r"(?im)^.*permission denied.*$"
+NO_FILE = r"(?im)^.*no such file.*$"
 NO_CONNECTION = r"(?i)is unreachable|resolve host|name resolution|connection refused|n't connect|EAI_AGAIN|ECONNREF"
 
 
 def blocked(output: str, failed: bool, files: FilePolicy, mounts: Mounts, settings: SandboxSettings) -> list[str]:
     """What the output shows that the sandbox stopped, each with the setting that would allow it."""
     remarks = [_blocked_write(line, mounts) for line in re.findall(NO_WRITE, output)[:MOST_REMARKS]]
-    if lines := re.findall(NO_READ, output)[:MOST_REMARKS]:
-        for path in _mentioned(mounts.at(HIDDEN), "\n".join(lines)):
-            remarks.append(f"The sandbox blocked access to {path}: {files.why_hidden(path)}.")
+    for complaint, among in ((NO_READ, bool), (NO_FILE, os.path.isdir)):  # A hidden folder may look empty.
+        if lines := re.findall(complaint, output)[:MOST_REMARKS]:
+            for path in _mentioned([*filter(among, mounts.at(HIDDEN))], "\n".join(lines)):
+                remarks.append(f"The sandbox blocked access to {path}: {files.why_hidden(path)}.")
     if failed and "operation not permitted" in output.lower() and not settings.network.allow_all_unix_sockets:
         remarks.append(NO_SOCKETS)
     if failed and re.search(NO_CONNECTION, output):

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
+from tools.shell import process
+from tools.shell.sandbox.namespace import system_program
+
+GIT_SECONDS = 10
 CONTROLS = ("config", "hooks", "config.worktree", "commondir")
 """The entries of a git folder that can name a program, or lead to a configuration that does."""
 PLAIN_CONFIG = (
@@ -26,6 +32,31 @@ def folder_of(directory: str) -> str | None:
         if entry.is_file():
             return _linked_folder(entry)
     return None
+
+
+def checkout_of(directory: str) -> str:
+    """The top of the working tree around a folder. Empty if there is none."""
+    while directory and not os.path.lexists(f"{directory}/.git"):
+        directory = directory.rpartition("/")[0]
+    return directory
+
+
+def index_stamp(checkout: str) -> object:
+    entry = Path(checkout, ".git")
+    with suppress(OSError, ValueError):
+        status = ((entry if entry.is_dir() else _target(entry)) / "index").stat()
+        return status.st_ino, status.st_ctime_ns
+    return None
+
+
+async def list_files(cwd: str, options: list[str], env: dict[str, str]) -> bytes | None:
+    """The output of `git ls-files -z`, or None if it fails."""
+    if not (program := system_program("git", env)):
+        return None
+    # This runs outside the sandbox, so the repository's own configuration must start no program.
+    argv = [program, "--literal-pathspecs", "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
+    done = await process.run(argv, cwd=cwd, env=env, timeout=GIT_SECONDS, limit=sys.maxsize)
+    return done.stdout if done.status == 0 else None
 
 
 def _linked_folder(entry: Path) -> str | None:

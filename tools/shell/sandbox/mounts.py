@@ -20,7 +20,9 @@ class Mounts:
         """What the search for limited paths found."""
         self.repositories: list[str] = []
         self.stand_ins: dict[str, str] = {}
-        """Read-only folders that show another folder's contents."""
+        """Read-only or hidden paths that show something else in their place."""
+        self.has_blanks = False
+        """Some of that stands for files that git tracks."""
         self.writable = [path for path in dict.fromkeys(writable) if os.path.exists(path)]
         self.levels = dict.fromkeys(self.writable, WRITABLE)
         self.unmountable: list[str] = []
@@ -71,9 +73,10 @@ class Mounts:
         arguments, sealing = [], []
         for path in paths:  # Sorted, so a folder comes before its contents.
             level = self.level_of(path)
-            if level != HIDDEN:
-                option = "--bind-try" if level == WRITABLE else "--ro-bind-try"
-                arguments += [option, self.stand_ins.get(path, path), path]
+            if path in self.stand_ins:
+                arguments += ["--ro-bind", self.stand_ins[path], path]
+            elif level != HIDDEN:
+                arguments += ["--bind-try" if level == WRITABLE else "--ro-bind-try", path, path]
             elif os.path.isdir(path):
                 passable = any(other.startswith(f"{path}/") for other in paths)
                 arguments += ["--perms", "0111" if passable else "0000", "--tmpfs", path]

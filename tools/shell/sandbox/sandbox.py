@@ -11,12 +11,13 @@ from permissions import Policy, RuleError, ShellProfile, parse_rule
 from tools.base import ToolError
 from tools.shell.runner import Launch, Runner
 from tools.shell.sandbox import explain
-from tools.shell.sandbox.deletions import beyond_undo
+from tools.shell.sandbox.deletions import beyond_undo, with_temp
 from tools.shell.sandbox.enclosure import Enclosure
 from tools.shell.sandbox.files import FilePolicy
 from tools.shell.sandbox.mounts import Mounts
 from tools.shell.sandbox.newcomers import Newcomers
 from tools.shell.sandbox.settings import SandboxSettings, SandboxSwitch
+from tools.shell.sandbox.stand_ins import StandIns, git_variables
 from tools.web.threads import in_thread
 from tools.workspace import Workspace
 
@@ -34,6 +35,7 @@ class Sandbox:
         self.workspace, self.enclosure = workspace, enclosure
         self._switch = workspace.shared(SandboxSwitch)
         self._files: tuple[object, FilePolicy] | None = None
+        self._stand_ins = StandIns(workspace.env)
         self._settling: set[asyncio.Task[None]] = set()
         workspace.shared(Runner).cleanup.push_async_callback(self._settled)
 
@@ -45,7 +47,7 @@ class Sandbox:
         if leave and settings.allow_unsandboxed_commands:
             return Placement(False, "The command would run outside the sandbox.")
         if not (problem := await self.enclosure.problem()):
-            return Placement(True, await self._deletion(command, profile))
+            return Placement(True, await self._deletion(with_temp(command, self.enclosure.temp), profile))
         if settings.fail_if_unavailable or not settings.allow_unsandboxed_commands:
             raise ToolError(f"No command can run: the settings require the sandbox, which cannot start: {problem}.")
         if settings.enabled:
@@ -61,12 +63,15 @@ class Sandbox:
         mounts = await in_thread(files.mounts, enclosure.temp, list(read_only))
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.stand_ins = dict.fromkeys(placeholders, enclosure.ignored)
+        await self._stand_ins.provide(mounts, files.working, enclosure.scratch)
         return files, mounts
 
     def confine(self, launch: Launch, view: list[str], files: FilePolicy, mounts: Mounts) -> None:
         """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""
         settings, proxy = self._switch.settings(), self.enclosure.proxy
         launch.env |= proxy.variables() | {"TMPDIR": self.enclosure.temp, "TMPPREFIX": f"{self.enclosure.temp}/zsh"}
+        if mounts.has_blanks:
+            launch.env |= git_variables(launch.env)
         for variable in settings.credentials.env_vars:
             launch.env.pop(variable.name, None)
         argv, descriptors = self.enclosure.command(settings, view)

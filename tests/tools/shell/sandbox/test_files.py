@@ -226,6 +226,22 @@ def test_git_and_pytest_work(bash, write):
     assert "1 passed" in result.text and "first" in host("git log")
 
 
+def test_git_and_pytest_work_around_hidden_files_that_are_tracked(bash, configure, write, project):
+    write(".env.example", "secrets/a/key", "secrets/run", "secrets/README", "a")
+    write("test_a.py", text="def test_a(): pass")
+    host("chmod +x secrets/run; ln -s run secrets/link; find . -exec touch -h -d yesterday {} +")
+    host("git init -q; git add .; git commit -qm one")
+    write("secrets/untracked", "private/key")
+    configure(deny=["Read(.env*)", "Read(secrets/**)", "Read(!secrets/README)", "Read(private)"])
+    assert bash("git status --short").text == ""
+    assert not bash("echo x > a; git stash && git stash pop && touch b && git add -A && git commit -am two").is_error
+    assert host("git show --name-status --format=").split() == ["M", "a", "A", "b"]
+    assert "1 passed" in bash("pytest -q -p no:hypothesispytest").text
+    text = bash("cat .env.example secrets/a/key secrets/untracked private/key secrets/README").text
+    assert text.count("sample-secret") == 1 and text.count("hidden by the deny rule") == 3
+    assert (project / ".env.example").read_text() == "sample-secret"
+
+
 def test_git_cannot_be_made_to_run_programs_later(bash, project):
     host("git init -q")
     bash("git config core.pager x; touch .git/hooks/pre-commit; echo .. > .git/commondir; mv .git .old")

@@ -118,6 +118,8 @@ def test_deletions_that_undo_cannot_cover_ask(access, write, workspace, reposito
         "find . -name '*.log' -exec rm {} +",
     ]
     quiet = ["rm -r src", "rm -f absent", "git clean -fd", "git clean -nx", "echo rm -r data", "find src -delete"]
+    quiet += ['rm -r "$TMPDIR/out"', 'd=$(mktemp -d); make -C "$d"; rm -rf "$d"']
+    asking += ["TMPDIR=data; rm -r $TMPDIR"]
     assert [command for command in asking + quiet if access(command).must_ask] == asking
     assert bool(access("rm -rf .git").must_ask) == repository
 
