@@ -33,22 +33,23 @@ def main(folder: str, run_id: str = "") -> int:
     if not (run_id or routine.is_scheduled):
         return 0
     run = home.run(run_id) if run_id else Run.begin()
-    powers = decode(sys.stdin.buffer.read(), Powers) if run_id else routine.powers
+    if run_id:  # The session's key goes only to the session's own server.
+        routine = replace(routine, powers=decode(sys.stdin.buffer.read(), Powers), env={})
     try:
         if not try_lock(os.open(home.folder, os.O_RDONLY)):
             raise UserError("An earlier run of this routine is still going.")
-        powers = replace(powers, budget=least(powers.budget, home.budget_left(routine)))
-        if powers.budget is not None and powers.budget <= 0:
+        budget = routine.powers.budget = least(routine.powers.budget, home.budget_left())
+        if budget is not None and budget <= 0:
             raise UserError("The budget is used up.")
         with suppress(asyncio.CancelledError):
-            asyncio.run(_converse(home, routine, powers, run))
+            asyncio.run(_converse(home, routine, run))
     except (UserError, ToolError, OSError) as error:
         run.status, run.result = "not_started", mend(str(error))
     home.save_run(run)
     return int(run.status != "completed")
 
 
-async def _converse(home: Home, routine: Routine, powers: Powers, run: Run) -> None:
+async def _converse(home: Home, routine: Routine, run: Run) -> None:
     ledger = Ledger()
 
     def follow(event: Event) -> None:
@@ -64,14 +65,15 @@ async def _converse(home: Home, routine: Routine, powers: Powers, run: Run) -> N
     assert task
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with open_session(_options(routine, powers), on_event=follow) as session:
+    async with open_session(_options(routine), on_event=follow) as session:
         ledger, run.session_id = session.model.provider.ledger, session.file.id
         home.save_run(run)
         session.inbox.submit(Prompt(f"Routine {routine.id}, running unattended: {routine.prompt}", verbatim=True))
         await Driver(session, lambda: False, lambda: None).run()
 
 
-def _options(routine: Routine, powers: Powers) -> Options:
+def _options(routine: Routine) -> Options:
+    powers = routine.powers
     if not powers.cwd.is_dir():
         raise UserError(f"{powers.cwd} no longer exists.")
     return Options(

@@ -18,11 +18,11 @@ from permissions.families import TOOLS
 
 ALSO_ASK = ("RemoteTrigger",)
 """The rules let their look-ups through, and ask about everything else."""
-_RESOURCES = "a connected MCP server that has resources"
+_RESOURCES = "connect an MCP server that has resources"
 ARRIVE_LATER = {
     "ListMcpResourcesTool": _RESOURCES,
     "ReadMcpResourceTool": _RESOURCES,
-    "WaitForMcpServers": "an MCP server, and ENABLE_TOOL_SEARCH=false",
+    "WaitForMcpServers": "add an MCP server, and set ENABLE_TOOL_SEARCH=false",
 }
 
 
@@ -71,16 +71,14 @@ def _needs(app: App, name: str) -> str:
     toolbox, policy = app.session.toolbox, app.config.policy
     if policy.hides(name):
         rule = next(rule for rule in policy.rules if rule.behavior == "deny" and rule.spec is None and rule.names(name))
-        return f"removing {rule}"
+        return f"remove {rule}"
     if not (offer := toolbox.offered.get(name)):
-        return ARRIVE_LATER.get(name, "a later version of Reins")
-    return offer.unavailable or ("" if toolbox.chosen(name) else "a place among the tools of the `agent` setting")
+        return ARRIVE_LATER.get(name, "not in this version")
+    return offer.unavailable or ("" if toolbox.chosen(name) else "the `agent` setting leaves it out")
 
 
 def _table(rows: list[Row]) -> str:
     lines = [f"{'Tool':22}{'Asks':6}Available"]
     for row in rows:
-        lines.append(
-            f"{row.name:22}{'yes' if row.asks else 'no':6}{'yes' if row.available else f'no; needs {row.needs}'}"
-        )
+        lines.append(f"{row.name:22}{'yes' if row.asks else 'no':6}{'yes' if row.available else f'no ({row.needs})'}")
     return "\n".join(lines)

@@ -59,7 +59,7 @@ def wire(app: App) -> None:
         session.toolbox.add(name, lazily(f"tools.schedule.cron_tools:{name}", schedule), unavailable=remedy)
     session.toolbox.add("RemoteTrigger", remote_trigger)
     for command in (
-        Command("loop", "Repeat a prompt while this session is open", loop, "[interval] <prompt>"),
+        Command("loop", "Repeat a prompt while this session is open", loop, "[interval] <prompt> | stop"),
         Command("schedule", "Save a prompt that runs by itself, through your crontab", routines, "[what and when]"),
     ):
         session.seams.commands.setdefault(command.name, command)  # The user's own command of that name wins.

@@ -23,7 +23,6 @@ CARRIED_VARIABLES = (
     "ANTHROPIC_VERTEX_PROJECT_ID",
     "AWS_PROFILE",
     "AWS_REGION",
-    "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB",
     "CLAUDE_CODE_USE_BEDROCK",
     "CLAUDE_CODE_USE_FOUNDRY",
     "CLAUDE_CODE_USE_VERTEX",
@@ -34,6 +33,7 @@ CARRIED_VARIABLES = (
     "SHELL",
     "SSL_CERT_FILE",
 )
+SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 NO_KEY = (
     "Warning: this session's key comes from {source}, which cron will not have, and Reins does not copy it. "
     "Scheduled runs fail until the key is in {file}, or apiKeyHelper is set in a settings file."
@@ -70,8 +70,7 @@ class SessionOwner:
         env |= {"HOME": str(places.home), "REINS_HOME": str(places.state)}
         if self.env.get("CLAUDE_CONFIG_DIR"):
             env["CLAUDE_CONFIG_DIR"] = str(places.claude)
-        how = {"powers": self.powers(), "model": model, "local": self._options.local, "env": env}
-        return Routine(id=routine_id, name="", prompt="", cron="", enabled=True, **how)
+        return Routine(id=routine_id, powers=self.powers(), model=model, local=self._options.local, env=env)
 
     def warning(self) -> str:
         source, stored = self._session.model.provider.key_source, self._config.places.state / KEY_FILE
@@ -96,6 +95,8 @@ class SessionOwner:
         settings = {key: value for key, value in given.items() if key not in ("env", "permissions", "apiKeyHelper")}
         if sandbox := merged_value(config.layers, "sandbox"):
             settings["sandbox"] = sandbox
+        if self._session.workspace.switch(SCRUB):
+            settings["env"] = {SCRUB: "1"}
         return {
             "settings": to_json(settings).decode(),
             "setting_sources": config.sources,

@@ -101,13 +101,18 @@ class ProjectJobs:
     def _job(self, entry: Json) -> Job | None:
         try:
             stored = msgspec.convert(entry, Stored)
-            times = {"created": stored.created_at / 1000, "fired": stored.last_fired_at / 1000}
             expression = cron.checked(stored.cron)
         except (ValueError, ToolError) as error:
             self._warn(f"{self._path}: skipped a job: {error}")
             return None
         return Job(
-            id=stored.id, prompt=stored.prompt, cron=expression, recurring=stored.recurring, durable=True, **times
+            id=stored.id,
+            prompt=stored.prompt,
+            cron=expression,
+            recurring=stored.recurring,
+            durable=True,
+            created=stored.created_at / 1000,
+            fired=stored.last_fired_at / 1000,
         )
 
 
@@ -132,6 +137,11 @@ def open_schedule(session: Session, config: Config, durable_file: Path) -> Sched
 
 async def loop(session: Session, schedule: Schedule, arguments: str) -> str:
     """`/loop [interval] prompt`. The first round is this turn."""
+    if arguments.strip().lower() == "stop":
+        loops = [job for job in schedule.jobs if not job.cron]
+        for job in loops:
+            schedule.remove(job)
+        return f"The user has ended every loop ({len(loops)} in all). Confirm that in a line, and schedule nothing."
     seconds, task = split_interval(arguments)
     if not task or task.split()[0] == "/loop":
         raise UserError("Say what to repeat: /loop 5m check the deploy. Without an interval, the model sets the pace.")
@@ -149,7 +159,7 @@ async def loop(session: Session, schedule: Schedule, arguments: str) -> str:
         schedule.add(job := Job(prompt=again, seconds=seconds, recurring=True))
     except ToolError as error:
         raise UserError(str(error)) from None
-    session.host.show(Notice(f"{job.in_words}, for up to 7 days. To end it, ask to cancel job {job.id}."))
+    session.host.show(Notice(f"{job.in_words}, for up to 7 days. /loop stop ends it."))
     return f"This is already scheduled to repeat, as job {job.id}; CronDelete ends it. Do the first round now:\n{work}"
 
 

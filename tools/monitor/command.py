@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from tools.base import ToolError
 from tools.monitor.feed import Feed
@@ -12,19 +14,25 @@ from tools.shell.runner import Job
 LONGEST_LINE = 2**20
 
 
-async def follow(job: Job, feed: Feed) -> str:
+def follow(job: Job, feed: Feed) -> Coroutine[Any, Any, str]:
+    """It listens from this call on: a quick command has spoken before a new task takes its first step."""
     unfinished = bytearray()
 
     def take(data: bytes) -> None:
         unfinished.extend(data)
-        if b"\n" in data or len(unfinished) > LONGEST_LINE:
-            *lines, rest = unfinished.split(b"\n") if b"\n" in data else (unfinished, b"")
+        if b"\n" in data:
+            *lines, unfinished[:] = unfinished.split(b"\n")
             for line in lines:
                 if line.strip():
                     feed.add(line.decode(errors="replace").rstrip("\r"))
-            unfinished[:] = rest
+        elif len(unfinished) > LONGEST_LINE:
+            feed.give_up()
 
     job.listener = take
+    return _see_through(job, take)
+
+
+async def _see_through(job: Job, take: Callable[[bytes], None]) -> str:
     try:
         status = await job.finish(math.inf)
         take(b"\n")

@@ -51,6 +51,11 @@ class Feed:
             self._characters -= len(self._events.popleft())
             self._left_out += 1
         if self._left_out >= FLOOD_EVENTS or (self._left_out and self._overflows + 1 >= FLOOD_BATCHES):
+            self.give_up()
+
+    def give_up(self) -> None:
+        """End the monitor as flooded."""
+        if not self._flooded.done():
             self._flooded.set_result(None)
 
     async def _watch(self, source: Coroutine[Any, Any, str], seconds: float | None) -> str:

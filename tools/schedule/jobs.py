@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from time import time
 from typing import Protocol
 
@@ -77,8 +78,9 @@ class Schedule:
         self._journal, self._durable = journal, durable
         self._is_idle, self._deliver, self._tell = is_idle, deliver, tell
         self._own: dict[str, Job] = {}
-        for job_id, stored in journal.recall("job"):
-            self._set(job_id, stored and msgspec.convert(stored, Job))
+        for stored in journal.recall("job"):
+            with suppress(msgspec.ValidationError):  # A damaged line costs only itself.
+                self._set(*msgspec.convert(stored, tuple[str, Job | None]))
         self._opened = time()
         self._is_live = False
         self._timer: asyncio.TimerHandle | None = None

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from tools.background import new_task_id
 from tools.base import Call, Json, Result, Tool, ToolError
-from tools.display import Display, Text
+from tools.display import Display, Item, Listing, Text
 from tools.schedule import cron, crontab
 from tools.schedule.routines import Home, Powers, Routine, Run, encode, homes, least
 from tools.shell import process
@@ -132,7 +132,9 @@ class RemoteTrigger(Tool[Request]):
                 shutil.rmtree(home.folder)
             raise
         warning = self._owner.warning() if line else ""
-        return _result(f"Saved the routine {routine.id}. {_timing(routine)}.\n{warning}".strip(), _public(routine))
+        saved = f"Saved the routine {routine.id}. {_timing(routine)}."
+        shown = Listing([Item(saved, detail=warning)], is_answer=True)
+        return replace(_result(f"{saved}\n{warning}".strip(), _public(routine)), display=shown)
 
     async def _delete(self, home: Home) -> Result:
         if process.find_program("crontab", self.workspace.env):
@@ -142,7 +144,7 @@ class RemoteTrigger(Tool[Request]):
 
     def _as_run_from_here(self, home: Home) -> Routine:
         routine = home.load()
-        powers = replace(routine.powers, budget=home.budget_left(routine)).within(self._owner.powers())
+        powers = replace(routine.powers, budget=home.budget_left()).within(self._owner.powers())
         return replace(routine, powers=powers)
 
     async def _run_now(self, home: Home) -> Result:

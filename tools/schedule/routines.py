@@ -62,11 +62,11 @@ class Powers(Struct, kw_only=True):
 
 class Routine(Struct, kw_only=True):
     id: str
-    name: str
-    prompt: str
-    cron: str
+    name: str = ""
+    prompt: str = ""
+    cron: str = ""
     """Empty for one that runs only on request."""
-    enabled: bool
+    enabled: bool = True
     powers: Powers
     model: str
     local: str | None
@@ -120,8 +120,8 @@ class Home:
     def save_run(self, run: Run) -> None:
         write_file(self.folder / f"runs/{run.id}.json", encode(run), 0o600)
 
-    def budget_left(self, routine: Routine) -> float | None:
-        budget = routine.powers.budget
+    def budget_left(self) -> float | None:
+        budget = self.load().powers.budget
         return None if budget is None else budget - sum(run.dollars for run in self.runs())
 
 
