@@ -46,11 +46,14 @@ class Powers(Struct, kw_only=True):
             raise ToolError(
                 "This routine was made under other settings or flags than this session's. Create a new one."
             )
+        mode = min(self.mode, other.mode, key=_WEAKEST_FIRST.index)
+        if mode != "auto" and "auto" in (self.mode, other.mode):
+            raise ToolError(f"Auto mode keeps commands in the sandbox and {mode} mode does not. Create a new routine.")
         both = [rule for rule in self.rules if rule.is_limit or rule in other.rules]
         tools = other.tools if self.tools is None else self.tools
         return replace(
             self,
-            mode=min(self.mode, other.mode, key=_WEAKEST_FIRST.index),
+            mode=mode,
             rules=both + [rule for rule in other.rules if rule.is_limit and rule not in both],
             directories=[folder for folder in self.directories if folder in other.directories],
             tools=tools and [name for name in tools if other.tools is None or name in other.tools],

@@ -148,6 +148,11 @@ async def test_a_run_has_only_the_makers_tools_and_needs_the_same_sandbox(api, t
     assert "other settings" in await trigger("run", routine, settings='{"sandbox": {"enabled": true}}')
 
 
+async def test_another_mode_cannot_take_a_routine_out_of_auto_modes_sandbox(trigger):
+    routine = await trigger.create(permission_mode="auto")
+    assert "Create a new routine" in await trigger("update", routine, {"prompt": "x"}, permission_mode="acceptEdits")
+
+
 async def test_the_budget_covers_all_runs_and_is_charged_to_whoever_starts_one(trigger):
     routine = await trigger.create({"max_budget_usd": 500}, max_budget_usd=1)
     await trigger("run", routine, during=[Reply("Costly.", usage={"output_tokens": 120_000})])
