@@ -1,22 +1,19 @@
-"""Times permission decisions with 50 and with 2,000 rules: python benchmarks/decisions.py
+"""Permission decisions, in process.
 
 No call is made twice, so no answer and no parse comes from a cache.
 """
 
-from __future__ import annotations
+from itertools import count
+from statistics import median, quantiles
 
-import statistics
-import sys
-import tempfile
-import time
-from pathlib import Path
+from benchmarks.rig.clock import timed
+from benchmarks.rig.scratch import Scratch
+from benchmarks.rig.table import Row, Target
+from permissions import Policy, parse_rule
 
-from permissions import Decision, Policy, Rule, parse_rule
+TARGETS = {50: Target(0.5), 2000: Target(2)}
 
-TARGETS_MS = {50: 0.5, 2000: 2.0}
-ROUNDS = 200
-
-RULES: list[tuple[Decision, str]] = [
+RULES = [
     ("allow", "Bash(npm run task{n} *)"),
     ("allow", "Bash(tool{n}:*)"),
     ("allow", "Bash(git sub{n} *)"),
@@ -42,38 +39,22 @@ CALLS = [
 ]
 
 
-def rules(count: int) -> list[Rule]:
-    shapes = (RULES[n % len(RULES)] for n in range(count))
-    return [parse_rule(text.replace("{n}", str(n)), behavior) for n, (behavior, text) in enumerate(shapes)]
+def measure(options):
+    numbers = count()
+    with Scratch() as scratch:
+        scratch.write("src/app.py", "")
+        for size, target in TARGETS.items():
+            policy = Policy(rules(size), root=scratch.project, home=scratch.home, state=scratch.home / ".reins")
+            times = [
+                (tool, timed(policy.decide, tool, {field: text.format(n=next(numbers))}))
+                for tool, field, text in CALLS * 200
+            ]
+            commands = [took for tool, took in times if tool == "Bash"]
+            yield Row(f"{size:,} rules: any call", [median(took for _, took in times)], target=target)
+            yield Row(f"{size:,} rules: a command", [median(commands)], target=target)
+            yield Row(f"{size:,} rules: a command, 95th percentile", [quantiles(commands, n=20)[-1]])
 
 
-def measure(policy: Policy, first: int) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {"all calls": [], "Bash only": []}
-    for n in range(first, first + ROUNDS):
-        for tool, field, text in CALLS:
-            input = {field: text.replace("{n}", str(n))}
-            start = time.perf_counter()
-            policy.decide(tool, input)
-            times["all calls"].append((time.perf_counter() - start) * 1000)
-            if tool == "Bash":
-                times["Bash only"].append(times["all calls"][-1])
-    return times
-
-
-def main() -> int:
-    missed = False
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder, "project")
-        (root / "src").mkdir(parents=True)
-        (root / "src" / "app.py").touch()
-        for count, target in TARGETS_MS.items():
-            policy = Policy(rules(count), root=root, home=Path(folder, "home"), state=Path(folder, "state"))
-            for name, times in measure(policy, first=count * ROUNDS).items():
-                median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-                print(f"{count:5} rules, {name}: median {median:.3f} ms (target {target}), 95% {p95:.3f} ms")
-                missed |= median >= target
-    return missed
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def rules(size):
+    shapes = (RULES[n % len(RULES)] for n in range(size))
+    return [parse_rule(text.format(n=n), behavior) for n, (behavior, text) in enumerate(shapes)]

@@ -1,94 +1,74 @@
-"""What 100 skills and 20 hooks that never match add to a run: `python -m benchmarks.extensions`."""
+"""With skills, hooks that never match, and 5 MCP servers."""
 
-from __future__ import annotations
-
-import json
-import os
-import subprocess
 import sys
-import tempfile
-import time
-from contextlib import closing
-from functools import partial
-from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
-from benchmarks.repl import until_written
-from tests.repl.terminal import Terminal
-from tests.support.fake_api import FakeApi
+from benchmarks.editor import starting
+from benchmarks.rig.clock import in_turns
+from benchmarks.rig.fronts import Headless, every_front
+from benchmarks.rig.programs import REINS
+from benchmarks.rig.scratch import Scratch, source
+from benchmarks.rig.table import Row, Target
 from tests.support.replies import call
 
-STARTS, TRIPS, CALLS = 40, 16, 40
-CALLED = {"Read": {"file_path": "a.txt"}, "Bash": {"command": "true"}}
+SERVERS = [f"server{number}" for number in range(5)]
+SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tests/tools/mcp/demo_server.py")]}
+SKILL = "---\nname: {name}\ndescription: Use when: {when}\nallowed-tools: Read, Grep\n---\n{steps}"
+READY, UNCHANGED = Target(times=1.2, of="bare"), Target(times=1.1, of="bare")
 
 
-def furnish(home: Path) -> None:
-    for number in range(100):
-        path = home / f".claude/skills/skill-{number}/SKILL.md"
-        path.parent.mkdir(parents=True)
-        front = (
-            f"name: skill-{number}\ndescription: Use when: {'the task calls for it, ' * 8}\nallowed-tools: Read, Grep"
-        )
-        path.write_text(f"---\n{front}\n---\n" + "One step of the instructions.\n" * 150)
+def measure(options):
+    for skills in options.sizes(100):
+        hooks, is_usual = skills // 5, skills == 100
+        with Scratch() as bare, Scratch() as furnished:
+            furnish(furnished, skills, hooks)
+            for what, ours, without, target in [*starts(furnished, bare), *trips(furnished, bare)]:
+                what = f"{skills:,} skills, {hooks} hooks: {what}"
+                yield Row(what, ours, beside={"bare": without}, target=target if is_usual else None)
+
+
+def furnish(scratch, skills, hooks):
+    for name in (f"skill-{number}" for number in range(skills)):
+        skill = SKILL.format(name=name, when="the task calls for it, " * 8, steps="One step of many.\n" * 200)
+        scratch.write(scratch.home / f".claude/skills/{name}/SKILL.md", skill)
     groups = [
-        {"matcher": matcher, "hooks": [{"type": "command", "command": f"exit 2 # {number}", "if": rule}]}
-        for number in range(5)
-        for matcher, rule in [
-            (f"Write|Tool{number}", None),
-            (f"mcp__server{number}__.*", None),
-            ("WebFetch", None),
-            ("Bash", f"Bash(deploy{number} *)"),
+        {"matcher": matcher, "hooks": [{"type": "command", "command": f"exit 2 # {number}", **condition}]}
+        for number in range(hooks // 4)
+        for matcher, condition in [
+            (f"Write|Tool{number}", {}),
+            (f"mcp__other{number}__.*", {}),
+            ("WebFetch", {}),
+            ("Bash", {"if": f"Bash(deploy{number} *)"}),
         ]
     ]
-    hooks = {"PreToolUse": groups[:10], "PostToolUse": groups[10:]}
-    (home / ".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
+    settings = {
+        "hooks": {"PreToolUse": groups[: hooks // 2], "PostToolUse": groups[hooks // 2 :]},
+        "permissions": {"allow": [f"mcp__{name}" for name in SERVERS]},
+    }
+    scratch.write(scratch.home / ".claude/settings.json", settings)
+    scratch.write(scratch.home / ".claude.json", {"mcpServers": dict.fromkeys(SERVERS, SERVER)})
 
 
-def environment(home: Path, api: FakeApi) -> dict[str, str]:
-    return api.env | {"HOME": str(home), "PATH": os.environ["PATH"], "TERM": "xterm-256color", "LANG": "C.UTF-8"}
+def starts(furnished, bare):
+    def first_request(scratch):
+        with Headless(scratch, "--strict-mcp-config") as run:  # `-p` would wait for the servers, and time them.
+            return run.prompt()
+
+    first_key, ready = in_turns(7, starting, [furnished, bare])
+    request = in_turns(7, first_request, [furnished, bare])
+    yield "REPL, launch to the first key drawn", first_key[:1], first_key[1:], READY
+    yield "REPL, launch to an open session", ready[:1], ready[1:], READY
+    yield "`-p` without the servers, launch to the first request", request[:1], request[1:], None
 
 
-def headless(tool: str | None, home: Path, project: Path) -> list[float]:
-    """The seconds to the first request or, given a tool, between later ones."""
-    with FakeApi() as api:
-        api.rules = None
-        api.script(*(call(tool, **CALLED[tool]) for _ in range(CALLS if tool else 0)), "Done.")
-        command = [str(Path(sys.executable).with_name("reins")), "-p", "go", "--allowedTools", "Bash"]
-        began = time.monotonic()
-        subprocess.run(command, env=environment(home, api), cwd=project, input=b"", capture_output=True, check=True)
-        times = [request.time for request in api.requests]
-    return [later - earlier for earlier, later in pairwise(times[1:] if tool else [began, *times])]
+def trips(furnished, bare):
+    def both(run):
+        return run.trip(REINS.read("module.py")), run.trip(REINS.bash("echo hi"), expect="hi")
 
-
-def repl(home: Path, project: Path) -> list[float]:
-    with FakeApi() as api:
-        began = time.monotonic()
-        with closing(Terminal(env=environment(home, api), cwd=project)) as terminal:
-            until_written(terminal, "% context")
-            return [time.monotonic() - began]
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        bare, furnished, project = (Path(scratch, name) for name in ("bare", "furnished", "project"))
-        for folder in (bare / ".claude", project):
-            folder.mkdir(parents=True)
-        (bare / ".claude/settings.json").write_text('{"env": {}}')
-        (project / "a.txt").write_text("hello\n")
-        furnish(furnished)
-        for what, measure, rounds in (
-            ("REPL ready", repl, STARTS),
-            ("-p, to the first request", partial(headless, None), STARTS),
-            *((f"{tool} round trip", partial(headless, tool), TRIPS) for tool in CALLED),
-        ):
-            times: dict[Path, list[float]] = {bare: [], furnished: []}
-            for _ in range(rounds):
-                for home, found in times.items():  # In turns, so that a busy machine slows both alike.
-                    found += measure(home, project)
-            without, with_them = (1000 * median(found) for found in times.values())
-            print(f"{what}: {without:.2f} ms without, {with_them:.2f} ms with, ratio {with_them / without:.2f}")
-
-
-if __name__ == "__main__":
-    main()
+    for scratch in (furnished, bare):
+        scratch.write("module.py", source(40))
+    with every_front(furnished) as ours, every_front(bare) as without:
+        for run in ours:
+            run.trip(*(call(f"mcp__{name}__add", a=1, b=2) for name in SERVERS), expect="sum=3")
+        for tool, times in zip(["Read", "Bash"], in_turns(60, both, [*ours, *without]), strict=True):
+            yield f"{tool} round trip", times[: len(ours)], times[len(ours) :], UNCHANGED

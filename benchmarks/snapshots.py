@@ -1,75 +1,64 @@
-"""Time undo's snapshots beside `git status`, on 50,000 files in 5,000 folders: `python benchmarks/snapshots.py`."""
+"""Snapshots for undo, in process."""
 
-import os
-import subprocess
-import tempfile
 import time
-from itertools import count
-from pathlib import Path
-from statistics import median
 
 from agent.settings.load import Overrides, load_config
 from agent.undo.records import Record
 from agent.undo.store import Store
 from agent.undo.turns import OpenTurn, prepare
+from benchmarks.rig.clock import PATIENCE, in_turns, timed
+from benchmarks.rig.scratch import Scratch, source
+from benchmarks.rig.table import Row, Target
 
-ROUNDS = 11
-
-
-def timed(job):
-    began = time.perf_counter()
-    job()
-    return (time.perf_counter() - began) * 1000
+TARGETS = {50_000: Target(times=1.5, of="git status")}
 
 
-def make_tree(root):
-    for number in range(50_000):
-        path = root / f"package{number // 500}/module{number // 10}/file{number}.py"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"value = {number}\n" * 100)
-    (root / ".gitignore").write_text("__pycache__/\n*.log\n")
+def measure(options):
+    for count in options.sizes(5000):
+        with Scratch() as scratch:
+            tree = Tree(scratch, count)
+            yield Row(f"{count:,} files: the first", [tree.at_prompt()])
+            for what, snapshot in {
+                "at a prompt, nothing changed": tree.at_prompt,
+                "at a prompt, 7 changed": tree.at_prompt_after_edits,
+                "at the end of a turn, 7 changed": tree.at_end_of_turn,
+            }.items():
+                ours, git = in_turns(7, lambda job: job(), [snapshot, tree.git_status])
+                yield Row(f"{count:,} files: {what}", [ours], beside={"git status": [git]}, target=TARGETS.get(count))
 
 
-def measure(root, env):
-    def git(*args):
-        subprocess.run(["git", *args], cwd=root, env=env, check=True, capture_output=True)
+class Tree:
+    """A committed project with ten files to a folder. Its public methods give milliseconds."""
 
-    def edit():
-        round = next(rounds)
-        for number in range(0, 50_000, 10_000):
-            (root / f"package{number // 500}/module{number // 10}/file{number}.py").write_text(f"{time.time()}\n")
-        (root / f"package7/new{round}.py").write_text("new\n")
-        (root / f"package7/new{round - 1}.py").unlink(missing_ok=True)
+    def __init__(self, scratch, count):
+        self._scratch, self._edits = scratch, 0
+        self._names = [f"package{number // 500}/module{number // 10}/file{number}.py" for number in range(count)]
+        body = source(60)
+        for name in self._names:
+            scratch.write(name, f"# {name}\n{body}")
+        scratch.write(".gitignore", "__pycache__/\n*.log\n")
+        time.sleep(1)  # Git reads a file again while it is as new as the index.
+        scratch.commit()
+        self._store = Store(load_config(scratch.project, scratch.env, Overrides()))
 
-    rounds = count()
-    make_tree(root)
-    time.sleep(2)  # Git reads a file again while it is as new as the index.
-    git("init")
-    git("add", ".")
-    git("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "gc.auto=0", "commit", "-m", "Start")
-    store = Store(load_config(root, env, Overrides()))
+    def git_status(self):
+        return timed(self._scratch.run, "git", "status")
 
-    def snapshot():
-        prepare(store.git, store.denied, 30)
+    def at_prompt(self):
+        return timed(prepare, self._store.git, self._store.denied, PATIENCE)
 
-    def end_of_turn():
-        turn = OpenTurn(store.git, store.denied, Record("turn", "", "", ""))
-        edit()
-        return timed(lambda: turn.close(store.denied, only_file_tools=False))
+    def at_prompt_after_edits(self):
+        self._edit()
+        return self.at_prompt()
 
-    print(f"first snapshot: {timed(snapshot):.0f} ms")
-    cases = {
-        "at a prompt, nothing changed": lambda: timed(snapshot),
-        "at a prompt, 7 files changed": lambda: (edit(), timed(snapshot))[1],
-        "at the end of a turn, 7 files changed": end_of_turn,
-    }
-    for name, case in cases.items():
-        pairs = [(case(), timed(lambda: git("status"))) for _ in range(ROUNDS)]
-        ours, theirs = map(median, zip(*pairs, strict=True))
-        print(f"{name}: {ours:.0f} ms; git status {theirs:.0f} ms; ratio {ours / theirs:.2f}")
+    def at_end_of_turn(self):
+        turn = OpenTurn(self._store.git, self._store.denied, Record("turn", "", "", ""))
+        self._edit()
+        return timed(lambda: turn.close(self._store.denied, only_file_tools=False))
 
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        project = Path(scratch, "project").resolve()
-        measure(project, {"HOME": f"{scratch}/home", "PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"})
+    def _edit(self):
+        """Changes five files, adds one and deletes one."""
+        (self._scratch.project / f"package7/new{self._edits}.py").unlink(missing_ok=True)
+        self._edits += 1
+        for name in [*self._names[:: len(self._names) // 5], f"package7/new{self._edits}.py"]:
+            self._scratch.write(name, f"edit = {self._edits}\n")
