@@ -7,7 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from agent.assemble import instructions, lsp, planning
-from agent.assemble.app import App, build_session
+from agent.assemble.app import App
+from agent.assemble.sessions import build_session
 from agent.assemble.system_prompt import surroundings, system_prompt
 from agent.core.session import Session
 from agent.errors import UserError

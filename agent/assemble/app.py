@@ -1,11 +1,10 @@
-"""Making a session, with every feature that the options and settings call for."""
+"""A session with every feature that the options and settings call for."""
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,27 +31,19 @@ from agent.assemble import (
     worktrees,
 )
 from agent.assemble.model import connect
+from agent.assemble.sessions import main_session
 from agent.assemble.storage import open_history
-from agent.assemble.system_prompt import mode_news, surroundings, system_prompt
-from agent.core.context import Context
-from agent.core.dispatch import Dispatcher
 from agent.core.events import Notice
-from agent.core.gate import Gate
-from agent.core.history import History
 from agent.core.host import Host
-from agent.core.prefix import Prefix, Wishes
-from agent.core.seams import Seams
 from agent.core.session import Session
 from agent.errors import UserError
-from agent.model.client import Model
-from agent.model.endpoint import SECRET_VARIABLES, LocalServer
+from agent.model.endpoint import LocalServer
 from agent.options import Options
 from agent.settings.load import Config, Overrides, load_config
+from agent.settings.rules import directory
 from agent.settings.trust import make_state_folder
+from permissions.families import facts_of
 from tools.base import Json
-from tools.registry import Toolbox
-from tools.variables import number, switch
-from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from agent.extensions.hooks.live import SessionHooks
@@ -63,7 +54,6 @@ if TYPE_CHECKING:
     from agent.undo.live import Undo
     from tools.worktree.trees import Worktrees
 
-SMALL_WINDOW = 100_000
 FEATURES = (
     toolbox,
     planning,
@@ -91,31 +81,33 @@ FEATURES = (
 class App:
     """A session and the features around it."""
 
-    skills: Skills
+    # Set as the features are wired.
     agents: subagents.Agents
-    worktrees: Callable[[], Worktrees]
-    mcp: Mcp | None = None
-    undo: Undo
-    output_style = "default"
     hooks: SessionHooks
-    instructions: Instructions | None = None
+    instructions: Instructions | None
+    mcp: Mcp | None = None
+    output_style = "default"
+    skills: Skills
+    undo: Undo
+    worktrees: Callable[[], Worktrees]
 
     def __init__(self, options: Options, config: Config, session: Session, earlier: App | None) -> None:
         self.options = options
         self.config = config
         self.session = session
         self.plugins: list[Plugin] = []
-        self.ask_client: Callable[..., Awaitable[Json]] | None = None
-        """Sends a control request to the program that drives this run, if one does."""
-        self._warned: int = earlier._warned if earlier else 0
         self.starting: list[Callable[[], Awaitable[None]]] = []
         """Awaited once every feature is wired."""
-        self.worktree: Json | None = earlier.worktree if earlier else None
-        """The one that a /clear leaves to the next conversation."""
+        self.ask_client: Callable[..., Awaitable[Json]] | None = None
+        """Sends a control request to the program that drives this run, if one does."""
         self.end_reason = "other"
         """For SessionEnd hooks."""
+
+        # What lasts through a /clear.
         asked = options.allow_bypass or config.policy.mode == "bypassPermissions"
         self.may_bypass: bool = earlier.may_bypass if earlier else asked and config.may_bypass
+        self.worktree: Json | None = earlier.worktree if earlier else None
+        self._warned: int = earlier._warned if earlier else 0
         self.follows_another = earlier is not None
 
     def set_mode(self, name: str, *, announce: bool = True) -> None:
@@ -177,13 +169,15 @@ async def open_app(
     async with AsyncExitStack() as stack:
         stack.push_async_callback(model.provider.transport.close)
         history = open_history(options, config.places, config.warnings, stack)
-        session = _main_session(options, config, host, model, history)
+        session = main_session(options, config, host, model, history)
         await stack.enter_async_context(session.workspace.cleanup)
         app = App(options, config, session, earlier)
         for feature in FEATURES:
             feature.wire(app)
         for start in app.starting:
             await start()
+        if not earlier:
+            config.warnings += _flags_without_effect(app)
         session.seams.reminders.append(app.show_warnings)
         app.show_warnings()
         if not gc.isenabled():  # The command turns it off to start. What start-up made need never be searched.
@@ -192,39 +186,13 @@ async def open_app(
         yield app
 
 
-def _main_session(options: Options, config: Config, host: Host, model: Model, history: History) -> Session:
-    file, policy = history.file, config.policy
-    env = {name: value for name, value in config.env.items() if name not in SECRET_VARIABLES}
-    workspace = Workspace(
-        config.places.launch, env | {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": file.id}, policy, file
-    )
-    policy.free_reads[:] = [file.folder, file.path]
-    policy.free_writes[:] = [workspace.plan_file]
-    seams = Seams(
-        opening=[lambda: surroundings(workspace), lambda: mode_news(workspace, file, again=True)],
-        reminders=[lambda: mode_news(workspace, file)],
-    )
-    gate = Gate(config, workspace, host, seams, asyncio.Lock())
-    session = build_session(gate, history, model, Wishes(*system_prompt(options), is_local=options.local is not None))
-    session.max_turns = options.max_turns or number(env, "CLAUDE_CODE_MAX_TURNS", 0) or None
-    fallbacks = options.fallback_model or config.get("fallbackModel", str | list[str], "")
-    session.fallback_models = fallbacks.replace(",", " ").split() if isinstance(fallbacks, str) else fallbacks
-    if options.name:
-        file.rename(options.name)
-    return session
-
-
-def build_session(gate: Gate, history: History, model: Model, wishes: Wishes) -> Session:
-    """The main session and every subagent are put together here."""
-    config, tools = gate.config, gate.workspace.shared(Toolbox)
-    context = Context(history, Prefix(wishes, tools, history), gate.seams, gate.host)
-    context.compacts_itself = config.get("autoCompactEnabled", bool, True) and not switch(
-        config.env, "DISABLE_AUTO_COMPACT"
-    )
-    context.compact_percent = number(config.env, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", 0) or None
-    dispatcher = Dispatcher(tools, gate)
-    if (window := model.info.context_window) < SMALL_WINDOW:
-        # No result may take much over a quarter of the window, at four characters a token.
-        dispatcher.output_limit = window * 5 // 4
-        gate.workspace.env.setdefault("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", str(window // 4))
-    return Session(context, dispatcher, model)
+def _flags_without_effect(app: App) -> Iterator[str]:
+    toolbox, places = app.session.toolbox, app.config.places
+    for name in toolbox.named if app.options.tools else ():
+        if not (offer := toolbox.offered.get(name)) and not facts_of(name):
+            yield f"--tools: there is no built-in tool named {name}. `reins tools` lists them."
+        elif offer and offer.unavailable:
+            yield f"--tools: {name} is not available. It needs {offer.unavailable}."
+    for text in app.options.add_dir:
+        if not directory(text, places.launch, places).is_dir():
+            yield f"--add-dir: {text} is not a folder."

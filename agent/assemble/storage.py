@@ -34,7 +34,9 @@ def _open(options: Options, places: Places, warnings: list[str]) -> History:
         import_conversation(source, history)
         warnings.append(f"This is a copy of {source}. Its own id is {history.file.id}.")
         return history
-    if source and not options.fork_session and source.is_relative_to(places.state):
+    # A file of ours in Claude Code's folder is one that a client has fetched from its store, to go on with.
+    in_place = (places.state, places.claude) if options.session_mirror else (places.state,)
+    if source and not options.fork_session and any(map(source.is_relative_to, in_place)):
         if options.session_id:
             raise UserError("--session-id goes with --resume or --continue only if --fork-session is given too")
         file = SessionFile(source, places.launch, persist=options.persist)
@@ -58,8 +60,8 @@ def _source(options: Options, places: Places) -> Path | None:
         raise UserError("--resume needs a session's id or name here")
     if options.resume.endswith(".jsonl") and (path := places.launch / options.resume).is_file():
         return path
-    found = find_session(places.state, places.launch, options.resume)
-    if not (found := found or find_session(places.claude, places.launch, options.resume)):
+    homes = (places.claude, places.state) if options.session_mirror else (places.state, places.claude)
+    if not (found := next(filter(None, (find_session(home, places.launch, options.resume) for home in homes)), None)):
         raise UserError(f"No conversation found with the id or name {options.resume}")
     return found
 
