@@ -51,6 +51,7 @@ class Judge:
         self.tool = tool
         self.cwd = cwd
         self.hook = hook
+        self.harmless = False
         self.is_shell = tool in ("Bash", "PowerShell") or (tool == "Monitor" and input.get("ws") is None)
         self.sandboxed = sandboxed and self.is_shell and self.mode != "plan"
         self.names = ("Monitor", "Bash") if tool == "Monitor" and self.is_shell else (tool,)
@@ -93,8 +94,8 @@ class Judge:
             return "allow", "bypassPermissions mode allows whatever no limit or guard covers", None
         if found.protected:
             return "ask", found.protected, None
-        if found.free:
-            return "allow", found.free, None
+        if found.free or self.harmless:
+            return "allow", found.free or "this call needs no approval", None
         planning = self.is_shell and self.mode == "plan"
         rule = found.allow or self._allow
         if rule and not (planning and any(map(rule.names, self.names))):

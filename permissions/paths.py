@@ -55,7 +55,7 @@ def locate(path: str, folder: bool = False) -> Location:
             here, mode = here.rpartition("/")[0], stat.S_IFDIR
         elif name not in ("", "."):
             step = f"{here}/{name}"
-            mode = _mode(step)
+            mode = mode and _mode(step)  # Nothing lies under a missing folder.
             if stat.S_ISLNK(mode) and links < _MAX_LINKS:
                 links += 1
                 if ".." not in pending:

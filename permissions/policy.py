@@ -89,17 +89,26 @@ class Policy:
         shell: ShellProfile | None = None,
         hook: Literal["allow", "ask"] | None = None,
         sandboxed: bool = False,
+        harmless: bool = False,
+        must_ask: str = "",
     ) -> Verdict:
-        """Judge one call. `hook` is a PreToolUse hook's answer; `sandboxed` says that the sandbox vouches for it."""
+        """Judge one call. `hook` is a PreToolUse hook's answer; `sandboxed` says that the sandbox vouches for it.
+
+        The tool itself may know that this call is `harmless`, or why it `must_ask`. Limits outrank both.
+        """
         from permissions.calls import BadInput, parts_of
         from permissions.judge import Findings, Judge
 
         judge = Judge(self, ALIASES.get(tool, tool), input, os.fspath(cwd or self.root), hook, sandboxed)
+        judge.harmless = harmless
         try:
-            return verdict_of(parts_of(judge, input, shell))
+            parts = parts_of(judge, input, shell)
         except Exception as error:  # Whatever went wrong, the call must not pass unjudged.
             problem = str(error) if isinstance(error, BadInput) else f"the permission check failed ({error!r})"
-            return verdict_of([judge.settle("tool", tool, Findings(guard=problem))])
+            parts = [judge.settle("tool", tool, Findings(guard=problem))]
+        if must_ask:
+            parts.append(judge.settle("tool", tool, Findings(guard=must_ask.rstrip("."))))
+        return verdict_of(parts)
 
     def rules_to_save(
         self, tool: str, input: Json, *, cwd: Path | None = None, shell: ShellProfile | None = None

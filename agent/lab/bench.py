@@ -17,12 +17,12 @@ from agent.settings.examples import input_for
 from agent.settings.files import Json, parse_json
 from agent.settings.load import Config
 from agent.text import to_json
-from permissions import Decision, Part, Policy, Verdict
+from permissions import Policy, Verdict
 from permissions.families import facts_of
 from tools.base import Access
 
 if TYPE_CHECKING:
-    from agent.lab.live_shell import LiveShell
+    from agent.lab.live_tools import LiveTools
 
 
 class Call(Struct):
@@ -75,11 +75,15 @@ class Bench:
     def decide(self, call: Call, policy: Policy | None = None) -> Verdict:
         policy = policy or self.config.policy
         access = self._access(call, policy)
-        verdict = policy.decide(call.tool, call.input, cwd=call.cwd, shell=access.shell, sandboxed=access.sandboxed)
-        if not access.must_ask or verdict.decision == "deny":
-            return verdict
-        decision: Decision = "deny" if policy.mode == "dontAsk" else "ask"
-        return Verdict(decision, [*verdict.parts, Part("tool", call.tool, decision, access.must_ask)], access.must_ask)
+        return policy.decide(
+            call.tool,
+            access.input,
+            cwd=call.cwd,
+            shell=access.shell,
+            sandboxed=access.sandboxed,
+            harmless=access.harmless,
+            must_ask=access.must_ask,
+        )
 
     def rules_to_save(self, call: Call, policy: Policy) -> list[str]:
         access = self._access(call, policy)
@@ -88,13 +92,12 @@ class Bench:
         return policy.rules_to_save(call.tool, call.input, cwd=call.cwd, shell=access.shell)
 
     def _access(self, call: Call, policy: Policy) -> Access:
-        command = call.input.get("command")
-        if call.tool not in ("Bash", "Monitor") or not isinstance(command, str):
-            return Access(call.input)
-        return self._shell.access(call.input, command, policy, call.cwd or policy.root)
+        if call.tool in ("Bash", "Monitor") and isinstance(command := call.input.get("command"), str):
+            return self._tools.command(call.input, command, policy, call.cwd or policy.root)
+        return self._tools.skill(call.input) if call.tool == "Skill" else Access(call.input)
 
     @cached_property
-    def _shell(self) -> LiveShell:
-        from agent.lab.live_shell import LiveShell
+    def _tools(self) -> LiveTools:
+        from agent.lab.live_tools import LiveTools
 
-        return LiveShell(self.config, self._cleanup)
+        return LiveTools(self.config, self._cleanup)

@@ -53,7 +53,10 @@ def main(argv: list[str]) -> int:
 
 def _run(argv: list[str]) -> int:
     parser = _parser()
-    args = parser.parse_args(argv)
+    args, unread = parser.parse_known_args(argv)
+    if unread:
+        hint = ". A call or a rule goes in quotes, as in 'Bash(git push)'" if unread[0][:1] != "-" else ""
+        parser.error(f"unrecognized arguments: {' '.join(unread)}{hint}")
     if args.command is None:
         parser.print_help()
         return 0

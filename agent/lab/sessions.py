@@ -15,9 +15,12 @@ from agent.lab.bench import Call
 from agent.lab.screen import count, warn
 from agent.settings.places import Places
 from permissions import Policy
+from permissions.families import facts_of
 
 # How a tool result begins when the person said no: in Reins, and in Claude Code.
 _DECLINED = ("The user declined", "The user doesn't want to")
+# And when the call was malformed, so that no rule ever saw it.
+_MALFORMED = ("Invalid input for ", "InputValidationError")
 # What the engine never looks at, unless a rule names that very field.
 _BULK = ("content", "old_string", "new_string", "new_source", "edits", "description")
 
@@ -41,7 +44,7 @@ class Past:
         self._by_id: dict[str, PastCall] = {}
         for file in self.files:
             self._read(file)
-        self.calls = list(self._calls.values())
+        self.calls = [past for past in self._calls.values() if facts_of(past.call.tool) and past.times]
         self.total = sum(past.times for past in self.calls)
         if paths and not self.calls:
             raise UserError("No tool calls were found there. A transcript is a .jsonl file with one message a line.")
@@ -74,6 +77,8 @@ class Past:
                     case {"type": "tool_result", "tool_use_id": str(id), "is_error": True} if id in self._by_id:
                         answer = str(block.get("content"))[:100]
                         self._by_id[id].declined |= any(start in answer for start in _DECLINED)
+                        if any(start in answer[:50] for start in _MALFORMED):
+                            self._by_id.pop(id).times -= 1
 
     def _add(self, id: str, call: Call, root: Path) -> None:
         past = self._calls.setdefault(repr((call, root)), PastCall(call, root))

@@ -110,10 +110,11 @@ def run(bench: Bench, args: Namespace) -> int:
     rules = [text for suggestion in suggestions for text in suggestion.rules]
 
     lines = [f"{past.summary}; {prompts:,} would ask under the rules in force.", ""]
+    lines += ["prompts  rule"] if suggestions else []
     for suggestion in suggestions:
-        lines.append(f"{suggestion.prompts_removed:6,}  {screen.paint('bold', ' + '.join(suggestion.rules))}")
-        lines.append(f"        {screen.paint('dim', 'as in ' + one_line(suggestion.example, 100))}")
-    lines += [f"  left  {one_line(text)}: {why}" for text, why in advisor.left_out.items()]
+        lines.append(f"{suggestion.prompts_removed:7,}  {screen.paint('bold', ' + '.join(suggestion.rules))}")
+        lines.append(f"         {screen.paint('dim', 'as in ' + one_line(suggestion.example, 100))}")
+    lines += [f"Left out {one_line(text)}: {why}." for text, why in advisor.left_out.items()]
     if not rules:
         lines.append("No narrow rule would remove more than one prompt.")
     else:

@@ -23,6 +23,7 @@ HARMLESS: dict[str, Any] = {
     "model": str,
     "outputStyle": str,
     "permissions": {"ask": list, "deny": list, "disableBypassPermissionsMode": str | bool},
+    "preferredNotifChannel": str,
     "sandbox": {
         "allowUnsandboxedCommands": False,
         "autoAllowBashIfSandboxed": False,

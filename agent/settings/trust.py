@@ -60,8 +60,8 @@ def _permitted(layer: Layer, places: Places) -> Json | None:
     git = git_folder(places.checkout if folder == places.launch else folder)
     if _is_disguised(layer.path) or (git and _may_be_tracked(git)):
         return HARMLESS
-    # With no repository to ask, the file may have come in an archive: its rules count, but it starts no program.
-    return None if git or folder == places.home else HARMLESS | {"permissions": dict}
+    # An untracked file may still have come in an archive, `.git` and all: its rules count, but it starts no program.
+    return None if folder == places.home else HARMLESS | {"permissions": dict}
 
 
 def _is_disguised(path: Path) -> bool:

@@ -58,7 +58,11 @@ def escape_of(rule: Rule, policy: Policy) -> str | None:
     if family(rule) != "bash" or rule.spec is None:
         return None
     alone = trial(policy, [rule])
+    # Plain words before the first star must start whatever the rule allows, which spares the engine most trials.
+    start = " ".join(re.split(r"[^\w ./-]", rule.spec)[0].split())
     for command in _escapes(rule.spec):
+        if not command.startswith(start):
+            continue
         input = {"command": command}
         verdict = alone.decide("Bash", input)
         if verdict.decision == "allow" and any(part.rule for part in verdict.parts):
@@ -86,14 +90,17 @@ def _starts_programs(word: str) -> bool:
 
 
 def _dead(rule: Rule, policy: Policy) -> Finding | None:
-    if family(rule) == "bash" and (rule.spec or "").removesuffix(":*").split()[0:1] in [[k] for k in _SHELL_KEYWORDS]:
+    if family(rule) == "bash" and (rule.spec or "").removesuffix(":*").partition(" ")[0] in _SHELL_KEYWORDS:
         message = "Loops and conditions are judged by the commands inside them, so a keyword needs no rule."
         return Finding("dead", "warning", rule, message, "Remove it.")
     if family(rule) not in ("bash", "read", "edit"):
         return None
     alone = trial(policy, [rule])
-    verdicts = [alone.decide(rule.tool, input) for input in witnesses(rule, policy)]
-    if not verdicts or any(verdict.decision == "allow" for verdict in verdicts):
+    verdict = None
+    for input in witnesses(rule, policy):
+        if (verdict := alone.decide(rule.tool, input)).decision == "allow":
+            return None
+    if verdict is None:
         return None
-    message = f"It does not stop the prompt. {shown(verdicts[-1].reason.replace(ANY, 'x'))}"
+    message = f"It does not stop the prompt. {shown(verdict.reason.replace(ANY, 'x'))}"
     return Finding("dead", "warning", rule, message, "Remove it, or allow what the reason names.")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from permissions.shell.facts import names
 from permissions.shell.facts.wrappers import OPAQUE_BUILTINS, OPAQUE_ZSH_BUILTINS
 from permissions.shell.model import UNKNOWN, Arg, Step, Touch
-from permissions.shell.options import Syntax, read_options
+from permissions.shell.options import Options, Syntax, read_options
 from permissions.shell.parser import DECLARATIONS
 from permissions.shell.state import ANY_TEXT, State
 from permissions.shell.syntax import MAX_NESTING
@@ -23,6 +23,7 @@ _READERS = {
     "mapfile": (Syntax("-d -n -O -s -u -C -c"), "", "MAPFILE"),
     "readarray": (Syntax("-d -n -O -s -u -C -c"), "", "MAPFILE"),
 }
+_PARSING_OPTIONS = r"[-+]\w*[kHBA]\w*|keyword|posix|hist\w*|glob_?subst"
 _SHELL_ONLY = "it only sets shell variables"
 
 
@@ -40,6 +41,8 @@ class Builtins(Values):
             self._test(step)
         elif name in ("exit", "return", "shift", "break", "continue"):
             self._jump(step)
+        elif name == "dirs":
+            self.state = replace(self.state, pushed=())
         elif name == "unset":
             self._unset(step)
         elif name == "let":
@@ -51,10 +54,7 @@ class Builtins(Values):
             self.state = self.state.forgetting()
         elif name == "shopt" or (name == "set" and step.usage.status != "read-only"):
             self.state = replace(self.state.set("shopt", ANY_TEXT), arguments=None)
-            if any(
-                re.fullmatch(r"[-+]\w*[kHBA]\w*|keyword|posix|hist\w*|glob_?subst", a.text) or not a.known
-                for a in args[:2]
-            ):
+            if any(re.fullmatch(_PARSING_OPTIONS, arg.text) or not arg.known for arg in args[:2]):
                 step.usage.opaque = "it changes how the shell reads later commands"
         elif args and (name in OPAQUE_BUILTINS or (self.zsh and name in OPAQUE_ZSH_BUILTINS)):
             step.usage.opaque = f"{name} can run text as code, or change what later words mean"
@@ -64,36 +64,40 @@ class Builtins(Values):
             self.folders_changed = True
         return None
 
-    def _cd(self, step: Step) -> State | None:
+    def _cd(self, step: Step) -> State:
         before = self.state
         options = read_options(step.args[1:], Syntax(), stop=True)
-        target = options.operands[0] if options.operands else self.variable("HOME")
-        searched = "CDPATH" in before.variables or "cdpath" in before.variables
-        from_stack = step.program != "cd" and (not options.operands or target.text.startswith("+") or options.flags)
-        numbered = any(flag[1:].isdigit() for flag, _ in options.flags)
-        folder = None
-        if (
-            target.known
-            and target.text != "-"
-            and len(options.operands) < 2
-            and not (from_stack or searched or numbered)
-        ):
-            folder = os.path.join(self.cwd or UNKNOWN, target.text)
-        if folder and UNKNOWN not in folder and folder.count("/") <= MAX_NESTING:
-            logical = os.path.normpath(folder)  # cd removes `..` as text, and follows links only if that fails.
-            physical = options.first("-P") or "physical" in self.profile.options
-            folder = logical if not physical and os.path.isdir(logical) else os.path.realpath(folder)
-        else:
-            folder = None
+        target = self._destination(step.program, options)
+        folder = self._folder(target, physical=bool(options.first("-P")) or "physical" in self.profile.options)
         step.usage.touches = [Touch("read", Arg(folder or UNKNOWN, target.shown), folder=True)]
         variables = {name: value for name, value in before.variables.items() if name != "PWD"}
         variables["OLDPWD"] = Arg(self.cwd) if self.cwd else ANY_TEXT
-        self.state = replace(before, folders=(folder,), variables=variables)
-        harmless = all(flag in ("-P", "-L", "--") for flag, _ in options.flags)
-        certain = (
-            folder and harmless and os.path.isdir(folder) and os.access(folder, os.X_OK) and not self.folders_changed
-        )
+        stacks = {"pushd": (self.cwd, *before.pushed[:MAX_NESTING]), "popd": before.pushed[1:]}
+        # zsh may push on every cd.
+        pushed = stacks.get(step.program, () if self.zsh else before.pushed) if folder else ()
+        self.state = replace(before, folders=(folder,), variables=variables, pushed=pushed)
+        usual = all(flag in ("-P", "-L", "--") for flag, _ in options.flags) and not self.folders_changed
+        certain = folder and usual and os.path.isdir(folder) and os.access(folder, os.X_OK)
         return replace(before, dead=True) if certain else before
+
+    def _destination(self, program: str, options: Options) -> Arg:
+        operands, variables = options.operands, self.state.variables
+        turns_stack = any(flag[1:].isdigit() or program != "cd" for flag, _ in options.flags)
+        if len(operands) > 1 or turns_stack or any(arg.text.startswith("+") for arg in operands):
+            return Arg(UNKNOWN, "a folder on the stack")
+        if program == "popd" or (program == "pushd" and not operands):
+            known = self.state.pushed[0] if program == "popd" and self.state.pushed and not operands else None
+            return Arg(known or UNKNOWN, "a folder on the stack")
+        if not operands or operands[0].text == "-":
+            return replace(self.variable("OLDPWD"), source="$OLDPWD") if operands else self.variable("HOME")
+        return Arg(UNKNOWN, operands[0].shown) if variables.keys() & {"CDPATH", "cdpath"} else operands[0]
+
+    def _folder(self, target: Arg, physical: bool) -> str | None:
+        path = os.path.join(self.cwd or UNKNOWN, target.text)
+        if UNKNOWN in path or path.count("/") > MAX_NESTING:
+            return None
+        logical = os.path.normpath(path)  # cd removes `..` as text, and follows links only if that fails.
+        return logical if not physical and (logical == path or os.path.isdir(logical)) else os.path.realpath(path)
 
     def _declare(self, step: Step) -> None:
         options = read_options(step.args[1:], Syntax(), stop=True)
@@ -145,11 +149,8 @@ class Builtins(Values):
         numeric = re.search(r"%[-+ #0-9.]*+[*diouxXeEfgGn]", form.text)
         if numeric and "n" in numeric[0]:
             step.usage.opaque = "%n sets a variable"
-        if (
-            self.zsh
-            and (numeric or form.tainted)
-            and any(arg.tainted or "[" in arg.text or "=" in arg.text for arg in values)
-        ):
+        may_evaluate = any(arg.tainted or "[" in arg.text or "=" in arg.text for arg in values)
+        if self.zsh and (numeric or form.tainted) and may_evaluate:
             step.usage.opaque = "zsh evaluates the arguments of a numeric format, which can run commands"
 
     def _test(self, step: Step) -> None:

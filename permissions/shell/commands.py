@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from permissions.shell.syntax import MAX_NESTING, Sequence, Unanalysable
 from permissions.shell.usage import usage_of
 
 _WRAPS = "it only runs the command inside it"
-_TWO_WORD_WRAPPERS = frozenset(name.split()[0] for name in WRAPPERS if " " in name)
+_WRAPPER_STARTS = frozenset(name.rsplit(" ", cut)[0] for name in WRAPPERS if " " in name for cut in (1, 2))
 
 
 class Commands(Builtins):
@@ -121,9 +122,7 @@ class Commands(Builtins):
             for arg in step.args[1:]
         ]
         options = read_options(args, Syntax("-o -O --rcfile --init-file"), stop=True)
-        operands = (
-            options.operands[1:] if options.operands[:1] and options.operands[0].text == "-" else options.operands
-        )
+        operands = list(dropwhile(lambda arg: arg.text == "-", options.operands))
         step.usage.understood, stdin = False, self.context.stdin
         from_stdin = not operands or options.first("-s") or operands[0].text.startswith(("/dev/", "/proc/"))
         if options.first("-c") and operands:
@@ -149,7 +148,8 @@ class Commands(Builtins):
         # Whether the others were exported is not tracked.
         variables = {name: value if name in given else ANY_TEXT for name, value in before.variables.items()}
         numbered = None if any(arg.splits and not arg.listing for arg in arguments) else arguments
-        self.state = replace(before, variables=variables, arguments=numbered, functions=dict.fromkeys(before.functions))
+        functions = dict.fromkeys(before.functions)
+        self.state = replace(before, variables=variables, arguments=numbered, functions=functions, pushed=())
         with self.inside(outer=step, dialect=dialect, aliases={}, stdin=self.context.stdin is not False):
             self.script(script, step.shown)
         self.state = before
@@ -188,13 +188,8 @@ class Commands(Builtins):
             inner = [Arg("sh"), Arg("-c"), Arg(joined([*scripts, *inner]))]
             if step.program == "env":
                 step.usage.opaque = "env -S splits its text by rules of its own"
-        elif (
-            not inner
-            and self.context.stdin is not False
-            and options.first("-s -i --shell --login")
-            and wrapper.kind == "named"
-        ):
-            inner = [Arg("sh")]
+        elif not inner and wrapper.kind == "named" and options.first("-s -i --shell --login"):
+            inner = [] if self.context.stdin is False else [Arg("sh")]
         if not inner:
             step.free = "it only redirects" if len(step.args) == 1 and step.program == "exec" else ""
             return
@@ -230,7 +225,7 @@ def _is_skipped(name: str, program: str) -> bool:
 def _wrapper_of(args: list[Arg]) -> tuple[Wrapper, list[Arg]] | None:
     """The wrapper that these words start with, and the words after its name."""
     name, rest = base_name(args[0].text), args[1:]
-    while name not in WRAPPERS and name.split(" ")[0] in _TWO_WORD_WRAPPERS and name.count(" ") < 2 and rest:
+    while name in _WRAPPER_STARTS and rest:
         if f"{name} {rest[0].text}" not in WRAPPERS:
             rest = read_options(rest, Syntax(names.VALUED_FLAGS.get(name, "")), stop=True).operands or [Arg("")]
         name, rest = f"{name} {rest[0].text}", rest[1:]

@@ -5,6 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate
+
+from msgspec.structs import astuple
 
 from permissions import paths
 from permissions.judge import Findings, Judge
@@ -25,11 +29,16 @@ _HINT = "; use the Grep tool, which skips such files, or exclude it"
 class Files:
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self._links: list[str] = []  # Made earlier in the same command, so not yet on disk.
+        # What earlier steps of the same command have made is not yet on disk.
+        self._links: set[str] = set()
+        self._new_folders = False
+        self._locate = cache(paths.locate)
 
     def parts(self, step: Step, rule: Rule | None, exact: bool, offered: bool) -> Iterator[Part]:
         """`rule` is the Bash rule that allows the command, and so its files inside the working directories."""
         for touch in step.usage.touches:
+            if touch.in_new_folder and not self._new_folders:
+                continue
             for text, found in self._findings(step, touch, rule, exact):
                 if offered and found.inside:  # The rule offered for the command will cover it.
                     found.offer = ""
@@ -40,6 +49,7 @@ class Files:
                 part = self.judge.settle("write" if touch.access == "write" else "read", text, found)
                 if not step.limits_only or part.decision != "allow":
                     yield part
+        self._new_folders |= _may_make_folders(step)
 
     def _findings(self, step: Step, touch: Touch, rule: Rule | None, exact: bool) -> Iterator[tuple[str, Findings]]:
         arg = touch.arg
@@ -49,8 +59,8 @@ class Files:
             yield from self._listed(touch, arg.listing, rule, exact)
             return
         path = os.path.join(step.cwd or UNKNOWN, arg.text)
-        place = paths.locate(path, touch.folder) if UNKNOWN not in path else None
-        if place is None or self.judge.lies_in(place, self._links):
+        place = self._locate(path, touch.folder) if UNKNOWN not in path else None
+        if place is None or self._behind_new_link(place):
             yield arg.shown, self._unknown(touch, rule)
         elif any(hop.startswith("/proc/") and re.search("/(?:cwd|fd)/", f"{hop}/") for hop in place.hops):
             yield arg.shown, self._unknown(touch, None)  # It leads somewhere else for the shell than for us.
@@ -61,7 +71,11 @@ class Files:
             if touch.copy_of:
                 yield from self._copied(step, touch, place)
             if touch.links:
-                self._links.append(place.written)
+                self._links.add(paths.folded(place.written))
+
+    def _behind_new_link(self, place: Location) -> bool:
+        ways = (accumulate(paths.folded(hop).split("/"), "{}/{}".format) for hop in place.hops)
+        return bool(self._links) and not all(map(self._links.isdisjoint, ways))
 
     def _unknown(self, touch: Touch, rule: Rule | None) -> Findings:
         why = "the file's name is known only at run time"
@@ -179,18 +193,9 @@ class Files:
                 if name.removeprefix("./").startswith("-"):
                     yield name, Findings(allow=rule, otherwise="a listed name could pass for an option")
                 for label, found in self._named(touch, place, rule, exact):
-                    kind = (
-                        found.deny,
-                        found.forbidden,
-                        found.ask,
-                        found.guard,
-                        found.protected,
-                        found.free,
-                        found.allow,
-                    )
-                    if kind not in shown:
+                    found.offer = ""
+                    if (kind := astuple(found)) not in shown:
                         shown.add(kind)
-                        found.offer = ""
                         yield label, found
         except TooMany:
             for root in listing.roots:
@@ -222,6 +227,12 @@ class Files:
 
 def _access(touch: Touch) -> Access:
     return "write" if touch.access == "write" else "read"
+
+
+def _may_make_folders(step: Step) -> bool:
+    writes = (touch for touch in step.usage.touches if touch.access == "write")
+    unseen = step.usage.opaque or not step.usage.understood or step.program in ("source", ".")
+    return bool(unseen) or any(touch.folder or touch.copy_of or touch.links for touch in writes)
 
 
 def _places(listing: Listing) -> Iterator[tuple[str, Location]]:

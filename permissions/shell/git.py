@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from permissions import globs
 from permissions.shell.facts import programs
+from permissions.shell.facts.names import VALUED_FLAGS
 from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing, Program
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage
 from permissions.shell.options import Options, Syntax, flag_set, read_options
@@ -16,7 +17,7 @@ Describe = Callable[[Program, Options], Usage]
 
 
 def git_usage(args: list[Arg], cwd: str | None, describe: Describe) -> Usage:
-    general = read_options(args[1:], Syntax(programs.GIT_GLOBAL_VALUED), stop=True)
+    general = read_options(args[1:], Syntax(VALUED_FLAGS["git"]), stop=True)
     moves = []
     for target in general.values("-C"):
         cwd = os.path.join(cwd, target.text) if cwd and target.known else None

@@ -24,8 +24,8 @@ class Meaning:
             self.flags.append(("-f", None))
             self.operands = [operand.lstrip("+") for operand in self.operands]
         tabled |= " ".join([self.program, *self.operands[:1]]) in names.TWO_LEVEL_COMMANDS
-        self.starts = range(1 if tabled else 1 + _possible_values(args[1:], self.options))
-        """Where its subcommand may be among the operands. An unlisted flag before it may have taken a value."""
+        self.starts = range(1 if tabled else 1 + _possible_options(self.program, args[1:], self.options))
+        """Where its subcommand may be among the operands."""
         self.texts: list[str] = []
 
     @staticmethod
@@ -44,7 +44,8 @@ class Meaning:
 class Wanted:
     """The same view of a limit's words."""
 
-    def __init__(self, words: list[str], literal_star: str) -> None:
+    def __init__(self, words: list[str], literal_star: str, suffix: bool) -> None:
+        words = [*words, "*"] if suffix else words
         self.program = base_name(words[0])
         self.usable = "*" not in words[0] and "=" not in words[0] and not any(literal_star in word for word in words)
         self.open = any("*" in word for word in words)
@@ -55,9 +56,8 @@ class Wanted:
         ends_open = words[-1].endswith("*") and (words[-1].startswith("-") or words[-1] == "*")
         text = " ".join(self.operands)
         bare = re.sub(r"(?:^| )\*(?: \*)*$", "", text)
-        self._forms = (
-            [bare.split("*"), f"{bare} *".lstrip().split("*")] if ends_open or bare != text else [text.split("*")]
-        )
+        forms = [bare, f"{bare} *".lstrip()] if ends_open or bare != text else [text]
+        self._forms = [form.split("*") for form in ([*forms, f"{bare}:*"] if suffix and bare else forms)]
 
     def fits(self, given: Meaning, loosely: bool = False) -> bool:
         """With `loosely`, even an exact rule admits more words."""
@@ -68,12 +68,9 @@ class Wanted:
             own = given.flags[given.options.leading :] if has_subcommand else given.flags
             if {flag for flag, _ in own} - {flag for flag, _ in self.flags} - {"--"}:
                 return False
+        count = len(self.operands) if loosely and not self.open else None
         for start in given.starts:
-            operands = (
-                given.operands[start : start + len(self.operands)]
-                if loosely and not self.open
-                else given.operands[start:]
-            )
+            operands = given.operands[start:][:count]
             for text in {" ".join(operands), " ".join(os.path.normpath(operand) for operand in operands)}:
                 if any(wildcard.covered(form, text) is not None for form in self._forms):
                     return True
@@ -97,19 +94,18 @@ class Wanted:
         return False
 
 
-def _possible_values(args: list[Arg], options: Options) -> int:
-    """How many of the first operands come straight after a flag."""
+def _possible_options(program: str, args: list[Arg], options: Options) -> int:
+    """How many of the first operands may be options after all: the value of an unlisted flag, or a bare option."""
     after_flag = {id(arg) for flag, arg in pairwise(args) if flag.text.startswith("-") and "=" not in flag.text}
-    return len(list(takewhile(lambda arg: id(arg) in after_flag, options.operands[:8])))
+    bare = names.BARE_OPTIONS.get(program, "")
+    return len(list(takewhile(lambda arg: id(arg) in after_flag or re.fullmatch(bare, arg.text), options.operands[:8])))
 
 
 def _has(given: Meaning, flag: str, value: str | None) -> bool:
     for name, given_value in given.flags:
         spellings = _spellings(given.topic).get(name, [name])
         # git and GNU programs accept the start of a long flag.
-        shortened = (
-            name.startswith("--") and len(name) > 2 and len(spellings) == 1 and given.program in programs.PROGRAMS
-        )
+        shortened = name[:2] == "--" != name and len(spellings) == 1 and given.program in programs.PROGRAMS
         same = any(wildcard.matches(flag, spelling) for spelling in spellings) or (shortened and flag.startswith(name))
         if same and wildcard.matches(value or "*", given_value or ""):
             return True
@@ -128,7 +124,7 @@ def _usual(topic: str, flag: str) -> str:
 def _read(program: str, args: list[Arg]) -> tuple[Options, str, bool]:
     """The options; the name under which they are tabled; whether the table knows every flag before a subcommand."""
     known = programs.PROGRAMS.get(program)
-    valued = programs.GIT_GLOBAL_VALUED if program == "git" else names.VALUED_FLAGS.get(program, "")
+    valued = names.VALUED_FLAGS.get(program, "")
     valued += f" {known.syntax.valued}" if known else f" {WRAPPERS[program].valued}" if program in WRAPPERS else ""
     clusters = program not in names.SINGLE_DASH_PROGRAMS
     general = read_options(args, Syntax(valued, clusters=clusters), stop=True)
@@ -138,12 +134,12 @@ def _read(program: str, args: list[Arg]) -> tuple[Options, str, bool]:
     topic = f"{program} {general.operands[0].text}"
     if program == "git" or topic in names.VALUED_FLAGS:
         reader = programs.GIT_READERS.get(general.operands[0].text)
-        own = read_options(
-            general.operands, _syntax(topic, names.VALUED_FLAGS.get(topic, reader.valued if reader else ""), True)
-        )
+        valued = names.VALUED_FLAGS.get(topic, reader.valued if reader else "")
+        own = read_options(general.operands, _syntax(topic, valued, True))
         return Options(general.flags + own.flags, own.operands, len(general.flags)), topic, True
     return read_options(args, _syntax(program, valued, clusters)), program, bool(known) or program in WRAPPERS
 
 
 def _syntax(topic: str, valued: str, clusters: bool) -> Syntax:
-    return Syntax(valued, others=names.SYNONYMS.get(topic, "").replace("=", " "), clusters=clusters)
+    synonyms = names.SYNONYMS.get(topic, "").replace("=", " ")
+    return Syntax(valued, names.ATTACHED_FLAGS.get(topic, ""), others=synonyms, clusters=clusters)

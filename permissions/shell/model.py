@@ -79,6 +79,8 @@ class Touch(Struct):
     unpacks: bool = False
     links: bool = False
     """It becomes a link."""
+    in_new_folder: bool = False
+    """It is touched only if an earlier command has made the folder above it."""
 
 
 class Usage(Struct):

@@ -21,7 +21,7 @@ def offer_for(step: Step) -> str:
     risky = step.program in ("rm", "export", *names.NETWORK_CLIENTS) or names.runs_arbitrary_code(words)
     named = _named_words(step.program, words)
     # `git -c x` or `npm --prefix x` would leave only the program's name, which covers every subcommand.
-    too_wide = named == 1 and len(words) > 1 and (step.program == "git" or step.program in names.VALUED_FLAGS)
+    too_wide = named == 1 and len(words) > 1 and step.program in names.VALUED_FLAGS
     exact = risky or too_wide or step.usage.status == "exact" or "=" in words[0] or (step.kept and named == 1)
     kept = [*step.kept, *(args if exact else args[:named])]
     text = " ".join(map(_written, kept))

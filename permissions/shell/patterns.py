@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from permissions import wildcard
 from permissions.rules import Rule
@@ -26,13 +27,11 @@ class Pattern:
         texts = [f"{text} *", f"{text}:*"] if suffix else [text]
         texts += [text[:-2] for text in texts[:1] if text.endswith(" *")]
         self._forms = [[piece.replace(STAR, "*") for piece in text.split("*")] for text in texts]
-        self._open = suffix
-        self._wanted: Wanted | None = None
+        self._suffix = suffix
 
-    @property
+    @cached_property
     def wanted(self) -> Wanted:
-        self._wanted = self._wanted or Wanted([*self.words, "*"] if self._open else self.words, STAR)
-        return self._wanted
+        return Wanted(self.words, STAR, self._suffix)
 
     def covers(self, text: str) -> bool:
         return any(wildcard.covered(form, text) is not None for form in self._forms)
@@ -55,13 +54,15 @@ def _narrowly(form: list[str], text: str) -> bool:
     for index, (start, end) in enumerate(spans or ()):
         left, right = form[index].rpartition(" ")[2], form[index + 1].partition(" ")[0]
         covered = left + text[start:end] + right
-        if "/" in left + right and re.split("[/ ]", covered).count("..") > re.split("[/ ]", f"{left} {right}").count(
-            ".."
-        ):
+        if "/" in left + right and _climbs(covered) > _climbs(f"{left} {right}"):
             return False
         if "/" in left and UNKNOWN in covered.partition(" ")[0]:
             return False
     return spans is not None
+
+
+def _climbs(text: str) -> int:
+    return re.split("[/ ]", text).count("..")
 
 
 def _spellings(step: Step) -> Iterator[tuple[list[Arg], list[str]]]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 
-from permissions.shell.model import Arg, Touch, Usage
+from permissions.shell.model import UNKNOWN, Arg, Touch, Usage
 
 _BRACKET = r"\[\^?+\]?+(?:\[:[a-z]+:\]|[^\]\n])*+\]"
 _SED_ADDRESS = r"[\s;{}!,~+$0-9]*+"
-_AWK_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-# Only where nothing but a regular expression can stand: elsewhere a slash may divide.
-_AWK_REGEX = r'(?:^|(?<=[~(,{};&|!]))\s{0,9}/(?:[^/\\\n"\[]|\\.|\[[^\]/"\n\\]{0,99}\])++/'
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_AWK_TOKEN = rf"{_STRING}|#[^\n]*|\\\n|[ \t]+|[A-Za-z_]\w*|\+\+|--|\n|."
+# Awks disagree about a slash inside brackets, so such a regular expression does not match.
+_AWK_REGEX = r"/(?:[^/\\\n\[]|\\.|\[\^?+\]?+(?:\[:[a-z]+:\]|\\[^\]/]|[^\]\[/\n\\])*+\])++/"
+# After these, one awk divides where another begins a regular expression.
+_AWK_UNCLEAR = ("++", "--", "/", "length", "getline", "case", "default", "delete", "do", "else", "exit", "in", "if()")
 
 
 def check_sed(script: str, usage: Usage) -> None:
@@ -29,11 +32,8 @@ def _read_sed(script: str, usage: Usage) -> bool:
 
     def delimited(mark: str, is_regex: bool) -> bool:
         mark = re.escape(mark)
-        return bool(
-            take(
-                rf"(?s)(?:\\.|{_BRACKET}|[^\\\[\n{mark}])*+{mark}" if is_regex else rf"(?s)(?:\\.|[^\\{mark}])*+{mark}"
-            )
-        )
+        inside = rf"{_BRACKET}|[^\\\[\n{mark}]" if is_regex else rf"[^\\{mark}]"
+        return bool(take(rf"(?s)(?:\\.|{inside})*+{mark}"))
 
     while True:
         take(_SED_ADDRESS)
@@ -66,33 +66,60 @@ def _read_sed(script: str, usage: Usage) -> bool:
 
 
 def check_awk(script: str, usage: Usage) -> None:
-    if len(script) > 10_000:
-        usage.needs("exact", "its program is too long to check")
-        return
-    # A quote or comment inside a regular expression could pass code off as a string, so then nothing is skipped.
-    code = re.sub(f"{_AWK_STRING}|{_AWK_REGEX}", " ", script)
-    if "#" in code or ("/" in code and '"' in script):
+    tokens = _awk_tokens(script)
+    if tokens is None:  # Code could pass for a string here, so all of the text counts.
         code = script
-    if re.search(r"system|getline|@", code) or "|" in code.replace("||", ""):
+        targets = [UNKNOWN] if ">" in script.partition("print")[2] else []
+    else:
+        code = "".join('""' if token[0] == '"' else token for token in tokens)
+        targets = _awk_outputs(tokens)
+    if re.search(r"system[\s\\]*+\(|getline|@", code) or "|" in code.replace("||", ""):
         usage.needs("exact", "its program can run commands")
-    if re.search(r"ARGV|ENVIRON", code):
+    if re.search(r"ARGV|ENVIRON|SYMTAB", code):
         usage.needs("rule", "its program reads the environment or chooses its own files")
-    if _redirects(code):
+    if targets:
         usage.needs("rule", "its program writes a file")
-        names = re.findall(r'>\s*(?:"([^"\\]*)"\s*(?=[;}\n]|$))?', script[script.index("print") :])
-        usage.touches += [Touch("write", Arg(name)) for name in names if name] or [Touch("write", Arg("\0"))]
+        usage.touches += [Touch("write", Arg(name)) for name in targets]
 
 
-def _redirects(code: str) -> bool:
-    printing, depth = False, 0
-    for token in re.findall(r"print|[();}>]", code):
-        if token == ">" and printing and (depth <= 0 or '"' in code):
-            return True
-        printing = token == "print" or (printing and (token not in ";}" or '"' in code))
-        depth = 0 if token == "print" else depth + (token == "(") - (token == ")")
-    return False
+def _awk_tokens(script: str) -> list[str] | None:
+    """Without blanks and comments, and with `/` for a regular expression. None if awks could read it differently."""
+    tokens, at, last = [], 0, "\n"
+    opened: list[str] = []  # What stood before each open parenthesis.
+    while found := re.compile(_AWK_TOKEN).match(script, at):
+        token, at = found[0], found.end()
+        if token == '"' or (token == "/" and last in _AWK_UNCLEAR) or (token[0] == "#" and token[-1] == "\\"):
+            return None
+        if token[0] in " \t#" or token == "\\\n":
+            continue
+        if token == "/" and (last in ("print", "printf", "return") or not re.match(r'[\w.")\]]', last)):
+            if not (regex := re.compile(_AWK_REGEX).match(script, at - 1)) or (opened and last == "\n"):
+                return None
+            at = regex.end()
+        tokens.append(token)
+        if token == "(":
+            opened.append(last)
+        last = "if()" if token == ")" and opened and opened.pop() in ("if", "while", "for") else token
+    return tokens
+
+
+def _awk_outputs(tokens: list[str]) -> list[str]:
+    """The files that `print` is redirected to."""
+    names, printing, depth = [], False, 0
+    for index, token in enumerate(tokens):
+        if token in ("print", "printf"):
+            printing, depth = True, 0
+        elif token == ">" and printing and depth <= 0 and tokens[index + 1 : index + 2] != [">"]:
+            name, end, *_ = [*tokens[index + 1 : index + 3], ";", ";"]
+            literal = name[0] == '"' and "\\" not in name and end in ";}\n"
+            names.append(name[1:-1] if literal else UNKNOWN)
+        elif token in ";}" or (token == "\n" and depth <= 0 and re.match(r'[\w")\]]', tokens[index - 1])):
+            printing = False
+        depth += (token == "(") - (token == ")")
+    return names
 
 
 def check_jq(script: str, usage: Usage) -> None:
-    if re.search(r'(?<![\w."$])env\b|\$\s*ENV\b|\b(?:import|include)\s*"', script):
+    code = script if "\\(" in script or "#" in script else re.sub(_STRING, '""', script)
+    if re.search(r'(?<![\w."$])env\b|\$\s*ENV\b|\b(?:import|include)\s*"', code):
         usage.needs("rule", "its filter reads the environment or other files")

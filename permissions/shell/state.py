@@ -29,6 +29,8 @@ class State(Struct, frozen=True):
     """Something unseen may have set variables or options."""
     dead: bool = False
     """No run gets here."""
+    pushed: tuple[str | None, ...] = ()
+    """The top of the `pushd` stack, as far as it is known."""
 
     def set(self, name: str, value: Arg) -> State:
         if len(self.variables) >= _MAX_VARIABLES:
@@ -36,7 +38,7 @@ class State(Struct, frozen=True):
         return replace(self, variables=self.variables | {name: value})
 
     def forgetting(self) -> State:
-        return replace(self, variables=dict.fromkeys(self.variables, ANY_TEXT), arguments=None, unsure=True)
+        return replace(self, variables=dict.fromkeys(self.variables, ANY_TEXT), arguments=None, unsure=True, pushed=())
 
 
 def merge(first: State, *others: State) -> State:
@@ -61,7 +63,8 @@ def _merged(one: State, two: State) -> State:
         both = functions | two.functions
         functions = {name: both[name] if functions.get(name) is two.functions.get(name) else None for name in both}
     arguments = one.arguments if one.arguments == two.arguments else None
-    return State(folders, variables, functions, arguments, one.unsure or two.unsure, one.dead)
+    pushed = one.pushed if one.pushed == two.pushed else ()
+    return State(folders, variables, functions, arguments, one.unsure or two.unsure, one.dead, pushed)
 
 
 def _either(one: Arg | None, two: Arg | None) -> Arg:

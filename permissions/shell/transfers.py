@@ -23,11 +23,10 @@ def copy(call: Invocation, moves: bool = False, links: bool = False) -> None:
         for source in sources:
             name = source.arg.text if call.options.first("--parents") else base_name(source.arg.text.rstrip("/"))
             inside = target.with_text(f"{target.text}/{name}") if source.arg.known else target
-            # A missing target may be a folder by the time this runs.
-            missing = not os.path.lexists(os.path.join(call.cwd or "/", target.text.replace(UNKNOWN, "")))
-            for arg in [inside] if is_folder else [target, inside] if missing and not links else [target]:
-                copied = source.arg if source.reach or source.arg.listing else None
-                call.usage.touches.append(Touch("write", arg, copy_of=copied, links=links))
+            copied = source.arg if source.reach or source.arg.listing else None
+            call.usage.touches.append(Touch("write", inside if is_folder else target, copy_of=copied, links=links))
+            if not is_folder and not links and not os.path.lexists(os.path.join(call.cwd or "/", target.text)):
+                call.usage.touches.append(Touch("write", inside, copy_of=copied, in_new_folder=True))
     if moves:
         call.usage.touches += [Touch("write", source.arg, source.reach) for source in sources]
 
@@ -62,7 +61,6 @@ def tar(call: Invocation) -> None:
         grep_reach(Options(list(excludes)), member.reach or Reach())
         moved = len(folders) == 2 and id(member.arg) in after_move
         for folder in folders[moved:]:
-            arg = (
-                member.arg if folder is folders[0] else member.arg.with_text(os.path.join(folder.text, member.arg.text))
-            )
+            path = os.path.join(folder.text, member.arg.text)
+            arg = member.arg if folder is folders[0] else member.arg.with_text(path)
             usage.touches.append(Touch("write" if options.first("--remove-files") else "read", arg, member.reach))

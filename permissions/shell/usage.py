@@ -111,12 +111,10 @@ def _sed(call: Invocation) -> None:
         call.usage.needs("rule", "its script is known only at run time")
     if in_place:
         suffixes = ["", *(arg.text for arg in call.options.values("-i -I --in-place"))]
-        names = [
-            (t.arg, s.replace("*", t.arg.text) if "*" in s else t.arg.text + s) for t in call.files for s in suffixes
-        ]
-        call.usage.touches += [
-            Touch("write", arg.with_text(name)) for arg, name in names if not arg.listing or name == arg.text
-        ]
+        for file in [touch.arg for touch in call.files]:
+            for suffix in [""] if file.listing else suffixes:
+                name = suffix.replace("*", file.text) if "*" in suffix else file.text + suffix
+                call.usage.touches.append(Touch("write", file.with_text(name)))
         if call.usage.status == "read-only":
             call.usage.status, call.usage.why = "edits", "it edits files in place"
 
@@ -126,6 +124,8 @@ def _awk(call: Invocation) -> None:
 
     for script in call.scripts("-e --source"):
         check_awk(script.text, call.usage)
+    if any(arg.text.startswith("inplace") for arg in call.options.values("-i --include")):
+        call.usage.touches += [Touch("write", touch.arg) for touch in call.files]
 
 
 def _jq(call: Invocation) -> None:
@@ -152,9 +152,8 @@ def _tree(call: Invocation) -> None:
 
 
 def _date(call: Invocation) -> None:
-    if any(not arg.text.startswith("+") for arg in call.options.operands) and not call.options.first(
-        "-r -j --reference"
-    ):
+    has_time = any(not arg.text.startswith("+") for arg in call.options.operands)
+    if has_time and not call.options.first("-r -j --reference"):
         call.usage.needs("rule", "it sets the clock")
 
 

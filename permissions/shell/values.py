@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from permissions.shell.expand import expand_word
 from permissions.shell.facts import names
+from permissions.shell.facts.programs import COUNTERS, TRIMMERS
 from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Usage
 from permissions.shell.state import ANY_NUMBER, ANY_TEXT, State
 from permissions.shell.syntax import (
@@ -16,6 +17,7 @@ from permissions.shell.syntax import (
     Dialect,
     Parameter,
     Piece,
+    Pipeline,
     Sequence,
     Simple,
     Substitution,
@@ -24,12 +26,6 @@ from permissions.shell.syntax import (
     Word,
 )
 from permissions.verdict import ShellProfile
-
-# Commands whose output is surely a number.
-_COUNTS = (
-    r"wc -[lcwm](?: *< *\S+)?|grep -[iEFv]*c[iEFv]* \w+|seq(?: [0-9]+)+|nproc"
-    r"|date(?: -u)? ['\"]?\+(?:%[sNYmdHMSj])+['\"]?"
-)
 
 
 class Context(Struct, frozen=True):
@@ -155,7 +151,7 @@ class Values:
                 self.context = context
                 if piece.opener != "$(":
                     return Arg("/dev/fd/63")
-                return ANY_NUMBER if self._counts(piece.body) else ANY_TEXT
+                return ANY_NUMBER if all(map(self._counts, piece.body)) else ANY_TEXT
         return self._parameter(piece)
 
     def _parameter(self, piece: Parameter) -> Arg:
@@ -171,10 +167,13 @@ class Values:
             self.assign(piece.name, result, f"${{{piece.name}:=…}}")
         return replace(result, splits=piece.name == "@")
 
-    def _counts(self, body: Sequence) -> bool:
-        last = body[0].commands[-1] if len(body) == 1 else None
-        if not isinstance(last, Simple) or not last.words or len(last.source) > 500:
-            return False
-        name = last.words[0].source
-        redefined = name in self.state.functions or name in self.profile.functions
-        return not redefined and re.fullmatch(_COUNTS, last.source) is not None
+    def _counts(self, pipeline: Pipeline) -> bool:
+        for command in reversed(pipeline.commands):
+            if not isinstance(command, Simple) or not command.words or len(command.source) > 500:
+                return False
+            name, text = command.words[0].source, command.source.removesuffix(" 2>/dev/null")
+            if name in self.state.functions or name in self.profile.functions:
+                return False
+            if text not in TRIMMERS:
+                return any(re.fullmatch(counter, text) for counter in COUNTERS)
+        return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -26,11 +27,16 @@ def steps_of(command: str, profile: ShellProfile, cwd: str | None, home: str | N
     try:
         if UNKNOWN in command:
             raise Unanalysable("it holds a NUL character")
-        walker.whole(parsed(command, profile))
+        walker.whole(parsed(_whole_characters(command), profile))
     except (Unanalysable, RecursionError) as error:
         why = error if isinstance(error, Unanalysable) else "it nests too deeply"
         walker.steps.append(Step([], cwd, Usage(opaque=f"the command cannot be analysed ({why})"), command))
     return walker.steps
+
+
+def _whole_characters(text: str) -> str:
+    """Half an emoji can be in JSON, but in no file's name."""
+    return text if text.isascii() else re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text)
 
 
 def parsed(command: str, profile: ShellProfile) -> Sequence:
@@ -144,9 +150,8 @@ class Walker(Commands):
             value = replace(value, source="") if assignment.plain and ":~" not in assignment.source else ANY_TEXT
             if args:
                 assignments.append(replace(value, text=f"{assignment.name}={value.text}", source=assignment.source))
-                self.state = (
-                    self.state if node.assignments[-1] is assignment else self.state.set(assignment.name, ANY_TEXT)
-                )
+                if assignment is not node.assignments[-1]:  # Shells differ in whether the next one sees it.
+                    self.state = self.state.set(assignment.name, ANY_TEXT)
             else:
                 self.assign(assignment.name, value, assignment.source)
         if node.assignments and node.redirects:  # Shells differ in which they expand first.
@@ -159,9 +164,9 @@ class Walker(Commands):
         self._spend(len(self._last))
         for step in self._last:
             step.before = step.before or before
-        self._output = _output_of(self._last, stdin) if not node.redirects or _only_errors(node.redirects) else True
+        self._output = _output_of(self._last, stdin) if _only_errors(node.redirects) else True
         failed = failed or self.state
-        return merge(failed, start) if node.redirects else failed  # A redirect that fails skips the command.
+        return merge(failed, start) if any(map(_may_fail, node.redirects)) else failed
 
     def _redirects(self, redirects: list[Redirect]) -> Listing | Arg | bool:
         stdin = self.context.stdin
@@ -180,9 +185,8 @@ class Walker(Commands):
                     target = Arg(UNKNOWN, f"descriptor {target.text}")  # /dev/stdout would reopen its file for writing.
                 if operator[-1] == "&" and (target.tainted or not set(target.text).isdisjoint("$`*?[~{\\'\"<>")):
                     self.opaque(f"{operator}{target.shown}", "bash expands this target twice, which can run commands")
-                touch = Touch(
-                    "read" if operator in ("<", "<&") and redirect.descriptor not in ("1", "2") else "write", target
-                )
+                reads = operator in ("<", "<&") and redirect.descriptor not in ("1", "2")
+                touch = Touch("read" if reads else "write", target)
                 self.emit([], Usage(touches=[touch]), f"{redirect.descriptor}{operator} {target.shown}", "redirect")
         return stdin
 
@@ -209,6 +213,7 @@ class Walker(Commands):
             case "for":
                 self._for(node)
             case "function":
+                self._spend(len(self.state.functions) // 100)
                 self.state = replace(self.state, functions=self.state.functions | {node.name: node})
                 if id(node) not in self._called:
                     self._uncalled[id(node)] = node, self.context
@@ -307,6 +312,11 @@ class Walker(Commands):
         if end != start and any(arg.text not in ("EXIT", "0", "INT", "TERM") for arg in step.args[2:]):
             self.opaque(step.shown, "the trap changes the shell's state at moments that cannot be told")
         self.state = start
+
+
+def _may_fail(redirect: Redirect) -> bool:
+    """A redirect that fails skips its command."""
+    return redirect.target.source != "/dev/null" and (redirect.operator, redirect.target.source) != (">&", "1")
 
 
 def _only_errors(redirects: list[Redirect]) -> bool:

@@ -134,3 +134,16 @@ def test_leaving_the_sandbox_asks_whatever_the_rules_allow(lab):
     done = lab("check", call, "--allow", "Bash", "--settings", '{"sandbox": {"enabled": true}}', "--json")
     assert (done.status, done.json["suggested_rules"]) == (3, [])
     assert "outside the sandbox" in done.json["reason"]
+
+
+def test_a_skill_asks_only_if_it_grants_tools_as_in_a_live_run(lab, project):
+    for name, field in (("greet", ""), ("ship", "allowed-tools: Bash\n")):
+        (project / ".claude/skills" / name).mkdir(parents=True)
+        (project / ".claude/skills" / name / "SKILL.md").write_text(f"---\ndescription: Do it\n{field}---\nGo.\n")
+    assert [lab("check", f"Skill({name})", "--trust").status for name in ("greet", "ship", "absent")] == [0, 3, 3]
+    assert lab("check", "Skill(greet)", "--deny", "Skill(greet)").status == 4
+
+
+def test_a_call_without_quotes_gets_a_hint(lab):
+    done = lab("check", "git", "push")
+    assert (done.status, "goes in quotes" in done.err) == (1, True)

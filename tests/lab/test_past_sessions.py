@@ -86,3 +86,10 @@ def test_suggest_picks_few_narrow_rules_and_counts_truly(lab, session, project):
     lab("suggest", "--save")
     after = lab("suggest", "--json").json
     assert (after["prompts"], after["rules"]) == (done["prompts"] - 8, [])
+
+
+def test_calls_that_no_rule_ever_saw_are_not_prompts(lab, session):
+    ours, theirs = "Invalid input for Bash: no command", "<tool_use_error>InputValidationError: Bash failed"
+    session([("Nope", {}, "No such tool")] * 2 + [("Bash", {}, ours), ("Bash", {}, theirs), *bash("tox", 2)])
+    done = lab("suggest", "--json").json
+    assert (done["calls"], done["prompts"], done["rules"]) == (2, 2, ["Bash(tox *)"])

@@ -122,11 +122,11 @@ def test_trusting_a_home_folder_under_git_does_not_trust_what_is_in_it(load, wri
 
 
 @pytest.mark.parametrize("index", ["--index-version=2", "--index-version=4", "--split-index"])
-def test_a_local_file_is_the_users_own_until_it_is_tracked(load, write, project, git, index):
-    write(project / ".claude/settings.local.json", {"env": {"MINE": "1"}}, allow=["Bash"])
+def test_the_rules_of_a_local_file_are_the_users_own_until_it_is_tracked(load, write, project, git, index):
+    write(project / ".claude/settings.local.json", allow=["Bash"])
     write(project / ".claude/settings.json")
     git("add", ".claude/settings.json")
-    assert (allows(load()), load().env["MINE"], load().held_back) == (["Bash"], "1", [])
+    assert (allows(load()), load().held_back) == (["Bash"], [])
     git("add", "--force", ".claude/settings.local.json")
     git("update-index", index)
     assert allows(load()) == []
@@ -146,10 +146,17 @@ def test_a_local_file_that_a_repository_supplies_indirectly_counts_as_the_projec
     assert (allows(load()), load().held_back) == ([], ["allow rule Bash"])
 
 
-def test_outside_git_a_local_file_gives_rules_but_starts_no_program(load, write, tmp_path):
-    write(tmp_path / "unzipped/.claude/settings.local.json", {"apiKeyHelper": "./run"}, allow=["Bash(make *)"])
-    config = load(tmp_path / "unzipped")
-    assert (allows(config), config.held_back) == (["Bash(make *)"], ["setting apiKeyHelper: ./run"])
+@pytest.mark.parametrize("has_repository", [False, True])
+def test_a_local_file_from_an_archive_gives_rules_but_starts_no_program(load, write, git, tmp_path, has_repository):
+    folder = tmp_path / "unzipped"
+    programs = {"apiKeyHelper": "./run", "hooks": HOOKS, "env": {"BASH_ENV": "./run"}}
+    write(folder / ".claude/settings.local.json", programs, allow=["Bash(make *)"])
+    if has_repository:
+        git("init", cwd=folder)
+    config = load(folder)
+    assert (allows(config), len(config.held_back)) == (["Bash(make *)"], 3)
+    assert [config.get(key, object, None) for key in programs] == [None, None, None]
+    assert load(folder, trust=True).env["BASH_ENV"] == "./run"
 
 
 def test_loading_runs_nothing_from_the_repositorys_own_configuration(load, write, project, git):

@@ -27,18 +27,8 @@ NUMERIC_VARIABLES = (
 )  # fmt: skip
 # The shell fills these with text from the command line or from its input.
 INPUT_VARIABLES = (
-    "_",
-    "REPLY",
-    "OPTARG",
-    "MAPFILE",
-    "OLDPWD",
-    "DIRSTACK",
-    "FUNCNAME",
-    "MATCH",
-    "match",
-    "reply",
-    "argv",
-)
+    "_", "REPLY", "OPTARG", "MAPFILE", "OLDPWD", "DIRSTACK", "FUNCNAME", "MATCH", "match", "reply", "argv",
+)  # fmt: skip
 
 INTERPRETERS = (
     "python", "pypy", "node", "nodejs", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "lua", "luajit",
@@ -62,6 +52,7 @@ TWO_LEVEL_COMMANDS = (
 
 # Flags that take a value, by program or by program and subcommand. Limits need them to tell values from operands.
 VALUED_FLAGS = {
+    "git": "-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix",
     "git commit": "-m --message -F --file -C --reuse-message -c --author --date -t --template --fixup --trailer",
     "git push": "-o --push-option --repo --receive-pack --exec",
     "git checkout": "-b -B --orphan",
@@ -89,10 +80,16 @@ VALUED_FLAGS = {
     "curl": "-X --request -H --header -d --data -o --output -u --user -A -F --form -T --upload-file -x -m -w -b -c -e",
     "systemctl": "-H --host -M --machine -t --type -p --property",
 }
+# Short flags whose value, if any, is the rest of the word: in `git commit -uno`, there is no -n.
+ATTACHED_FLAGS = {"git commit": "-u -S", "git merge": "-S", "git rebase": "-S", "make": "-j -l"}
+# Words that act as options without a dash, so that the subcommand may come after them.
+BARE_OPTIONS = {"make": r"\w+=.*", "just": r"\w+=.*", "rake": r"\w+=.*", "cargo": r"\+.*", "rustup": r"\+.*"}
 # Spellings of one flag, separated by `=`.
 SYNONYMS = {
     "rm": "-r=-R=--recursive -f=--force",
     "chmod": "-R=--recursive",
+    "chown": "-R=--recursive",
+    "sed": "-i=--in-place",
     "git push": "-f=--force -d=--delete",
     "git commit": "-n=--no-verify -a=--all -m=--message",
     "git clean": "-f=--force",

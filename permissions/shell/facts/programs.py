@@ -200,6 +200,19 @@ PROGRAMS: dict[str, Program] = {
 # Programs that pass on some of their input lines unchanged, with the flags under which that holds.
 LINE_FILTERS = {"sort": "-r -u -z -V -f", "uniq": "", "head": "-n", "tail": "-n", "grep": "-v -i -E -F -e -w -x -z"}
 
+# Commands, as written, whose output is surely a number or nothing.
+COUNTERS = (
+    r"wc -[lcwm](?: *< *\S+)?",
+    r"grep(?: --color=auto| -[iEFvwx]+)* -[iEFvwx]*c[iEFvwx]* "
+    r"""(?:\w+|'[^'-][^']*'|"[^"$`\\-][^"$`]*")(?: \w[\w./-]*)?""",
+    r"stat (?:-c ?%[sY]|-f ?%[zm]) \w[\w./-]*",
+    r"git rev-list --count [\w./@^~]+",
+    r"""date(?: -u)? ['"]?\+(?:%[sNYmdHMSj])+['"]?""",
+    r"seq(?: [0-9]+)+|echo [0-9]+|nproc|true",
+)
+# Filters that only take the blanks off a number.
+TRIMMERS = ("tr -d ' '", 'tr -d " "', "tr -d '[:space:]'", "tr -d '\\n'", "xargs")
+
 # Programs for which exit status 1 is an answer, not a failure.
 ANSWER_WITH_ONE = ("grep", "egrep", "fgrep", "rg", "diff", "cmp", "test", "[", "[[", "find", "git diff", "git grep")
 
@@ -229,7 +242,6 @@ FIND_VALUED = (
     "-newermt -samefile -inum -links -used -fstype -printf -fprint -fprint0 -fls -files0-from"
 )
 
-GIT_GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix"
 GIT_GLOBAL_EXACT = "-c --config-env --exec-path"
 GIT_GLOBAL_HARMLESS = "-C --no-pager -P --no-optional-locks --literal-pathspecs --no-replace-objects --version"
 

@@ -40,10 +40,12 @@ _UV = Wrapper(
 )
 _CONTAINER = Wrapper(
     "runner",
-    "-i -t -d -T --interactive --tty --detach --privileged",
-    "-e --env --env-file -u --user -w --workdir",
+    "-i -t -d -T --interactive --tty --detach --privileged --rm --no-deps",
+    "-e --env --env-file -u --user -w --workdir -v --volume -p --publish --name",
     skips=1,
 )
+_CONDA = Wrapper("runner", "--no-capture-output --live-stream", "-n --name -p --prefix", moves="--cwd")
+_MISE = Wrapper("runner", valued="-j --jobs -E --env", moves="-C --cd", script="-c --command")
 _PYTHON = Wrapper("runner", "-m")
 _TIMEOUT = Wrapper("clear", "--foreground --preserve-status -v --verbose -f -p", "-s --signal -k --kill-after", skips=1)
 
@@ -96,24 +98,20 @@ WRAPPERS: dict[str, Wrapper] = {
     "uv run": _UV,
     "uv tool run": _UV,
     "uvx": _UV,
-    "poetry run": Wrapper("runner"),
-    "pipenv run": Wrapper("runner"),
-    "pdm run": Wrapper("runner"),
-    "bundle exec": Wrapper("runner"),
-    "npx": _NPX,
-    "bunx": _NPX,
-    "npm exec": _NPX,
+    **dict.fromkeys(["poetry run", "pipenv run", "pdm run", "pipx run", "bundle exec"], Wrapper("runner")),
+    **dict.fromkeys(["conda run", "mamba run", "micromamba run"], _CONDA),
+    **dict.fromkeys(["npx", "bunx", "bun x", "npm exec", "npm x", "yarn dlx"], _NPX),
+    "rustup run": Wrapper("runner", skips=1),
+    "git submodule foreach": Wrapper("runner", "--recursive -q --quiet", joins=True),
+    "git bisect run": Wrapper("runner"),
     "pnpm exec": Wrapper("runner", "-r --recursive --parallel", "--filter -F", script="-c --shell-mode"),
     "pnpm dlx": Wrapper("runner", valued="--package"),
     "yarn exec": Wrapper("runner"),
     "direnv exec": Wrapper("runner", skips=1),
-    "mise exec": Wrapper("runner", valued="-j --jobs -E --env", moves="-C --cd", script="-c --command"),
-    "mise x": Wrapper("runner", valued="-j --jobs -E --env", moves="-C --cd", script="-c --command"),
+    **dict.fromkeys(["mise exec", "mise x"], _MISE),
     "devbox run": Wrapper("runner", "-q --quiet --pure", "-c --config -e --env --env-file", joins=True),
-    "docker exec": _CONTAINER,
-    "docker container exec": _CONTAINER,
-    "docker compose exec": _CONTAINER,
-    "podman exec": _CONTAINER,
+    **dict.fromkeys(["docker exec", "docker container exec", "podman exec"], _CONTAINER),
+    **dict.fromkeys(["docker compose exec", "docker compose run", "docker-compose exec"], _CONTAINER),
     "python -m": _PYTHON,
     "python3 -m": _PYTHON,
 }
