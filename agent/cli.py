@@ -12,6 +12,7 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     gc.disable()  # Start-up makes many objects and no garbage. `assemble` turns collection back on.
+    _stand_in_for_closed_streams()
     from agent.errors import UserError
     from tools.base import ToolError
 
@@ -26,12 +27,20 @@ def main() -> NoReturn:
     except (UserError, ToolError, OSError) as error:
         from agent.text import harmless
 
-        print(f"reins: {harmless(str(error))}", file=sys.stderr)
+        with suppress(OSError):  # The terminal may have hung up.
+            print(f"reins: {harmless(str(error))}", file=sys.stderr)
         status = 1
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
     os._exit(status)  # All is closed and saved by now; taking the interpreter apart would only cost time.
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Left closed, a stream's number would go to the next file that is opened."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w" if number else "r"))  # noqa: SIM115
 
 
 def _run(argv: list[str]) -> int:

@@ -21,10 +21,11 @@ from agent.errors import UserError
 from agent.headless.driver import Driver
 from agent.model.usage import Ledger
 from agent.options import Options
-from agent.text import harmless, mend
+from agent.text import harmless
 from tools.base import ToolError
 from tools.schedule.crontab import try_lock
 from tools.schedule.routines import Home, Powers, Routine, Run, decode, least
+from tools.text import mend
 
 
 def main(folder: str, run_id: str = "") -> int:

@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from tools.text import mend
+
 # Control characters other than tab and newline, and the marks that reorder text on screen.
 _ACTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
@@ -20,11 +22,6 @@ def harmless(text: str) -> str:
         return chr(0x2400 + code) if code < 0x20 else f"<U+{code:04X}>"
 
     return re.sub(_ACTIVE, visible, mend(text).replace("\r\n", "\n"))
-
-
-def mend(text: str) -> str:
-    """Join surrogate pairs and replace lone halves, which UTF-8 and the API both refuse."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def to_json(value: Any) -> bytes:

@@ -164,7 +164,7 @@ async def open_app(
             "Give --trust to run them, or --no-trust to go on without."
         )
     model = earlier.session.model if earlier else connect(options, config, local)
-    with suppress(OSError):  # The session file says so when it cannot be written.
+    with suppress(UserError):  # The session file says so when it cannot be written.
         make_state_folder(config.places)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(model.provider.transport.close)

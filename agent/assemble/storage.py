@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def open_history(options: Options, places: Places, warnings: list[str], stack: A
     """`stack` closes the file."""
     history = _open(options, places, warnings)
     stack.callback(history.file.close)
-    if not options.persist:
+    if not options.persist or not os.access(places.state, os.W_OK):
         from tempfile import TemporaryDirectory
 
         history.file.folder = Path(stack.enter_context(TemporaryDirectory(prefix="reins-"))).resolve()

@@ -15,9 +15,10 @@ from agent.core.blocks import as_blocks, text_block
 from agent.core.events import CallFinished, CallOutput, CallStarted
 from agent.core.gate import Attempt, Denied, Gate
 from agent.model.assembly import UNPARSED
-from agent.text import mend, new_uuid, shorten, to_json
+from agent.text import new_uuid, shorten, to_json
 from tools.base import Call, Json, Result, Tool, ToolError
 from tools.registry import Toolbox
+from tools.text import mend
 
 INTERRUPTED = "The user interrupted this call. It may have run in part."
 PREVIEW_CHARACTERS = 4000

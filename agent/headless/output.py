@@ -8,18 +8,22 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import Raw
-
 from agent.core import events
 from agent.core.blocks import is_server_work
 from agent.core.host import Answer, Approval
 from agent.headless.messages import failure_to_start, messages_for
 from agent.options import Options
-from agent.text import harmless, mend, new_uuid, to_json
+from agent.text import harmless, new_uuid, to_json
 from tools.base import Json
+from tools.text import mend
 
 if TYPE_CHECKING:
     from agent.assemble.app import App
+    from agent.headless.mirror import Mirror
+
+CLIENT_LINE_LIMIT = 1024 * 1024
+"""The official client gives up on a longer line."""
+_DEBUG_WORDS = {"api": "waiting streamed retrying replied", "hooks": "hook", "tools": "call"}
 
 
 def complain(text: str) -> None:
@@ -40,6 +44,7 @@ class Output:
         self._collected: list[Json] = []
         self._last: events.TurnEnded | None = None
         self._state = "idle"
+        self._mirror: Mirror | None = None
 
     @property
     def can_ask(self) -> bool:
@@ -50,10 +55,12 @@ class Output:
         return self._last is not None and self._last.ending != "completed"
 
     def follow(self, app: App) -> None:
-        self._app, file = app, app.session.file
+        self._send_records()
+        self._app = app
         if self._options.session_mirror and self._format == "stream-json":
-            mirror = {"type": "transcript_mirror", "filePath": file.path}
-            file.on_line = lambda line: self.emit(mirror | {"entries": [Raw(line)]})
+            from agent.headless.mirror import Mirror
+
+            self._mirror = Mirror(app.session.file, app.config.places)
 
     def approve_by_tool(self, name: str) -> None:
         from agent.headless.approvals import ask_tool
@@ -66,7 +73,11 @@ class Output:
 
     async def approve(self, approval: Approval) -> Answer:
         assert self.approver
-        return await self.approver(approval)
+        self._show_state("requires_action")
+        try:
+            return await self.approver(approval)
+        finally:
+            self._show_state("running")
 
     def show(self, event: events.Event) -> None:
         self._tell_stderr(event)
@@ -79,6 +90,8 @@ class Output:
         )
         if wanted and self._app:
             for message in messages_for(event, self._app):
+                if message["type"] != "stream_event":
+                    self._send_records()
                 self.emit(message)
 
     def show_idle(self) -> None:
@@ -90,13 +103,15 @@ class Output:
         self.send(message | {"uuid": message.get("uuid") or new_uuid(), "session_id": self._app.session.file.id})
 
     def send(self, message: Json) -> None:
-        if self._format == "stream-json":
-            self._write(to_json(message))
-        else:
-            self._collected.append(message)
+        if self._format != "stream-json":
+            return self._collected.append(message)
+        if len(line := to_json(message)) >= CLIENT_LINE_LIMIT and message.get("tool_use_result"):
+            line = to_json(message | {"tool_use_result": None})  # Most of it repeats what the message says.
+        return self._write(line)
 
     def finish(self) -> None:
         """Text and json speak once, at the end."""
+        self._send_records()
         if self._last and self._format == "json":
             self._write(to_json(self._collected if self._options.verbose else self._collected[-1]))
         elif self._last and self._format == "text":
@@ -106,6 +121,10 @@ class Output:
     def fail_to_start(self, reason: str) -> None:
         if self._format == "stream-json" and not self._app:
             self.send(failure_to_start(reason) | {"uuid": new_uuid(), "session_id": self._options.resume or ""})
+
+    def _send_records(self) -> None:
+        for message in self._mirror.news() if self._mirror else ():
+            self.emit(message)
 
     def _tell_stderr(self, event: events.Event) -> None:
         match event:
@@ -123,7 +142,7 @@ class Output:
                 complain(event.text)
             case events.FromSubagent() if isinstance(event.event, events.Notice):
                 complain(f"{event.name}: {event.event.text}")
-            case _ if self._options.debug is not None and self._options.debug.lower() in type(event).__name__.lower():
+            case _ if self._options.debug is not None and _is_traced(event, self._options.debug):
                 complain(repr(event)[:2000])
 
     def _show_state(self, state: str) -> None:
@@ -139,6 +158,17 @@ class Output:
             sys.stdout.buffer.flush()
         except OSError:
             self.on_closed()
+
+
+def _is_traced(event: events.Event, wishes: str) -> bool:
+    """`hooks,tools` picks events, and `!api` leaves some out. Any other word is looked for in the event's name."""
+    name, words = type(event).__name__.lower(), wishes.lower().replace(",", " ").split()
+
+    def names(word: str) -> bool:
+        return any(part in name for part in _DEBUG_WORDS.get(word, word).split())
+
+    wanted = [word for word in words if word[0] != "!"]
+    return (not wanted or any(map(names, wanted))) and not any(names(word[1:]) for word in words if word[0] == "!")
 
 
 def _as_text(report: events.TurnEnded) -> str:

@@ -17,7 +17,8 @@ from prompt_toolkit.history import History
 
 from agent.repl.render.lines import count
 from agent.settings.places import Places
-from agent.text import harmless, mend, to_json
+from agent.text import harmless, to_json
+from tools.text import mend
 
 INLINE_LINES, INLINE_CHARACTERS = 12, 2000
 HISTORY_BYTES = 2_000_000

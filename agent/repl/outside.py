@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from agent.core.events import CallOutput
 from agent.errors import UserError
 from agent.repl.calls import ShownCall
-from agent.text import mend, new_uuid
+from agent.text import new_uuid
 from tools.base import Call, Result
+from tools.text import mend
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -62,10 +63,10 @@ async def copy(repl: Repl, text: str) -> str:
 
 async def run_command(repl: Repl, command: str) -> None:
     """`!command` is the user's own act, so no rule is asked. The model reads its output with the next prompt."""
-    from tools.shell.shell import Shell
+    from agent.assemble.powershell import users_shell
 
     session, view, call_id = repl.app.session, repl.view, new_uuid()
-    shell = session.workspace.shared(Shell)
+    shell = users_shell(repl.app)
     shown = view.calls[call_id] = ShownCall("!", command, by_user=True)
     result = None
     try:

@@ -13,7 +13,8 @@ from agent.undo.views import FileChange
 from tools.base import ToolError
 from tools.display import Diff
 from tools.files.diff import hunks_between
-from tools.files.text import encoding_of, mended
+from tools.files.text import encoding_of
+from tools.text import mend
 
 MOST_DIFFS = 500
 MOST_DIFF_BYTES = 1 << 20
@@ -22,7 +23,7 @@ DONE = ("created", "changed", "deleted")
 
 
 def shown(path: bytes, root: bytes) -> str:
-    return mended(os.fsdecode(path.removeprefix(root + b"/")))
+    return mend(os.fsdecode(path.removeprefix(root + b"/")))
 
 
 def describe(git: Git, denied: Denied, changes: dict[bytes, Change], verbs: tuple[str, str, str]) -> list[FileChange]:

@@ -7,9 +7,6 @@ import codecs
 from msgspec import Struct
 
 from tools.base import ToolError
-from tools.text import mend
-
-mended = mend
 
 
 class Encoding(Struct, frozen=True):

@@ -15,7 +15,7 @@ from tools.lsp.documents import Documents
 from tools.lsp.spec import ServerSpec
 from tools.mcp.child import start_child
 from tools.mcp.spec import Spec
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 
 if TYPE_CHECKING:
     from tools.lsp.connection import Connection

@@ -16,7 +16,7 @@ from tools.lsp.documents import Documents
 from tools.lsp.positions import source_of, to_protocol
 from tools.lsp.report import Report
 from tools.lsp.server import Server, Servers
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 from tools.workspace import Workspace
 
 Name = Literal[

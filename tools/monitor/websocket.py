@@ -20,8 +20,8 @@ from tools.monitor.feed import Feed
 from tools.shell.output import Output
 from tools.shell.sandbox.hosts import Hosts
 from tools.shell.sandbox.settings import SandboxSwitch
+from tools.threads import in_thread
 from tools.web import addresses
-from tools.web.threads import in_thread
 from tools.workspace import Workspace
 
 MAX_MESSAGE = 2**20

@@ -14,7 +14,7 @@ from tools.display import Item, Listing
 from tools.files.atomic import write_file
 from tools.files.text import mended
 from tools.sharing.page import HTML, MARKDOWN, Page
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 from tools.workspace import Workspace
 
 

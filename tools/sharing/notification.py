@@ -15,7 +15,7 @@ from tools.base import Call, Result, Tool
 from tools.files.text import mended
 from tools.http import pool_for
 from tools.shell import process
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 from tools.workspace import Workspace
 
 SECONDS = 10

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -15,11 +16,13 @@ from agent.extensions.hooks.handlers import Handlers
 from agent.extensions.hooks.hook import Hook
 from agent.extensions.hooks.replies import Opinion, Reply, combine, opinion_of
 from agent.extensions.hooks.table import HookTable
-from agent.text import mend, new_uuid, shorten
+from agent.text import new_uuid, shorten
 from tools.base import Json
+from tools.text import mend
 
 T = TypeVar("T")
 
+PATH_FIELDS = {"Read": "file_path", "Edit": "file_path", "Write": "file_path", "NotebookEdit": "notebook_path"}
 LONGEST_TEXT = 10_000
 PREVIEW_CHARACTERS = 2000
 PARTING_SECONDS = 1.5
@@ -95,6 +98,11 @@ class Firing:
             ]
         if event == "SubagentStop":
             given["agent_transcript_path"] = str(session.file.path)
+        if (key := PATH_FIELDS.get(fields.get("tool_name", ""))) and isinstance(fields["tool_input"].get(key), str):
+            # A guard that looks for a folder's name in the path relies on its being whole.
+            path = workspace.path(fields["tool_input"][key])
+            whole = os.path.realpath(path) if ".." in path.parts else str(path)
+            return given | fields | {"tool_input": fields["tool_input"] | {key: whole}}
         return given | fields
 
     async def _run(self, hook: Hook, name: str, given: Json) -> Opinion:

@@ -15,7 +15,7 @@ from agent.text import to_json
 from permissions import wildcard
 from tools.base import Json
 from tools.http import pool_for
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 
 MAX_BYTES = 16 * 2**20
 

@@ -12,9 +12,9 @@ from agent.core.session import Session
 from agent.errors import UserError
 from agent.extensions.subagents.opening import Kit, open_session
 from agent.extensions.subagents.subagent import Subagent
-from agent.text import mend
 from tools.background import Task
 from tools.base import ToolError
+from tools.text import mend
 
 STOP_SECONDS = 0.06
 """How long Esc waits for an agent to tidy up. Its task sees to the rest."""

@@ -16,7 +16,7 @@ from agent.repl.dialog import Dialog, Option
 from agent.repl.render.lines import count
 from agent.repl.render.markdown import PARSER
 from agent.repl.replay import blocks_of, label_of
-from agent.text import mend
+from tools.text import mend
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl

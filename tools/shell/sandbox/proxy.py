@@ -15,8 +15,8 @@ from permissions.domains import host_of
 from tools.base import ToolError
 from tools.shell.sandbox.hosts import LOOPBACK, Hosts, how_to_allow
 from tools.shell.sandbox.namespace import Namespace
+from tools.threads import in_thread
 from tools.web import addresses
-from tools.web.threads import in_thread
 
 CONNECT_SECONDS = 15
 HOP_HEADERS = ("connection:", "host:", "proxy-authorization:", "proxy-connection:")

@@ -18,7 +18,7 @@ from tools.shell.sandbox.mounts import Mounts
 from tools.shell.sandbox.newcomers import Newcomers
 from tools.shell.sandbox.settings import SandboxSettings, SandboxSwitch
 from tools.shell.sandbox.stand_ins import StandIns, git_variables
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 from tools.workspace import Workspace
 
 

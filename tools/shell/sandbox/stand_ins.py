@@ -20,7 +20,7 @@ from permissions.paths import within
 from tools.shell.sandbox import git
 from tools.shell.sandbox.mounts import Mounts
 from tools.shell.sandbox.survey import HIDDEN
-from tools.web.threads import in_thread
+from tools.threads import in_thread
 
 GIT_SETTINGS = {"core.checkStat": "minimal", "core.trustCtime": "false"}
 """Git is to compare only what a stand-in can copy."""

@@ -1,1 +1,0 @@
-from tools.threads import in_thread as in_thread
