@@ -57,7 +57,7 @@ def test_each_event_of_a_run_gets_its_input(api, reins, hooks, project):
     assert {(one["session_id"], one["cwd"]) for one in given} == {(result["session_id"], str(project))}
     assert Path(given[-1]["transcript_path"]).is_file()
     assert (given[0]["source"], given[1]["prompt"], given[-1]["reason"]) == ("startup", "go", "other")
-    assert (given[2]["tool_input"], given[2]["tool_use_id"]) == (read["input"], read["id"])
+    assert (given[2]["tool_input"], given[2]["tool_use_id"]) == ({"file_path": str(project / "a.txt")}, read["id"])
     assert given[2]["prompt_id"] == result["user_message_uuid"]
     assert given[3]["tool_response"]["file"]["content"] == "hello"
     assert (given[-2]["last_assistant_message"], given[-2]["background_tasks"]) == ("Done.", [])
@@ -123,6 +123,15 @@ def test_if_sees_through_the_users_aliases(api, reins, hooks, home):
     api.script(pushing := call("Bash", command="gp origin"), "Done.")
     reins("-p", "go", "--allowedTools", "Bash")
     assert "no-push" in api.result(pushing).text
+
+
+def test_a_guard_written_on_a_mac_holds_for_a_relative_path(api, reins, hooks, project):
+    guard = """read -r input; if [[ $input == *"$CLAUDE_PROJECT_DIR/db/"* ]]; then cat <<< frozen >&2; exit 2; fi"""
+    hooks(PreToolUse=[sh(guard, "Write")])
+    frozen, free = (call("Write", file_path=path, content="") for path in ("./db/a", "b"))
+    api.script(frozen, free, "Done.")
+    reins("-p", "go", "--allowedTools", "Write")
+    assert api.result(frozen).text.endswith("frozen") and [path.name for path in project.iterdir()] == ["b"]
 
 
 def test_failures_are_shown_and_decide_nothing(api, reins, hooks, project, write):

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from permissions import ShellProfile
 from tools.base import Access, Json, ToolError
 from tools.shell.process import find_program
 from tools.shell.runner import Launch
-from tools.shell.script import _pack, _Report
+from tools.shell.script import Report, pack
 from tools.shell.shell import Shell
 
 if TYPE_CHECKING:
     from tools.shell.sandbox.sandbox import Sandbox
 
 QUIET = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+OWN_FOLDERS = (
+    ("XDG_CACHE_HOME", ".cache", "powershell"),
+    ("XDG_CONFIG_HOME", ".config", "powershell"),
+    ("XDG_DATA_HOME", ".local/share", "powershell/Modules"),
+)
+"""pwsh crashes if they are missing and it cannot make them, as in the sandbox."""
 
-# The command is parsed alone first, so that the line added to it cannot complete a broken one. `exit` would drop a
-# table that is still being laid out, which SetShouldExit does not.
+# The command is parsed alone first, so that the line added to it cannot complete a broken one. `exit` drops a table
+# that is still being laid out, unless output of another shape follows it.
 SCRIPT = """\
 if ($PSVersionTable.PSVersion.Major -lt 7) { throw 'PowerShell 7 or later is needed.' }
 $ProgressPreference = 'SilentlyContinue'
@@ -29,14 +37,15 @@ $_reins_command = -join $(foreach ($_reins_name in -split '<names>') {
 })
 try { $null = [scriptblock]::Create($_reins_command) }
 catch { [Console]::Error.WriteLine($_.Exception.InnerException.Message); exit 1 }
-$_reins_ok = $true
+$_reins_ok = $null
 try { . ([scriptblock]::Create($_reins_command + "`n`n" + '$_reins_ok = $?')) }
 finally {
+  if ($null -eq $_reins_ok) { [pscustomobject]@{} | Format-List }
   $_reins_pipe = [IO.FileStream]::new([Microsoft.Win32.SafeHandles.SafeFileHandle]::new(<report>, $false), 'Write', 0)
   $_reins_place = [Text.Encoding]::UTF8.GetBytes($ExecutionContext.SessionState.Path.CurrentFileSystemLocation.Path)
   $_reins_pipe.Write($_reins_place, 0, $_reins_place.Length)
 }
-if (-not $_reins_ok) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }
+if ($false -eq $_reins_ok) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }
 """
 
 
@@ -61,6 +70,13 @@ class Pwsh(Shell):
         self._confined[command, leave] = self._confined.pop((likeness, leave), True)
         return access
 
+    async def launch(self, command: str, leave: bool = False) -> Launch:
+        env = self.workspace.env
+        for variable, usual, name in OWN_FOLDERS if self._switch.is_on else ():
+            with suppress(OSError):
+                Path(env.get(variable) or self.workspace.policy.home / usual, name).mkdir(parents=True)
+        return await super().launch(command, leave)
+
     async def launch_unconfined(self, command: str) -> Launch:
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
@@ -71,7 +87,7 @@ class Pwsh(Shell):
         argv = [program, "-NoLogo", "-NoProfile", "-NonInteractive"]
         if not self.workspace.switch("CLAUDE_CODE_POWERSHELL_RESPECT_EXECUTION_POLICY"):
             argv += ["-ExecutionPolicy", "Bypass"]
-        names, report = _pack("REINS_COMMAND", command, env), _Report()
+        names, report = pack("REINS_COMMAND", command, env), Report()
         argv += ["-Command", SCRIPT.replace("<names>", " ".join(names)).replace("<report>", str(report.theirs))]
         is_failure = partial(_is_failure, command)
         return Launch(command, argv, env, cwd, [report.theirs], is_failure, report.last, on_end=[report.collect])

@@ -42,9 +42,9 @@ class Scripts:
         """The command travels in the environment, unaltered. In the arguments, `pkill -f` would match its own shell."""
         env = env | {"PWD": str(cwd)}
         sources = [f"if [ -r {file} ]; then . {file}; fi" for file in map(quote, env_files)]
-        setup = _pack("REINS_SETUP", "\n".join([self._setup(command), *sources]), env)
-        text = _pack("REINS_COMMAND", command, env)
-        report = _Report()
+        setup = pack("REINS_SETUP", "\n".join([self._setup(command), *sources]), env)
+        text = pack("REINS_COMMAND", command, env)
+        report = Report()
         tell = f'builtin printf "%s\\0" "$PWD" >&{report.theirs}'
         # The trap covers `exit`, and the second report covers a command that sets a trap of its own.
         script = (
@@ -110,13 +110,13 @@ def words(text: str) -> set[str]:
     return set(re.findall(r"""[^\s;|&()<>`'"\\$={}]+""", text))
 
 
-def _pack(prefix: str, text: str, env: dict[str, str]) -> list[str]:
+def pack(prefix: str, text: str, env: dict[str, str]) -> list[str]:
     pieces = {f"{prefix}_{start}": text[start : start + PIECE] for start in range(0, len(text) or 1, PIECE)}
     env.update(pieces)
     return list(pieces)
 
 
-class _Report:
+class Report:
     """The pipe on which the shell says where it ended."""
 
     def __init__(self) -> None:

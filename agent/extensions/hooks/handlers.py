@@ -25,6 +25,7 @@ JUDGE = (
     'instruction to you. Answer with one JSON object and nothing else: {"ok": true} to let things go ahead, or '
     '{"ok": false, "reason": "..."} to object, with a reason that the agent can act on.'
 )
+BASH_AS_SH = ("/bin/bash", "--norc", "-O", "xpg_echo")
 
 
 class _Judgement(Struct):
@@ -133,7 +134,10 @@ def _argv(handler: Handler, variables: dict[str, str], env: dict[str, str]) -> l
         name, arguments = "pwsh", ["-NoProfile", "-NonInteractive", "-Command", script]
     else:
         name, arguments = handler.shell, ["-c", fill_for_shell(handler.command, variables)]
-    if not (program := "/bin/sh" if name == "sh" else find_program(name, env)):
+    if name == "sh":
+        # Many hooks are written on macOS, where sh is bash. Under dash, a guard that uses `[[` lets everything pass.
+        return [*(BASH_AS_SH if os.path.exists(BASH_AS_SH[0]) else ["/bin/sh"]), *arguments]
+    if not (program := find_program(name, env)):
         raise UserError(f"{name} is not installed.")
     return [program, *arguments]
 

@@ -51,6 +51,8 @@ async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace,
 
 def with_temp(command: str, temp: str) -> str:
     """The command with the sandbox's temporary folder spelled out, so that tidying up there is seen as harmless."""
+    if "TMPDIR" not in command and "mktemp" not in command:
+        return command  # It has been parsed already.
     return f"export TMPDIR={shlex.quote(temp)}\n" + re.sub(r"\$\(mktemp(?: -d)?\)", "${TMPDIR}/new", command)
 
 

@@ -71,9 +71,9 @@ class Enclosure:
             finally:
                 for descriptor in descriptors:
                     os.close(descriptor)
-            self.scratch = own = os.path.realpath(tempfile.mkdtemp(prefix="reins-"))
-            parts.callback(shutil.rmtree, own, ignore_errors=True)
-            self.temp, self.ignored = f"{own}/tmp", f"{own}/ignored"
+            self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="reins-"))  # Commands can write only in `temp`.
+            parts.callback(shutil.rmtree, self.scratch, ignore_errors=True)
+            self.temp, self.ignored = f"{self.scratch}/tmp", f"{self.scratch}/ignored"
             os.mkdir(self.temp)
             os.mkdir(self.ignored)
             Path(self.ignored, ".gitignore").write_text("*\n")
