@@ -91,9 +91,10 @@ class Tool(Generic[Input]):
         return raw
 
     def parse(self, raw: Json) -> Input:
-        """Validate a model's input. Numbers and booleans sent as strings are read as meant."""
+        """Validate a model's input. Numbers and booleans sent as strings are read as meant, and null as left out."""
+        given = {name: value for name, value in raw.items() if value is not None}
         try:
-            return msgspec.convert(raw, self.input, strict=False)
+            return msgspec.convert(given, self.input, strict=False)
         except msgspec.ValidationError as error:
             raise ToolError(f"Invalid input for {self.name}: {error}") from None
 

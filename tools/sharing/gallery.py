@@ -12,8 +12,8 @@ from msgspec import Struct
 from tools.base import Result, ToolError
 from tools.display import Item, Listing
 from tools.files.atomic import write_file
-from tools.files.text import mended
 from tools.sharing.page import HTML, MARKDOWN, Page
+from tools.text import mend
 from tools.threads import in_thread
 from tools.workspace import Workspace
 
@@ -60,7 +60,7 @@ class Gallery:
         check_source(source)
         made = await in_thread(Page, source, title, icon, self._may_read)
         version = self.about(page).version + 1
-        about = Published(page.as_uri(), mended(str(source)), made.title, version, mended(description), mended(label))
+        about = Published(page.as_uri(), mend(str(source)), made.title, version, mend(description), mend(label))
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_file(page, made.text.encode(), 0o600)
         write_file(page.with_suffix(".json"), msgspec.json.encode(about), 0o600)

@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tools.base import Call, Result, Tool
-from tools.files.text import mended
 from tools.http import pool_for
 from tools.shell import process
+from tools.text import mend
 from tools.threads import in_thread
 from tools.workspace import Workspace
 
@@ -47,7 +47,7 @@ class PushNotification(Tool[Push]):
         return args.message
 
     async def run(self, args: Push, call: Call) -> Result:
-        message = "".join(char if char.isprintable() else " " for char in mended(args.message))
+        message = "".join(char if char.isprintable() else " " for char in mend(args.message))
         url = self._webhook()
         rang, shown, trouble = await asyncio.gather(self._alert(message), self._show(message), self._post(url, message))
         ways = {"the terminal": rang, "the desktop": shown, "the webhook": not trouble}
@@ -76,7 +76,7 @@ class PushNotification(Tool[Push]):
         import urllib3
 
         workspace = self.workspace
-        about = {"title": "Reins", "session_id": workspace.journal.id, "cwd": mended(str(workspace.root))}
+        about = {"title": "Reins", "session_id": workspace.journal.id, "cwd": mend(str(workspace.root))}
         # Slack and its like show `text`, and read `<…>` in it as a mention or a link.
         body = msgspec.json.encode(about | {"message": message, "text": html.escape(message, quote=False)})
 

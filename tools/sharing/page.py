@@ -11,8 +11,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tools.base import ToolError
-from tools.files.text import mended, readable
+from tools.files.text import readable
 from tools.sharing.send_file import media_type
+from tools.text import mend
 
 MAX_BYTES = 16 * 2**20
 MAX_MARKDOWN = 2 * 2**20
@@ -53,8 +54,8 @@ class Page:
             raise ToolError(f"{source} is over the limit of {MAX_MARKDOWN // 2**20} MB for Markdown.")
         text = readable(self._take(source))
         body = _from_markdown(text) if is_markdown else text
-        self.title = mended(title or _title_in(body) or source.stem)
-        self.text = _head(self.title, mended(icon), is_markdown) + re.sub(_ADDRESS, self._embed, body)
+        self.title = mend(title or _title_in(body) or source.stem)
+        self.text = _head(self.title, mend(icon), is_markdown) + re.sub(_ADDRESS, self._embed, body)
 
     def _take(self, path: Path) -> bytes:
         self._room -= path.stat().st_size
