@@ -130,7 +130,7 @@ def _plain(judge: Judge, input: Json, facts: ToolFacts) -> list[Part]:
     if judge.tool != "ExitPlanMode" and "*" not in judge.tool:  # Each plan is a new question.
         found.offer = judge.tool
     if judge.tool == "RemoteTrigger" and input.get("action") not in REMOTE_LOOKUPS:
-        found.guard = "creating, changing or running a remote routine always needs approval"
+        found.guard = "creating, changing or running a routine always needs approval"
     named = input.get(facts.reads) or []
     files = named if isinstance(named, list) else [named]
     return [judge.settle("tool", judge.tool, found), *(judge.file("read", _path(judge, str(file))) for file in files)]

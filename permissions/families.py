@@ -82,7 +82,7 @@ OTHER_TOOLS: dict[str, ToolFacts] = {
 }
 ALIASES = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
 
-# Every other RemoteTrigger action starts or changes work on someone else's machine, and always asks.
+# Every other RemoteTrigger action starts or changes work that runs unattended, and always asks.
 REMOTE_LOOKUPS = ("list", "get", "list_runs", "get_run_log")
 
 _MCP = ToolFacts("mcp", asks=True)

@@ -67,6 +67,8 @@ def parse_rule(text: str, behavior: Decision, source: Source = SESSION, reason: 
     """Raises RuleError. A rule for an unknown tool parses, since a later version may have that tool."""
     if len(text) > MAX_RULE_LENGTH:
         raise RuleError(f"a rule may have at most {MAX_RULE_LENGTH:,} characters")
+    if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
+        raise RuleError("it holds half of a character, or bytes that are not UTF-8")
     tool, spec = _split(text.strip())
     tool = ALIASES.get(tool, tool)
     if "*" in tool and behavior == "allow" and not _has_literal_server(tool):

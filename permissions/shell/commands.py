@@ -164,32 +164,18 @@ class Commands(Builtins):
         return after
 
     def _unwrap(self, step: Step, wrapper: Wrapper, rest: list[Arg]) -> None:
-        syntax = Syntax(f"{wrapper.valued} {wrapper.moves} {wrapper.script}", wrapper.attached)
-        options = read_options(rest, syntax, stop=True)
-        inner = options.operands[wrapper.skips :]
-        if wrapper.skips and inner and inner[0].text.startswith("-"):  # As in `flock FILE -c SCRIPT`.
-            more = read_options(inner, syntax, stop=True)
-            options.flags, inner = options.flags + more.flags, more.operands
-        if step.program == "mise" and "--" in (texts := [arg.text for arg in inner]):
-            inner = inner[texts.index("--") + 1 :]
-        listed = flag_set(f"{wrapper.plain} {syntax.valued} {wrapper.attached} --")
-        odd = next((flag for flag, _ in options.flags if flag not in listed), "")
+        options, inner = _split_wrapped(step.program, wrapper, rest)
+        listed = flag_set(f"{wrapper.plain} {wrapper.syntax.valued} {wrapper.attached} --")
+        odd = any(flag not in listed for flag, _ in options.flags)
         prefix = step.args[: len(step.args) - len(inner)]
         assignments = []
         while wrapper.assigns and inner and (inner[0].text == "-" or "=" in inner[0].text.partition(UNKNOWN)[0]):
             assignments += [arg for arg in [inner.pop(0)] if arg.text != "-"]
         if any(arg.splits for arg in (*prefix, *assignments)) or (odd and wrapper.kind != "runner"):
             step.usage.opaque = f"it is unclear which command {step.program} runs"
-        if step.program == "xargs":
-            step.usage.touches = [Touch("read", arg) for arg in options.values("-a --arg-file")]
-            inner = self._with_input(inner or [Arg("echo")], options)
-        scripts = options.values(wrapper.script)
-        if scripts or (wrapper.joins and inner and not options.first("-x --exec")):
-            inner = [Arg("sh"), Arg("-c"), Arg(joined([*scripts, *inner]))]
-            if step.program == "env":
-                step.usage.opaque = "env -S splits its text by rules of its own"
-        elif not inner and wrapper.kind == "named" and options.first("-s -i --shell --login"):
-            inner = [] if self.context.stdin is False else [Arg("sh")]
+        if wrapper.kind == "runner":
+            step.usage.unexplained = [value for _, value in options.flags if value]
+        inner = self._as_run(step, wrapper, options, inner)
         if not inner:
             step.free = "it only redirects" if len(step.args) == 1 and step.program == "exec" else ""
             return
@@ -207,6 +193,19 @@ class Commands(Builtins):
         if wrapper.in_shell:
             self.state = merge(self.state, after)
 
+    def _as_run(self, step: Step, wrapper: Wrapper, options: Options, inner: list[Arg]) -> list[Arg]:
+        """The inner command, with the words or the shell that the wrapper adds to it."""
+        if step.program == "xargs":
+            step.usage.touches = [Touch("read", arg) for arg in options.values("-a --arg-file")]
+            return self._with_input(inner or [Arg("echo")], options)
+        scripts = options.values(wrapper.script)
+        if scripts or (wrapper.joins and inner and not options.first("-x --exec")):
+            if step.program == "env":
+                step.usage.opaque = "env -S splits its text by rules of its own"
+            return [Arg("sh"), Arg("-c"), Arg(joined([*scripts, *inner]))]
+        opens_shell = wrapper.kind == "named" and options.first("-s -i --shell --login")
+        return inner or ([Arg("sh")] if opens_shell and self.context.stdin is not False else [])
+
     def _with_input(self, inner: list[Arg], options: Options) -> list[Arg]:
         from permissions.shell.searches import with_names
 
@@ -220,6 +219,18 @@ class Commands(Builtins):
 
 def _is_skipped(name: str, program: str) -> bool:
     return names.is_safe_variable(name) or (name == "IFS" and program == "read")
+
+
+def _split_wrapped(program: str, wrapper: Wrapper, words: list[Arg]) -> tuple[Options, list[Arg]]:
+    """A wrapper's own options, and the words of its inner command."""
+    options = read_options(words, wrapper.syntax, stop=True)
+    inner = options.operands[wrapper.skips :]
+    if wrapper.skips and inner and inner[0].text.startswith("-"):  # As in `flock FILE -c SCRIPT`.
+        more = read_options(inner, wrapper.syntax, stop=True)
+        options.flags, inner = options.flags + more.flags, more.operands
+    if program == "mise" and "--" in (texts := [arg.text for arg in inner]):
+        inner = inner[texts.index("--") + 1 :]
+    return options, inner
 
 
 def _wrapper_of(args: list[Arg]) -> tuple[Wrapper, list[Arg]] | None:

@@ -138,10 +138,8 @@ class Files:
             yield from self._worst("write", target, names, True)
         elif UNKNOWN in path:
             if limit := self.judge.book.first_limit("write"):
-                yield (
-                    self.judge.shown(target),
-                    Findings(guard="what it will hold is known only at run time", guarded=limit),
-                )
+                why = "what it will hold is known only at run time"
+                yield self.judge.shown(target), Findings(guard=why, guarded=limit)
         elif touch.unpacks:
             yield from self._worst("write", target, archive_names(path), True)
         elif not touch.links:
@@ -206,9 +204,10 @@ class Files:
     def handed_over(self, step: Step) -> Findings | None:
         """The guard for a program that is not understood, and is given a file under a Read limit."""
         judge = self.judge
-        if not judge.book.first_limit("read") and not any(map(os.path.exists, judge.key_files)):
+        args = step.usage.unexplained if step.usage.understood else step.args[1:]
+        if not args or not (judge.book.first_limit("read") or any(map(os.path.exists, judge.key_files))):
             return None
-        for arg in step.args[1:]:
+        for arg in args:
             texts = dict.fromkeys([arg.text, re.sub(r"^-\w|^.*[=:@]", "", arg.text[:4096])])
             candidates = (os.path.join(step.cwd or UNKNOWN, text) for text in texts)
             if arg.listing:

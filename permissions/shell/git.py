@@ -56,11 +56,8 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     operands = set(map(id, options.operands))
     named = [touch.arg for touch in usage.touches if id(touch.arg) in operands]
     if name == "ls-files":
-        if (
-            cwd
-            and all(arg.known and arg.text[:1] != ":" for arg in named)
-            and not options.first("--full-name --format")
-        ):
+        plain = all(arg.known and arg.text[:1] != ":" for arg in named)
+        if cwd and plain and not options.first("--full-name --format"):
             usage.lists = Listing(cwd, ["."], reach, _pathspec_filter([arg.text for arg in named]))
         return usage
     if name == "grep" and not any(os.path.lexists(os.path.join(cwd or "/", a.text)) or "*" in a.text for a in named):

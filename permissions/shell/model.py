@@ -92,6 +92,8 @@ class Usage(Struct):
     touches: list[Touch] = []
     understood: bool = True
     """False when its arguments could be anything, files included."""
+    unexplained: list[Arg] = []
+    """Arguments that could be files, where the rest are understood."""
     opaque: str = ""
     """Why it may run commands that cannot be seen."""
     inner: list[list[Arg]] = []

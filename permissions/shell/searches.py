@@ -142,15 +142,7 @@ def _find_tests(words: list[Arg], usage: Usage, reach: Reach) -> list[tuple[str,
         value = words.pop() if words and (flag in flag_set(FIND_VALUED) or flag == "-fprintf") else Arg("")
         tests.append((flag, value.text))
         if flag in _FIND_ACTIONS:
-            command: list[Arg] = []
-            while (
-                words
-                and words[-1].text != ";"
-                and not (words[-1].text == "+" and command[-1:] and command[-1].text == "{}")
-            ):
-                command.append(words.pop())
-            del words[-1:]
-            usage.inner.append(command)
+            usage.inner.append(_find_command(words))
         elif flag == "-delete" or flag.startswith(("-fprint", "-fls")):
             usage.needs("exact", f"{flag} changes files")
             usage.touches += [Touch("write", value)] if value.text else []
@@ -159,6 +151,16 @@ def _find_tests(words: list[Arg], usage: Usage, reach: Reach) -> list[tuple[str,
         elif flag == "-maxdepth" and value.text.isdecimal():
             reach.max_depth = int(value.text)
     return tests
+
+
+def _find_command(words: list[Arg]) -> list[Arg]:
+    """Takes the words of an action, up to `;` or `{} +`."""
+    command: list[Arg] = []
+    while words and (word := words.pop()).text != ";":
+        if word.text == "+" and command and command[-1].text == "{}":
+            break
+        command.append(word)
+    return command
 
 
 def _find_filter(tests: list[tuple[str, str]]) -> Callable[[str, bool], bool]:

@@ -115,7 +115,7 @@ class Line:
                 return
         if step.args and self.any_limit:
             found.guard, found.guarded = self._hidden_limit(step)
-        if step.args and not step.usage.understood and (handed := self.files.handed_over(step)):
+        if handed := self.files.handed_over(step):
             found.forbidden, found.guard, found.guarded = handed.forbidden, handed.guard, handed.guarded
 
     def _hidden_limit(self, step: Step) -> tuple[str, Rule | None]:

@@ -1,6 +1,5 @@
-"""Seeded noise for the parsers. FUZZ_ROUNDS makes the run longer."""
+"""Seeded noise for the parsers."""
 
-import os
 import random
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ from permissions.shell.model import Usage
 from permissions.shell.scripts import check_awk
 from tests.permissions.test_everyday import CASES
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "400"))
+ROUNDS = 400
 NOISE = [*"()[]{}*?!\\/~.:$'\"`;&|<>=#-+, \n\t\0é\ud800", "**", "..", ":*", " *", "$(", "${", "<<", "--", "&&", "1"]
 TOOLS = ["Bash", "Read", "Edit", "Write", "Grep", "WebFetch", "Skill", "Agent", "mcp__a__b", "Web*", "Monitor"]
 SPECS = ["git push *", "rm -rf:*", "A=1 make", "a | b", "src/**", "~/a", "//a", "!.env", "domain:*.a.test", "model:x"]
@@ -70,3 +69,9 @@ def test_an_awk_program_that_passes_as_read_only_makes_no_file(tmp_path):
         if usage.status == "read-only":
             subprocess.run(["awk", program], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, check=False)
             assert not (tmp_path / "made").exists(), program
+
+
+def test_half_a_character_spoils_a_rule_but_hides_no_command(scene):
+    with pytest.raises(RuleError, match="half of a character"):
+        parse_rule("Read(\ud800)", "deny")
+    assert scene.decide("-Read(.env)", "cat \ud800 .env") == "deny"

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from permissions.shell.options import Syntax
+
 
 class Wrapper(Struct, frozen=True):
     kind: Literal["clear", "named", "runner"]
@@ -29,6 +31,10 @@ class Wrapper(Struct, frozen=True):
     """`NAME=value` may come before the inner command."""
     in_shell: bool = False
     """The inner command may be a builtin of the calling shell."""
+
+    @property
+    def syntax(self) -> Syntax:
+        return Syntax(f"{self.valued} {self.moves} {self.script}", self.attached)
 
 
 _NPX = Wrapper("runner", "-y --yes --no -q --quiet", "-p --package -w --workspace", script="-c --call")
