@@ -69,6 +69,7 @@ def trips(furnished, bare):
         scratch.write("module.py", source(40))
     with every_front(furnished) as ours, every_front(bare) as without:
         for run in ours:
+            assert b"skill-0" in run.request.raw, "The skills were not offered"
             run.trip(*(call(f"mcp__{name}__add", a=1, b=2) for name in SERVERS), expect="sum=3")
         for tool, times in zip(["Read", "Bash"], in_turns(60, both, [*ours, *without]), strict=True):
             yield f"{tool} round trip", times[: len(ours)], times[len(ours) :], UNCHANGED

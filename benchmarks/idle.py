@@ -17,7 +17,7 @@ def measure(options):
         for run in runs:
             if not isinstance(run, Headless):
                 run.finish()
-        time.sleep(2)  # The turn's last snapshot and frame.
+        time.sleep(4)  # For the last snapshot and frame, and for one look at what the last command left running.
         before = [run.cpu_ms for run in runs]
         time.sleep(SECONDS)
         used = [run.cpu_ms - earlier for run, earlier in zip(runs, before, strict=True)]
