@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 
 import msgspec
@@ -31,10 +32,12 @@ def encoded(content: list[Json]) -> list[Raw]:
     return [Raw(to_json(block)) for block in content]
 
 
-def is_block(stored: Raw) -> bool:
+def is_sound(stored: Raw) -> bool:
+    """Whether a block read from a file has what we rely on."""
     try:
-        return bool(outline(stored).type)
-    except ValueError:
+        kind = outline(stored).type
+        return bool(decode(stored)["text"].strip() if kind == "text" else kind)
+    except (ValueError, KeyError, AttributeError):
         return False
 
 
@@ -43,8 +46,9 @@ def text_block(text: str) -> Json:
 
 
 def note_block(text: str) -> Json:
-    """Text from Reins itself, set apart from the user's words."""
-    return text_block(f"<system-reminder>\n{text}\n</system-reminder>")
+    """Text from Reins itself, set apart from the user's words. Output that it quotes can neither end nor open one."""
+    contained = re.sub(r"(?i)<(?=\s*+/?\s*+system-reminder)", "&lt;", text)
+    return text_block(f"<system-reminder>\n{contained}\n</system-reminder>")
 
 
 def as_blocks(content: str | list[Json]) -> list[Json]:

@@ -66,4 +66,4 @@ def _content(message: StoredMessage) -> list[Raw]:
     if isinstance(message.content, str):
         return blocks.encoded(blocks.as_blocks(message.content))
     # Copies, because a view would keep its whole line in memory.
-    return [block.copy() for block in message.content if blocks.is_block(block)]
+    return [block.copy() for block in message.content if blocks.is_sound(block)]

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from agent.core.events import Notice
 from agent.core.hooks import HookOutcome
@@ -83,14 +82,13 @@ class Gate(Struct):
             access.input,
             cwd=self.workspace.cwd,
             shell=access.shell,
-            hook=outcome.permission or ("allow" if access.harmless else None),
+            hook=outcome.permission,
+            harmless=access.harmless,
+            must_ask=access.must_ask,
             sandboxed=access.sandboxed,
         )
         is_long = len(str(access.input.get("command", ""))) > LONG_COMMAND
         verdict = await in_thread(decide) if is_long else decide()
-        if access.must_ask and verdict.decision != "deny":
-            can_ask = self.workspace.policy.mode != "dontAsk"
-            verdict = replace(verdict, decision="ask" if can_ask else "deny", reason=access.must_ask)
         if verdict.decision == "deny":
             await self._tell_hooks_of_denial(attempt, verdict.reason)
             raise Denied(f"Permission denied: {verdict.reason}")

@@ -36,6 +36,7 @@ class Session:
         self._shown_mode = self.workspace.policy.mode
         self.workspace.tasks.on_change = self._task_changed
         self.workspace.tasks.on_news = self.inbox.tell
+        self.file.current_folder = lambda: self.workspace.cwd
         self.file.on_trouble = lambda text: self.host.show(Notice(text, "error"))
 
     async def ask(self, text: str) -> TurnEnded:

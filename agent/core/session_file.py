@@ -62,8 +62,10 @@ class SessionFile:
         self.has_waiting_prompts = False
         self.on_line: Callable[[bytes], None] = lambda line: None
         self.on_trouble: Callable[[str], None] = lambda text: None
+        self.current_folder: Callable[[], Path] = lambda: cwd
+        """Where commands run now, which each message records. The header has the folder where the session began."""
         self._persist = persist
-        self._stamp = {"sessionId": self.id, "cwd": cwd, "version": __version__, "isSidechain": False} | (stamp or {})
+        self._stamp = {"sessionId": self.id, "version": __version__, "isSidechain": False} | (stamp or {})
         self._state: defaultdict[str, list[Any]] = defaultdict(list)
         self._descriptor: int | None = None
         self._unwritten = bytearray(to_json({"type": HEADER, "format": FORMAT, "cwd": cwd}) + b"\n")
@@ -97,7 +99,9 @@ class SessionFile:
         self._has_messages = True
         now = time.time()
         timestamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
-        self.write(record | {"timestamp": timestamp, "userType": "external"} | self._stamp)
+        self.write(
+            record | {"timestamp": timestamp, "cwd": self.current_folder(), "userType": "external"} | self._stamp
+        )
 
     def write(self, record: Json) -> None:
         self._add_line(record)

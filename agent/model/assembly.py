@@ -99,9 +99,11 @@ class Assembly:
         self._message |= fields
 
     def _start(self, index: int, block: Json) -> None:
-        if msgspec.convert(block, _Block).type == "text":
+        if (kind := msgspec.convert(block, _Block).type) in ("", "tool_result"):
+            raise ValueError("no reply holds such a block")
+        if kind == "text":
             block["text"] = block.get("text") or ""
-        if block["type"].endswith("tool_use"):
+        if kind.endswith("tool_use"):
             block |= {"id": str(block["id"]), "name": str(block["name"]), "input": {**(block.get("input") or {})}}
         self._blocks[index] = block
 

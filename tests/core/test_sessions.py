@@ -214,3 +214,10 @@ async def test_continue_passes_over_a_file_that_a_full_disk_left_empty(api, sess
     path = await converse(session_of)
     path.with_stem(ID).touch()
     assert await converse(session_of, continue_latest=True) == path
+
+
+async def test_each_message_records_where_commands_ran_at_the_time(api, session_of, project):
+    (project / "src").mkdir()
+    api.script(call("Bash", command="cd src"), "Done.")
+    lines = map(json.loads, (await converse(session_of, allowed_tools=["Bash"])).read_text().splitlines())
+    assert [line["cwd"] for line in lines if line["type"] == "assistant"] == [str(project), str(project / "src")]

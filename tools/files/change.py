@@ -48,7 +48,11 @@ class Backups:
         # A file with hard links is written in place, where a crash could leave half of it.
         if self.own.get(real) != digest or os.stat(real).st_nlink > 1:
             name = f"{digest[:16]}-{os.path.basename(real)[-50:]}"
-            write_file(f"{self._journal.folder}/backups/{name}", data, 0o600)
+            try:
+                write_file(f"{self._journal.folder}/backups/{name}", data, 0o600)
+            except OSError as error:
+                where = f"no copy of it can be kept in {self._journal.folder}"
+                raise ToolError(f"{real} was not changed, because {where}: {error.strerror}.") from None
 
 
 class Revision(Struct):
@@ -105,7 +109,10 @@ class ChangeTool(Tool[Input]):
         if getattr(args, self.path_field).endswith("/"):
             raise ToolError(f"{path}/ names a directory. Give the path of a file.")
         real = os.path.realpath(path)
-        size = sum(len(value) for value in msgspec.to_builtins(args).values() if isinstance(value, str))
+        texts = [value for value in msgspec.to_builtins(args).values() if isinstance(value, str)]
+        if any(mend(text) != text for text in texts):  # It would be saved as a stray byte.
+            raise ToolError("The input holds half of a surrogate pair, which cannot be saved.")
+        size = sum(map(len, texts))
         with suppress(FileNotFoundError):
             size += os.path.getsize(real)
         # Diffing costs more per byte than reading or writing does.

@@ -16,6 +16,10 @@ CHUNK = 1 << 20
 SNIFFED = 8192
 
 
+class NotText(ToolError):
+    pass
+
+
 class Scan:
     """One pass over a file. It counts and hashes all of it, and keeps text from line `first` until `room` is full."""
 
@@ -42,7 +46,7 @@ class Scan:
         self.ended = len(chunk) < wanted
         text = self.decoder.decode(chunk, self.ended)
         if not self.last and "\0" in text[:SNIFFED]:
-            raise ToolError(
+            raise NotText(
                 f"{self.path} has NUL bytes: it is binary, or UTF-16 without a byte-order mark. "
                 "Inspect it with a suitable command in Bash."
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from msgspec import Meta, Struct
 
 from tools.base import Access, Call, Json, Result, Tool, ToolError
 from tools.display import Text
-from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, read_bytes
+from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, open_file, read_bytes
 from tools.files.seen import SeenFiles, digest_of
 from tools.files.text import readable
 
@@ -21,6 +22,7 @@ MAX_TOKENS = 25_000
 BYTES_PER_TOKEN = 4
 LARGE_FACTOR = 4
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".ico", ".avif", ".heic", ".ppm", ".pgm")
+SIGNATURES = {".pdf": b"%PDF-", ".png": b"\x89PNG", ".jpg": b"\xff\xd8\xff", ".gif": b"GIF8", ".webp": b"RIFF....WEBP"}
 
 
 class ReadInput(Struct):
@@ -68,13 +70,17 @@ class Read(Tool[ReadInput]):
 
     async def _view(self, args: ReadInput, path: Path, size: int) -> tuple[Result, str]:
         """What the model sees, and the digest of the bytes that it came from."""
-        from tools.files.paging import read_text
+        from tools.files.paging import NotText, read_text
 
         tokens = self.workspace.number("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", MAX_TOKENS)
         budget = tokens * BYTES_PER_TOKEN * (LARGE_FACTOR if args.allow_large else 1)
         suffix = path.suffix.lower()
         if suffix not in (*IMAGES, ".pdf", ".ipynb"):
-            return await read_text(path, size, args.offset, args.limit, budget)
+            try:
+                return await read_text(path, size, args.offset, args.limit, budget)
+            except NotText:
+                if not (suffix := _suffix_by_signature(path)):
+                    raise
         data = await by_size(size, read_bytes, path)
         if suffix == ".pdf":
             from tools.files.pdf import read_pdf
@@ -90,6 +96,13 @@ class Read(Tool[ReadInput]):
                 result.content = f"[{error} It is shown as plain text.]\n{result.text}"
                 return result, digest
         return result, await by_size(size, digest_of, data)
+
+
+def _suffix_by_signature(path: Path) -> str:
+    """Downloads and uploads often lack their extension."""
+    with open_file(path) as file:
+        head = file.read(12)
+    return next((suffix for suffix, signature in SIGNATURES.items() if re.match(signature, head, re.DOTALL)), "")
 
 
 def _read_notebook(path: Path, data: bytes, args: ReadInput, budget: int) -> Result:

@@ -27,6 +27,8 @@ MAX_CHARACTERS = 30_000
 MAX_COLUMNS = 500
 SECONDS = 60
 FILES_PER_RUN = 250
+TYPES = {"python": "py", "javascript": "js", "jsx": "js", "typescript": "ts", "tsx": "ts", "rs": "rust", "yml": "yaml"}
+"""Names that models use, and that some or all versions of ripgrep lack."""
 
 
 class Page:
@@ -142,7 +144,7 @@ class LineSearch:
         globs = re.findall(r"(?:\{[^}]*\}|[^\s,])+", text)
         arguments = [f"--glob=!{form}" for glob in globs if glob[0] == "!" for form in self._from_root(glob[1:])]
         if self.args.type:
-            arguments.append(f"--type={self.args.type}")
+            arguments.append(f"--type={TYPES.get(self.args.type, self.args.type)}")
         if not (wanted := [glob for glob in globs if glob[0] != "!"]):
             return arguments, None
         if len(wanted) == len(globs):

@@ -36,10 +36,9 @@ class Glob(Tool[GlobInput]):
         from tools.search.find_files import find_files
         from tools.search.scope import require_path
 
-        if args.path:
-            require_path(folder := self.workspace.path(args.path), self.workspace.cwd)
-            if not folder.is_dir():
-                raise ToolError(f"{folder} is not a directory.")
+        require_path(folder := self.workspace.path(args.path or "."), self.workspace.cwd)
+        if not folder.is_dir():
+            raise ToolError(f"{folder} is not a directory.")
         return await find_files(self.workspace, *self._split(args))
 
     def _split(self, args: GlobInput) -> tuple[Path, str]:

@@ -121,6 +121,8 @@ class WebFetch(Tool[WebFetchInput]):
             raise ToolError(f"{response.url} answered {status}.\n{page.text[:500]}".strip())
         elif text is None:
             name = os.path.basename(response.url.partition("?")[0])[-80:]
+            if response.body.startswith(b"%PDF-") and not name.lower().endswith(".pdf"):
+                name += ".pdf"  # Or Read might take it for text.
             file = self.workspace.output_file(f"{os.urandom(4).hex()}-{name}")
             file.write_bytes(response.body)
             page.message = f"This is not text ({response.content_type}). Read opens PDFs and images. It is in {file}"

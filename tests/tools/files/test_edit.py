@@ -214,3 +214,9 @@ def test_write_refuses_an_impossible_target(seen, use, project, name):
     (project / "loop").symlink_to("loop")
     assert use(Write, file_path=name, content="x").is_error
     assert sorted(os.listdir(project)) == ["f.txt", "folder", "loop", "pipe"]
+
+
+@pytest.mark.parametrize("half", ["\ud83d", "\udc80"])
+def test_half_a_surrogate_pair_never_becomes_a_stray_byte(use, project, half):
+    assert "surrogate" in use(Edit, file_path="new.txt", old_string="", new_string=half).text
+    assert not (project / "new.txt").exists()

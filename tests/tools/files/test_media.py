@@ -131,3 +131,9 @@ def test_a_pdf_over_the_token_limit_says_where_to_go_on(use, workspace, project)
 def test_a_file_that_is_not_what_its_name_says_is_refused(use, project, name, content):
     (project / name).write_bytes(content)
     assert use(Read, file_path=name).is_error
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP", "PDF"])
+def test_a_download_without_its_extension_is_shown(use, project, kind):
+    (project / "download").write_bytes(saved(Image.new("RGB", (8, 8)), kind))
+    assert use(Read, file_path="download").content[-1]["type"] == "image"

@@ -186,3 +186,10 @@ def test_a_cancel_ends_the_process(workspace, runner, endless_ripgrep, kind):
 def test_the_time_limit_ends_the_process(use, workspace, endless_ripgrep):
     workspace.env["CLAUDE_CODE_GLOB_TIMEOUT_SECONDS"] = "1"
     assert "limit of 1 s" in use(Glob, pattern="*").text
+
+
+@pytest.mark.parametrize(("language", "name"), [("python", "a.py"), ("typescript", "a.ts"), ("tsx", "a.tsx")])
+def test_a_language_may_go_by_its_usual_name(grep, project, language, name):
+    for each in (name, "other.c"):
+        (project / each).write_text("hit")
+    assert grep(type=language).text == name

@@ -203,6 +203,11 @@ def test_a_binary_file_is_saved(get, site):
     assert Path(get(f"{site.url}/paper.pdf").text.split()[-1]).read_bytes() == b"%PDF-1.4\0"
 
 
+def test_a_pdf_is_saved_under_a_name_that_read_knows(get, site):
+    site.serve(b"%PDF-1.4", "application/pdf", "/pdf/1706.03762")
+    assert get(f"{site.url}/pdf/1706.03762").text.endswith("1706.03762.pdf")
+
+
 @pytest.mark.parametrize(
     "url", ["", "file:///notes", "http://", "http://a\\@docs.test", "http://u:p@docs.test", "http://docs.test:x", "a b"]
 )
