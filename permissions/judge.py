@@ -150,7 +150,7 @@ class Judge:
     def protection(self, place: Location) -> str:
         for hop in place.hops:
             if name := paths.protected_name(hop):
-                return f"{name} is protected, because it can change what other programs run"
+                return f"it is protected, because {name} can change what other programs run"
         return "the state folder of Reins is protected" if self.lies_in(place, self._state) else ""
 
     def is_working(self, place: Location) -> bool:

@@ -175,7 +175,8 @@ class CommandRules:
         while layer:
             words, layer = words + layer.args, layer.outer
         keys = dict.fromkeys(["", *(_key(word) for word in joined(words).split(" "))])
-        every = UNKNOWN in joined(step.args)
+        # An unknown word could be any subcommand, unless one is already given.
+        every = UNKNOWN in joined(step.args) and not joined(step.args[1:2]).isalpha()
         found = []
         for table in (self._index[key] for key in keys if key in self._index):
             found += [entry for key in (table if every else keys) for entry in table.get(key, ())]
