@@ -166,7 +166,7 @@ def _new_item(usage: Usage, bound: Bound) -> None:
         touch.links = not touch.folder and not "file".startswith(kind)
     if any(touch.links for touch in usage.touches):
         usage.needs("rule", "it may make a link")
-        usage.touches += [Touch("read", Arg(word.text, word.source)) for word in bound.get("value", ())]
+        usage.touches += [Touch("read", Arg(word.text, word.source)) for word in bound.get("value", [])]
 
 
 def _listing(roots: list[Arg], bound: Bound, cwd: str) -> Listing | None:
@@ -175,7 +175,7 @@ def _listing(roots: list[Arg], bound: Bound, cwd: str) -> Listing | None:
         return None
     if any(not os.path.exists(root.text) for root in roots):  # With -Recurse, a missing name is looked for below.
         return None
-    patterns = [word.text.lower() for word in bound.get("filter") or bound.get("include", ())]
+    patterns = [word.text.lower() for word in bound.get("filter") or bound.get("include", [])]
     patterns = patterns if all(re.fullmatch(r"\*\.\w+", pattern) for pattern in patterns) else []
     hidden = not bound.keys().isdisjoint(("force", "hidden", "attributes"))
     reach = Reach(hidden, max_depth=None if "recurse" in bound or "depth" in bound else 1)

@@ -41,14 +41,25 @@ KIN = _by_alias({
 """Aliases on Windows alone. Elsewhere they are programs, which rules on the cmdlet still mean."""
 
 KNOWN_KEYWORDS = (
-    "break", "catch", "continue", "do", "else", "elseif", "exit", "finally", "for", "foreach", "function", "if",
-    "return", "throw", "try", "while",
-)  # fmt: skip
+    "break",
+    "continue",
+    "do",
+    "exit",
+    "for",
+    "foreach",
+    "function",
+    "if",
+    "return",
+    "throw",
+    "try",
+    "while",
+)
+CLAUSES = {"if": "elseif|else", "try": "catch|finally"}
 KEYWORDS = (
-    *KNOWN_KEYWORDS, "assembly", "base", "begin", "class", "clean", "command", "configuration", "data", "default",
-    "define", "dynamicparam", "end", "enum", "filter", "from", "hidden", "in", "inlinescript", "interface", "module",
-    "namespace", "parallel", "param", "private", "process", "public", "sequence", "static", "switch", "trap", "until",
-    "using", "var", "workflow",
+    *KNOWN_KEYWORDS, "assembly", "base", "begin", "catch", "class", "clean", "command", "configuration", "data",
+    "default", "define", "dynamicparam", "else", "elseif", "end", "enum", "filter", "finally", "from", "hidden", "in",
+    "inlinescript", "interface", "module", "namespace", "parallel", "param", "private", "process", "public",
+    "sequence", "static", "switch", "trap", "until", "using", "var", "workflow",
 )  # fmt: skip
 OPERATORS = (
     "eq|ne|gt|ge|lt|le|like|notlike|match|notmatch|contains|notcontains|in|notin|replace|split|join|f|and|or|xor|not"
@@ -92,6 +103,10 @@ OPAQUE = (
 """They run code that the command does not show, or change what names mean."""
 NEVER_WIDE = ("remove-item", "invoke-webrequest", "invoke-restmethod", "stop-process")
 """For these, "don't ask again" saves only the exact command."""
+VERBS = (
+    "add", "clear", "compress", "convert", "convertfrom", "convertto", "expand", "export", "get", "import", "install",
+    "invoke", "new", "out", "publish", "register", "remove", "restart", "set", "start", "stop", "test", "write",
+)  # fmt: skip
 MOVES = ("set-location", "push-location", "pop-location", "cd..", "cd\\", "cd~")
 
 COMMON = "erroraction=ea warningaction=wa informationaction=infa progressaction=proga verbose=vb! debug=db!"
@@ -171,6 +186,5 @@ def kin(name: str) -> str:
 
 def is_cmdlet(name: str) -> bool:
     """For a canonical name. Programs have dashes too, so other modules' cmdlets are told by their verbs."""
-    verbs = "add clear convert convertfrom convertto export get import install invoke new out remove set start stop"
     is_tabled = name in CMDLETS or name in (*PURE, *RUN_BLOCKS, *OPAQUE, *MOVES, *ALIASES.values())
-    return is_tabled or ("-" in name and "/" not in name and name.partition("-")[0] in verbs.split())
+    return is_tabled or ("-" in name and "/" not in name and name.partition("-")[0] in VERBS)

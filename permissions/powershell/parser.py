@@ -111,7 +111,12 @@ class _Parser(Words):
         return None
 
     def _compound(self, keyword: str, start: int) -> None:
-        """Each clause is its own statement here. A stray `else` is an error for PowerShell, or an unknown command."""
+        self._clause(keyword, start)
+        clauses = facts.CLAUSES.get(keyword)
+        while clauses and self.take(rf"(?i)(?:(?>{BLANKS})\n)*+(?>{BLANKS})(?=(?:{clauses})[ \t\n({{])"):
+            self._clause(self.need(_KEYWORD).lower(), start)
+
+    def _clause(self, keyword: str, start: int) -> None:
         self.skip(newlines=True)
         if keyword == "function":
             self.need(r"[A-Za-z][\w-]*")
@@ -125,7 +130,7 @@ class _Parser(Words):
             self.statements(r"\)")
         elif keyword == "catch":
             self.take(rf"{_TYPE}(?:, *{_TYPE})*")
-        elif keyword in ("if", "elseif", "while", "until", "for"):
+        elif keyword in ("if", "elseif", "while", "for"):
             self.need(r"\(")
             self.statements(r"\)")
         self.skip(newlines=True)
@@ -162,12 +167,12 @@ class _Parser(Words):
 
     def _command(self) -> Command:
         start = self.at
-        if self.take(r"&(?!&)|\.(?=[ \t])"):
+        if self.take(r"&(?!&)|\.(?=[ \t{(])"):
             self.skip()
             name = self.value()
         elif self.sees(r"[A-Za-z_./\\~%?]|7z\b"):
             name = Word(self.bare(), self.since(start))
-            if UNKNOWN in name.text:  # Without `&`, a variable in the name is not expanded.
+            if "$" in name.source or self.sees("[<>]"):  # Without `&`, these are plain text in a name.
                 raise self.puzzled()
         else:
             raise self.puzzled()
@@ -180,6 +185,9 @@ class _Parser(Words):
             elif not self._redirection():
                 args.append(self.argument())
             self.skip()
+        marks = [word.source for word in args]
+        if "--" in marks and any(word.parameter and word.items for word in args[marks.index("--") :]):
+            raise Unanalysable("after `--`, a parameter is cut at its colon")
         command = Command(name, args, self.since(start), certain=not self.depth)
         self.items.append(command)
         return command
@@ -255,7 +263,7 @@ class _Parser(Words):
                 self._statement()
 
     def _judge_call(self, member: str, start: int) -> None:
-        source = self.since(start)
+        source = self.text[start : min(self.at, start + 200)]  # Or a long chain would be copied for each link.
         if member.startswith("::"):
             is_safe = source.lower().startswith(tuple(f"{owner}{member.lower()}(" for owner in facts.SAFE_STATICS))
         else:

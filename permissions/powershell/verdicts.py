@@ -65,7 +65,9 @@ class _Rule(CommandRule):
         name = facts.kin(base_name(step.args[0].text).removesuffix(".exe") if is_limit else step.args[0].text)
         folded = Step([Arg(name), *(a.with_text(a.text.lower()) for a in step.args[1:])], step.cwd, step.usage)
         folded.kept = step.kept
-        may_fold = is_limit or is_cmdlet or (step.args[0].text in facts.KIN and "-" in self.patterns[0].words[0])
+        may_fold = (
+            is_limit or is_cmdlet or (step.args[0].text in facts.KIN and self.patterns[0].words[0] not in facts.KIN)
+        )
         fits = not is_cmdlet and self._fits(self.patterns[0], step)
         if not fits and may_fold:
             fits = self._fits_folded(self._folded, folded)

@@ -37,6 +37,7 @@ class _Walker:
         self.place = place
         self.steps: list[Step] = []
         self._scripts = 0
+        self._has_removed = False
         self._streams: dict[Command, Arg | None] = {}
         """The files that a command's output stands for. None for plain text."""
 
@@ -80,7 +81,7 @@ class _Walker:
             self._command(item)
 
     def _command(self, command: Command) -> None:
-        name = facts.canonical(command.name.text)
+        name, first = facts.canonical(command.name.text), len(self.steps)
         if command.name.is_block:
             return  # Its commands have been seen.
         if UNKNOWN in name or (re.search(r"[*?\[]", name) and name != "?"):
@@ -90,6 +91,8 @@ class _Walker:
         else:
             self._program(command.name.text, command.args, command.piped, command.source)
             self._streams[command] = None if not _may_move(command) else Arg(UNKNOWN, "the piped files")
+        writes = (touch for step in self.steps[first:] for touch in step.usage.touches if touch.access == "write")
+        self._has_removed |= any(touch.removes or touch.reach for touch in writes)
         if _may_move(command):
             self.place.cwd = self._destination(name) if command.certain and self.place.cwd else None
 
@@ -97,8 +100,9 @@ class _Walker:
         touches = self.steps[-1].usage.touches if name in ("set-location", "push-location") else []
         is_sure = len(touches) == 1 and touches[0].arg.known and touches[0].arg.source not in ("-", "+")
         path = touches[0].arg.text if is_sure else ""
-        # After a link, cmdlets and programs would disagree about `..`.
-        return path if path and os.path.isdir(path) and os.path.realpath(path) == path else None
+        # A script goes on after a move that failed. And after a link, cmdlets and programs disagree about `..`.
+        can_enter = os.access(f"{path}/.", os.X_OK) and not self._has_removed
+        return path if path and can_enter and os.path.realpath(path) == path else None
 
     def _cmdlet(self, name: str, command: Command) -> None:
         usage = self._usage(name, command)
@@ -131,12 +135,14 @@ class _Walker:
             self._streams[command] = given
         if name in facts.RUN_BLOCKS:
             return Usage("read-only") if all(map(_is_shown_block, command.args)) else Usage(opaque=_UNSEEN)
+        if name.endswith("-path") and any(word.parameter.lower().startswith("r") for word in command.args):
+            return Usage(why="with -Resolve it lists files", understood=False)
         if name in facts.OPAQUE:
             return Usage(opaque=_UNSEEN)
         return Usage("read-only") if name in facts.PURE else Usage(understood=False)
 
     def _program(self, name: str, args: list[Word], piped: bool, source: str) -> None:
-        name = name.replace("\\", "/")
+        name = "mkdir" if name.lower() == "md" else name.replace("\\", "/")
         words = [quote(name), *(word for arg in args for word in self._for_bash(arg))]
         line = (": | " if piped else "") + " ".join(words)
         steps = bash.steps_of(line, ShellProfile(), self.place.cwd, self.place.home)[piped:]

@@ -72,6 +72,7 @@ class Words:
             if self.sees(rf"[.\[]|{WORD_END}"):
                 word = Word(self._meaning(variable), variable)
             else:
+                self.need(r"[/\\]")  # Some other characters would start a new word.
                 self.at = start
         if word is None:
             word = Word(self.bare(), self.since(start))
@@ -81,7 +82,7 @@ class Words:
         return word
 
     def bare(self) -> str:
-        self.need(r"(?![@#'\"])(?=[^ \t\n;|&(){},<>])")
+        self.need(r"(?![@#'\"\]]|`\s|\.['\"$]|:\w*[`'\"$])(?=[^ \t\n;|&(){},<>])")
         pieces = []
         while not self.sees(r"[ \t\n;|&(){},<>]|\Z"):
             if self.sees(r"`\n|[\u2013-\u2015]"):

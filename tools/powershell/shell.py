@@ -25,8 +25,8 @@ OWN_FOLDERS = (
 )
 """pwsh crashes if they are missing and it cannot make them, as in the sandbox."""
 
-# The command is parsed alone first, so that the line added to it cannot complete a broken one. `exit` drops a table
-# that is still being laid out, unless output of another shape follows it.
+# The command is parsed alone first, so that the line added to it cannot complete a broken one. It is loaded from a
+# file, since `exit` anywhere else drops a table that is still being laid out. A `try` would change what errors do.
 SCRIPT = """\
 if ($PSVersionTable.PSVersion.Major -lt 7) { throw 'PowerShell 7 or later is needed.' }
 $ProgressPreference = 'SilentlyContinue'
@@ -37,15 +37,19 @@ $_reins_command = -join $(foreach ($_reins_name in -split '<names>') {
 })
 try { $null = [scriptblock]::Create($_reins_command) }
 catch { [Console]::Error.WriteLine($_.Exception.InnerException.Message); exit 1 }
-$_reins_ok = $null
-try { . ([scriptblock]::Create($_reins_command + "`n`n" + '$_reins_ok = $?')) }
-finally {
-  if ($null -eq $_reins_ok) { [pscustomobject]@{} | Format-List }
-  $_reins_pipe = [IO.FileStream]::new([Microsoft.Win32.SafeHandles.SafeFileHandle]::new(<report>, $false), 'Write', 0)
-  $_reins_place = [Text.Encoding]::UTF8.GetBytes($ExecutionContext.SessionState.Path.CurrentFileSystemLocation.Path)
-  $_reins_pipe.Write($_reins_place, 0, $_reins_place.Length)
-}
-if ($false -eq $_reins_ok) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }
+$_reins_file = [IO.Path]::GetTempFileName()
+[IO.File]::WriteAllText($_reins_file, $_reins_command + "`n`n" + '$_reins_ok = $?')
+[IO.File]::Move($_reins_file, "$_reins_file.ps1")
+$_reins_script = $ExecutionContext.InvokeCommand.GetCommand("$_reins_file.ps1", 'ExternalScript')
+$null = $_reins_script.ScriptBlock
+[IO.File]::Delete("$_reins_file.ps1")
+$_reins_ok = $true
+. $_reins_script
+$_reins_ok = $? -and $_reins_ok
+$_reins_pipe = [IO.FileStream]::new([Microsoft.Win32.SafeHandles.SafeFileHandle]::new(<report>, $false), 'Write', 0)
+$_reins_place = [Text.Encoding]::UTF8.GetBytes($ExecutionContext.SessionState.Path.CurrentFileSystemLocation.Path)
+$_reins_pipe.Write($_reins_place, 0, $_reins_place.Length)
+if (-not $_reins_ok) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }
 """
 
 
