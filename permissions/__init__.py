@@ -5,7 +5,7 @@ Rules and a call go in; a verdict comes out, with each part of the call and the 
 
 from permissions.policy import Policy
 from permissions.rules import Rule, RuleError, Source, parse_rule, split_rules
-from permissions.verdict import MODES, Decision, Mode, Part, ShellProfile, Verdict
+from permissions.verdict import MODES, Decision, Mode, Part, ShellProfile, Verdict, weakest
 
 __all__ = [
     "MODES",
@@ -20,4 +20,5 @@ __all__ = [
     "Verdict",
     "parse_rule",
     "split_rules",
+    "weakest",
 ]

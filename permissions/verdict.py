@@ -14,6 +14,7 @@ Mode = Literal["default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermi
 MODES: tuple[Mode, ...] = get_args(Mode)
 PartKind = Literal["command", "read", "write", "fetch", "tool"]
 
+_WEAKEST_FIRST = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _REASONS_SHOWN = 3
 
@@ -45,6 +46,11 @@ class Verdict(Struct):
     decision: Decision
     parts: list[Part]
     reason: str
+
+
+def weakest(*modes: Mode) -> Mode:
+    """The one that lets the least run unasked."""
+    return min(modes, key=_WEAKEST_FIRST.index)
 
 
 def verdict_of(parts: list[Part]) -> Verdict:

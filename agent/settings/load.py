@@ -269,6 +269,7 @@ class Config:
         """Every file that decides permissions, in this run or the next."""
         files = [path for _, path in settings_files(self.places, SOURCES)]
         files += [*managed_files(self.places), self.places.managed / "managed-settings.d", trust.store(self.places)]
+        files.append(self.places.state / "routines")  # Each holds its own rules, mode and budget.
         return files + ([self._flag_layer.path] if self._flag_layer and self._flag_layer.path else [])
 
     def _warn(self, warnings: list[str]) -> None:

@@ -30,6 +30,7 @@ _REFUSED = frozenset(["coproc", "select", "in", "]]", "!"])
 _KEYWORDS = _CLOSERS | _OPENERS | _REFUSED
 _ZSH_KEYWORDS = ("repeat", "foreach", "end", "nocorrect", "-")
 _MAX_ALIASES = 2000
+_MAX_COMMANDS = 20_000
 _AFTER_HEREDOC = "bash 5.2 joins the commands that follow a heredoc inside `$(...)`"
 
 _BARE_WORD = re.compile(r"""[^ \t\n;&|<>()'"`$\\]++(?![^ \t\n;&|<>()])""")
@@ -48,7 +49,7 @@ class Parser(RedirectReader):
         super().__init__(source, dialect, depth)
         self._aliases = aliases
         self._expanding: dict[str, int] = {}  # Each alias in progress, and how much text remains after it.
-        self._alias_count = 0
+        self._alias_count = self._command_count = 0
 
     def whole(self) -> Sequence:
         body = self._sequence()
@@ -133,6 +134,9 @@ class Parser(RedirectReader):
         return found
 
     def _command(self) -> Simple | Compound:
+        self._command_count += 1
+        if self._command_count > _MAX_COMMANDS:
+            self.refuse(f"it holds more than {_MAX_COMMANDS:,} commands")
         chained = self._expand_alias()
         word = self._next_word()
         if word not in _OPENERS and self.peek() != "(":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from permissions import MODES, weakest
 from tests.permissions.scene import table
 
 CASES = table(Path(__file__).with_name("everyday.txt").read_text(encoding="utf-8"))
@@ -33,3 +34,20 @@ def test_verdict(scene, rules, call, verdict):
 )
 def test_what_a_tool_knows_about_its_call_counts_below_the_limits(scene, rules, known, verdict):
     assert scene.decide(rules, ("Skill", {"skill": "ship"}), **known) == verdict
+
+
+def test_thousands_of_commands_are_judged_and_far_more_are_refused(scene):
+    assert scene.decide("-Bash(halt)", ":;" * 2000 + "halt") == "deny"
+    verdict = scene.policy("+Bash , -Bash(halt)").decide("Bash", {"command": ":;" * 100_000})
+    assert (verdict.decision, "more than 20,000 commands" in verdict.reason) == ("ask", True)
+
+
+def test_the_weakest_mode_lets_the_least_run():
+    assert [weakest(mode, "default") for mode in MODES] == [
+        "default",
+        "default",
+        "plan",
+        "dontAsk",
+        "default",
+        "default",
+    ]

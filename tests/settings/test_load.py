@@ -199,3 +199,8 @@ def test_every_known_key_is_documented():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     keys = (KNOWN - {"$schema", "permissions"}) | {f"permissions.{key}" for key in KNOWN_PERMISSIONS}
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def test_writing_a_routine_asks_even_in_bypass_mode(load, home):
+    policy = load(mode="bypassPermissions").policy
+    assert policy.decide("Write", {"file_path": str(home / ".reins/routines/a.json")}).decision == "ask"
