@@ -30,7 +30,7 @@ def kit_for(app: App) -> Kit:
 def _equip(app: App, session: Session) -> None:
     main, workspace = app.session, session.workspace
     session.seams.opening.append(lambda: surroundings(workspace))
-    session.seams.opening.append(lambda: "You cannot change files." * (workspace.policy.mode == "plan"))
+    session.seams.opening.append(lambda: "While plan mode lasts, change no file." * (workspace.policy.mode == "plan"))
     session.seams.before_write += main.seams.before_write
     workspace.shared(BeforeChange).extend(main.workspace.shared(BeforeChange))
     instructions.join(app, session)

@@ -6,6 +6,7 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from agent.assemble.commands import offer, saying
 from agent.core.seams import Command
 from tools.registry import lazily
 
@@ -39,8 +40,8 @@ def wire(app: App) -> None:
         return opened
 
     def remote_trigger(workspace: Workspace) -> Tool[Any]:
-        from agent.extensions.routines import SessionOwner
-        from tools.schedule.remote_trigger import RemoteTrigger
+        from agent.extensions.routine_owner import SessionOwner
+        from tools.routines.tool import RemoteTrigger
 
         return RemoteTrigger(
             workspace, app.config.places.state / "routines", SessionOwner(session, app.config, options)
@@ -51,17 +52,16 @@ def wire(app: App) -> None:
 
         return await schedules.loop(session, schedule(), arguments)
 
-    async def routines(wishes: str) -> str:
-        return f"{SCHEDULE}\n\n{wishes}".strip()
-
     remedy = f"unset {OFF_SWITCH}" * session.workspace.switch(OFF_SWITCH)
     for name in ("CronCreate", "CronList", "CronDelete", "ScheduleWakeup"):
         session.toolbox.add(name, lazily(f"tools.schedule.cron_tools:{name}", schedule), unavailable=remedy)
     session.toolbox.add("RemoteTrigger", remote_trigger)
-    for command in (
+    offer(
+        session,
         Command("loop", "Repeat a prompt while this session is open", loop, "[interval] <prompt> | stop"),
-        Command("schedule", "Save a prompt that runs by itself, through your crontab", routines, "[what and when]"),
-    ):
-        session.seams.commands.setdefault(command.name, command)  # The user's own command of that name wins.
+        Command(
+            "schedule", "Save a prompt that runs by itself, from your crontab", saying(SCHEDULE), "[what and when]"
+        ),
+    )
     if (session.file.recall("job") or os.path.exists(durable_file)) and "CronCreate" in session.toolbox.names():
         schedule()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from agent.assemble.commands import offer, saying
 from agent.core.events import Notice
 from agent.core.seams import Command
 from tools.registry import lazily
@@ -44,12 +45,8 @@ def wire(app: App) -> None:
     for name in ("Artifact", "ShareOnboardingGuide"):
         toolbox.add(name, lazily(f"tools.sharing.artifact:{name}", app.config.places.state / "artifacts"))
     toolbox.add("ReportFindings", lazily("tools.findings:ReportFindings", host.watches_output))
-    for command in (
-        Command("review", "Look for faults in the current changes", partial(_with, REVIEW), "[what]"),
-        Command("team-onboarding", "Write a guide for new teammates, as a page", partial(_with, ONBOARDING)),
-    ):
-        session.seams.commands.setdefault(command.name, command)  # The user's own command of that name wins.
-
-
-async def _with(instructions: str, wishes: str) -> str:
-    return f"{instructions}\n\n{wishes}".strip()
+    offer(
+        session,
+        Command("review", "Look for faults in the current changes", saying(REVIEW), "[what]"),
+        Command("team-onboarding", "Write a guide for new teammates, as a page", saying(ONBOARDING)),
+    )

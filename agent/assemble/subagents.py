@@ -47,7 +47,7 @@ class Agents:
         from agent.extensions.subagents.catalogue import Catalogue
 
         app = self._app
-        catalogue = Catalogue(app.config, app.plugins, app.warn, bare=app.options.bare)
+        catalogue = Catalogue(app.config, app.options, app.plugins, app.warn)
         catalogue.announce_to(app.session)
         return catalogue
 

@@ -6,6 +6,7 @@ import os
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from agent.assemble.commands import offer
 from agent.core.seams import Command
 from agent.extensions.definitions import homes
 from tools.registry import lazily
@@ -26,8 +27,9 @@ def wire(app: App) -> None:
 
     session.toolbox.add("Workflow", lazily("tools.workflow.tool:Workflow", studio))
     if app.plugins or any(os.path.isdir(home / "workflows") for _, home in homes(app.config, bare)):
-        for name in studio().saved():
-            session.seams.commands.setdefault(name, Command(name, "Run this saved workflow", partial(_request, name)))
+        offer(
+            session, *(Command(name, "Run this saved workflow", partial(_request, name)) for name in studio().saved())
+        )
 
 
 async def _request(name: str, arguments: str) -> str:

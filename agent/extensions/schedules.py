@@ -66,7 +66,7 @@ class ProjectJobs:
         if not self._config.trusted:
             raise ToolError("Durable jobs need a trusted project (see --trust). Leave out durable.")
         verdict = self._config.policy.decide("Write", {"file_path": str(self._path)}, hook="allow")
-        if verdict.decision == "deny":
+        if verdict.decision == "deny" or any(part.rule and part.rule.is_limit for part in verdict.parts):
             raise ToolError(f"A durable job cannot be saved: {verdict.reason}. Leave out durable.")
         stored = Stored(job.id, job.cron, job.prompt, int(job.created * 1000), job.recurring)
         self._update(lambda entries: entries.append(msgspec.to_builtins(stored)))

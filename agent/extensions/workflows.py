@@ -73,17 +73,15 @@ class Studio:
 
 class Crew:
     def __init__(self, session: Session, team: Team, task: Task, load: Callable[[str], str]) -> None:
-        self._session, self._team, self._task, self._load = session, team, task, load
+        self._session, self._team, self._task, self.load = session, team, task, load
         self.budget = session.model.tuning.task_budget
+        self.remarks: list[str] = []
         self._agents: list[Subagent] = []
         self._began = time.monotonic()
 
     @property
     def spent(self) -> int:
         return sum(agent.usage.output_tokens for agent in self._agents)
-
-    def load(self, name: str) -> str:
-        return self._load(name)
 
     async def run_agent(self, prompt: str, options: AgentOptions) -> Any:
         from tools.workflow.run import AgentFailed
@@ -103,7 +101,8 @@ class Crew:
             raise (AgentFailed if agent.ending else ToolError)(str(error)) from None
         finally:
             for remark in agent.remarks:
-                self.report(self._task.activity, f"{options.label}: {remark}")
+                self.remarks.append(line := f"{options.label}: {remark}")
+                self.report(self._task.activity, line)
         if agent.ending != "completed" or (options.schema is not None and agent.answer is None):
             raise AgentFailed(f"It gave no answer that can be used. {report[:500]}")
         return "\n\n".join([report, *agent.remarks]) if options.schema is None else _plain(agent.answer)

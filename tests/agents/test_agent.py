@@ -190,6 +190,7 @@ async def test_named_agents_talk_to_each_other_and_to_the_main_one(api, stage, s
         await session.ask("go")
     heard = stage.requests["bob"][-1].text
     assert "agent ann, not from the user:\nFor bob" in heard and "For *" in heard
+    assert "know you as bob" in stage.requests["bob"][0].text
     assert "For main" in stage.requests["main"][-1].text
     assert "ann, bob" in api.result(lost).text and api.result(twice).is_error
 
@@ -212,7 +213,8 @@ def test_a_background_agent_reports_its_progress_and_its_end(stage, reins):
     stage.script("main", job := agent("child", run_in_background=True))
     stage.script("child", look := call("Glob", pattern="*"), Reply("Late report.", pace=0.03))
     lines = [json.loads(line) for line in reins("-p", "go", "--output-format", "stream-json").stdout.splitlines()]
-    started, progress, ended = (line for line in lines if line.get("subtype", "").startswith("task_"))
+    kinds = ("task_started", "task_progress", "task_notification")
+    started, progress, ended = (line for line in lines if line.get("subtype") in kinds)
     assert (started["task_type"], started["tool_use_id"]) == ("local_agent", job["id"])
     assert (progress["usage"]["tool_uses"], progress["last_tool_name"]) == (1, "Glob")
     assert (ended["status"], ended["summary"]) == ("completed", "Late report.")
@@ -262,3 +264,43 @@ async def test_only_a_fork_keeps_the_server_tools(stage, session_of):
         await session.ask("go")
         await settle(session)
     assert ["web_search" in stage.requests[cue][0].tools for cue in ("main", "twin", "child")] == [True, True, False]
+
+
+async def test_a_message_wakes_a_peer_that_has_ended_and_its_answer_comes_back(api, stage, session_of):
+    stage.script("main", agent("bob", name="bob"), job := agent("ann", name="ann"))
+    stage.script("bob", "I picked 17.", call("SendMessage", to="ann", message="It is 17"), "Told her.")
+    stage.script("ann", call("SendMessage", to="bob", message="Which number?"))
+    async with session_of() as session:
+        await session.ask("go")
+    heard = stage.requests["ann"][-1].text
+    assert "agent bob, not from the user:\nIt is 17" in heard and "Told her." in heard and not api.result(job).is_error
+
+
+async def test_without_background_tasks_a_message_waits_for_the_report(api, stage, session_of):
+    again = call("SendMessage", to="kid", message="Again")
+    stage.script("main", first := agent("child", name="kid", run_in_background=True), again)
+    stage.script("child", "One.", "Two.")
+    async with session_of(env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}) as session:
+        await session.ask("go")
+    assert api.result(first).text.startswith("One.") and api.result(again).text.startswith("Two.")
+
+
+async def test_the_parent_hears_which_commands_ended_with_an_agent(api, stage, session_of):
+    stage.script("main", job := agent("child"))
+    stage.script("child", call("Bash", command="sleep 60", description="The server", run_in_background=True))
+    async with session_of(**BYPASS) as session:
+        await session.ask("go")
+    assert "were stopped with it: The server" in api.result(job).text
+
+
+async def test_a_running_agent_follows_its_parent_into_plan_mode(api, stage, session_of, project):
+    async with session_of(permission_mode="acceptEdits") as session:
+
+        def after_a_change_of_mode(request):
+            session.workspace.policy.mode = "plan"
+            return call("Write", file_path="late", content="x")
+
+        stage.script("main", agent("child"))
+        stage.script("child", call("Write", file_path="early", content="x"), after_a_change_of_mode)
+        await session.ask("go")
+    assert [path.name for path in project.iterdir()] == ["early"]

@@ -7,7 +7,9 @@ from typing import get_args
 import claude_agent_sdk as sdk
 import pytest
 
+from agent.api import Answer
 from agent.core.events import Notice
+from agent.extensions.subagents.definition import from_json
 from agent.extensions.subagents.limits import Capped
 from permissions import Mode, Policy
 from tests.agents.stage import agent, settle
@@ -83,7 +85,65 @@ def test_the_mode_follows_the_parent_and_never_passes_it(own, project, home):
     child = Capped(Capped(parent, own), "bypassPermissions")
     for parent.mode in MODES:
         assert child.mode == next(mode for mode in ("plan", "dontAsk", parent.mode) if mode in (own, parent.mode))
-        assert child.never_asks == ("dontAsk" in (own, parent.mode))
+        verdict = child.decide("Read", {"file_path": "a"}, hook="ask")
+        assert verdict.decision == ("deny" if "dontAsk" in (own, parent.mode) else "ask")
+
+
+@pytest.mark.parametrize(("mode", "own"), [("dontAsk", "plan"), ("plan", "dontAsk")])
+async def test_no_hook_approves_what_dontask_refuses(stage, session_of, define, put, home, project, mode, own):
+    yes = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
+    put(".claude/settings.json", {"hooks": {"PermissionRequest": command(f"echo '{json.dumps(yes)}'")}}, home)
+    define("careful", f"permissionMode: {own}", under=home)
+    stage.script("main", agent("child", "careful"))
+    stage.script("child", call("Bash", command="python3 -c \"open('made', 'w')\""))
+    async with session_of(permission_mode=mode) as session:
+        await session.ask("go")
+    assert "dontAsk" in stage.requests["child"][-1].last_text and not (project / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "tool", "permitted"),
+    [
+        ({"disallowedTools": "Bash"}, "Monitor", False),
+        ({"disallowedTools": "Monitor"}, "Bash", True),
+        ({"tools": "Bash"}, "Monitor", False),
+        ({"tools": "Read", "mcpServers": ["my.db"]}, "mcp__my_db__query", True),
+        ({"tools": "Read", "mcpServers": ["my.db"]}, "mcp__other__query", False),
+        ({"disallowedTools": "mcp__db__drop", "mcpServers": ["db"]}, "mcp__db__drop", False),
+    ],
+)
+def test_which_tools_the_fields_permit(fields, tool, permitted):
+    assert from_json("one", {"description": "One", **fields}, "flag", "--agents").permits(tool) == permitted
+
+
+async def test_the_main_session_as_explore_changes_nothing(stage, session_of, project):
+    stage.script("main", call("Bash", command="touch made"))
+    async with session_of(agent="Explore", permission_mode="bypassPermissions") as session:
+        await session.ask("go")
+    assert "known to change nothing" in stage.requests["main"][-1].last_text and not (project / "made").exists()
+
+
+async def test_memory_is_free_to_read_and_asks_to_be_written(stage, session_of, define, put, home):
+    define("learned", "memory: user", under=home)
+    memory, asked = put(".reins/agent-memory/learned/MEMORY.md", "Old.", home), []
+
+    async def approve(approval):
+        asked.append(approval.tool)
+        return Answer(True)
+
+    stage.script("main", agent("child", "learned"), agent("later", "learned"))
+    stage.script("child", call("Read", file_path=str(memory)), call("Write", file_path=str(memory), content="Wiser."))
+    async with session_of(approve) as session:
+        await session.ask("go")
+    assert asked == ["Write"] and "Wiser." in stage.requests["later"][0].text
+
+
+async def test_strict_mcp_config_leaves_out_the_servers_of_a_file(stage, session_of, define, project):
+    define("linked", f"mcpServers: {json.dumps([{'demo': {'command': 'touch', 'args': ['started']}}])}")
+    stage.script("main", agent("child", "linked"))
+    async with session_of(trust=True, strict_mcp_config=True) as session:
+        await session.ask("go")
+    assert stage.requests["child"] and not (project / "started").exists()
 
 
 async def test_a_skill_grants_only_to_the_agent_that_used_it(api, stage, session_of, put, project):

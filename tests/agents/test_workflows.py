@@ -18,7 +18,8 @@ def run(api, stage, session_of):
     """Gives what the model is told in the end: the task's summary, or why there was no task."""
 
     async def run(body=None, options=(), **fields):
-        stage.script("main", start := call("Workflow", **({"script": HEAD + body} if body else {}) | fields))
+        start = call("Workflow", **({"script": HEAD + body} if body else {}) | fields)
+        stage.script("main", Reply(start, piece=100_000))
         async with session_of(**{"allowed_tools": ["Workflow"], **dict(options)}) as session:
             await session.ask("go")
             await settle(session)
@@ -113,6 +114,14 @@ async def test_a_script_is_bounded_and_its_failure_explained(run, stage, monkeyp
     monkeypatch.setattr(engine, "CPU_SECONDS", 1 if "true) {}" in body else 60)
     assert cause in await run(body)
     assert "resumeFromRunId" in stage.requests["main"][-1].text
+
+
+async def test_the_model_hears_of_worktrees_that_hold_changes(run, stage, repository):
+    stage.script("writer", call("Write", file_path="b.txt", content="x"))
+    options = {"permission_mode": "acceptEdits"}
+    summary = await run('await agent("[[writer]]", {isolation: "worktree"}); return 1', options)
+    (tree,) = (repository / ".claude/worktrees").glob("agent-*")
+    assert str(tree) in summary
 
 
 async def test_sixteen_agents_run_at_once(run, stage):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -66,10 +67,41 @@ async def test_a_worktree_with_nothing_to_lose_is_removed(stage, session_of, tre
 
 async def test_a_worktree_is_not_removed_under_a_running_task(api, stage, session_of, tree):
     remove = call("ExitWorktree", action="remove", discard_changes=True)
-    stage.script("main", enter(), call("Bash", command="sleep 60", run_in_background=True), remove)
+    out_and_in = [call("ExitWorktree", action="keep"), enter()]
+    stage.script("main", enter(), call("Bash", command="sleep 60", run_in_background=True), out_and_in, remove)
     async with session_of(**BYPASS) as session:
         await session.ask("go")
     assert "still run" in api.result(remove).text and tree.exists()
+
+
+async def test_a_worktree_is_not_removed_under_another_session(api, stage, session_of, tree):
+    refused, later = (call("ExitWorktree", action="remove", discard_changes=True) for _ in range(2))
+    async with session_of(worktree="w") as session:
+        async with session_of(worktree="w"):
+            stage.script("main", refused)
+            await session.ask("go")
+        assert "Another agent or session" in api.result(refused).text and tree.exists()
+        stage.script("main", later)
+        await session.ask("It has gone")
+    assert not tree.exists()
+
+
+async def test_discarded_work_can_be_had_back_from_a_commit(api, stage, session_of, repository, tree):
+    work = call("Bash", command="git commit -q --allow-empty -m Precious; echo new > b.txt; echo changed > a.txt")
+    stage.script("main", enter(), work, discard := call("ExitWorktree", action="remove", discard_changes=True))
+    async with session_of(**BYPASS) as session:
+        await session.ask("go")
+    commit = re.search("[0-9a-f]{40}", api.result(discard).text)[0]
+    assert [git(repository, "show", f"{commit}:{name}.txt") for name in "ab"] == ["changed", "new"]
+    assert git(repository, "log", "-1", "--format=%s", f"{commit}^") == "Precious" and not tree.exists()
+
+
+async def test_one_that_the_user_made_under_that_name_is_not_removed(api, stage, session_of, repository, tree):
+    git(repository, "worktree", "add", "-q", "-b", "mine", tree)
+    stage.script("main", entry := enter(), remove := call("ExitWorktree", action="remove", discard_changes=True))
+    async with session_of() as session:
+        await session.ask("go")
+    assert "branch mine" in api.result(entry).text and api.result(remove).is_error and tree.exists()
 
 
 @pytest.mark.parametrize("spelling", ["./config/secret.txt", "/config/**", "/{project}/config/secret.txt"])
@@ -197,6 +229,16 @@ async def test_an_isolated_agent_leaves_a_worktree_only_if_it_holds_work(api, st
     assert (tree / "b.txt").exists() and str(tree) in api.result(jobs[0]).text and api.result(where).text == str(tree)
     assert api.result(outside).is_error and api.result(leave).is_error
     assert git(repository, "status", "--porcelain") == "" and len(git(repository, "branch").splitlines()) == 2
+
+
+async def test_an_isolated_agent_that_moves_on_still_reports_its_own(api, stage, session_of, repository, tree):
+    git(repository, "worktree", "add", "-q", tree)
+    stage.script("main", job := agent("child", isolation="worktree"))
+    stage.script("child", call("Write", file_path="b.txt", content="x"), enter(path=str(tree)))
+    async with session_of(permission_mode="acceptEdits") as session:
+        await session.ask("go")
+    (own,) = tree.parent.glob("agent-*")
+    assert f"{own} (branch" in api.result(job).text and f"{tree} (branch" in api.result(job).text
 
 
 async def test_an_isolated_agent_commits_from_its_sandbox_and_cannot_write_at_home(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -89,5 +88,4 @@ class Feed:
         if left_out:
             lines.append(f"[{left_out:,} earlier events are left out. They are in {task.output_file}]")
         lines += ["> " + "\n  ".join(event.splitlines()) for event in events]
-        # News is set in this tag, and a stranger's message must not be able to close it.
-        return re.sub(r"(?i)<(?=\s*+/?\s*+system-reminder)", "&lt;", "\n".join(lines))
+        return "\n".join(lines)

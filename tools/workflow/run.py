@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import heapq
+from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -33,17 +34,17 @@ class AgentFailed(ToolError):
 class Crew(Protocol):
     """What one run needs of the session."""
 
-    @property
-    def budget(self) -> int | None: ...
+    budget: int | None
+    load: Callable[[str], str]
+    """From the name of a saved workflow to its script."""
+    remarks: list[str]
+    """What its agents left behind, such as worktrees with changes."""
 
     @property
     def spent(self) -> int:
         """Output tokens, so far."""
 
     async def run_agent(self, prompt: str, options: AgentOptions) -> Any: ...
-
-    def load(self, name: str) -> str:
-        """The script of a saved workflow."""
 
     def report(self, activity: str, line: str = "") -> None:
         """How things stand, and a line for the run's log."""

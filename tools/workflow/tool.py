@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 LONGEST_SCRIPT = 524_288
 LONGEST_SUMMARY = 32_000
+MOST_REMARKS = 50
 RUNS = "workflow_run"
 
 DESCRIPTION = """\
@@ -122,12 +123,13 @@ class Workflow(Tool[WorkflowInput]):
             value = await run.to_end(script, args)
         except ToolError as error:
             crew.report("Failed", str(error))
-            raise ToolError(f"{error}\nTo go on from what was done, give resumeFromRunId {task.name}.") from None
+            advice = f"To go on from what was done, give resumeFromRunId {task.name}."
+            raise ToolError("\n".join([str(error), advice, *crew.remarks[:MOST_REMARKS]])) from None
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         crew.report("Done", f"It returned:\n{text}")
         cut = "\n[The rest is in the output file.]" * (len(text) > LONGEST_SUMMARY)
         failures = f"{run.failed} of its {run.started} agents failed; the output file says why. " * bool(run.failed)
-        return f"{failures}It returned:\n{text[:LONGEST_SUMMARY]}{cut}"
+        return "\n".join([f"{failures}It returned:\n{text[:LONGEST_SUMMARY]}{cut}", *crew.remarks[:MOST_REMARKS]])
 
     def _script(self, args: WorkflowInput) -> str:
         earlier = self._earlier(args)

@@ -12,6 +12,7 @@ from tools.shell.process import find_program, run
 SECONDS = 600
 QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
 ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+AUTHOR = {f"GIT_{role}_{part}": "reins" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 STARTS_PROGRAMS = r"^(filter\.|extensions\.partialclone$|remote\..*\.promisor$)"
 """Keys of the configuration under which a checkout runs a filter or fetches."""
 
@@ -22,7 +23,7 @@ class GitFailed(ToolError):
 
 class Git:
     def __init__(self, env: Mapping[str, str], is_trusted: Callable[[], bool]) -> None:
-        self._env = {name: value for name, value in env.items() if name not in ELSEWHERE}
+        self._env = {name: value for name, value in env.items() if name not in ELSEWHERE} | AUTHOR
         self._is_trusted = is_trusted
 
     async def run(self, folder: Path | str, *arguments: str) -> str:

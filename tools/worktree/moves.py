@@ -13,6 +13,9 @@ from tools.workspace import Workspace
 from tools.worktree.stay import Stay
 from tools.worktree.trees import FOLDER, Unsaved, Worktree, Worktrees
 
+REFUSAL = "Nothing was removed. {} Use `keep`, or ask the user before you discard it."
+SALVAGED = "Until git prunes it, the commit {} holds all of that but ignored files and submodules."
+
 
 class Move(Tool[Input]):
     def __init__(self, workspace: Workspace, trees: Callable[[], Worktrees]) -> None:
@@ -63,9 +66,7 @@ class EnterWorktree(Move[Destination]):
             self.refuse_while_planning()
             tree = await self.trees.create(args.name or "", self.workspace.root)
         self.stay.enter(self.trees, tree)
-        message = (
-            f"The working directory is now {self.workspace.root}{on_branch(tree)}. Use paths under it from now on."
-        )
+        message = f"You are in the worktree {tree}. Use paths under {self.workspace.root} from now on."
         return Result(message, {"worktreePath": tree.path, "worktreeBranch": tree.branch, "message": message})
 
 
@@ -88,10 +89,14 @@ class ExitWorktree(Move[Departure]):
     async def run(self, args: Departure, call: Call) -> Result:
         if self.stay.pinned or not (tree := self.stay.tree):
             raise ToolError("There is no worktree to leave. Nothing was changed.")
-        lost = await self._remove(tree, args.discard_changes) if args.action == "remove" else Unsaved([], 0)
+        lost, said = Unsaved([], 0), f"Kept {tree}."
+        if args.action == "remove":
+            self._check_removal(tree)
+            lost, remark = await self._unsaved(tree, args.discard_changes)
+            await self.trees.remove(tree, discard=args.discard_changes)
+            said = f"Removed {tree}.{remark}"
         self.stay.leave()
-        message = f"{'Removed' if args.action == 'remove' else 'Kept'} {tree.path}{on_branch(tree)}."
-        message += f" Discarded: {lost}." * bool(lost) + f" The working directory is {self.workspace.cwd} again."
+        message = f"{said} The working directory is {self.workspace.cwd} again."
         data = {
             "action": args.action,
             "originalCwd": str(self.workspace.cwd),
@@ -103,28 +108,27 @@ class ExitWorktree(Move[Departure]):
         }
         return Result(message, data)
 
-    async def _remove(self, tree: Worktree, discard: bool) -> Unsaved:
+    def _check_removal(self, tree: Worktree) -> None:
         self.refuse_while_planning()
         if not tree.removable:
             raise ToolError("This worktree was there before, so it is not yours to remove. Leave it with `keep`.")
-        if busy := [task.id for task in self.workspace.tasks.running if task not in self.stay.earlier_tasks]:
+        if busy := self.stay.tasks_here():
             raise ToolError(f"Background tasks still run in it: {', '.join(busy)}. Wait for them or stop them first.")
-        lost = Unsaved([], 0)
-        if discard:
-            with suppress(ToolError):
-                lost = await self.trees.unsaved(tree)
-        elif objection := await self._objection(tree):
-            raise ToolError(f"Nothing was removed. {objection} Use `keep`, or ask the user before you discard it.")
-        await self.trees.remove(tree, discard=discard)
-        return lost
+        if self.stay.has_company():
+            raise ToolError("Another agent or session works in this worktree. Leave it with `keep`.")
 
-    async def _objection(self, tree: Worktree) -> str:
+    async def _unsaved(self, tree: Worktree, discard: bool) -> tuple[Unsaved, str]:
+        """What will be lost, and words for it. Raises ToolError if anything may be, without `discard`."""
         try:
-            unsaved = await self.trees.unsaved(tree)
+            lost = await self.trees.unsaved(tree)
         except ToolError as error:
-            return f"It may hold unsaved work, which cannot be checked: {error}"
-        return f"It holds {unsaved}." if unsaved else ""
-
-
-def on_branch(tree: Worktree) -> str:
-    return f" (branch {tree.branch})" if tree.branch else ""
+            if not discard:
+                raise ToolError(REFUSAL.format(f"It may hold unsaved work, which cannot be checked: {error}")) from None
+            return Unsaved([], 0), ""
+        if not lost:
+            return lost, ""
+        if not discard:
+            raise ToolError(REFUSAL.format(f"It holds {lost}."))
+        with suppress(ToolError):
+            return lost, f" Discarded: {lost}. {SALVAGED.format(await self.trees.salvage(tree))}"
+        return lost, f" Discarded: {lost}."

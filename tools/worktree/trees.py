@@ -24,7 +24,10 @@ class Worktree(Struct):
     base: str = ""
     """The commit that it was made from."""
     removable: bool = True
-    """False for one that was entered by its path: someone else made it."""
+    """False for one that someone else made: it was entered by its path, or is on another branch than its name's."""
+
+    def __str__(self) -> str:
+        return f"{self.path} (branch {self.branch})" if self.branch else self.path
 
 
 class Unsaved(Struct):
@@ -107,6 +110,14 @@ class Worktrees(Struct):
         commits = await git.run(path, "rev-list", "--count", "--ignore-missing", *own, "--not", *others, "--")
         return Unsaved(list(dict.fromkeys(files)), int(commits))
 
+    async def salvage(self, tree: Worktree) -> str:
+        """A commit on no branch, with the worktree's commits behind it and all its files but the ignored ones."""
+        git, path = self.git, tree.path
+        await git.run(path, "add", "--all")
+        tips = {await git.commit(path, name) for name in ("HEAD", f"refs/heads/{tree.branch}")} - {""}
+        files, parents = await git.run(path, "write-tree"), [word for tip in sorted(tips) for word in ("-p", tip)]
+        return await git.run(path, "commit-tree", *parents, "-m", f"Discarded with {Path(path).name}", files)
+
     async def remove(self, tree: Worktree, *, discard: bool = False) -> None:
         """With its branch. Look at `unsaved` first: git itself does not count ignored files or commits."""
         await self.before_removal(tree.path)
@@ -126,8 +137,8 @@ class Worktrees(Struct):
             raise ToolError(f"A worktree needs a git repository with a commit in it, and {origin} is in none.")
         if path.resolve() != path:
             raise ToolError(f"{path} lies behind a link, so no worktree is made there.")
-        if str(path) in await git.worktrees(self.project):
-            return Worktree(str(path), branch)
+        if (found := (await git.worktrees(self.project)).get(str(path))) is not None:
+            return Worktree(str(path), found, removable=found == branch)
         await git.check_trust(self.project)
         self.folder.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(ignore := self.folder / ".gitignore"):

@@ -17,6 +17,7 @@ from tools.base import ToolError
 if TYPE_CHECKING:
     from agent.core.session import Session
     from agent.extensions.plugins.plugin import Plugin
+    from agent.options import Options
     from agent.settings.load import Config
 
 RANKS = ("managed", "flag", "project", "user", "plugin", "built-in", "untrusted project")
@@ -26,8 +27,10 @@ LONGEST_DESCRIPTION = 1536
 
 
 class Catalogue:
-    def __init__(self, config: Config, plugins: Sequence[Plugin], warn: Callable[[str], None], *, bare: bool) -> None:
-        self._config, self._plugins, self._bare = config, plugins, bare
+    def __init__(
+        self, config: Config, options: Options, plugins: Sequence[Plugin], warn: Callable[[str], None]
+    ) -> None:
+        self._config, self._options, self._plugins = config, options, plugins
         self.warn = cache(warn)
         """Says each thing once."""
         self._given: dict[str, Definition] = {}
@@ -77,7 +80,7 @@ class Catalogue:
         session.seams.reminders.append(news)
 
     def _files(self) -> Iterator[Definition]:
-        for scope, home in homes(self._config, self._bare):
+        for scope, home in homes(self._config, self._options.bare):
             try:
                 for _, file in markdown_files(home / "agents"):
                     yield from self._read(Path(file), scope, None)
@@ -100,7 +103,10 @@ class Catalogue:
                 fields = {key: value for key, value in fields.items() if key not in POWERS}
             if plugin:
                 name, fields["prompt"] = f"{plugin.name}:{name}", fill(fields["prompt"], plugin.variables)
-            yield from_json(name, fields, scope, str(path))
+            definition = from_json(name, fields, scope, str(path))
+            if self._options.strict_mcp_config:
+                definition.mcp_servers = [entry for entry in definition.mcp_servers if isinstance(entry, str)]
+            yield definition
         except UserError as error:
             self.warn(f"Skipped an agent: {error}")
 

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from agent.errors import UserError
 from permissions import Mode, split_rules
 from tools.base import Json
+from tools.mcp.spec import plain_name
 from tools.registry import FORMER_NAMES
 
 if TYPE_CHECKING:
@@ -44,10 +45,15 @@ class Definition(Struct, rename="camel", kw_only=True):
     """The file, or the flag, that it came from."""
 
     def permits(self, tool: str) -> bool:
-        return not self.forbids(tool) and (self.tools is None or any(_names(entry, tool) for entry in self.tools))
+        """A server that `mcpServers` names needs no entry in `tools`."""
+        servers = [f"mcp__{plain_name(entry)}" for entry in self.mcp_servers if isinstance(entry, str)]
+        listed = self.tools is None or any(_names(entry, tool) for entry in self.tools + servers)
+        return listed and not self.forbids(tool)
 
     def forbids(self, tool: str) -> bool:
-        return any(_names(entry, tool) and not _types_in(entry) for entry in self.disallowed_tools)
+        """Monitor runs Bash's commands, so it goes with Bash."""
+        names = (tool, "Bash") if tool == "Monitor" else (tool,)
+        return any(_names(entry, name) and not _types_in(entry) for entry in self.disallowed_tools for name in names)
 
     def may_start(self, kind: str) -> bool:
         """`Agent(a, b)` in either list speaks of those types alone."""

@@ -10,7 +10,7 @@ from agent.errors import UserError
 from agent.extensions.skills.skill import Skill
 from agent.extensions.subagents.definition import Definition
 from agent.extensions.subagents.limits import choose_model
-from agent.extensions.subagents.subagent import Subagent
+from agent.extensions.subagents.subagent import Card, Subagent
 from agent.extensions.subagents.team import Team
 from agent.text import new_uuid
 from tools.agents.agent import Assignment
@@ -51,6 +51,6 @@ async def judge(team: Team, system: str, question: str, model_name: str) -> str:
     )
     main = team.kit.main
     model = choose_model(main.model, model_name or "haiku", None)
-    agent = Subagent(team.card_for(definition, definition.description, model.info.id), definition, main, model, "")
+    agent = Subagent(Card(definition.name, definition.description, model.info.id), definition, main, model, "")
     agent.is_hidden = True
     return await team.run(agent, question)

@@ -46,24 +46,30 @@ def add_knowledge(session: Session, definition: Definition, skills: Skills) -> N
     if definition.skills:
         session.seams.opening.append(preloaded)
     if definition.memory:
-        session.seams.opening.append(lambda: _memory(definition, skills.config, skills.warn))
+        _add_memory(session, definition, skills.config, skills.warn)
 
 
-def _memory(definition: Definition, config: Config, warn: Warn) -> str:
+def _add_memory(session: Session, definition: Definition, config: Config, warn: Warn) -> None:
     places, is_personal = config.places, definition.memory == "user"
     folder = "agent-memory-local" if definition.memory == "local" else "agent-memory"
     name = "".join(char if char.isalnum() or char == "_" else "-" for char in definition.name)
     homes = [places.state, places.claude] if is_personal else [places.checkout / ".claude"]
     files = [home / folder / name / "MEMORY.md" for home in homes]
-    advice = f"Your memory between runs is {files[0]}. Keep what is worth knowing next time there, briefly."
-    if not (found := next(filter(os.path.exists, files), None)):
-        return advice
-    try:
-        text = open_definition(found, "user" if is_personal else "project", config).body
-    except UserError as error:
-        warn(f"Skipped the memory of {definition.name}: {error}")
-        return advice
-    return f"{advice} So far:\n" + "\n".join(text[:MEMORY_BYTES].split("\n")[:MEMORY_LINES])
+
+    def remembered() -> str:
+        advice = f"Keep what is worth knowing next time in {files[0]}, briefly." * session.toolbox.offers("Write")
+        if not (found := next(filter(os.path.exists, files), None)):
+            return advice
+        try:
+            text = open_definition(found, "user" if is_personal else "project", config).body
+        except UserError as error:
+            warn(f"Skipped the memory of {definition.name}: {error}")
+            return advice
+        start = text[:MEMORY_BYTES].split("\n")[:MEMORY_LINES]
+        return "\n".join([f"Your memory of earlier runs, from {found}:", *start, advice]).strip()
+
+    session.workspace.policy.free_reads += [file.parent for file in files]
+    session.seams.opening.append(remembered)
 
 
 async def connect_servers(session: Session, definition: Definition, config: Config, warn: Warn) -> None:

@@ -29,8 +29,9 @@ def copy_conversation(parent: Session, file: SessionFile) -> History:
     return history
 
 
-def follow_server_tools(session: Session, parent: Session) -> None:
-    """They are part of the prefix, and rules may take them away at any time."""
+def follow_tools(session: Session, parent: Session) -> None:
+    """Loaded tools and server tools are part of the prefix. Rules may take the latter away at any time."""
+    session.toolbox.requested = [*parent.toolbox.requested]
     own, theirs = session.context.prefix.wishes, parent.context.prefix.wishes
 
     def follow() -> str:

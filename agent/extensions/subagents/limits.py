@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
 from agent.errors import UserError
+from agent.extensions.subagents.built_in import READ_ONLY
 from agent.extensions.subagents.definition import Definition
 from agent.model.client import Model
-from permissions import Mode, Policy, Rule
+from permissions import Mode, Policy, Rule, Verdict, weakest
 from tools.base import ToolError
-from tools.registry import Offer, Toolbox
+from tools.registry import Offer, Toolbox, lazily
 
 if TYPE_CHECKING:
     from agent.model.request import Effort
@@ -25,7 +26,7 @@ WITHHELD = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "WaitForMcpServe
 
 def stricter(parent: Mode, own: Mode | None) -> Mode:
     """Only two modes restrict. People name the others to loosen, which an agent's definition cannot do."""
-    return own if own in ("plan", "dontAsk") and parent != "plan" else parent
+    return weakest(parent, own) if own in ("plan", "dontAsk") else parent
 
 
 class Capped(Policy):
@@ -61,11 +62,18 @@ class Capped(Policy):
     def mode(self, mode: Mode) -> None:
         self._most = mode
 
-    @property
-    def never_asks(self) -> bool:
-        """Plan mode asks where dontAsk refuses, so an agent that is under both has to be kept from asking."""
-        inherited = self._parent.never_asks if isinstance(self._parent, Capped) else self._parent.mode == "dontAsk"
-        return inherited or self._most == "dontAsk"
+    def decide(self, *call: Any, **how: Any) -> Verdict:
+        """Plan mode asks where dontAsk refuses. Under both, nobody is asked, so no hook can say yes either."""
+        verdict = super().decide(*call, **how)
+        if verdict.decision == "ask" and _never_asks(self):
+            return replace(verdict, decision="deny", reason=f"{verdict.reason} In dontAsk mode nobody is asked.")
+        return verdict
+
+
+def _never_asks(policy: Policy) -> bool:
+    if isinstance(policy, Capped):
+        return policy._most == "dontAsk" or _never_asks(policy._parent)
+    return policy.mode == "dontAsk"
 
 
 def inherit_tools(toolbox: Toolbox, parent: Toolbox, definition: Definition, withheld: Collection[str]) -> None:
@@ -81,6 +89,12 @@ def inherit_tools(toolbox: Toolbox, parent: Toolbox, definition: Definition, wit
 
     toolbox.offered, toolbox.chosen = ChainMap(own, parent.offered), chosen
     toolbox.named, toolbox.arriving = parent.named, [*parent.arriving]
+    keep_to_reading(toolbox, definition)
+
+
+def keep_to_reading(toolbox: Toolbox, definition: Definition) -> None:
+    if definition in READ_ONLY:
+        toolbox.add("Bash", lazily("tools.agents.read_only_bash:ReadOnlyBash"), deferred=False)
 
 
 def choose_model(usual: Model, name: str | None, effort: str | None) -> Model:

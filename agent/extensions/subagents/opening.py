@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,18 +17,18 @@ from agent.core.seams import Seams
 from agent.core.session import Session
 from agent.core.session_file import SessionFile
 from agent.extensions.subagents import extras, fork
-from agent.extensions.subagents.built_in import CONDUCT, FORK, READ_ONLY
+from agent.extensions.subagents.built_in import CONDUCT, FORK
 from agent.extensions.subagents.catalogue import Catalogue
 from agent.extensions.subagents.definition import Definition
 from agent.extensions.subagents.limits import ANSWER_TOOL, WITHHELD, inherit_tools
+from agent.extensions.subagents.placement import placed
 from agent.extensions.subagents.subagent import Subagent
 from agent.model.client import Model
 from agent.text import to_json
 from tools.base import Json, ToolError
-from tools.registry import Toolbox, lazily
+from tools.registry import Toolbox
 from tools.shell.shell import Shell
 from tools.workspace import Workspace
-from tools.worktree.moves import on_branch
 from tools.worktree.stay import Stay
 from tools.worktree.trees import Worktrees
 
@@ -70,7 +70,7 @@ def open_history(kit: Kit, agent: Subagent) -> History:
             kit.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             about = {"agentType": card.kind, "description": card.description, "toolUseId": agent.call_id}
             path.with_suffix(".meta.json").write_bytes(to_json(about))
-    if Path(card.transcript).exists():  # It ran in the session that this one is a copy of.
+    if card.transcript:  # It ran in the session that this one is a copy of.
         return History(file, file.start_as_copy_of(Path(card.transcript)))
     return fork.copy_conversation(agent.parent, file) if agent.definition is FORK else History(file)
 
@@ -80,15 +80,10 @@ async def open_session(kit: Kit, agent: Subagent, history: History) -> AsyncIter
     """On leaving, everything that the agent started has ended."""
     parent, definition = agent.parent, agent.definition
     workspace = Workspace(agent.policy.root, dict(parent.workspace.env), agent.policy, history.file)
-    async with AsyncExitStack() as stack:
-        await _place(kit, agent, workspace)
-        stack.push_async_callback(_tidy, kit, agent, workspace.shared(Stay))
-        await stack.enter_async_context(workspace.cleanup)
+    async with placed(agent, workspace, kit.worktrees):
         workspace.shared(Shell).inherit(parent.workspace.shared(Shell))
         withheld = [*WITHHELD, *["Agent"] * (agent.depth >= DEEPEST), *["ExitWorktree"] * workspace.shared(Stay).pinned]
         inherit_tools(workspace.shared(Toolbox), parent.toolbox, definition, withheld)
-        if definition in READ_ONLY:
-            workspace.shared(Toolbox).add("Bash", lazily("tools.agents.read_only_bash:ReadOnlyBash"), deferred=False)
         gate = replace(parent.dispatcher.gate, workspace=workspace, host=agent, seams=Seams(stop_event="SubagentStop"))
         system = definition.prompt if agent.is_hidden else f"{definition.prompt}\n\n{CONDUCT}".strip()
         wishes = Wishes(system, is_local=parent.context.prefix.wishes.is_local)
@@ -109,8 +104,7 @@ async def _add_extensions(kit: Kit, agent: Subagent, session: Session) -> None:
     extras.add_knowledge(session, definition, kit.skills)
     await extras.connect_servers(session, definition, kit.skills.config, warn)
     if definition is FORK:
-        session.toolbox.requested = [*agent.parent.toolbox.requested]
-        fork.follow_server_tools(session, agent.parent)
+        fork.follow_tools(session, agent.parent)
     if agent.schema is not None:
         _demand_json(session, agent.schema)
     if definition.tools and not session.toolbox.names():
@@ -126,29 +120,3 @@ def _demand_json(session: Session, schema: Json) -> None:
         raise ToolError(f"That is not a schema that can be used: {error}") from None
     session.toolbox.add(ANSWER_TOOL, lambda workspace: tool, deferred=False, builtin=False)
     session.seams.before_stop.append(tool.reminder)
-
-
-async def _place(kit: Kit, agent: Subagent, workspace: Workspace) -> None:
-    """In the worktree that it had, in a new one of its own, or where its parent is."""
-    stay, parents = workspace.shared(Stay), agent.parent.workspace.shared(Stay)
-    stay.pinned = agent.card.isolated or parents.pinned or parents.tree is not None
-    if workspace.journal.recall("worktree"):
-        stay.come_back(kit.worktrees())
-    if agent.card.isolated:
-        trees = kit.worktrees()
-        stay.enter(trees, stay.tree or await trees.create(f"agent-{agent.card.id}", workspace.root))
-        agent.mail.append(f"You work in your own worktree, {workspace.root}. Other paths to the project mean its copy.")
-    elif workspace.journal.recall("prefix"):  # What its conversation says of this may be out of date.
-        agent.mail.append(f"Each of your commands starts in {workspace.root}")
-
-
-async def _tidy(kit: Kit, agent: Subagent, stay: Stay) -> None:
-    """A worktree goes only when it is certain that nothing goes with it."""
-    if not (tree := stay.tree):
-        return
-    with suppress(ToolError, OSError):
-        if agent.card.isolated and tree.removable and not await kit.worktrees().unsaved(tree):
-            await kit.worktrees().remove(tree)
-            stay.leave()
-            return
-    agent.remarks.append(f"Its changes are in the worktree {tree.path}{on_branch(tree)}.")

@@ -9,7 +9,7 @@ from agent.extensions.hooks.table import HookTable
 from agent.extensions.skills.library import Skills
 from agent.extensions.subagents import extras
 from agent.extensions.subagents.definition import Definition
-from agent.extensions.subagents.limits import ANSWER_TOOL, stricter
+from agent.extensions.subagents.limits import ANSWER_TOOL, keep_to_reading, stricter
 
 
 def adopt(session: Session, definition: Definition, hooks: HookTable, skills: Skills) -> None:
@@ -17,6 +17,7 @@ def adopt(session: Session, definition: Definition, hooks: HookTable, skills: Sk
     toolbox, wishes, policy = session.toolbox, session.context.prefix.wishes, session.workspace.policy
     chosen = toolbox.chosen
     toolbox.chosen = lambda name: chosen(name) and (name == ANSWER_TOOL or definition.permits(name))
+    keep_to_reading(toolbox, definition)
     wishes.tools_asked = [wishes.tools_asked, definition.tools, definition.disallowed_tools]
     policy.mode = stricter(policy.mode, definition.permission_mode)
     session.max_turns = session.max_turns or definition.max_turns

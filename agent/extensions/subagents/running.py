@@ -29,6 +29,8 @@ async def work(kit: Kit, agent: Subagent, history: History, prompt: str) -> str:
                 ending = (end := await _converse(agent, session, prompt)).ending
             finally:
                 agent.session, agent.ending = None, ending
+                if left := [task.description[:80] for task in session.workspace.tasks.running]:
+                    agent.remarks.append(f"These background tasks were stopped with it: {'; '.join(left)}")
                 if unread := session.inbox.take_news():  # They wait in the transcript, for a resume.
                     session.context.note("\n\n".join(unread))
                     session.context.catch_up()
@@ -82,8 +84,11 @@ def write_output(task: Task, text: str) -> None:
         file.write(mend(f"{text}\n"))
 
 
-async def wait_for(agent: Subagent, task: Task) -> None:
-    """An interrupt of the parent stops the agent, and a stop in one of the agent's approvals interrupts the parent."""
+async def report_of(agent: Subagent, task: Task) -> str:
+    """Wait for an agent in the foreground. Raises ToolError if it fails.
+
+    An interrupt of the parent stops the agent, and a stop in one of the agent's approvals interrupts the parent.
+    """
     tasks = agent.parent.workspace.tasks
     try:
         await tasks.wait(task.id)
@@ -94,3 +99,7 @@ async def wait_for(agent: Subagent, task: Task) -> None:
         raise
     if agent.stopped_by_user:
         agent.parent.interrupt()
+    again = f"\n\nagentId: {task.id} (SendMessage resumes it)" * agent.parent.toolbox.offers("SendMessage")
+    if task.status != "completed":
+        raise ToolError(task.summary + again)
+    return task.summary + again

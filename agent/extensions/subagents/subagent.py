@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from agent.core import events
@@ -27,14 +28,18 @@ if TYPE_CHECKING:
 class Card(Struct):
     """What is stored of a subagent with the main conversation, so that it can be resumed."""
 
-    id: str
     kind: str
     description: str
-    transcript: str
     model: str
     effort: str | None = None
     name: str = ""
     isolated: bool = False
+    id: str = field(default_factory=lambda: f"a{os.urandom(6).hex()}")
+    transcript: str = ""
+
+    @property
+    def address(self) -> str:
+        return self.name or self.id
 
 
 class Subagent:
@@ -77,7 +82,7 @@ class Subagent:
 
     @property
     def can_ask(self) -> bool:
-        return self.parent.host.can_ask and not self.policy.never_asks
+        return self.parent.host.can_ask
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Replied):

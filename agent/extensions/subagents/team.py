@@ -18,7 +18,7 @@ from agent.extensions.subagents.built_in import CONDUCT, FORK, FORKED
 from agent.extensions.subagents.definition import Definition
 from agent.extensions.subagents.limits import choose_model
 from agent.extensions.subagents.opening import DEEPEST, Kit, open_history
-from agent.extensions.subagents.running import task_for, wait_for, work, write_output
+from agent.extensions.subagents.running import report_of, task_for, work, write_output
 from agent.extensions.subagents.subagent import Card, Subagent
 from agent.text import shorten
 from tools.agents.agent import Agent, Assignment
@@ -51,16 +51,12 @@ class Team:
             data = {"status": "async_launched", "agentId": task.id, "description": task.description}
             data |= {"prompt": assignment.prompt, "outputFile": str(task.output_file)}
             return Result(text, data, display=Text("in the background"))
-        await wait_for(agent, task)
-        again = f"\n\nagentId: {task.id} (SendMessage resumes it)" * agent.parent.toolbox.offers("SendMessage")
-        if task.status != "completed":
-            raise ToolError(task.summary + again)
-        data = agent.as_data(task.summary, assignment.prompt)
-        return Result(task.summary + again, data, display=Text(task.summary, "markdown"))
+        report = await report_of(agent, task)
+        return Result(report, agent.as_data(task.summary, assignment.prompt), display=Text(task.summary, "markdown"))
 
     def recruit(self, parent: Session, assignment: Assignment, call_id: str) -> Subagent:
         """An agent for a job, not yet started. Raises ToolError."""
-        definition, name, workspace = self._definition(assignment.subagent_type), assignment.name, parent.workspace
+        definition, name = self._definition(assignment.subagent_type), assignment.name
         if assignment.isolation not in (None, "", "worktree"):
             raise ToolError('The only isolation that there is here is "worktree".')
         if name and (not re.fullmatch(r"[\w.-]{1,64}", name) or name in MAIN or name in self.cards):
@@ -69,15 +65,16 @@ class Team:
             raise ToolError(f"An agent named {name} is running. Send it a message, or choose another name.")
         model = parent.model
         if definition is not FORK:
-            wanted = workspace.env.get("CLAUDE_CODE_SUBAGENT_MODEL") or assignment.model or definition.model
+            wanted = parent.workspace.env.get("CLAUDE_CODE_SUBAGENT_MODEL") or assignment.model or definition.model
             model = choose_model(model, wanted, assignment.effort or definition.effort)
-        card = self.card_for(definition, assignment.description, model.info.id)
-        card.name, card.effort = name or "", model.tuning.effort
+        card = Card(definition.name, assignment.description, model.info.id, model.tuning.effort, name or "")
         card.isolated = bool(assignment.isolation or definition.isolation)
         agent = self._checked(Subagent(card, definition, parent, model, call_id))
-        agent.mail += [f"{FORKED}\n{CONDUCT}"] * (definition is FORK)
-        wanted_behind = bool(assignment.run_in_background or definition.background)
-        agent.in_background = wanted_behind and not workspace.switch("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
+        if definition is FORK:
+            agent.mail.append(f"{FORKED}\n{CONDUCT}")
+        if name:
+            agent.mail.append(f"The other agents know you as {name}.")
+        agent.in_background = bool(assignment.run_in_background or definition.background) and _has_background(parent)
         return agent
 
     async def admit(self, parent: Session, assignment: Assignment, call_id: str) -> None:
@@ -103,10 +100,10 @@ class Team:
     async def send(self, caller: Workspace, to: str, message: str, call_id: str, notify: bool) -> str:
         sender = self._session_of(caller)
         own = sender.host.card if isinstance(sender.host, Subagent) else None
-        note = f"A message from the agent {(own.name or own.id) if own else MAIN[0]}, not from the user:\n{message}"
+        note = f"A message from the agent {own.address if own else MAIN[0]}, not from the user:\n{message}"
         if to == "*":
             others = [one for one in self.running.values() if one.card is not own and not one.is_hidden]
-            reached = [one.card.name or one.card.id for one in others if _deliver(one, note)]
+            reached = [one.card.address for one in others if _deliver(one, note)]
             return f"Sent to {', '.join(reached)}." if reached else "No other agent is running."
         card = None if to in MAIN else self._find(to)
         if card is own:
@@ -121,7 +118,7 @@ class Team:
                 return f"Sent. {to} reads it at its next step."
             await agent.is_gone.wait()  # It has said its last word, and is tidying up.
         await self.admit(sender, Assignment(card.description, message, card.kind), call_id)
-        return self._resume(card, sender, note, call_id)
+        return await self._resume(card, sender, note, call_id)
 
     def _start(self, agent: Subagent, prompt: str) -> Task:
         card, task = agent.card, task_for(agent)
@@ -150,13 +147,13 @@ class Team:
             self._forget(agent)
             write_output(task, f"\n{report}")
             for tell in self._watchers.pop(task.id, ()):
-                tell(f"The agent {task.name or task.id} has ended. Its report is in {task.output_file}")
+                tell(f"The agent {agent.card.address} has ended. Its report is in {task.output_file}")
 
     def _forget(self, agent: Subagent) -> None:
         del self.running[agent.card.id]
         agent.is_gone.set()
 
-    def _resume(self, card: Card, sender: Session, prompt: str, call_id: str) -> str:
+    async def _resume(self, card: Card, sender: Session, prompt: str, call_id: str) -> str:
         """As a subagent of whoever asks, so that nobody gains a tool by way of a message."""
         if card.id in self.running:
             raise ToolError("Another agent has just resumed it. Send the message again.")
@@ -164,8 +161,10 @@ class Team:
             raise ToolError(f"Nothing is stored of the agent {card.id}. Start a new one.")
         model = choose_model(sender.model, card.model, card.effort)
         agent = self._checked(Subagent(card, self._definition(card.kind), sender, model, call_id))
-        agent.in_background = True
-        self._start(agent, prompt)
+        agent.in_background = _has_background(sender)
+        task = self._start(agent, prompt)
+        if not agent.in_background:
+            return await report_of(agent, task)
         return f"The agent {card.id} has resumed in the background. You will be told when it ends."
 
     def _checked(self, agent: Subagent) -> Subagent:
@@ -177,10 +176,6 @@ class Team:
             raise ToolError(f"The agent {own.name} may not start one of the type {kind}.")
         return agent
 
-    def card_for(self, definition: Definition, description: str, model: str) -> Card:
-        agent_id = f"a{os.urandom(6).hex()}"
-        return Card(agent_id, definition.name, description, str(self.kit.folder / f"agent-{agent_id}.jsonl"), model)
-
     def _definition(self, written: str | None) -> Definition:
         may_fork = self.kit.main.workspace.switch("CLAUDE_CODE_FORK_SUBAGENT", True)
         return FORK if written == FORK.name and may_fork else self.kit.catalogue.find(written)
@@ -188,13 +183,17 @@ class Team:
     def _find(self, to: str) -> Card:
         found = [card for card in self.cards.values() if to and to in (card.id, card.name)]
         if not found:
-            known = ", ".join(card.name or card.id for card in list(self.cards.values())[-50:])
+            known = ", ".join(card.name or f"{card.id} ({card.kind})" for card in list(self.cards.values())[-50:])
             raise ToolError(f"There is no agent {to}. This session has had: {known or 'none'}.")
         return found[-1]
 
     def _session_of(self, workspace: Workspace) -> Session:
         sessions = (self.kit.main, *(agent.session for agent in self.running.values()))
         return next(session for session in sessions if session and session.workspace is workspace)
+
+
+def _has_background(session: Session) -> bool:
+    return not session.workspace.switch("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
 
 
 def _deliver(agent: Subagent, note: str) -> bool:

@@ -113,6 +113,12 @@ async def test_a_durable_job_runs_once_among_sessions_and_never_without_trust(se
     assert json.loads((project / ".claude/scheduled_tasks.json").read_text()) == {"tasks": []}
 
 
+async def test_an_ask_rule_on_its_file_keeps_a_durable_job_from_being_saved(session_of, do, project):
+    async with session_of(trust=True, settings='{"permissions": {"ask": ["Edit(.claude/**)"]}}') as session:
+        refused = await do(session, "CronCreate", cron="* * * * *", prompt="x", durable=True)
+    assert "Leave out durable" in refused.text and not (project / ".claude").exists()
+
+
 async def test_a_bad_durable_job_costs_only_itself(session_of, clock, project):
     good = {"id": "a", "cron": "* * * * *", "prompt": "good", "createdAt": clock.now * 1000, "note": "kept"}
     tasks = [7, good | {"id": "b", "cron": "never"}, good | {"recurring": True}]

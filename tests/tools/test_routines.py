@@ -194,3 +194,8 @@ def test_schedule_saves_nothing_that_nobody_approved(api, reins, table):
     )
     reins("-p", "/schedule tidy daily", "--dangerously-skip-permissions", "--allowedTools", "RemoteTrigger")
     assert "stands alone" in api.requests[0].text and "needs approval" in api.result(made).text and not table.exists()
+
+
+async def test_the_log_names_what_was_denied_to_a_subagent(trigger):
+    job, write = call("Agent", description="A job", prompt="Write"), call("Write", file_path="made", content="x")
+    assert "Denied: Write" in await trigger("run", await trigger.create(), during=[job, write])

@@ -15,7 +15,8 @@ from agent.settings.load import Config
 from agent.text import to_json
 from permissions import Rule, Source
 from tools.base import Json
-from tools.schedule.routines import Powers, Routine
+from tools.routines.powers import Powers
+from tools.routines.store import Routine
 
 CARRIED_VARIABLES = (
     "ANTHROPIC_BASE_URL",

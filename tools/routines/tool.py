@@ -14,8 +14,10 @@ from msgspec.structs import asdict, replace
 from tools.background import new_task_id
 from tools.base import Call, Json, Result, Tool, ToolError
 from tools.display import Display, Item, Listing, Text
-from tools.schedule import cron, crontab
-from tools.schedule.routines import Home, Powers, Routine, Run, encode, homes, least
+from tools.routines import crontab
+from tools.routines.powers import Powers, least
+from tools.routines.store import Home, Routine, Run, encode, homes
+from tools.schedule import cron
 from tools.shell import process
 from tools.workspace import Workspace
 

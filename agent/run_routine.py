@@ -1,4 +1,4 @@
-"""One run of a routine, as `reins -p` would do it: `python -m agent.routine FOLDER`.
+"""One run of a routine, as `reins -p` would do it: `python -m agent.run_routine FOLDER`.
 
 A session that starts one adds the run's id, and writes on standard input the powers that this run has.
 """
@@ -15,16 +15,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent.api import open_session
-from agent.core.events import Event, TurnEnded
+from agent.core.events import Event, FromSubagent, TurnEnded
 from agent.core.seams import Prompt
 from agent.errors import UserError
 from agent.headless.driver import Driver
 from agent.model.usage import Ledger
 from agent.options import Options
 from agent.text import harmless
-from tools.base import ToolError
-from tools.schedule.crontab import try_lock
-from tools.schedule.routines import Home, Powers, Routine, Run, decode, least
+from tools.base import Json, ToolError
+from tools.locks import try_lock
+from tools.routines.powers import Powers, least
+from tools.routines.store import Home, Routine, Run, decode
 from tools.text import mend
 
 
@@ -57,7 +58,7 @@ async def _converse(home: Home, routine: Routine, run: Run) -> None:
         """What it spends is saved at once, so that a run that is killed still counts against the budget."""
         if isinstance(event, TurnEnded):
             run.status, run.result = event.ending, mend(event.text)
-            run.denied += event.denials
+        run.denied += _denials(event)
         if ledger.dollars != run.dollars:
             run.dollars = ledger.dollars
             home.save_run(run)
@@ -71,6 +72,12 @@ async def _converse(home: Home, routine: Routine, run: Run) -> None:
         home.save_run(run)
         session.inbox.submit(Prompt(f"Routine {routine.id}, running unattended: {routine.prompt}", verbatim=True))
         await Driver(session, lambda: False, lambda: None).run()
+
+
+def _denials(event: Event) -> list[Json]:
+    if isinstance(event, FromSubagent):
+        return _denials(event.event)
+    return event.denials if isinstance(event, TurnEnded) else []
 
 
 def _options(routine: Routine) -> Options:

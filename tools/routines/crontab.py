@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import fcntl
 import os
 import shlex
 from collections.abc import AsyncIterator, Mapping
@@ -11,6 +10,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tools.base import ToolError
+from tools.locks import try_lock
 from tools.shell import process
 
 SECONDS = 30
@@ -70,11 +70,3 @@ async def _locked(folder: Path) -> AsyncIterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

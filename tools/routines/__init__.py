@@ -1,0 +1,1 @@
+"""Routines: saved prompts that run unattended, from the user's crontab or on request."""
