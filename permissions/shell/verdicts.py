@@ -97,10 +97,12 @@ class Line:
         if step.kept:
             return ""
         if usage.status == "read-only" and usage.repository:
-            from permissions.shell.git import same_repository
+            from permissions.shell.git import names_a_program, same_repository
 
             if UNKNOWN in usage.repository or not same_repository(usage.repository, self.judge.working[0]):
                 usage.needs("rule", "another repository's configuration can make git run programs")
+            elif names_a_program(usage.repository):
+                usage.needs("rule", "this repository's own configuration makes git run a program")
         if usage.status == "edits" and self.judge.mode in ("acceptEdits", "auto"):
             return f"{self.judge.mode} mode allows file commands"
         return "it is read-only" if usage.status == "read-only" else ""

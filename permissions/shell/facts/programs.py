@@ -243,6 +243,12 @@ FIND_VALUED = (
 )
 
 GIT_GLOBAL_EXACT = "-c --config-env --exec-path"
+# In a repository's own config: what `status`, `diff` or `log` would run, apart from Git LFS and git's own monitor.
+GIT_CONFIG_RUNS = (
+    r"(?im)(?:^\ufeff?|\])[ \t]*(?:\[include|(?:fsmonitor|external|command|textconv|clean|process)"
+    r"[ \t]*=(?![ \t]*(?:true|false|git-lfs (?:clean -- %f|filter-process))[ \t\r]*$))"
+)
+GIT_HOOKS_PATH = r'(?i)hookspath[ \t]*=[ \t]*"?([^"\0\r\n;#]*[^"\0\s;#])'
 GIT_GLOBAL_HARMLESS = "-C --no-pager -P --no-optional-locks --literal-pathspecs --no-replace-objects --version"
 
 _GIT_LOG = Program(
