@@ -101,7 +101,7 @@ def versions(options):
 
 
 def install():
-    command = ["npm", "install", "--prefix", CACHE, "--no-audit", "--no-fund"]
+    command = ["npm", "install", "--prefix", CACHE, "--ignore-scripts", "--no-audit", "--no-fund"]
     try:
         subprocess.run([*command, *(f"{peer.package}@latest" for peer in PEERS)], stdout=sys.stderr, check=True)
     except FileNotFoundError:
@@ -111,4 +111,4 @@ def install():
 
 
 def _cached(peer):
-    return next(CACHE.glob(f"node_modules/{peer.installed_at}"), None)
+    return min(CACHE.glob(f"node_modules/{peer.installed_at}"), default=None)

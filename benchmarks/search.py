@@ -40,6 +40,6 @@ def _compare(runs, count, what, tool, input, expect, arguments):
 
     *ours, bare = in_turns(5, lambda job: job(), [*(partial(trip, run) for run in runs), rg])
     beside = {"rg": [bare]}
-    if tool == "Glob":  # It gives the newest files first, for which every match must be asked its age.
+    if input["pattern"] == "**/*.py":  # Glob gives the newest first, so it must ask each of these files its age.
         beside["rg --sortr modified"] = in_turns(3, rg, ["--sortr=modified"])
     return Row(f"{count:,} files: {what}", ours, beside=beside, target=TARGET)

@@ -31,7 +31,7 @@ class Reins:
 
 class ClaudeCode(Reins):
     name, flag = "Claude Code", "claude"
-    package, installed_at = "@anthropic-ai/claude-code", ".bin/claude"
+    package, installed_at = "@anthropic-ai/claude-code", "@anthropic-ai/claude-code-linux-*/claude"
 
     def command(self, scratch, url):
         answers = {
