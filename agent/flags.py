@@ -13,6 +13,13 @@ from agent.options import Options
 from permissions import split_rules
 
 MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions")
+STREAM_ONLY = (
+    "include_partial_messages",
+    "replay_user_messages",
+    "forward_subagent_text",
+    "include_hook_events",
+    "session_mirror",
+)
 SUBCOMMANDS = {
     "permissions": ("agent.lab.cli", "check, list, lint and try out permission rules"),
     "batch": ("agent.batch.cli", "run many prompts through the Message Batches API"),
@@ -110,7 +117,7 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--replay-user-messages", "with stream-json, echo each prompt", _on()),
         ("--forward-subagent-text", "with stream-json, add what subagents say", _on()),
         ("--session-mirror", "with stream-json, add each line of the session file", _on()),
-        ("-d --debug", "trace the run on standard error", _optional("FILTER")),
+        ("-d --debug", "trace the run on standard error; a filter is like hooks,tools or !api", _optional("FILTER")),
     ],
     "model": [
         ("--model", "opus, sonnet, haiku, fable or a model's id", _one("MODEL")),

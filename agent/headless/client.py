@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakValueDictionary
 
 from agent.assemble.app import App
 from agent.errors import UserError
@@ -24,6 +25,7 @@ class Client:
         self.ended = False
         self.failure: UserError | None = None
         self._initialization: Json | None = None
+        self._answering: WeakValueDictionary[str, asyncio.Task[None]] = WeakValueDictionary()
         if approves:
             output.approver = partial(ask_client, self.channel)
         self.channel.listen()
@@ -36,14 +38,12 @@ class Client:
         try:
             async with asyncio.TaskGroup() as requests:
                 while not self.ended:
-                    self._take(
-                        await self.channel.arrivals.get(), app, lambda line: requests.create_task(control.answer(line))
-                    )
+                    self._take(await self.channel.arrivals.get(), app, control, requests)
                     await asyncio.sleep(0)  # A request takes effect before the line after it does.
         finally:
             wake()
 
-    def _take(self, line: Json | UserError | None, app: App, answer: Callable[[Json], object]) -> None:
+    def _take(self, line: Json | UserError | None, app: App, control: Control, requests: asyncio.TaskGroup) -> None:
         match line:
             case None | UserError():
                 self.ended, self.failure = True, line
@@ -55,6 +55,9 @@ class Client:
             case {"type": "control_request"}:
                 if isinstance(request := line.get("request"), dict) and request.get("subtype") == "initialize":
                     self._initialization = request
-                answer(line)
-            case _ if line["type"] not in ("keep_alive", "control_cancel_request"):
+                self._answering[str(line.get("request_id"))] = requests.create_task(control.answer(line))
+            case {"type": "control_cancel_request"}:
+                if task := self._answering.get(str(line.get("request_id"))):
+                    task.cancel()
+            case _ if line["type"] != "keep_alive":
                 complain(f"ignored an input line of the unknown type {line['type']}")

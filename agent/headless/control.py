@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 
 from agent.assemble import output_style
 from agent.assemble.app import App
@@ -12,8 +13,15 @@ from agent.core.context_usage import context_usage
 from agent.errors import UserError
 from agent.headless import mcp_requests
 from agent.headless.channel import Channel
+from agent.headless.local_commands import LOCAL_COMMANDS
+from agent.headless.output import complain
 from agent.model.catalogue import ALIASES
+from agent.text import to_json
 from tools.base import Json, ToolError
+
+_FOLLOWED = {"subtype", "hooks", "skills", "agents", "forwardSubagentText", "systemPromptSnapshot"}
+_ALWAYS_SO = {"excludeDynamicSections", "askWhenAutoModeCannotCheck"}
+"""Our system prompt holds nothing of the user's, and auto mode asks about whatever it cannot confine."""
 
 
 class Control:
@@ -33,34 +41,43 @@ class Control:
         }
 
     async def answer(self, message: Json) -> None:
-        response: Json = {"request_id": message.get("request_id")}
+        """Whatever happens, there is an answer: without one the client would wait a minute."""
+        outcome: Json = {"subtype": "error", "error": "The request was cancelled."}
         try:
             request = message["request"]
             if not (handler := self._handlers.get(request["subtype"])):
                 raise UserError(f"Reins does not know the request {request['subtype']}")
-            response |= {"subtype": "success", "response": await handler(request)}
+            outcome = {"subtype": "success", "response": await handler(request)}
         except (UserError, ToolError, OSError) as error:
-            response |= {"subtype": "error", "error": str(error)}
-        except Exception as error:  # Left unanswered, the client would wait a minute.
-            response |= {"subtype": "error", "error": f"The request is malformed: {error!r}"}
-        self._channel.send({"type": "control_response", "response": response})
+            outcome["error"] = str(error)
+        except Exception as error:
+            outcome["error"] = f"The request is malformed: {error!r}"
+        finally:
+            response = outcome | {"request_id": message.get("request_id")}
+            self._channel.send({"type": "control_response", "response": response})
         self._session.announce_mode()
 
     async def initialize(self, request: Json) -> Json:
+        if unknown := [name for name, value in request.items() if value and name not in _FOLLOWED | _ALWAYS_SO]:
+            complain(f"Reins does not know these fields of initialize, so they do not apply: {', '.join(unknown)}")
+        if (keeps_prompt := request.get("systemPromptSnapshot")) is not None:
+            wishes = self._session.context.prefix.wishes
+            wishes.system_asked = None if keeps_prompt else wishes.system_asked or [None, None]
         for event, groups in (request.get("hooks") or {}).items():
             for group in groups:
                 self._add_hooks(event, group)
         if isinstance(names := request.get("skills"), list):
             self._app.skills.only = names
-        catalogue = self._app.agents.catalogue
-        catalogue.define(request.get("agents") or {}, "initialize")
+        self._app.agents.catalogue.define(request.get("agents") or {}, "initialize")
         self._app.options.forward_subagent_text |= request.get("forwardSubagentText") is True
-        commands = [
-            {"name": command.name, "description": command.description, "argumentHint": command.argument_hint}
-            for command in self._session.seams.commands.values()
-        ]
+        return self._introduction()
+
+    def _introduction(self) -> Json:
+        commands = [(name, about, "") for name, about in LOCAL_COMMANDS.items()]
+        commands += [(one.name, one.description, one.argument_hint) for one in self._session.seams.commands.values()]
+        catalogue = self._app.agents.catalogue
         return {
-            "commands": commands,
+            "commands": [{"name": name, "description": about, "argumentHint": hint} for name, about, hint in commands],
             "agents": [{"name": one.name, "description": one.description} for one in catalogue.all.values()],
             "models": [{"value": name, "displayName": name.title(), "description": id} for name, id in ALIASES.items()],
             "output_style": self._app.output_style,
@@ -117,8 +134,24 @@ class Control:
             "percentage": round(100 * usage.total / usage.window, 1),
             "model": self._session.model.info.id,
             "isAutoCompactEnabled": usage.compacts_at is not None,
-            "memoryFiles": [{"path": path} for path in instructions.loaded] if instructions else [],
-            "mcpTools": [{"name": name} for name in self._session.toolbox.names() if name.startswith("mcp__")],
-            "agents": [],
+            **({"autoCompactThreshold": usage.compacts_at} if usage.compacts_at else {}),
+            "memoryFiles": list(map(self._memory_file, instructions.loaded)) if instructions else [],
+            "mcpTools": [self._mcp_tool(name) for name in self._session.toolbox.names() if name.startswith("mcp__")],
+            "agents": [
+                {"agentType": one.name, "source": one.scope, "tokens": len(one.description) // 4}
+                for one in self._app.agents.catalogue.all.values()
+                if one.origin
+            ],
             "gridRows": [],
         }
+
+    def _memory_file(self, path: Path) -> Json:
+        places = self._app.config.places
+        is_users = path.is_relative_to(places.claude) or path.is_relative_to(places.state)
+        size = path.stat().st_size if path.exists() else 0
+        return {"path": path, "type": "User" if is_users else "Project", "tokens": size // 4}
+
+    def _mcp_tool(self, name: str) -> Json:
+        toolbox = self._session.toolbox
+        size, is_loaded = len(to_json(toolbox.definition(name))), name in toolbox.requested or not toolbox.defers(name)
+        return {"name": name, "serverName": name.split("__")[1], "tokens": size // 4, "isLoaded": is_loaded}

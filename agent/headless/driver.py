@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -48,7 +49,7 @@ class Driver:
                 self._on_idle()
             patience = None
             if not self._more_may_come():
-                ceiling = workspace.number("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", 600_000) / 1000
+                ceiling = workspace.number("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", 600_000) / 1000 or math.inf
                 patience = self._last_result + (SHELL_GRACE_SECONDS if only_shells else ceiling) - time.monotonic()
                 if not running or patience <= 0:
                     return False

@@ -7,14 +7,19 @@ from agent.core.session import Session
 from agent.errors import UserError
 from agent.model.usage import Usage
 
-NAMES = ("clear", "compact", "context", "cost")
+LOCAL_COMMANDS = {
+    "clear": "Start a new conversation",
+    "compact": "Replace the conversation with a summary",
+    "context": "Where the tokens go",
+    "cost": "Dollars so far",
+}
 
 
 def waiting_command(session: Session) -> str | None:
     """The name of the command, if the next prompt is one."""
     prompts = session.inbox.prompts
     words = prompts[0].text[:100].split(maxsplit=1) if prompts and not prompts[0].verbatim else None
-    return words[0][1:] if words and words[0].startswith("/") and words[0][1:] in NAMES else None
+    return words[0][1:] if words and words[0].startswith("/") and words[0][1:] in LOCAL_COMMANDS else None
 
 
 async def run_command(session: Session, name: str) -> TurnEnded:

@@ -51,7 +51,10 @@ def _servers(app: App) -> list[Server]:
 
 
 def _status(server: Server) -> Json:
-    status: Json = {"name": server.name, "status": server.status, "scope": server.entry.scope}
+    spec = server.entry.spec  # As written, and without the variables and headers that hold secrets.
+    reach: Json = {"stdio": {"command": spec.command, "args": spec.args}, "sdk": {"name": server.name}}
+    config = {"type": spec.type} | reach.get(spec.type, {"url": spec.url})
+    status: Json = {"name": server.name, "status": server.status, "scope": server.entry.scope, "config": config}
     if server.error:
         status["error"] = server.error
     if server.status == "connected":

@@ -10,7 +10,7 @@ import msgspec
 from agent.core import events
 from agent.core.blocks import result_block, text_block
 from agent.headless import mcp_requests
-from agent.headless.local_commands import NAMES as LOCAL_COMMANDS
+from agent.headless.local_commands import LOCAL_COMMANDS
 from agent.model.usage import Spending
 from tools.base import Json
 
@@ -65,8 +65,9 @@ def messages_for(event: events.Event, app: App, parent: str | None = None) -> It
             yield from messages_for(event.event, app, event.call_id)
         case events.TurnEnded() if not parent:
             if event.ending == "api_error":
-                message = {"role": "assistant", "model": "<synthetic>", "content": [text_block(event.text)]}
-                yield {"type": "assistant", "message": message, "error": events.error_name(event.error_status)} | origin
+                yield _in_our_words(event.text) | {"error": events.error_name(event.error_status)}
+            elif event.ending == "completed" and event.text and not event.model_calls:
+                yield _in_our_words(event.text)
             yield result(event, app)
         case _ if not parent:
             yield from _system_messages(event)
@@ -77,7 +78,10 @@ def _system_messages(event: events.Event) -> Iterator[Json]:
         case events.Retrying():
             timing = {"attempt": event.attempt, "max_retries": event.max_retries, "retry_delay_ms": event.delay * 1000}
             yield _system("api_retry", **timing, error_status=event.status, error=events.error_name(event.status))
+        case events.Waiting("compaction"):
+            yield _system("status", status="compacting")
         case events.Compacted():
+            yield _system("status", status=None)
             metadata = {"trigger": event.trigger, "pre_tokens": event.tokens_before}
             yield _system("compact_boundary", compact_metadata=metadata)
         case events.ModeChanged():
@@ -89,6 +93,7 @@ def _system_messages(event: events.Event) -> Iterator[Json]:
             about = {"description": task.description, "tool_use_id": task.call_id, "task_type": task.kind}
             yield _system("task_started", task_id=task.id, **about)
         case events.TaskChanged(task):
+            yield _system("task_updated", task_id=task.id, patch={"status": task.status.replace("stopped", "killed")})
             outcome = {"status": task.status, "output_file": task.output_file, "summary": task.summary}
             yield _system("task_notification", task_id=task.id, tool_use_id=task.call_id, **outcome)
 
@@ -140,11 +145,18 @@ def _init(app: App) -> Json:
         slash_commands=[*LOCAL_COMMANDS, *session.seams.commands],
         apiKeySource=session.model.provider.key_source,
         claude_code_version=COMPATIBLE_VERSION,
+        capabilities=["interrupt_receipt_v1"],
         output_style=app.output_style,
         agents=list(app.agents.catalogue.all),
         skills=[skill.name for skill in app.skills.all.values() if skill.for_user],
         plugins=[{"name": plugin.name, "path": plugin.root} for plugin in app.plugins],
     )
+
+
+def _in_our_words(text: str) -> Json:
+    """For clients that show only what the assistant says."""
+    message = {"role": "assistant", "model": "<synthetic>", "content": [text_block(text)]}
+    return {"type": "assistant", "message": message, "parent_tool_use_id": None}
 
 
 def _system(subtype: str, **fields: object) -> Json:

@@ -127,6 +127,8 @@ class Output:
             self.emit(message)
 
     def _tell_stderr(self, event: events.Event) -> None:
+        if self._options.debug is not None and _is_traced(event, self._options.debug):
+            complain(repr(event)[:2000])
         match event:
             case events.Notice():
                 complain(event.text)
@@ -142,8 +144,6 @@ class Output:
                 complain(event.text)
             case events.FromSubagent() if isinstance(event.event, events.Notice):
                 complain(f"{event.name}: {event.event.text}")
-            case _ if self._options.debug is not None and _is_traced(event, self._options.debug):
-                complain(repr(event)[:2000])
 
     def _show_state(self, state: str) -> None:
         """The official client keeps its end of the pipe open until it has seen "idle"."""

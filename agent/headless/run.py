@@ -11,6 +11,7 @@ from agent.assemble.app import App, configure, open_app
 from agent.assemble.local import local_server
 from agent.core.seams import Prompt
 from agent.errors import UserError
+from agent.flags import STREAM_ONLY
 from agent.headless.driver import Driver
 from agent.headless.local_commands import run_command
 from agent.headless.output import Output, complain
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 def run_headless(options: Options) -> int:
     output = Output(options)
     try:
+        _check_stream_flags(options)
         config = configure(options)
         _warn_of_distrust(options, config)
         text = read_prompt(options.prompt) if options.input_format == "text" else options.prompt
@@ -34,6 +36,18 @@ def run_headless(options: Options) -> int:
     except UserError as error:
         output.fail_to_start(str(error))
         raise
+
+
+def _check_stream_flags(options: Options) -> None:
+    """Claude Code passes over the last two, so a script that has them must go on working."""
+    if options.output_format == "stream-json":
+        return
+    for name in STREAM_ONLY:
+        if getattr(options, name):
+            problem = f"--{name.replace('_', '-')} works only with --output-format stream-json"
+            if name not in STREAM_ONLY[-2:]:
+                raise UserError(problem)
+            complain(problem)
 
 
 def _warn_of_distrust(options: Options, config: Config) -> None:

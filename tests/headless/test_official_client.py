@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 
 import claude_agent_sdk as sdk
 import pytest
@@ -10,13 +9,6 @@ import pytest
 from tests.support.replies import Hold, Reply, call
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture
-def client_of(api, project):
-    return lambda **more: sdk.ClaudeSDKClient(
-        sdk.ClaudeAgentOptions(cli_path=shutil.which("reins"), cwd=project, env=api.env, **more)
-    )
 
 
 async def turn(client, prompt):

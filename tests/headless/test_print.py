@@ -75,6 +75,7 @@ def test_stream_json_has_one_line_for_each_block(api, reins):
         ([], {}, "no prompt"),
         (["go", "--max-turns", "-1"], {}, "not a whole number"),
         (["go", "--input-format", "stream-json"], {}, "needs --output-format"),
+        (["go", "--include-partial-messages"], {}, "--include-partial-messages works only with --output-format"),
         (["go", "--system-prompt-file", "absent"], {}, "absent"),
         (["go", "--model", "other", "--max-budget-usd", "1"], {}, "price of other is not known"),
         (["go"], {"env": {"ANTHROPIC_API_KEY": None}}, "--local"),
@@ -160,6 +161,24 @@ def test_a_malformed_input_line_fails_the_run_after_earlier_work(api, reins, lin
     lines = json.dumps({"type": "user", "message": {"role": "user", "content": "go"}}) + "\r\n" + line + "\n"
     done = reins("--input-format=stream-json", "--output-format=stream-json", stdin=lines)
     assert done.returncode == 1 and "Answered." in done.stdout and "input" in done.stderr
+
+
+def test_what_cannot_apply_is_named(api, reins):
+    api.script("Done.")
+    assert "--include-hook-events works only" in reins("-p", "go", "--include-hook-events").stderr
+    requests = [{"subtype": "initialize", "novelty": True}, {"subtype": "levitate"}]
+    lines = "".join(json.dumps({"type": "control_request", "request_id": 1, "request": one}) + "\n" for one in requests)
+    done = reins("--input-format=stream-json", "--output-format=stream-json", stdin=lines)
+    assert "novelty" in done.stderr and "does not know the request levitate" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("wishes", "shown", "hidden"), [("hooks,tools", "Call", "Replied"), ("!tools", "Replied", "Call")]
+)
+def test_debug_takes_a_filter(api, reins, wishes, shown, hidden):
+    api.script(call("Glob", pattern="*"), "Done.")
+    trace = reins("-p", "go", "--debug", wishes).stderr
+    assert f"reins: {shown}" in trace and f"reins: {hidden}" not in trace
 
 
 def test_bash_completes_flags_and_their_values(reins):
