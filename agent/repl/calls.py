@@ -57,6 +57,7 @@ class ShownCall:
         self._display = display = result.display or Text(text)
         if isinstance(display, Text) and not display.language and display.text != text:
             self._behind = shorten(text, KEPT_OUTPUT)
+            self._display = Text(display.text.removeprefix(f"{self.name} "))  # The row begins with that word.
         notes = [count(len(self.steps), "call")] * bool(self.steps) + [one_line(summary)] * bool(summary)
         self._summary = diff_summary(display) if isinstance(display, Diff) else paint(" · ".join(notes), DIM)
 

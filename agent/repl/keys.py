@@ -65,7 +65,7 @@ class Keyboard:
     def hint(self) -> str:
         """What a second press of the last key would do."""
         hint, at = self._armed
-        if (left := at + TWICE_SECONDS - time.monotonic()) <= 0:
+        if (left := at + TWICE_SECONDS - time.monotonic()) <= 0 or self.draft.changed_at > at:
             return ""
         self.screen.terminal.refresh(left)
         return hint

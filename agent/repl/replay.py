@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+
+import msgspec
+from msgspec import Struct
 
 from agent.core.history import Entry
 from agent.core.session import Session
@@ -11,33 +16,85 @@ from agent.model import server_blocks
 from agent.model.assembly import text_of
 from agent.repl.calls import ShownCall
 from agent.repl.render.lines import count
+from agent.repl.render.stream import render_markdown
 from agent.repl.view import View
 from tools.base import Json, Result, ToolError
+from tools.display import Diff, Display, Hunk, Text
 
-ENTRIES_SHOWN = 40
+ENTRIES_WRITTEN = 200
+
+
+class Outcome(Struct, rename="camel"):
+    """What the stored result of a call tells of how it looked."""
+
+    file_path: str = ""
+    structured_patch: list[Hunk] = []
+    type: str = ""
+    content: str | None = None
+    stdout: str | None = None
+
+
+class Line(Struct, rename="camel"):
+    uuid: str = ""
+    tool_use_result: Outcome = msgspec.field(default_factory=Outcome)
+    is_compact_summary: bool = False
 
 
 def replay(view: View, session: Session) -> None:
+    lines, first = _stored_lines(session), session.context.history.entries[0]
+    if lines[first.uuid].is_compact_summary:
+        view.screen.say("This conversation goes on from a summary, which Ctrl+O shows.")
+        view.screen.remember(partial(render_markdown, text_of(first.decoded())))
     entries = [entry for entry in session.context.history.entries if not entry.is_meta]
-    if len(entries) > ENTRIES_SHOWN:
-        view.screen.say(f"{count(len(entries) - ENTRIES_SHOWN, 'earlier message')} not shown. /export has them all.")
-    for entry in entries[-ENTRIES_SHOWN:]:
-        if entry.is_prompt:
-            view.prompt(text_of(entry.decoded()))
-            continue
-        for block in blocks_of(entry):
-            if block["type"] == "text":
-                view.answer(block["text"])
-            elif block["type"] == "tool_use":
-                view.calls[block["id"]] = ShownCall(block["name"], label_of(block, session))
-            elif block["type"] == "tool_result":
-                result = Result(block.get("content") or "", is_error=bool(block.get("is_error")))
-                view.finish(block["tool_use_id"], result)
-            elif server_blocks.is_call(block):
-                view.calls[block["id"]] = ShownCall(*server_blocks.describe_call(block))
-            elif server_blocks.is_result(block):
-                view.server_result(block)
+    if (earlier := len(entries) - ENTRIES_WRITTEN) > 0:
+        view.screen.say(f"Ctrl+O also shows the {count(earlier, 'message')} before these.")
+    try:
+        for at, entry in enumerate(entries):
+            view.screen.only_remembers = at < earlier
+            _show(view, entry, lines[entry.uuid].tool_use_result, session)
+    finally:
+        view.screen.only_remembers = False
     view.end()
+
+
+def _show(view: View, entry: Entry, outcome: Outcome, session: Session) -> None:
+    if entry.is_prompt:
+        view.prompt(text_of(entry.decoded()))
+        return
+    for block in blocks_of(entry):
+        if block["type"] == "text":
+            view.screen.show(partial(render_markdown, block["text"]))
+        elif block["type"] == "tool_use":
+            view.calls[block["id"]] = ShownCall(block["name"], label_of(block, session))
+        elif block["type"] == "tool_result":
+            result = Result(block.get("content") or "", is_error=bool(block.get("is_error")))
+            result.display = None if result.is_error else _display(result.text, outcome)
+            view.finish(block["tool_use_id"], result)
+        elif server_blocks.is_call(block):
+            view.calls[block["id"]] = ShownCall(*server_blocks.describe_call(block))
+        elif server_blocks.is_result(block):
+            view.server_result(block)
+
+
+def _stored_lines(session: Session) -> defaultdict[str, Line]:
+    """The history holds only what the model reads, so the rest comes from the file."""
+    found, decode = defaultdict[str, Line](Line), msgspec.json.Decoder(Line).decode
+    with suppress(OSError), session.file.path.open("rb") as file:
+        for raw in file:
+            with suppress(ValueError):
+                line = decode(raw)
+                found[line.uuid] = line
+    return found
+
+
+def _display(text: str, outcome: Outcome) -> Display | None:
+    if outcome.type == "create" and outcome.content:
+        added = [f"+{line}" for line in outcome.content.removesuffix("\n").split("\n")]
+        return Diff(outcome.file_path, [Hunk(0, 0, 1, len(added), added)])
+    if outcome.structured_patch:
+        return Diff(outcome.file_path, outcome.structured_patch)
+    lines = len(text.splitlines())
+    return Text(count(lines, "line")) if lines > 1 and outcome.stdout is None else None
 
 
 def blocks_of(entry: Entry) -> Iterator[Json]:

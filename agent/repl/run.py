@@ -7,23 +7,14 @@ import sys
 from typing import TYPE_CHECKING
 
 from agent.errors import UserError
+from agent.flags import STREAM_ONLY
 from agent.options import Options
 from agent.repl.early import EarlyPrompt
 
 if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
 
-HEADLESS_ONLY = (
-    "output_format",
-    "json_schema",
-    "debug",
-    "include_partial_messages",
-    "include_hook_events",
-    "replay_user_messages",
-    "forward_subagent_text",
-    "session_mirror",
-    "permission_prompt_tool",
-)
+HEADLESS_ONLY = ("output_format", "json_schema", "debug", "permission_prompt_tool", *STREAM_ONLY)
 
 
 def run_repl(options: Options) -> int:

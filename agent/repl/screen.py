@@ -34,6 +34,8 @@ TYPING_PAUSE = 1.5
 """Seconds without a change to the draft before a question may take its place."""
 READING_TIME = 0.3
 """A key that comes this soon after a question was drawn cannot be an answer to it."""
+CURSOR_STAYS = 3
+"""Seconds after a change to the draft."""
 REMEMBERED_BLOCKS = 10_000
 _LEVELS = {"info": ("", DIM), "warning": ("! ", YELLOW), "error": ("✘ ", RED)}
 
@@ -42,6 +44,8 @@ class Screen:
     def __init__(self, draft: Draft, early: EarlyPrompt) -> None:
         self.draft = draft
         self.is_verbose = False
+        self.only_remembers = False
+        """Blocks are kept for Ctrl+O, and not written."""
         self.keys = KeyBindings()
         self.above: Render = lambda columns: []
         """The live rows over the draft. Their end is shown if they do not all fit."""
@@ -72,11 +76,13 @@ class Screen:
 
     def show(self, brief: Render, whole: Render | None = None, *, is_row: bool = False) -> None:
         """Add a block to the transcript. Blocks are set apart by a blank line, except for single rows in a run."""
+        self.remember(whole or brief)
+        if self.only_remembers:
+            return
         lines = (whole if whole and self.is_verbose else brief)(self.columns)
         is_row = is_row and len(lines) == 1
         self.terminal.write(lines if is_row and self._after_row else ["", *lines])
         self._after_row = is_row
-        self.remember(whole or brief)
 
     def extend(self, lines: list[str]) -> None:
         """Write lines of a block that comes in parts. `remember` takes the whole of it."""
@@ -130,12 +136,15 @@ class Screen:
     def _compose(self) -> None:
         rows, columns = self.terminal.size
         self.settle(columns)
+        self.terminal.is_typing = bool(self.entry_prompt) or time.monotonic() - self.draft.changed_at < CURSOR_STAYS
         if self.pager:
             self._drafting, self._bottom.lines = False, []
             self._top.lines = self.pager.page(columns, rows - bool(self.pager.entry))
         elif self._asked and self._may_show(self._asked):
             self._drafting, self._bottom.lines = False, ["", paint(fit(f"  {self._asked.hint()}", columns), DIM)]
             self._top.lines = self._question(self._asked, columns, rows - 3 - bool(self._asked.entry))
+        elif self.terminal.is_resizing:  # Long rows, wrapped anew at each step, would climb into the scrollback.
+            self._drafting, self._top.lines, self._bottom.lines = True, [""], []
         else:
             self._drafting, self._bottom.lines = True, self.below(columns)[: max(rows - 3, 1)]
             room = max(rows - len(self._bottom.lines) - self._draft_height(rows, columns) - 2, 0)

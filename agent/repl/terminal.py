@@ -12,21 +12,24 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 
 from prompt_toolkit.application import Application, in_terminal
-from prompt_toolkit.data_structures import Size
+from prompt_toolkit.data_structures import Point, Size
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyBindingsBase
 from prompt_toolkit.layout import Layout, UIContent, UIControl, Window
+from prompt_toolkit.layout.screen import Char
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from agent.repl.early import EarlyPrompt
-from agent.repl.render.lines import colourless
+from agent.repl.render.lines import REVERSE, colourless, paint
 
 FRAME_SECONDS = 0.08
 """The least time between frames that output causes. A key is drawn at once."""
 ESCAPE_SECONDS = 0.025
 """How long an Esc waits to see whether it begins a sequence."""
+RESIZE_SECONDS = 0.4
+"""A window whose size has held for this long is no longer being dragged."""
 
 
 class Rows(UIControl):
@@ -55,6 +58,10 @@ class _Output(Vt100_Output):
         if not self.in_frame:
             super().flush()
 
+    def erase_down(self) -> None:
+        """Always from a row's start. From the top left corner, tmux would first copy it all to the scrollback."""
+        self.write_raw("\x1b[C\x1b[J\r\x1b[K")
+
     def disable_bracketed_paste(self) -> None:
         if not self.in_frame:
             super().disable_bracketed_paste()
@@ -70,12 +77,14 @@ class Terminal:
         self.before_frame: Callable[[], None] = lambda: None
         self.fill_screen = False
         """Whether frames go to the alternate screen. Finished lines wait meanwhile."""
+        self.is_typing = False
+        """While the user is, the cursor stays in the draft, where an input method looks for it."""
         self._early = early
         self._colour = not os.environ.get("NO_COLOR")
         self._finished: list[str] = []
         self._last_fault = ""
         self._timer: asyncio.TimerHandle | None = None
-        self._frame_began = self._next_frame = 0.0
+        self._frame_began = self._next_frame = self._resized_at = 0.0
         self._input = Vt100Input(sys.stdin)
         self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
         self.application = _Application(
@@ -95,6 +104,13 @@ class Terminal:
     @property
     def size(self) -> Size:
         return _size()
+
+    @property
+    def is_resizing(self) -> bool:
+        """If so, a frame follows once it is over."""
+        if (left := self._resized_at + RESIZE_SECONDS - time.monotonic()) > 0:
+            self.refresh(left)
+        return left > 0
 
     @property
     def is_lent(self) -> bool:
@@ -149,6 +165,7 @@ class Terminal:
         if renderer._last_size not in (None, self.size) and not renderer.full_screen:
             self._output.cursor_up(self._rows_gained())
             renderer.erase()
+            self._resized_at = time.monotonic()
         if self._timer:
             self._timer.cancel()
         self._timer, self._frame_began = None, time.process_time()
@@ -169,7 +186,7 @@ class Terminal:
     def _rows_gained(self) -> int:
         """After a resize, most terminals wrap the live area anew, so that its top is further up than it was drawn.
 
-        xterm does not. tmux tells us late, so that frames in between spoil the count. Too few is the safe side.
+        xterm does not. Frames that we drew before tmux told us spoil the count, and too few is the safe side.
         """
         screen, cursor = self.application.renderer.last_rendered_screen, self.application.renderer._cursor_pos
         if not screen or "XTERM_VERSION" in os.environ or ("TMUX" in os.environ and self._timer):
@@ -178,7 +195,27 @@ class Terminal:
         ends = (max((x for x, cell in row if cell.char != " "), default=0) for row in rows)
         return sum(end // self.size.columns for end in (*ends, cursor.x))
 
+    def _park_cursor(self) -> None:
+        """Between the frames of a turn it waits, hidden, at the top of the live area, and a drawn one takes its place.
+
+        However a resize wraps the rows, and however late we hear of it, erasing from there takes them all.
+        """
+        renderer = self.application.renderer
+        if not (screen := renderer.last_rendered_screen) or renderer.full_screen:
+            return
+        x, y = renderer._cursor_pos
+        if y:
+            under = screen.data_buffer[y][x].char
+            screen.data_buffer[y][x] = Char(under, "reverse")  # So that the next frame draws over it.
+            self._output.write_raw(paint(under, REVERSE))
+        self._output.hide_cursor()
+        self._output.write_raw("\r")
+        self._output.cursor_up(y)
+        renderer._cursor_pos = Point(0, 0)
+
     def _close_frame(self, _: object) -> None:
+        if self._timer and not self.is_typing:
+            self._park_cursor()
         self._output.write_raw("\x1b[?2026l")
         self._output.in_frame = False
         self._output.flush()

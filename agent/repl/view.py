@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from functools import partial
 from typing import TYPE_CHECKING
@@ -51,7 +52,8 @@ class View:
         """Those that are running."""
         self._began: float | None = None
         self._activity = ""
-        self._retry_at = 0.0
+        self._retry: tuple[events.Retrying, float] | None = None
+        """With the time at which it is made."""
         self._stream: MarkdownStream | None = None
         self._words: list[str] = []
         self._has_written = False
@@ -73,12 +75,13 @@ class View:
         self._end_words()
         for call_id in list(self.calls):
             self.finish(call_id, Result("No result came.", is_error=True))
-        self._began, self._retry_at, self._hooks = None, 0, {}
+        self._began, self._retry, self._hooks = None, None, {}
         self.screen.terminal.application.invalidate()
 
     def show(self, event: events.Event) -> None:
         match event:
             case events.Streamed():
+                self._retry = None
                 self._streamed(event.event)
             case events.CallOutput() if event.id in self.calls:
                 self.calls[event.id].add_output(event.text)
@@ -91,10 +94,10 @@ class View:
             case events.PromptTaken():
                 self.prompt(text_of(event.content))
             case events.Waiting():
-                self._activity, self._retry_at = _WAITS[event.what], 0
-            case events.Replied():
+                self._activity = _WAITS[event.what]
+            case events.Replied(message={"content": content}):
                 self._end_words()
-                self._replied(event.message["content"])
+                self._citing += [one for one in content if one.get("citations") or server_blocks.is_result(one)]
             case events.Retrying():
                 self._retrying(event)
             case events.Notice(alerts=True):
@@ -102,6 +105,7 @@ class View:
             case events.Notice():
                 self.screen.say(event.text, event.level)
             case events.Compacted():
+                self._retry = None
                 self.screen.say(f"Compacted {tokens(event.tokens_before)} tokens of conversation into a summary.")
             case events.TaskProgressed(task) if not task.in_foreground:
                 self._working[task.id] = task
@@ -128,10 +132,6 @@ class View:
 
         self.screen.show(brief, whole)
 
-    def answer(self, text: str) -> None:
-        self._add_words(text)
-        self._end_words()
-
     def live(self, columns: int) -> list[str]:
         """The unfinished answer, the running calls, the checklist and what is being waited for."""
         lines = list(self._unfinished(columns))
@@ -143,6 +143,8 @@ class View:
             lines += ["", *(paint(fit(row, columns), DIM) for row in rows)]
         if self._began is not None:
             lines += ["", self._activity_row(self._began, columns)]
+            if self._retry:
+                lines += indent(prose(_retry_words(self._retry[0]), columns - 2, YELLOW)[:3], "  ")
             if thought := self._thought[-2 * columns :].strip().rpartition("\n")[2]:
                 lines.append(f"  {prose(thought, columns - 2, DIM, ITALIC)[-1]}")
             self.screen.terminal.refresh(TICK)
@@ -156,8 +158,8 @@ class View:
     def _activity_row(self, began: float, columns: int) -> str:
         now = time.monotonic()
         activity = one_line(next(reversed(self._hooks.values()), self._activity))
-        if self._retry_at > now:
-            activity = paint(f"Trying again in {duration(self._retry_at - now)}", YELLOW)
+        if self._retry and self._retry[1] > now:
+            activity = f"Trying again in {duration(math.ceil(self._retry[1] - now))}"
         keys = "Esc to stop" + " · Ctrl+B to background" * any(call.output for call in self.calls.values())
         spinner = paint(SPINNER[int(now / TICK) % len(SPINNER)], CYAN)
         return fit(f"{spinner} {activity}{paint(f' · {duration(now - began)} · {keys}', DIM)}", columns)
@@ -207,9 +209,6 @@ class View:
         self.calls.setdefault(block["tool_use_id"], ShownCall(block["type"].removesuffix("_tool_result"), ""))
         result = Result("" if outcome.display else outcome.summary, is_error=outcome.is_error, display=outcome.display)
         self.finish(block["tool_use_id"], result, summary=outcome.summary if outcome.display else "")
-
-    def _replied(self, content: list[Json]) -> None:
-        self._citing += [block for block in content if block.get("citations") or server_blocks.is_result(block)]
 
     def _add_words(self, text: str) -> None:
         if not self._stream:
@@ -279,11 +278,14 @@ class View:
             self.screen.say(f"{wrapped.name}: {event.text}", event.level)
 
     def _retrying(self, retry: events.Retrying) -> None:
-        again = " The reply above broke off, and starts again." if self._stream else ""
+        """A retry shows while it lasts, and leaves a line behind only to explain half an answer."""
+        broke_off = bool(self._stream)
         self._end_words()
         self._open_blocks.clear()
-        self._activity, self._retry_at = _WAITS["model"], time.monotonic() + retry.delay
-        self.screen.say(f"{retry.reason} (retry {retry.attempt} of {retry.max_retries}).{again}", "warning")
+        self._activity, self._retry = _WAITS["model"], (retry, time.monotonic() + retry.delay)
+        self.screen.remember(lambda columns: prose(_retry_words(retry), columns, YELLOW))
+        if broke_off:
+            self.screen.say("The reply above broke off, and starts again.", "warning")
 
     def _turn_ended(self, report: events.TurnEnded) -> None:
         self.end()
@@ -294,3 +296,7 @@ class View:
             self.screen.say("Interrupted. The work so far is kept.")
         elif report.ending != "completed":
             self.screen.say(report.text, "error")
+
+
+def _retry_words(retry: events.Retrying) -> str:
+    return f"{retry.reason} (retry {retry.attempt} of {retry.max_retries})"

@@ -109,12 +109,15 @@ class Terminal:
             self.read(0)
 
     def press(self, key):
-        """One key by itself, as fingers give it: waits for the frame that follows."""
+        """One key by itself, as fingers give it: however busy the machine, the program reads it before the next."""
         while self.read(0):
             pass
         self.type(key)
-        self.read(0.3)
-        self.pause(0.03)
+        while select.select([self._child], [], [], 0)[0] and self.process.poll() is None:
+            self.read(0.002)
+        if key.endswith(ESC):  # It may begin a sequence, so it counts only after a pause.
+            self.pause(0.15)
+        self.read(0.1)
 
     def send(self, text):
         self.type(text)

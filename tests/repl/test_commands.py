@@ -54,6 +54,31 @@ def test_clear_rename_and_resume(api, start, project):
     picking.wait_idle("About pears.")
 
 
+def test_a_resumed_conversation_has_its_diffs_and_all_its_messages(api, reins, start, project):
+    (project / "a.txt").write_text("one\ntwo\n")
+    reads = [call("Read", file_path=f"none-{number}") for number in range(220)]
+    changes = [
+        call("Edit", file_path="a.txt", old_string="two", new_string="2"),
+        call("Write", file_path="b", content="new"),
+    ]
+    api.script(reads, [call("Read", file_path="a.txt"), *changes], "Changed.", "The gist.")
+    reins("-p", "the first words", "--permission-mode", "acceptEdits")
+    terminal = start("--continue")
+    terminal.wait("Changed.")
+    assert "● Read a.txt  2 lines\n\n● Edit a.txt  +1 -1\n  1   one\n  2 - two\n  2 + 2" in terminal.text
+    assert "● Write b  +1\n  1 + new" in terminal.text and "the first words" not in terminal.text
+    terminal.press(ctrl("o"))
+    terminal.wait("q close")
+    terminal.press("g")
+    terminal.wait("› the first words")
+
+    reins("-p", "/compact", "--continue")
+    terminal = start("--continue")
+    terminal.wait("goes on from a summary")
+    terminal.press(ctrl("o"))
+    terminal.wait("The gist.")
+
+
 def test_model_effort_compact_and_cost(api, start):
     api.script("Hello.", "The summary.", "Going on.")
     terminal = start()

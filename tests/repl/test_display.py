@@ -82,14 +82,18 @@ def test_escapes_from_the_model_and_commands_are_only_shown(api, start):
 
 
 def test_retries_and_errors_are_shown_and_the_session_goes_on(api, start):
-    overloaded = error(529, "Overloaded", headers={"retry-after-ms": "900"})
-    api.script(overloaded, Reply("Half of an answer, cut", fault=Cut(at=4)), error(403, "Not for you"), "Back again.")
+    api.script(error(529, "Overloaded", headers={"retry-after": "60"}))
+    api.script(Reply("Half of an answer, cut", fault=Cut(at=4)), error(403, "Not for you"), "Back again.")
     terminal = start()
     terminal.send("one")
     terminal.wait("Trying again in")
+    assert "Overloaded (retry 1 of 10)" in terminal.screen
+    terminal.press(ESC)
+    terminal.wait_idle("Interrupted")
+    terminal.send("two")
     terminal.type("my draft")
     terminal.wait_idle("Not for you")
-    assert "retry 1 of 10" in terminal.text and "broke off" in terminal.text
+    assert "retry 1" not in terminal.text and "broke off" in terminal.text
     assert terminal.cursor_line == "› my draft"
     terminal.press(ENTER)
     terminal.wait_idle("Back again.")
@@ -137,13 +141,25 @@ def test_no_colour_a_narrow_window_and_a_resize(api, start):
     assert terminal.text.count("asks first") == 1
 
 
+def test_during_a_turn_the_cursor_waits_where_a_resize_cannot_mislead_it(api, start):
+    api.script(Reply("Hello.", fault=(hold := Hold())))
+    terminal = start("hi")
+    cursor = terminal.emulator.cursor
+    terminal.until(lambda: "Waiting for the model" in terminal.screen and cursor.hidden)
+    assert terminal.screen.split("\n")[cursor.y - 1] == "› hi" and terminal.emulator.buffer[cursor.y + 3][2].reverse
+    terminal.type("draft")
+    terminal.until(lambda: terminal.cursor_line == "› draft" and not cursor.hidden)
+    assert not terminal.cell("draft").reverse
+    hold.release()
+    terminal.wait_idle("Hello.")
+
+
 def test_nothing_is_drawn_while_idle(api, start):
     api.script(Reply("Hello.", usage={"input_tokens": 250_000}))
     terminal = start()
     terminal.send("hi")
     terminal.wait_idle("25% context · $0.50")
-    terminal.pause(0.3)
-    assert not terminal.read(0.7)
+    terminal.until(lambda: not terminal.read(0.7), "the frames to end", seconds=5)
 
 
 def test_the_users_status_line_gets_facts_and_keeps_only_its_colours(start):

@@ -211,6 +211,13 @@ def test_news_from_the_background_starts_a_turn(api, start, project):
     terminal.wait_idle("It has ended.")
 
 
+def test_two_interrupts_with_typing_between_them_only_clear_the_draft(start):
+    terminal = start()
+    terminal.type(f"one{ctrl('c')}two{ctrl('c')}three")
+    terminal.wait("› three")
+    assert terminal.process.poll() is None
+
+
 def test_shift_tab_cycles_the_modes(start):
     terminal = start()
     for mode in ("accepts edits", "plan mode", "asks first"):

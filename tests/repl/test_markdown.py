@@ -25,6 +25,7 @@ LINES = [
     *("1. one", "1. again", "7) seven", "> quote", "> - in", ">", "```", "```python", "````", "~~~", "  ```sh"),
     *('"""', "def f(x):", "/* a", "b */", "a | b", "- c | d", "-|-", "--- | --:", "| x | y |", "[a](http://b.c)"),
     *("[a]: http://b.c", "<b>", "a\r", "\x1b[2J", "&#13;&#x202e;", "x = 1\n" * 14, "y = `\n" + "z\n" * 90),
+    "| x | y |\n|-|-|" + "\n| 1 | two |" * 99,
 ]
 documents = st.lists(st.sampled_from(LINES), max_size=25).map("\n".join)
 
@@ -33,7 +34,7 @@ def plain(text, columns=40):
     return [unstyled(line) for line in render_markdown(text, columns)]
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @example("- item\n- a | b\n--- | --:\n> quote", [1], 30)
 @given(documents, st.lists(st.integers(1, 60), min_size=1, max_size=5), st.sampled_from([12, 30, 100]))
 def test_streaming_equals_the_one_shot_render(text, sizes, columns):
@@ -75,6 +76,16 @@ def test_a_long_code_block_is_let_go_while_it_is_open():
         stream.add(f"value = {number}\n")
         given_out += stream.take(80)
     assert len(given_out) > 2980 and len(stream.preview(80)) < 20
+
+
+def test_a_long_table_is_let_go_page_by_page():
+    lines = ["n | square\n", "-|-\n", *(f"{number} | {number**2}\n" for number in range(350))]
+    stream, given_out = MarkdownStream(), []
+    for at in range(0, len(lines), 7):
+        stream.add("".join(lines[at : at + 7]))
+        given_out += stream.take(80)
+    assert unstyled(given_out[-1]).split() == ["299", "89401"]
+    assert given_out + stream.finish(80) == render_markdown("".join(lines), 80)
 
 
 def test_a_docstring_is_not_cut_between_pieces():

@@ -29,6 +29,8 @@ LISTS = ("bullet_list", "ordered_list")
 CODE_END = paint("───", DIM)
 _INLINE_STYLES = {"strong": (BOLD,), "em": (ITALIC,), "s": (STRIKE,), "link": (BLUE, UNDERLINE)}
 _NARROWEST = 8
+TABLE_PAGE = 100
+"""Rows. A longer table begins again with its heading, so that a stream need not hold all of it to line it up."""
 
 
 class Code(str):
@@ -102,8 +104,11 @@ def _flow(text: str, columns: int, *styles: int) -> list[str]:
 
 
 def _inline(holder: Node) -> str:
+    source = holder.children[0].content
+    if not re.search(r"[\n\\`*_~\[<&]", source):
+        return source
     tokens: list[Token] = []
-    PARSER.inline.parse(holder.children[0].content, PARSER, {}, tokens)
+    PARSER.inline.parse(source, PARSER, {}, tokens)
     parts: list[str] = []
     opened: list[tuple[Token, int]] = []
     for token in tokens:
@@ -131,8 +136,14 @@ def _address(target: object, shown: str = "", markup: str = "") -> str:
 
 
 def _table(node: Node, columns: int) -> list[str]:
-    rows = [[_inline(cell) for cell in row.children] for part in node.children for row in part.children]
-    rows[0] = [paint(cell, BOLD) for cell in rows[0]]
+    head, *body = ([_inline(cell) for cell in row.children] for part in node.children for row in part.children)
+    head = [paint(cell, BOLD) for cell in head]
+    on_right = ["right" in str(cell.attrs.get("style")) for cell in node.children[0].children[0].children]
+    pages = (body[first : first + TABLE_PAGE] for first in range(0, len(body) or 1, TABLE_PAGE))
+    return [line for page in pages for line in ["", *_table_page([head, *page], on_right, columns)]][1:]
+
+
+def _table_page(rows: list[list[str]], on_right: list[bool], columns: int) -> list[str]:
     sizes = [max(map(width, column)) for column in zip(*rows, strict=True)]
     room, widest = columns - 2 * (len(sizes) - 1), min(max(sizes), columns)
     while widest >= _NARROWEST and sum(min(size, widest) for size in sizes) > room:
@@ -140,7 +151,6 @@ def _table(node: Node, columns: int) -> list[str]:
     sizes = [min(size, widest) for size in sizes]
     if (widest < _NARROWEST and widest < max(width(cell) for row in rows for cell in row)) or sum(sizes) > room:
         return _records(rows, columns)
-    on_right = ["right" in str(cell.attrs.get("style")) for cell in node.children[0].children[0].children]
     head, *body = (_table_row(row, sizes, on_right) for row in rows)
     return [*head, paint("  ".join("─" * size for size in sizes), DIM), *(line for row in body for line in row)]
 

@@ -11,6 +11,7 @@ from agent.repl.render.lines import wrap
 from agent.repl.render.markdown import (
     CODE_END,
     LISTS,
+    TABLE_PAGE,
     code_lines,
     code_start,
     language_of,
@@ -31,7 +32,7 @@ def render_markdown(text: str, columns: int) -> list[str]:
 
 
 class MarkdownStream:
-    """The unit is a top-level block, an item of a top-level list, or a piece of a long code block."""
+    """The unit is a top-level block, an item of a top-level list, or a piece of a long code block or table."""
 
     def __init__(self) -> None:
         self._lines = ""
@@ -61,7 +62,7 @@ class MarkdownStream:
         lines = [line for unit in units[:-1] for line in self._render(unit, source, columns)]
         if units:
             source = source[_span(units[-1])[0] :]
-            lines += self._take_code(units[-1], source)
+            lines += self._take_code(units[-1], source) + self._take_rows(units[-1], source, columns)
             self._lines = "\n".join(source)
         size = len(self._lines)
         self._parse_at = size + (size // 4 if size > LONG_BLOCK else 1)
@@ -118,6 +119,15 @@ class MarkdownStream:
         self._in_code = True
         del source[1 : 1 + taken]
         return start + highlight(code[:taken], language_of(unit))
+
+    def _take_rows(self, unit: Node, source: list[str], columns: int) -> list[str]:
+        """The same for the full pages of a table. Its two lines of heading stay, with at least one row."""
+        start, end = _span(unit)
+        if unit.type != "table" or (taken := (end - start - 3) // TABLE_PAGE * TABLE_PAGE) <= 0:
+            return []
+        [pages] = parse_blocks("\n".join(source[: 2 + taken]))
+        del source[2 : 2 + taken]
+        return self._gap("") + render_block(pages, columns)
 
 
 def _span(unit: Node) -> tuple[int, int]:

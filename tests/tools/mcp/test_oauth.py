@@ -1,18 +1,22 @@
 """The whole flow against the official package's authorization server. The browser is a script that follows links."""
 
+import os
 import secrets
 import socket
 import stat
 import sys
 import time
+from contextlib import closing
 
 import pytest
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 
+from tests.repl.terminal import Terminal
+from tests.support.replies import call
 from tests.tools.mcp.demo_server import build
-from tests.tools.mcp.peers import serving
+from tests.tools.mcp.peers import flag, serving
 from tools.base import ToolError
 
 pytestmark = pytest.mark.anyio
@@ -77,6 +81,21 @@ def authority():
     with serving(app) as url:
         authority.entry = {"type": "http", "url": f"{url}/mcp"}
         yield authority
+
+
+def test_a_login_from_the_repl(api, authority):
+    api.script(adding := call("mcp__demo__add", a=1, b=2), "Three.")
+    flags = ("--allowedTools", "mcp__demo", "--mcp-config", flag(demo=authority.entry))
+    with closing(Terminal(*flags, env=os.environ | api.env | BROWSER)) as terminal:
+        terminal.wait("needs a login")
+        terminal.send("/mcp")
+        terminal.answer("needs-auth", "1")
+        terminal.answer("Log in", "2")
+        terminal.wait_idle("demo: connected")
+        assert "Log in at this address:\nhttp://127.0.0.1" in terminal.text
+        terminal.send("add")
+        terminal.wait_idle("Three.")
+    assert "3" in api.result(adding).text
 
 
 async def test_a_login_is_kept_privately_refreshed_and_ended(app_of, authority, home):
