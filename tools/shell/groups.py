@@ -56,13 +56,14 @@ class Groups:
         if not ending:
             return
         clock = asyncio.get_running_loop().time
-        deadline = clock() + grace
+        deadline, alive = clock() + grace, True
         try:
             _send(ending, signal.SIGTERM)
-            while _living(ending) and clock() < deadline:
+            while (alive := bool(_living(ending))) and clock() < deadline:
                 await asyncio.sleep(0.005)
         finally:
-            _send(ending, signal.SIGKILL)
+            if alive:
+                _send(ending, signal.SIGKILL)
             self._forget(ending)
 
     def _sweep_later(self) -> None:
