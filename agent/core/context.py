@@ -41,13 +41,12 @@ class Context:
         return conversation
 
     def note(self, text: str) -> None:
-        """Tell the model something at the next point where text may follow."""
-        self.attach(_as_notes([text]))
+        """Tell the model something at the next point where text may follow, in this run or a later one."""
+        self.attach([note for note in _as_notes([text]) if note not in self._notes])
 
     def attach(self, content: list[Json]) -> None:
         self._notes += content
-        if content and not self.history.accepts_text:  # It may wait long, and a crash must not lose it.
-            self._save_notes()
+        self._save_notes()
 
     def add_prompt(self, prompt: Prompt, attached: list[Json]) -> None:
         self.catch_up()

@@ -19,6 +19,7 @@ class Inbox:
         self.busy = False
         """Whether a turn is running, so that what arrives has to wait."""
         self._held: Prompt | None = None
+        self._inherited = bool(self.prompts)
         self._file = history.file
         self._news: list[News] = []
         self._arrived = asyncio.Event()
@@ -27,6 +28,9 @@ class Inbox:
         return bool(self.prompts or self._news)
 
     def submit(self, prompt: Prompt) -> None:
+        if self._inherited and self.prompts:  # It may well correct those of the earlier run, so they go together.
+            prompt.joins_turn = True
+        self._inherited = False
         self.prompts.append(prompt)
         self._log(prompt)
 
@@ -92,7 +96,7 @@ class Inbox:
 
 
 def _left_waiting(history: History) -> list[Prompt]:
-    """The prompts that an earlier run never got to. They go into the next turn, ahead of the one that starts it."""
+    """The prompts that an earlier run never got to. They all go into the next turn."""
     waiting: dict[str, Prompt] = {}
     for change in history.file.recall("queue", Prompt | str):
         if isinstance(change, str):

@@ -87,6 +87,8 @@ class Session:
             self.host.show(ModeChanged(mode))
 
     def _task_changed(self, task: Task) -> None:
+        if task.status == "stopped" and not task.in_foreground:  # The model may be waiting to hear of its end.
+            self.context.note(f"Background task {task.id} ({task.description}) was stopped. {task.summary}".strip())
         self.host.show(TaskChanged(task))
         self.inbox.wake()
 

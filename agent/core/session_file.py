@@ -60,7 +60,6 @@ class SessionFile:
         self.folder = path.with_suffix("")
         self.title = ""
         self.has_waiting_prompts = False
-        self.on_line: Callable[[bytes], None] = lambda line: None
         self.on_trouble: Callable[[str], None] = lambda text: None
         self.current_folder: Callable[[], Path] = lambda: cwd
         """Where commands run now, which each message records. The header has the folder where the session began."""
@@ -146,7 +145,6 @@ class SessionFile:
 
     def _add_line(self, record: Json) -> None:
         line = to_json(record)
-        self.on_line(line)
         self._since_summary += len(line) + 1
         if self._persist:
             self._unwritten += line + b"\n"

@@ -104,7 +104,7 @@ class Assembly:
         if kind == "text":
             block["text"] = block.get("text") or ""
         if kind.endswith("tool_use"):
-            block |= {"id": str(block["id"]), "name": str(block["name"]), "input": {**(block.get("input") or {})}}
+            block |= {"id": mend(str(block["id"])), "name": str(block["name"]), "input": {**(block.get("input") or {})}}
         self._blocks[index] = block
 
     def _extend(self, index: int, delta: Json) -> None:

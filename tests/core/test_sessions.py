@@ -184,7 +184,9 @@ async def test_a_prompt_is_on_disk_before_any_turn_or_hook(api, session_of):
     async with session_of() as session:
         session.inbox.submit(Prompt("never-taken"))
         assert b"never-taken" in session.file.path.read_bytes()
-    await converse(session_of, "next", continue_latest=True)
+    async with session_of(continue_latest=True) as session:
+        session.inbox.submit(Prompt("next"))
+        await session.turn()
     assert api.requests[0].text.endswith("never-taken\nnext")
 
 
@@ -221,3 +223,10 @@ async def test_each_message_records_where_commands_ran_at_the_time(api, session_
     api.script(call("Bash", command="cd src"), "Done.")
     lines = map(json.loads, (await converse(session_of, allowed_tools=["Bash"])).read_text().splitlines())
     assert [line["cwd"] for line in lines if line["type"] == "assistant"] == [str(project), str(project / "src")]
+
+
+async def test_a_resumed_model_hears_that_its_background_task_ended_with_the_run(api, session_of):
+    api.script(call("Bash", command="sleep 30", run_in_background=True), "Started.", "Ok.")
+    await converse(session_of, allowed_tools=["Bash"])
+    await converse(session_of, continue_latest=True)
+    assert api.requests[-1].last_text.count("was stopped") == 1

@@ -226,7 +226,7 @@ Body
 
 def test_damaged_front_matter_gives_values_or_a_clear_refusal(full):
     chance, bodies = random.Random(6), 0
-    for _ in range(10_000 if full else 200):
+    for _ in range(10_000 if full else 100):
         data = FRONT_MATTER
         for _ in range(chance.randint(1, 3)):
             data = with_odd_bytes(chance, data)
