@@ -42,7 +42,7 @@ class Artifact(_GalleryTool[Publication]):
     description = (
         "Publish an HTML or Markdown file as a self-contained page in Reins's state folder, and give the user its "
         "file:// link. Nothing is uploaded. Publishing the same file again updates the page in place. Local images, "
-        "scripts and stylesheets that its tags name are embedded; the page can load nothing from the network."
+        "scripts, fonts and stylesheets are embedded; the page can load nothing from the network."
     )
     input = Publication
 

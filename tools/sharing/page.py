@@ -35,16 +35,20 @@ table { border-collapse: collapse }
 th, td { border: 1px solid #8886; padding: 0.35em 0.75em; text-align: left }
 img { max-width: 100% }"""
 ICON = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 18 18"><text y="14">{}</text></svg>'
-_ADDRESS = (
+_IN_TAG = (
     r"(?i)(<(?:(?:img|script|source|video|audio)\b[^<>]*?\ssrc|link\b[^<>]*?\shref)\s*=\s*)"
     r"""("[^"<>]*"|'[^'<>]*'|[^\s"'<>]+)"""
 )
+_IN_STYLE = r"""(?i)(\burl\(\s*+)("[^"()]*"|'[^'()]*'|[^\s"'()]+)"""
+_STYLE_BLOCK = r"(?is)<style\b.*?(?:</style|\Z)"
 
 
 class Page:
     """Making one blocks."""
 
     def __init__(self, source: Path, title: str, icon: str, may_read: Callable[[Path], bool]) -> None:
+        from tools.sharing.markdown import to_html
+
         self._folder, self._may_read = source.parent, may_read
         self._room = MAX_BYTES
         self.left_out: list[str] = []
@@ -53,9 +57,9 @@ class Page:
         if is_markdown and source.stat().st_size > MAX_MARKDOWN:
             raise ToolError(f"{source} is over the limit of {MAX_MARKDOWN // 2**20} MB for Markdown.")
         text = readable(self._take(source))
-        body = _from_markdown(text) if is_markdown else text
+        body = to_html(text) if is_markdown else text
         self.title = mend(title or _title_in(body) or source.stem)
-        self.text = _head(self.title, mend(icon), is_markdown) + re.sub(_ADDRESS, self._embed, body)
+        self.text = _head(self.title, mend(icon), is_markdown) + self._embed_all(body)
 
     def _take(self, path: Path) -> bytes:
         self._room -= path.stat().st_size
@@ -63,28 +67,33 @@ class Page:
             raise ToolError(f"With {path}, the page is over the limit of {MAX_BYTES // 2**20} MB.")
         return path.read_bytes()
 
-    def _embed(self, found: re.Match[str]) -> str:
-        address = html.unescape(found[2].strip("\"'"))
-        if address.lower().startswith("data:"):
-            return found[0]
-        path = self._folder / unquote(re.split("[?#]", address)[0])
-        is_local = not re.match(r"(?i)//|[a-z][\w+.-]*:", address)
-        if not (is_local and os.path.isfile(path) and self._may_read(path)):
-            self.left_out.append(address)
-            return found[0]
-        return f'{found[1]}"{_data_url(media_type(path), self._take(path))}"'
+    def _embed_all(self, body: str) -> str:
+        body = re.sub(_STYLE_BLOCK, lambda block: self._embed(_IN_STYLE, block[0], self._folder), body)
+        return self._embed(_IN_TAG, body, self._folder)
 
+    def _embed(self, pattern: str, text: str, folder: Path) -> str:
+        """The pattern's two groups are what leads up to an address, and the address."""
 
-def _from_markdown(text: str) -> str:
-    from markdown_it import MarkdownIt
+        def replaced(found: re.Match[str]) -> str:
+            address = html.unescape(found[2].strip("\"'"))
+            if address.lower().startswith(("data:", "#")):
+                return found[0]
+            path = folder / unquote(re.split("[?#]", address)[0])
+            is_local = not re.match(r"(?i)//|[a-z][\w+.-]*:", address)
+            if not (is_local and os.path.isfile(path) and self._may_read(path)):
+                self.left_out.append(address)
+                return found[0]
+            kind, content = media_type(path), self._take(path)
+            if kind == "text/css" and pattern == _IN_TAG:
+                content = self._embed(_IN_STYLE, readable(content), path.parent).encode()
+            return f'{found[1]}"{_data_url(kind, content)}"'
 
-    rendered: str = MarkdownIt("js-default").render(text)  # It escapes raw HTML, and links to no script.
-    return f"<body>\n{rendered}</body>\n"
+        return re.sub(pattern, replaced, text)
 
 
 def _title_in(body: str) -> str:
-    found = re.search(r"(?i)<(?:title|h1)\b[^<>]*>([^<]+)</", body)
-    return " ".join(html.unescape(found[1]).split()) if found else ""
+    found = re.search(r"(?is)<(title|h1)\b[^<>]*>(.*?)(?:</\1|\Z)", body)
+    return " ".join(html.unescape(re.sub(r"<[^<>]*>", "", found[2])).split())[:200] if found else ""
 
 
 def _head(title: str, icon: str, is_markdown: bool) -> str:

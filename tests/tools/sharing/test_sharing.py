@@ -1,5 +1,6 @@
 import json
 import os
+from base64 import b64decode
 from html.parser import HTMLParser
 
 import pytest
@@ -84,10 +85,34 @@ async def test_markdown_becomes_a_page_in_which_text_stays_text(do, project, hom
     result = await do("Artifact", options, file_path="a.MD", title="</title><script>", favicon="<b>")
     [page] = (home / ".reins/artifacts").glob("*.html")
     tags = tags_in(page)
-    assert result.data["url"] == page.as_uri() and do.asked == ["Artifact"] and "<h1>Größe</h1>" in page.read_text()
+    assert result.data["url"] == page.as_uri() and do.asked == ["Artifact"] and ">Größe</h1>" in page.read_text()
     assert not {"script", "a", "b"} & {name for name, _ in tags} and "script-src" not in tags[1][1]["content"]
     assert [about["src"].startswith("data:image/png") for name, about in tags if name == "img"] == [True] + [False] * 3
     assert result.text.endswith("secret.png, ../outside.png, https://far.test/x.png")
+
+
+async def test_markdown_reads_as_on_github(do, project, home):
+    text = "---\nowner: ann\n---\n# The `app`\n<!-- private -->\n\n## Set up\n- [x] clone <!-- private -->\n## Set up\n"
+    (project / "a.md").write_text(text, newline="\r\n")
+    result = await do("Artifact", file_path="a.md")
+    [page] = (home / ".reins/artifacts").glob("*.html")
+    assert result.data["title"] == "The app" and "☑ clone" in page.read_text()
+    assert [about["id"] for name, about in tags_in(page) if name == "h2"] == ["set-up", "set-up-1"]
+    assert "private" not in page.read_text() and "owner" not in page.read_text()
+
+
+async def test_what_styles_refer_to_is_embedded_too(do, project, home):
+    (project / "css").mkdir()
+    (project / "css/dot.png").write_bytes(b"dot")
+    (project / "css/a.css").write_text(
+        "@import url(a.css); a { background: url(dot.png); mask: url(#m) url(gone.png) }"
+    )
+    (project / "a.html").write_text("<link href=css/a.css><style>b { background: url( 'css/dot.png') }</style>")
+    result = await do("Artifact", file_path="a.html")
+    [page] = (home / ".reins/artifacts").glob("*.html")
+    sheet = next(b64decode(about["href"].partition(",")[2]).decode() for name, about in tags_in(page) if name == "link")
+    assert all('"data:image/png;base64,ZG90")' in text for text in (sheet, page.read_text()))
+    assert result.text.endswith(": gone.png")
 
 
 async def test_a_page_is_updated_in_place_listed_and_read(do, project, home):
