@@ -28,25 +28,29 @@ async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace,
 
     targets: list[str] = []
     cleaned: list[str] = []
+    reverted: list[str] = []
     for words, cwd in commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):
         program = os.path.basename(words[0] or "") if words else ""
-        if program == "git" and (options := _cleaning(words)):
-            if _has_flag(options, "xX"):
-                return "the files that git ignores"
-            cleaned.append(os.path.realpath(cwd or workspace.root))
+        if program == "git":
+            folder, action, options = _git_call(words, os.fspath(cwd or workspace.cwd))
+            if action == "worktree" and "remove" in options and _has_flag(options, "f", "--force"):
+                return "the unsaved work in a worktree"
+            if action == "clean" and not _has_flag(options, "n", "--dry-run"):
+                if _has_flag(options, "xX"):
+                    return "the files that git ignores"
+                cleaned.append(folder)
+            reverted += [folder] * _reverts(action, options, folder)
         named = _deleted(program, words[1:])
         known = [os.path.join(cwd, name) for name in named if name is not None] if cwd else []
         if len(known) < len(named) and (program == "find" or _has_flag(words, "rR", "--recursive")):
             return UNCHECKED
         targets += known
     paths = [_entry(path) for path in targets if os.path.lexists(path)]
-    if lost := await _uncovered(paths, workspace, writable):
+    if lost := _elsewhere([*paths, *cleaned, *reverted], workspace, writable) or await _uncovered(paths, workspace):
         return lost
     paths = [path for path in (*paths, *cleaned) if workspace.policy.is_working(path)]
-    if copied := next((path for path in paths for copy in workspace.policy.copies if within(path, copy)), None):
-        return f"{workspace.shown(copied)}, in a worktree"
     undo_gap = workspace.shared(SandboxSwitch).undo_gap
-    return await undo_gap(paths) if undo_gap and paths else ""
+    return await undo_gap(paths) if undo_gap and (paths or reverted) else ""
 
 
 def with_temp(command: str, temp: str) -> str:
@@ -65,13 +69,22 @@ def _deleted(program: str, arguments: Words) -> list[str | None]:
     return []
 
 
-async def _uncovered(paths: list[str], workspace: Workspace, writable: list[str]) -> str:
+def _elsewhere(paths: list[str], workspace: Workspace, writable: list[str]) -> str:
+    """Undo takes snapshots of the project alone."""
+    root = os.path.realpath(workspace.root)
+    for path in paths:
+        if any(within(path, copy) for copy in workspace.policy.copies):
+            return f"work in the worktree, at {workspace.shown(path)}"
+        if not within(path, root) and any(within(path, folder) or within(folder, path) for folder in writable):
+            return f"{path}, outside the project"
+    return ""
+
+
+async def _uncovered(paths: list[str], workspace: Workspace) -> str:
     root = os.path.realpath(workspace.root)
     for path in paths:
         if os.path.basename(path) == ".git" or os.path.isdir(f"{path}/.git"):
             return f"the repository {workspace.shown(path)}"
-        if not within(path, root) and any(within(path, folder) or within(folder, path) for folder in writable):
-            return f"{path}, outside the project"
     inside = [path for path in paths if within(path, root)]
     return await _first_ignored(inside, root, workspace.env) if inside else ""
 
@@ -100,10 +113,26 @@ def _entry(path: str) -> str:
     return os.path.realpath(path) if name in ("", ".", "..") else os.path.join(os.path.realpath(folder), name)
 
 
-def _cleaning(words: Words) -> Words:
-    """The words of a git command from `clean` on, unless it is a dry run."""
-    options = words[words.index("clean") :] if "clean" in words else []
-    return [] if _has_flag(options, "n", "--dry-run") else options
+def _git_call(words: Words, folder: str) -> tuple[str, str | None, Words]:
+    """The folder that a git command acts in, then its subcommand with the words after it."""
+    rest = list(words[1:])
+    while rest and (rest[0] or "").startswith("-"):
+        option = rest.pop(0)
+        if option in ("-C", "-c", "--git-dir", "--work-tree") and rest:
+            value = rest.pop(0)
+            folder = os.path.join(folder, value) if option == "-C" and value else folder
+    return os.path.realpath(folder), rest[0] if rest else None, rest[1:]
+
+
+def _reverts(action: str | None, options: Words, folder: str) -> bool:
+    """Whether a git subcommand throws away changes that were never committed."""
+    forced = _has_flag(options, "f", "--force") or "--discard-changes" in options
+    if action == "checkout":
+        names_files = any(os.path.lexists(os.path.join(folder, name)) for name in _operands(options) if name)
+        return forced or "--" in options or names_files
+    if action == "restore":
+        return _has_flag(options, "W", "--worktree") or not _has_flag(options, "S", "--staged")
+    return "--hard" in options if action == "reset" else action == "switch" and forced
 
 
 def _has_flag(words: Words, letters: str, long: str = "") -> bool:

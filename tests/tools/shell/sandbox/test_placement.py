@@ -131,6 +131,17 @@ def test_deletions_in_other_writable_places_ask(access, configure, write, worksp
     assert all(access(f"rm -r {path}").must_ask for path in ("~/cache", "~/cache/a", ".claude/worktrees/w/a.py"))
 
 
+def test_git_asks_before_it_throws_away_work_in_a_worktree(access, write, workspace, project):
+    write("a.py", ".claude/worktrees/w/a.py")
+    workspace.policy.copies.append(str(project / ".claude/worktrees/w"))
+    losing = ["reset --hard", "checkout a.py", "checkout -- b", "restore .", "switch -f main", "clean -fd"]
+    keeping = ["reset HEAD", "checkout -b new", "restore --staged .", "switch main", "commit -m clean -f"]
+    for way in ("cd .claude/worktrees/w; git", "git -C .claude/worktrees/w"):
+        assert [words for words in losing + keeping if access(f"{way} {words}").must_ask] == losing
+    assert not any(access(f"git {words}").must_ask for words in [*losing, "worktree remove w"])
+    assert access("git worktree remove --force w").must_ask
+
+
 def test_the_policy_can_be_shown(bubblewrap, configure, runner, workspace, write, project):
     write(".env")
     configure(deny=["Read(.env)"], network={"allowedDomains": ["site.test:443"]})
