@@ -32,9 +32,8 @@ class Finding(Struct):
 
 
 def main(argv: list[str]) -> int:
-    Parser(prog="reins doctor", description="Check the installation and the settings. Exits 1 on an error.").parse_args(
-        argv
-    )
+    parser = Parser(prog="reins doctor", description="Check the installation and the settings. Exits 1 on an error.")
+    parser.parse_args(argv)
     try:
         findings = examine(configure(Options()))
     except UserError as error:

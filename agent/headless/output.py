@@ -156,7 +156,9 @@ class Output:
         try:
             sys.stdout.buffer.write(line + b"\n")
             sys.stdout.buffer.flush()
-        except OSError:
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                complain(f"the output cannot be written: {error.strerror}")
             self.on_closed()
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import signal
 import time
 from collections import deque
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.enums import EditingMode
@@ -106,8 +107,11 @@ class Repl:
         started = asyncio.Event()
         self._main = asyncio.create_task(self._converse(started))
         try:
-            with suppress(EOFError):
-                await terminal.run(started.set)
+            await terminal.run(started.set)
+        except (EOFError, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.EIO:
+                raise
+            self._status = self._status or 128 + signal.SIGHUP  # The window was closed.
         finally:
             self._main.cancel()
             await asyncio.wait([self._main])
@@ -247,7 +251,6 @@ class Repl:
         from tools.planning.checklist import Checklist
 
         session = app.session
-
         app.hooks.start()
         if app.mcp:
             app.mcp.start()
@@ -261,7 +264,7 @@ class Repl:
             self.footer.watch(app)
         self.suggestions.update()
         self.spawn(welcome.warm_up(app))
-        self.screen.terminal.refresh()
+        self.screen.terminal.application.invalidate()
 
     async def _turn(self, app: App) -> None:
         self._in_turn = True

@@ -26,6 +26,7 @@ def greet(screen: Screen, places: Places) -> None:
 
 async def warm_up(app: App) -> None:
     """Load, while the user types, what the first answer will need."""
+    await asyncio.sleep(0.02)  # The status row comes first.
     stream = await asyncio.to_thread(import_module, "agent.repl.render.stream")
     await asyncio.to_thread(stream.warm_up)
     await asyncio.to_thread(import_module, "agent.model.direct")

@@ -4,7 +4,10 @@ import json
 import os
 import sys
 from base64 import b64encode
+from uuid import uuid4
 
+from agent.core.session_index import project_folder
+from agent.text import to_json
 from tests.repl.terminal import ENTER, ESC, TAB, ctrl
 from tests.support.replies import Hold, Reply, call
 
@@ -77,6 +80,20 @@ def test_a_resumed_conversation_has_its_diffs_and_all_its_messages(api, reins, s
     terminal.wait("goes on from a summary")
     terminal.press(ctrl("o"))
     terminal.wait("The gist.")
+
+
+def test_the_picker_also_offers_claude_codes_conversations(start, home, project):
+    records = [
+        {"type": "user", "uuid": "1", "message": {"content": "Why is it slow?"}},
+        {"type": "assistant", "uuid": "2", "parentUuid": "1", "message": {"content": "It sorts twice."}},
+        {"type": "ai-title", "aiTitle": "Slow start"},
+    ]
+    (folder := project_folder(home / ".claude", project)).mkdir(parents=True)
+    (folder / f"{uuid4()}.jsonl").write_bytes(b"\n".join(map(to_json, records)))
+    terminal = start()
+    terminal.send("/resume")
+    terminal.answer("Slow start  just now · from Claude Code", ENTER)
+    terminal.wait("› Why is it slow?\n\nIt sorts twice.")
 
 
 def test_model_effort_compact_and_cost(api, start):

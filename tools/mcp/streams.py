@@ -56,7 +56,6 @@ async def streams_over(wire: Wire) -> AsyncIterator[TransportStreams]:
 
 def _parsed(line: bytes) -> JSONRPCMessage | None:
     """None for anything else, since many servers print a banner or a log among their messages."""
-
     try:
         message = json.loads(line.decode("utf-8-sig", "replace"))
         if b"\\ud" in line or b"\\uD" in line:  # JavaScript leaves half a surrogate pair when it cuts a string.
@@ -82,7 +81,6 @@ class Relay:
         return await self._answers.get()
 
     async def _exchange(self, message: Json) -> None:
-
         try:
             answer = await self._ask(message)
         except Exception as error:

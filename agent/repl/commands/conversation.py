@@ -6,10 +6,11 @@ import asyncio
 import time
 from typing import TYPE_CHECKING
 
-from agent.core.session_index import find_session, list_sessions
+from agent.core.session_index import Listed, find_session, is_session_id, list_sessions
 from agent.errors import UserError
 from agent.repl.dialog import Dialog, Option
 from agent.repl.render.lines import count
+from agent.settings.places import Places
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -28,7 +29,7 @@ async def compact(repl: Repl, focus: str) -> None:
 
 async def resume(repl: Repl, wanted: str) -> None:
     places = repl.config.places
-    if wanted and not find_session(places.state, places.launch, wanted):
+    if wanted and not any(find_session(home, places.launch, wanted) for home in (places.state, places.claude)):
         raise UserError(f"No conversation has the id or name {wanted}.")
     if chosen := wanted or await pick_session(repl):
         repl.reopen("resume", chosen)
@@ -37,16 +38,24 @@ async def resume(repl: Repl, wanted: str) -> None:
 
 async def pick_session(repl: Repl) -> str | None:
     places, current = repl.config.places, repl.opened and repl.opened.session.file.id
-    found = [one for one in await asyncio.to_thread(list_sessions, places.state, places.launch) if one.id != current]
+    ours = await asyncio.to_thread(list_sessions, places.state, places.launch)
+    theirs = await asyncio.to_thread(list_sessions, places.claude, places.launch)
+    found = [one for one in ours if one.id != current] + [one for one in theirs if is_session_id(one.id)]
     if not found:
         raise UserError("There is no earlier conversation in this folder.")
-    options = [Option(_short(one.title) or one.id, _age(time.time() - one.modified)) for one in found]
+    found.sort(key=lambda one: -one.modified)
+    options = [Option(_short(one.title) or one.id, _about(one, places)) for one in found]
     picked = await repl.screen.ask(Dialog("Resume a conversation", options, searchable=True), expected=True)
     return found[picked.index].id if picked else None
 
 
 def _short(title: str) -> str:
     return title if len(title) <= 60 else f"{title[:59]}…"
+
+
+def _about(one: Listed, places: Places) -> str:
+    is_theirs = one.path.is_relative_to(places.claude / "projects")
+    return _age(time.time() - one.modified) + " · from Claude Code" * is_theirs
 
 
 def _age(seconds: float) -> str:
