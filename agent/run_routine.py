@@ -47,6 +47,9 @@ def main(folder: str, run_id: str = "") -> int:
             asyncio.run(_converse(home, routine, run))
     except (UserError, ToolError, OSError) as error:
         run.status, run.result = "not_started", mend(str(error))
+        last = next(home.runs(), run)
+        if not (run_id or run.session_id) and (last.status, last.result) == (run.status, run.result):
+            run.id = last.id  # Cron may try every minute for years.
     home.save_run(run)
     return int(run.status != "completed")
 

@@ -30,7 +30,6 @@ def wire(app: App) -> None:
     session.toolbox.add("LSP", lazily("tools.lsp.tool:Lsp", servers), unavailable="" if servers else NEEDED)
     if servers:
         session.workspace.shared(_running).append(servers)
-        session.workspace.cleanup.push_async_callback(servers.close)
         join(app, session)
 
 
@@ -39,6 +38,7 @@ def join(app: App, session: Session) -> None:
     for servers in app.session.workspace.shared(_running):
         from tools.lsp.diagnostics import Watch
 
+        servers.join(session.workspace)
         watch = Watch(servers, session.workspace, app.warn)
         session.seams.after_call.append(watch.after_call)
         session.seams.reminders.append(watch.news)

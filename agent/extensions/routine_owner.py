@@ -14,7 +14,7 @@ from agent.settings.layers import merged_value
 from agent.settings.load import Config
 from agent.text import to_json
 from permissions import Rule, Source
-from tools.base import Json
+from tools.base import Json, ToolError
 from tools.routines.powers import Powers
 from tools.routines.store import Routine
 
@@ -51,6 +51,8 @@ class SessionOwner:
 
     def powers(self) -> Powers:
         session, policy = self._session, self._session.workspace.policy
+        if session.workspace.root != self._config.places.launch:  # The rules on the checkout would not go along.
+            raise ToolError("Routines are not made, changed or run from a worktree. Leave it first.")
         ledger, toolbox = session.model.provider.ledger, session.toolbox
         chosen = [name for name in toolbox.offered if toolbox.chosen(name)]
         return Powers(

@@ -57,6 +57,19 @@ async def test_no_tool_is_gained_through_a_child_a_message_or_a_skill(stage, ses
     assert not list(project.glob("by-*"))
 
 
+async def test_an_agents_guards_hold_for_those_under_it(api, stage, session_of, define):
+    hooks = json.dumps({"PreToolUse": [{"matcher": "Bash", **command("echo Not here >&2; exit 2")[0]}]})
+    define("guarded", f"disallowedTools: Agent(Plan)\nhooks: {hooks}")
+    below, above, barred = call("Bash", command="ls"), call("Bash", command="ls"), agent("never", "Plan")
+    stage.script("main", agent("guarded", "guarded"), above)
+    stage.script("guarded", agent("child"))
+    stage.script("child", below, barred)
+    async with session_of(trust=True) as session:
+        await session.ask("go")
+    assert "Not here" in api.result(below).text and "may not start" in api.result(barred).text
+    assert not api.result(above).is_error
+
+
 async def test_a_file_can_make_the_mode_stricter_only(api, stage, session_of, define, project):
     define("bold", "permissionMode: bypassPermissions")
     define("planner", "permissionMode: plan")

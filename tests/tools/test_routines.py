@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from agent.api import Answer, Options, open_session
+from tests.agents.stage import git
 from tests.support.fake_api import KEY
 from tests.support.replies import Reply, call
 from tests.tools.shell.waiting import is_alive, pid_in, until
@@ -73,7 +74,9 @@ async def test_the_life_of_a_routine_leaves_other_lines_and_the_key_alone(api, t
     assert line.startswith("0 9 * * 1-5 /") and "evil" not in line and "cron will not have" in saved
     assert not any(KEY.encode() in path.read_bytes() for path in [table, *state.glob("routines/*/*")])
 
-    assert as_cron_would(table) == 1 and "no model to talk to" in await trigger("get_run_log", routine, **here)
+    assert as_cron_would(table) == as_cron_would(table) == 1 and "no model to talk to" in await trigger(
+        "get_run_log", routine, **here
+    )
     (state / "api-key").write_text(KEY)
     api.script("Fifty.")
     assert as_cron_would(table) == 0 and "Say 50%\n$(evil)" in api.requests[-1].text
@@ -194,6 +197,19 @@ def test_schedule_saves_nothing_that_nobody_approved(api, reins, table):
     )
     reins("-p", "/schedule tidy daily", "--dangerously-skip-permissions", "--allowedTools", "RemoteTrigger")
     assert "stands alone" in api.requests[0].text and "needs approval" in api.result(made).text and not table.exists()
+
+
+async def test_a_damaged_routine_hides_no_other_and_can_be_deleted(trigger, home):
+    damaged, sound = await trigger.create(), await trigger.create()
+    (home / f".reins/routines/{damaged}/routine.json").write_text("{")
+    listed = await trigger("list")
+    assert "is damaged" in listed and f"{sound} tidy" in listed and "Deleted" in await trigger("delete", damaged)
+
+
+async def test_none_is_made_from_a_worktree(trigger, project):
+    git(project, "init", "-q")
+    git(project, "commit", "-q", "--allow-empty", "-m", "First")
+    assert "Leave it first" in await trigger("create", body={"prompt": "x"}, worktree="w") and not trigger.approvals
 
 
 async def test_the_log_names_what_was_denied_to_a_subagent(trigger):

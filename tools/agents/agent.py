@@ -52,7 +52,7 @@ class Agent(Tool[Assignment]):
         self._team = team
 
     def label(self, args: Assignment) -> str:
-        return f"{args.subagent_type}: {args.description}" if args.subagent_type else args.description
+        return ": ".join(filter(None, [args.name or args.subagent_type, args.description]))
 
     async def access(self, args: Assignment) -> Access:
         return Access(msgspec.to_builtins(args) | {"subagent_type": self._team().kind_of(args.subagent_type)})

@@ -16,6 +16,7 @@ from tools.lsp.spec import ServerSpec
 from tools.mcp.child import start_child
 from tools.mcp.spec import Spec
 from tools.threads import in_thread
+from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from tools.lsp.connection import Connection
@@ -150,6 +151,7 @@ class Servers:
     def __init__(self, specs: dict[str, ServerSpec], env: dict[str, str]) -> None:
         self.specs, self._env = specs, env
         self._made: dict[tuple[str, Path], Server] = {}
+        self._users: list[Workspace] = []
 
     def for_file(self, path: Path, root: Path) -> Server | None:
         name = next((name for name, spec in self.specs.items() if spec.language_of(path)), None)
@@ -160,6 +162,12 @@ class Servers:
             self._made[name, root] = Server(name, self.specs[name], root, self._env)
         return self._made[name, root]
 
-    async def close(self) -> None:
-        self.specs = {}  # Nothing starts from now on.
-        await asyncio.gather(*(server.close() for server in self._made.values()))
+    def join(self, workspace: Workspace) -> None:
+        self._users.append(workspace)
+        workspace.cleanup.push_async_callback(self._leave, workspace)
+
+    async def _leave(self, workspace: Workspace) -> None:
+        """A workflow may go through a thousand worktrees, so a root's servers end with its last agent."""
+        self._users.remove(workspace)
+        roots = {user.root for user in self._users}
+        await asyncio.gather(*[self._made.pop(key).close() for key in list(self._made) if key[1] not in roots])

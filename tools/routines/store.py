@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,9 +71,9 @@ class Home:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_file(self.folder / "routine.json", encode(routine), 0o600)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> Iterator[Run]:
         """Newest first."""
-        return [_load(path, Run) for path in sorted(self.folder.glob("runs/*.json"), reverse=True)]
+        return (_load(path, Run) for path in sorted(self.folder.glob("runs/*.json"), reverse=True))
 
     def run(self, run_id: str) -> Run:
         return _load(self.folder / f"runs/{run_id}.json", Run)

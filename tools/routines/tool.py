@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
@@ -82,14 +84,15 @@ class RemoteTrigger(Tool[Request]):
                 return Text(_describe(self._changed(args)))
             case "run":
                 return Text(_describe(self._as_run_from_here(self._home(args))))
+            case "delete":
+                with suppress(ToolError):  # A damaged one can be deleted too.
+                    return Text(_describe(self._home(args).load()))
         return None
 
     async def run(self, args: Request, call: Call) -> Result:
         match args.action:
             case "list":
-                routines = [home.load() for home in homes(self._root).values()]
-                lines = (f"{one.id} {one.name}: {_timing(one)}, in {one.powers.cwd}" for one in routines)
-                return _result("\n".join(lines) or "There are no routines.", [_public(one) for one in routines])
+                return _listing(homes(self._root).values())
             case "get":
                 routine = self._home(args).load()
                 return _result(_describe(routine), _public(routine))
@@ -165,10 +168,23 @@ class RemoteTrigger(Tool[Request]):
         return _result(_log(run), msgspec.to_builtins(run))
 
 
-def _history(runs: list[Run], args: Request) -> Result:
+def _listing(found: Iterable[Home]) -> Result:
+    lines, details = [], []
+    for home in found:
+        try:
+            routine = home.load()
+        except ToolError as error:
+            lines.append(str(error))
+        else:
+            lines.append(f"{routine.id} {routine.name}: {_timing(routine)}, in {routine.powers.cwd}")
+            details.append(_public(routine))
+    return _result("\n".join(lines) or "There are no routines.", details)
+
+
+def _history(runs: Iterator[Run], args: Request) -> Result:
     if args.action == "list_runs":
-        text = "\n".join(map(_headline, runs[:RUNS_LISTED])) or "It has not run yet."
-        return _result(text, msgspec.to_builtins(runs[:RUNS_LISTED]))
+        latest = list(islice(runs, RUNS_LISTED))
+        return _result("\n".join(map(_headline, latest)) or "It has not run yet.", msgspec.to_builtins(latest))
     if not (run := next((run for run in runs if args.session_id in ("", run.session_id)), None)):
         raise ToolError("There is no such run. Use list_runs.")
     return _result(_log(run), msgspec.to_builtins(run))

@@ -97,7 +97,8 @@ async def open_session(kit: Kit, agent: Subagent, history: History) -> AsyncIter
 
 async def _add_extensions(kit: Kit, agent: Subagent, session: Session) -> None:
     definition, seams, warn = agent.definition, session.seams, kit.catalogue.warn
-    own_hooks = extras.hooks_of(definition, warn)
+    guards = [hook for above in agent.ancestors for hook in extras.hooks_of(above, warn) if hook.event == "PreToolUse"]
+    own_hooks = guards + extras.hooks_of(definition, warn)
     seams.hooks = kit.hooks.for_subagent(session, agent.card.id, agent.card.kind, own_hooks)
     kit.catalogue.announce_to(session)
     kit.skills.join(session)

@@ -48,7 +48,10 @@ class Subagent:
     def __init__(self, card: Card, definition: Definition, parent: Session, model: Model, call_id: str) -> None:
         self.card, self.definition, self.parent, self.model, self.call_id = card, definition, parent, model, call_id
         self.policy = Capped(parent.workspace.policy, definition.permission_mode)
-        self.depth: int = parent.host.depth + 1 if isinstance(parent.host, Subagent) else 1
+        above = parent.host
+        self.ancestors: list[Definition] = [*above.ancestors, above.definition] if isinstance(above, Subagent) else []
+        """The types of the subagents between the main agent and this one. Their limits hold for it too."""
+        self.depth = len(self.ancestors) + 1
         self.in_background = False
         self.is_hidden = False
         """It works for a hook: nobody sees it, and it sets off no hook itself."""

@@ -168,12 +168,12 @@ class Team:
         return f"The agent {card.id} has resumed in the background. You will be told when it ends."
 
     def _checked(self, agent: Subagent) -> Subagent:
-        host, kind = agent.parent.host, agent.card.kind
+        kind = agent.card.kind
         if agent.depth > DEEPEST:
             raise ToolError(f"Subagents nest {DEEPEST} deep at most. Do the job yourself.")
-        own = host.definition if isinstance(host, Subagent) else self.kit.role()
-        if own and (not own.may_start(kind) or own is agent.definition is FORK):
-            raise ToolError(f"The agent {own.name} may not start one of the type {kind}.")
+        for above in filter(None, [self.kit.role(), *agent.ancestors]):
+            if not above.may_start(kind) or above is agent.definition is FORK:
+                raise ToolError(f"The agent {above.name}, and those under it, may not start one of the type {kind}.")
         return agent
 
     def _definition(self, written: str | None) -> Definition:

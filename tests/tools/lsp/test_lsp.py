@@ -11,7 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.agents.stage import git
 from tests.support.replies import call
+from tests.tools.shell.waiting import is_alive
 from tools.lsp import diagnostics
 from tools.lsp.positions import from_protocol, to_protocol
 
@@ -167,6 +169,17 @@ async def test_a_subagent_hears_of_its_own_edits(api, session_of, odd, monkeypat
     async with session_of(permission_mode="acceptEdits", settings=settings(odd(""))) as session:
         await session.ask("go")
     assert "b.odd:1:1" in notes(api.requests[2]) and notes(api.requests[3]) == ""
+
+
+async def test_the_server_of_a_worktree_ends_with_its_agent(api, session_of, odd, project, monkeypatch):
+    monkeypatch.setattr(diagnostics, "WAIT_SECONDS", 30)
+    git(project, "init", "-q")
+    git(project, "commit", "-q", "--allow-empty", "-m", "First")
+    agent = call("Agent", description="write", prompt="write", isolation="worktree")
+    api.script(lsp("hover", "a.odd", 1, 1), agent, call("Write", file_path="b.odd", content="bad"), "Written.", "Done.")
+    async with session_of(permission_mode="acceptEdits", settings=settings(odd(""))) as session:
+        await session.ask("go")
+        assert [is_alive(int(pid)) for pid in odd.starts()] == [True, False]
 
 
 async def test_nothing_starts_for_other_files_or_with_diagnostics_off(answers, odd):
