@@ -17,6 +17,7 @@ from agent.errors import UserError
 from agent.model.client import Model
 from agent.model.transport import ApiError
 from tools.background import Task
+from tools.base import Json
 
 
 class Session:
@@ -26,6 +27,8 @@ class Session:
         self.model = model
         self.fallback_models: list[str] = []
         self.max_turns: int | None = None
+        self.denials: list[Json] = []
+        """The calls denied since the last turn ended, those of subagents too."""
         self.file = context.history.file
         self.host = dispatcher.gate.host
         self.seams = dispatcher.gate.seams
@@ -63,6 +66,7 @@ class Session:
         for finish in self.seams.after_turn:
             await finish()
         self.announce_mode()
+        report.denials, self.denials = self.denials, []
         report.seconds = time.monotonic() - began
         self.host.show(report)
         return report

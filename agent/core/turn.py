@@ -176,7 +176,7 @@ class Turn:
         for note in handled.result.notes:
             self.context.note(note)
         if handled.denied:
-            self.report.denials.append(handled.hook_fields)
+            self.session.denials.append(handled.hook_fields)
         return self.context.history.add_result(handled.call["id"], handled.result)
 
     # The end

@@ -304,3 +304,11 @@ async def test_a_running_agent_follows_its_parent_into_plan_mode(api, stage, ses
         stage.script("child", call("Write", file_path="early", content="x"), after_a_change_of_mode)
         await session.ask("go")
     assert [path.name for path in project.iterdir()] == ["early"]
+
+
+async def test_what_a_subagent_was_denied_is_in_the_report_of_the_turn(stage, session_of):
+    stage.script("main", agent("child"))
+    stage.script("child", call("Bash", command="touch x"), "It was denied.")
+    async with session_of() as session:
+        report = await session.ask("The main question")
+    assert [denial["tool_input"] for denial in report.denials] == [{"command": "touch x"}]

@@ -94,6 +94,8 @@ class Subagent:
             self.usage.add(reported)
             self.tokens = latest.prompt_tokens + latest.output_tokens
             self.last_words = text_of(event.message["content"]).strip() or self.last_words
+        if isinstance(event, events.TurnEnded):
+            self.parent.denials += event.denials
         if not self.is_hidden:
             self.parent.host.show(events.FromSubagent(self.call_id, self.title, event))
         if isinstance(event, events.CallStarted):
