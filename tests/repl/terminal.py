@@ -152,14 +152,18 @@ class Terminal:
             assert time.monotonic() < end, f"Waited in vain for {what!r}:\n{self.text[-4000:]}"
             self.read(0.02)
 
+    def shows(self, text):
+        """Wherever a line breaks, since that follows from the length of the scratch folder's name."""
+        return text in self.text or text in " ".join(self.text.split())
+
     def wait(self, text):
-        self.until(lambda: text in self.text, text)
+        self.until(lambda: self.shows(text), text)
 
     def wait_gone(self, text):
         self.until(lambda: text not in self.screen, f"{text} to go")
 
     def wait_idle(self, text=""):
-        self.until(lambda: text in self.text and "% context" in self.screen and "Esc to" not in self.screen, text)
+        self.until(lambda: self.shows(text) and "% context" in self.screen and "Esc to" not in self.screen, text)
 
     def ended(self):
         self.until(lambda: self.process.poll() is not None, "the program to end")
