@@ -13,8 +13,7 @@ from permissions.rules import Decision, Rule, RuleError, parse_rule
 from permissions.verdict import Json, Mode, ShellProfile, Verdict, verdict_of
 
 if TYPE_CHECKING:
-    from permissions.path_rules import PathRule
-    from permissions.rulebook import Access, Rulebook
+    from permissions.rulebook import Rulebook
 
 MAX_SAVED_RULES = 5
 KEY_FILES = ("api-key", "oauth.sqlite3", "oauth.sqlite3-journal", "mcp.json")
@@ -155,10 +154,6 @@ class Policy:
         from permissions.search import search_filter
 
         return search_filter(self, approved)
-
-    def path_limits(self, access: Access, behavior: Decision = "deny") -> list[PathRule]:
-        """The limits on reading or writing, in order. Each has `.rule`, `.exempts` and anchored `.patterns`."""
-        return list(self.book.limits(access, behavior).entries)
 
     def domains(self, behavior: Decision) -> list[str]:
         """The host patterns of one list's WebFetch rules, for `permissions.domains.matches`."""

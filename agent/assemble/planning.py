@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from agent.assemble.commands import offer, saying
 from agent.core.seams import Command
 from tools.registry import lazily
 
@@ -29,10 +30,7 @@ def wire(app: App) -> None:
     for name in ("EnterPlanMode", "ExitPlanMode"):
         toolbox.add(name, lazily(f"tools.planning.plan_mode:{name}"), unavailable=nobody)
 
-    async def init(wishes: str) -> str:
-        return f"{INIT}\n\n{wishes}".strip()
-
-    session.seams.commands["init"] = Command("init", "Write a CLAUDE.md for this project", init)
+    offer(session, Command("init", "Write a CLAUDE.md for this project", saying(INIT)))
     add_checklist(session)
 
 

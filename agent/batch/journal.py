@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -14,6 +13,7 @@ from msgspec import Struct
 from agent.errors import UserError
 from agent.text import to_json
 from tools.base import Json
+from tools.locks import try_lock
 
 MOST_PAUSES = 25
 
@@ -59,11 +59,9 @@ class Journal:
         """For each line, the result of each round. There are several when the turn was paused."""
         self._uncollected: defaultdict[str, dict[int, Json]] = defaultdict(dict)
         self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b")
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._file.fileno()):
             self._file.close()
-            raise UserError(f"another run is working on {path}") from None
+            raise UserError(f"another run is working on {path}")
         self._replay()
 
     def write(self, record: Record) -> None:

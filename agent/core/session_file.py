@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 from collections import defaultdict
@@ -18,6 +17,7 @@ from agent import __version__
 from agent.errors import UserError
 from agent.text import to_json
 from tools.base import Json
+from tools.locks import try_lock
 
 FORMAT = 1
 HEADER = "reins-session"
@@ -169,11 +169,9 @@ class SessionFile:
 
     def _open(self, flags: int) -> int:
         descriptor = os.open(self.path, os.O_WRONLY | flags, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(descriptor):
             os.close(descriptor)
-            raise SessionInUse(f"session {self.id} is open in another run") from None
+            raise SessionInUse(f"session {self.id} is open in another run")
         self._descriptor = descriptor
         return descriptor
 

@@ -7,10 +7,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from agent.undo.git import Git, GitError, try_lock
+from agent.undo.git import Git, GitError
 from agent.undo.records import Ledger
 from agent.undo.snapshots import latest_snapshot
 from tools.files.atomic import write_file
+from tools.locks import try_lock
 
 MOST_RECORDS = 200
 DAY = 24 * 3600

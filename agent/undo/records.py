@@ -13,9 +13,10 @@ import msgspec
 from msgspec import Struct, field
 
 from agent.undo.entries import Change, Entry, same
-from agent.undo.git import split_names, try_lock
+from agent.undo.git import split_names
 from agent.undo.snapshots import Snapshot
 from tools.files.atomic import write_file
+from tools.locks import try_lock
 
 
 class Record(Struct):
