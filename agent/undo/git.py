@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agent.errors import UserError
 from tools.files.atomic import write_file
+from tools.locks import try_lock
 from tools.shell.process import find_program
 
 # `info/attributes` outranks every .gitattributes in the tree. HEAD comes last: it marks the repository as whole.
