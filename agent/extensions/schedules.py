@@ -159,7 +159,7 @@ async def loop(session: Session, schedule: Schedule, arguments: str) -> str:
         schedule.add(job := Job(prompt=again, seconds=seconds, recurring=True))
     except ToolError as error:
         raise UserError(str(error)) from None
-    session.host.show(Notice(f"{job.in_words}, for up to 7 days. /loop stop ends it."))
+    session.host.show(Notice(f"{job.in_words}, while this session is open, for up to 7 days. /loop stop ends it."))
     return f"This is already scheduled to repeat, as job {job.id}; CronDelete ends it. Do the first round now:\n{work}"
 
 

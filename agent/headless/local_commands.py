@@ -13,13 +13,22 @@ LOCAL_COMMANDS = {
     "context": "Where the tokens go",
     "cost": "Dollars so far",
 }
+# Sent to the model as text, `/undo` would change nothing and still exit with 0.
+REPL_COMMANDS = (
+    "add-dir agents config copy diff doctor effort exit export help hooks mcp memory model permissions plan "
+    "redo rename resume rewind sandbox skills status tasks undo vim "
+)
 
 
 def waiting_command(session: Session) -> str | None:
     """The name of the command, if the next prompt is one."""
     prompts = session.inbox.prompts
     words = prompts[0].text[:100].split(maxsplit=1) if prompts and not prompts[0].verbatim else None
-    return words[0][1:] if words and words[0].startswith("/") and words[0][1:] in LOCAL_COMMANDS else None
+    if not words or not words[0].startswith("/"):
+        return None
+    name = words[0][1:]
+    needs_repl = name in REPL_COMMANDS.split() and name not in session.seams.commands
+    return name if name in LOCAL_COMMANDS or needs_repl else None
 
 
 async def run_command(session: Session, name: str) -> TurnEnded:
@@ -36,6 +45,8 @@ async def run_command(session: Session, name: str) -> TurnEnded:
 
 
 async def _answer(session: Session, name: str, arguments: str) -> str:
+    if name not in LOCAL_COMMANDS:
+        raise UserError(f"/{name} works only in the REPL. `reins --help` lists the flags and commands for scripts.")
     if name == "compact":
         await session.compact(arguments)
     elif name == "cost":

@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from agent.headless.local_commands import LOCAL_COMMANDS, REPL_COMMANDS
+from agent.repl.commands import TABLE
 from tests.support.replies import Hold, Reply, call, error
 
 
@@ -186,3 +188,15 @@ def test_bash_completes_flags_and_their_values(reins):
     trial = 'COMP_WORDS=(reins --effort x); COMP_CWORD=2; _reins; echo "${COMPREPLY[@]}"; '
     trial += 'COMP_WORDS=(reins --max-b); COMP_CWORD=1; _reins; echo "${COMPREPLY[@]}"'
     assert subprocess.check_output(["bash", "-c", f"{script}\n{trial}"], text=True) == "xhigh\n--max-budget-usd\n"
+
+
+def test_every_command_that_needs_the_repl_is_refused(api, reins):
+    assert {entry.name for entry in TABLE} == {*LOCAL_COMMANDS, *REPL_COMMANDS.split()}
+    done = reins("-p", "/undo")
+    assert done.returncode == 1 and "only in the REPL" in done.stderr and not api.requests
+
+
+def test_background_commands_can_be_turned_off(api, reins):
+    api.script(job := call("Bash", command="echo at-once", run_in_background=True), "Done.")
+    reins("-p", "go", env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"})
+    assert api.result(job).text.strip() == "at-once"

@@ -62,12 +62,14 @@ class Bash(Tool[BashInput]):
 
     async def run(self, args: BashInput, call: Call) -> Result:
         runner = self.shell.runner
-        seconds = runner.seconds(args.timeout, bool(args.run_in_background))
+        may_detach = not self.workspace.switch("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
+        in_background = may_detach and bool(args.run_in_background)
+        seconds = runner.seconds(args.timeout, in_background)
         lost = runner.recover_directory()
         if lost and not self.is_read_only(args):  # `rm *` was meant for the other folder.
             raise ToolError(f"The command did not run. {lost}")
         launch = await self.shell.launch(args.command, bool(args.unsandboxed))
-        if args.run_in_background:
+        if in_background:
             return runner.run_in_background(runner.start(launch), call, seconds, args.description or "")
         result = await runner.run(launch, call, seconds, args.description or "")
         if not result.is_error and "backgroundTaskId" not in result.data:
