@@ -66,7 +66,8 @@ allow n=$(wc -l < README.md); echo $((n * 2))
 ask   echo 'unclosed
 ask   coproc rm x
 ask   $EDITOR x
-ask   /bin/r? x
+deny  /bin/[r]m x
+ask   /bin/[cr][pm] x
 ask   a && v=ls || v=rm; $v x
 ask   v=ls; while a; do $v x; v=rm; done
 ask   v=ls; read v; $v x
