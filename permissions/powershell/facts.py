@@ -132,6 +132,7 @@ CMDLETS = {
     "clear-content": Cmdlet("write", "path", f"{_CHOICE} {_CHANGE}"),
     "convert-path": Cmdlet("stat", "path", "force!"),
     "copy-item": Cmdlet("read", "path destination", f"recurse! container! {_CHOICE} {_CHANGE}", "destination"),
+    "export-alias": Cmdlet("write", "path name", f"as description scope append! force! noclobber! {_CHANGE}"),
     "export-clixml": Cmdlet("write", "path", f"inputobject depth encoding force! noclobber! {_CHANGE}"),
     "export-csv": Cmdlet(
         "write", "path delimiter", f"inputobject encoding append! force! noclobber! notypeinformation=nti! {_CHANGE}"
@@ -162,7 +163,11 @@ CMDLETS = {
         "context culture",
     ),
     "set-content": Cmdlet("write", "path value", _TEXT),
+    "set-itemproperty": Cmdlet("write", "path name value", f"inputobject {_CHOICE} {_CHANGE}"),
     "set-location": Cmdlet("list", "path", "passthru!"),
+    "start-transcript": Cmdlet(
+        "write", "path", f"append! force! noclobber! includeinvocationheader! useminimalheader! {_CHANGE}"
+    ),
     "tee-object": Cmdlet("write", "path", "inputobject append! encoding"),
     "test-path": Cmdlet("stat", "path", "pathtype=type isvalid! olderthan newerthan filter include exclude"),
 }

@@ -125,6 +125,9 @@ allow gc README.md, src/app.py
 allow gc *.md; Test-Path .env
 allow gci src -r -Filter *.py | sls text
 deny  gc .env
+deny  Start-Transcript db/migrations/1.sql
+deny  epal -Path db/aliases.csv
+deny  Set-ItemProperty db/migrations/1.sql IsReadOnly $true
 deny  content .env
 deny  cat .env
 deny  gc -LP:.env
