@@ -10,9 +10,9 @@ from agent import __version__
 from agent.errors import UserError
 from agent.model.catalogue import EFFORTS
 from agent.options import Options
-from permissions import split_rules
+from permissions import MODES, split_rules
 
-MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions")
+MODE_NAMES = (*MODES, "manual")
 STREAM_ONLY = (
     "include_partial_messages",
     "replay_user_messages",
@@ -146,7 +146,7 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--tools", 'the built-in tools to offer; "" for none, "default" for all', _many("TOOL")),
         ("--allowed-tools --allowedTools", "allow rules, such as 'Bash(npm test *)'", _many("RULE")),
         ("--disallowed-tools --disallowedTools", "deny rules", _many("RULE")),
-        ("--permission-mode", f"one of {', '.join(MODES)}", _one("MODE", choices=MODES)),
+        ("--permission-mode", f"one of {', '.join(MODE_NAMES)}", _one("MODE", choices=MODE_NAMES)),
         (
             "--dangerously-skip-permissions",
             "the same as --permission-mode bypassPermissions",

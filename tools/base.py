@@ -20,6 +20,10 @@ Json = dict[str, Any]
 Input = TypeVar("Input")
 
 
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
 class ToolError(Exception):
     """A call failed. The message goes to the model, so it says what to do instead."""
 

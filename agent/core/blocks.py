@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from agent.text import to_json
-from tools.base import Json, Result
+from tools.base import Json, Result, text_block
 
 THINKING = ("thinking", "redacted_thinking")
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -39,10 +39,6 @@ def is_sound(stored: Raw) -> bool:
         return bool(decode(stored)["text"].strip() if kind == "text" else kind)
     except (ValueError, KeyError, AttributeError):
         return False
-
-
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
 
 
 def note_block(text: str) -> Json:

@@ -11,7 +11,7 @@ from agent.model.client import Model
 from agent.model.request import Conversation, Message
 from agent.model.transport import ApiError
 from agent.text import shorten, to_json
-from tools.base import Json
+from tools.base import Json, text_block
 
 REQUEST = """\
 This conversation is about to be replaced by your summary of it, and the work will go on from that summary alone. \
@@ -119,7 +119,7 @@ def _line(entry: Entry, block: Json) -> tuple[str, bool] | None:
 
 
 def _extended(conversation: Conversation, request: str) -> Conversation:
-    question = Message("user", blocks.encoded([blocks.text_block(request)]))
+    question = Message("user", blocks.encoded([text_block(request)]))
     return msgspec.structs.replace(conversation, messages=[*conversation.messages, question])
 
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from agent.core.blocks import as_blocks, text_block
+from agent.core.blocks import as_blocks
 from agent.core.events import CallFinished, CallOutput, CallStarted
 from agent.core.gate import Attempt, Denied, Gate
 from agent.model.assembly import UNPARSED
 from agent.text import new_uuid, shorten, to_json
-from tools.base import Call, Json, Result, Tool, ToolError
+from tools.base import Call, Json, Result, Tool, ToolError, text_block
 from tools.registry import Toolbox
 from tools.text import mend
 

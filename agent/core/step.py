@@ -6,14 +6,13 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from agent.core import compaction
-from agent.core.blocks import text_block
 from agent.core.context import Context
 from agent.core.events import Notice, Replied, Retrying, Streamed, Waiting
 from agent.errors import UserError
 from agent.model.assembly import Assembly
 from agent.model.client import Model
 from agent.model.transport import ApiError
-from tools.base import Json
+from tools.base import Json, text_block
 
 if TYPE_CHECKING:
     from agent.core.session import Session

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from agent.core import events
-from agent.core.blocks import result_block, text_block
+from agent.core.blocks import result_block
 from agent.headless import mcp_requests
 from agent.headless.local_commands import LOCAL_COMMANDS
 from agent.model.usage import Spending
-from tools.base import Json
+from tools.base import Json, text_block
 
 if TYPE_CHECKING:
     from agent.assemble.app import App

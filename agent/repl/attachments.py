@@ -8,9 +8,8 @@ import re
 import time
 from pathlib import Path
 
-from agent.core.blocks import text_block
 from agent.errors import UserError
-from tools.base import Json, ToolError
+from tools.base import Json, ToolError, text_block
 from tools.workspace import Workspace
 
 MOST_IMAGES, LARGEST = 20, 64 * 2**20

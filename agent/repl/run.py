@@ -10,6 +10,7 @@ from agent.errors import UserError
 from agent.flags import STREAM_ONLY
 from agent.options import Options
 from agent.repl.early import EarlyPrompt
+from agent.yes_or_no import agrees
 
 if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
@@ -30,7 +31,7 @@ def run_repl(options: Options) -> int:
     from agent.assemble.app import configure
     from agent.assemble.local import local_server
 
-    with local_server(options, configure(options), _confirm, lambda line: print(line, file=sys.stderr)) as local:
+    with local_server(options, configure(options), agrees, lambda line: print(line, file=sys.stderr)) as local:
         return _converse(options, local)
 
 
@@ -42,10 +43,3 @@ def _converse(options: Options, local: LocalServer | None) -> int:
         from agent.repl.repl import Repl
 
         return asyncio.run(Repl(options, configure(options), local, early).run())
-
-
-def _confirm(question: str) -> bool:
-    try:
-        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False

@@ -12,6 +12,7 @@ from agent.settings.load import Overrides, load_config
 from agent.text import harmless
 from agent.undo.store import Store
 from agent.undo.views import Plan
+from agent.yes_or_no import agrees
 
 MOST_DIFF_LINES = 60
 
@@ -31,12 +32,12 @@ def main(argv: list[str]) -> int:
     if not args.yes:
         if not sys.stdin or not sys.stdin.isatty():
             raise UserError("nothing was changed, since there is no terminal to ask on. Give --yes to go ahead.")
-        if not _agrees("Go ahead?"):
+        if not agrees("Go ahead?"):
             print("Nothing was changed.")
             return 1
         if plan.conflicts:
             _print("\n".join(f"  {file.path}: {file.conflict}" for file in plan.conflicts))
-            overwrite = _agrees("Overwrite these too?")
+            overwrite = agrees("Overwrite these too?")
     outcome = store.restore(plan, overwrite=overwrite)
     _print(outcome.summary)
     if outcome.restored and not args.redo:
@@ -54,13 +55,6 @@ def _show(plan: Plan, *, diffs: bool) -> None:
         if len(lines) > MOST_DIFF_LINES:
             print(f"      and {len(lines) - MOST_DIFF_LINES:,} more lines")
     _print("\n".join(plan.not_covered))
-
-
-def _agrees(question: str) -> bool:
-    try:
-        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False
 
 
 def _print(text: str) -> None:

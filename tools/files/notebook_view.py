@@ -6,7 +6,7 @@ import base64
 import re
 from pathlib import Path
 
-from tools.base import Json, Result, ToolError
+from tools.base import Json, Result, ToolError, text_block
 from tools.display import Text
 from tools.files.images import image_block
 from tools.files.notebook import Notebook, joined
@@ -32,15 +32,17 @@ def read_notebook(path: Path, notebook: Notebook, offset: int | None, limit: int
         text = mend(text + (f"<output>\n{outputs}\n</output>\n" if outputs else "") + "</cell>")
         size = len(text.encode())
         if cells and (size > budget or len(blocks) - len(cells) + len(pictures) > MAX_PICTURES):
-            blocks.append(_text(f"[PARTIAL view: up to cell {index} of {total}. Read on with offset {index + 1}.]"))
+            blocks.append(
+                text_block(f"[PARTIAL view: up to cell {index} of {total}. Read on with offset {index + 1}.]")
+            )
             break
         if size > budget:
             source = source[:budget]
             text = text.encode()[:budget].decode(errors="ignore") + "\n[PARTIAL view: the cell is cut.]"
         budget -= size
-        blocks += [_text(text), *map(_picture, pictures[:MAX_PICTURES])]
+        blocks += [text_block(text), *map(_picture, pictures[:MAX_PICTURES])]
         if len(pictures) > MAX_PICTURES:
-            blocks.append(_text(f"[{len(pictures) - MAX_PICTURES} more pictures are left out.]"))
+            blocks.append(text_block(f"[{len(pictures) - MAX_PICTURES} more pictures are left out.]"))
         cells.append({"cell_id": cell_id, "cellType": cell["cell_type"], "source": source})
         if cell["cell_type"] == "code":
             cells[-1] |= {"language": notebook.language, "execution_count": cell.get("execution_count")}
@@ -74,8 +76,4 @@ def _picture(encoded: str) -> Json:
     try:
         return image_block(base64.b64decode(encoded))
     except (ToolError, ValueError) as error:
-        return _text(f"[A picture is left out. {error}]")
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}
+        return text_block(f"[A picture is left out. {error}]")

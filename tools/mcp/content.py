@@ -9,7 +9,7 @@ import zlib
 
 import msgspec
 
-from tools.base import Json, ToolError
+from tools.base import Json, ToolError, text_block
 from tools.files.images import image_block
 from tools.workspace import Workspace
 
@@ -27,22 +27,22 @@ class Converter:
     def result(self, result: Json) -> list[Json]:
         blocks = [self.block(item) for item in result.get("content", ())]
         if "structuredContent" in result and not any(block.get("text", "").strip() for block in blocks):
-            blocks.append(_text(msgspec.json.encode(result["structuredContent"]).decode()))
+            blocks.append(text_block(msgspec.json.encode(result["structuredContent"]).decode()))
         return blocks
 
     def block(self, item: Json) -> Json:
         match item["type"]:
             case "text":
-                return _text(item["text"])
+                return text_block(item["text"])
             case "resource":
                 return self.resource(item["resource"])
             case "resource_link":
-                return _text(f"Resource {item['name']} is at {item['uri']} {item.get('description', '')}".strip())
+                return text_block(f"Resource {item['name']} is at {item['uri']} {item.get('description', '')}".strip())
         return self._binary(item.get("data", ""), item.get("mimeType", ""), item["type"] == "image")
 
     def resource(self, contents: Json) -> Json:
         if "text" in contents:
-            return _text(f"Resource {contents['uri']}:\n{contents['text']}")
+            return text_block(f"Resource {contents['uri']}:\n{contents['text']}")
         kind = contents.get("mimeType", "")
         return self._binary(contents["blob"], kind, kind.startswith("image/"))
 
@@ -62,9 +62,9 @@ class Converter:
             except ToolError as error:
                 trouble = f"{error} "
         try:
-            return _text(f"{trouble}The {kind or 'binary'} content is saved in {self.save(encoded, kind)}")
+            return text_block(f"{trouble}The {kind or 'binary'} content is saved in {self.save(encoded, kind)}")
         except (ToolError, OSError) as error:
-            return _text(f"Some {kind or 'binary'} content was left out: {error}")
+            return text_block(f"Some {kind or 'binary'} content was left out: {error}")
 
 
 def _decoded(encoded: str) -> bytes:
@@ -84,7 +84,3 @@ def _without_damaged_notes(image: bytes) -> bytes:
             kept.append(chunk)
         at += len(chunk)
     return b"".join(kept)
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}
