@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Collection
 from contextlib import suppress
@@ -30,7 +31,7 @@ for folder do [ -k "$folder" ] && (flock -w 1 9 && rmdir "$folder") 9<"$folder";
 class Groups:
     def __init__(self) -> None:
         self._owners: dict[int, object] = {}
-        self._watchdog: int | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
         self._sweeping: asyncio.AbstractEventLoop | None = None
 
     def prepare(self) -> None:
@@ -85,24 +86,25 @@ class Groups:
             self._tell(f"set {' '.join(map(str, self._owners))}")
 
     def _tell(self, line: str) -> None:
-        if self._watchdog is not None:
+        if self._watchdog and self._watchdog.stdin:
             with suppress(OSError):
-                os.write(self._watchdog, os.fsencode(f"{line}\n"))
+                self._watchdog.stdin.write(os.fsencode(f"{line}\n"))
 
 
-def _start_watchdog() -> int:
-    theirs, ours = os.pipe()
-    streams = [
-        (os.POSIX_SPAWN_DUP2, theirs, 0),
-        (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-        (os.POSIX_SPAWN_DUP2, 1, 2),
-    ]
-    try:
-        os.posix_spawn("/bin/sh", ["sh", "-c", WATCHDOG], {"PATH": os.defpath}, file_actions=streams, setsid=True)
-    finally:
-        os.close(theirs)
-    os.set_blocking(ours, False)
-    return ours
+def _start_watchdog() -> subprocess.Popen[bytes]:
+    # Not `os.posix_spawn`: a Python built against an old C library, as uv's and conda's are, lacks its `setsid`.
+    watchdog = subprocess.Popen(
+        ["/bin/sh", "-c", WATCHDOG],
+        env={"PATH": os.defpath},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+    assert watchdog.stdin
+    os.set_blocking(watchdog.stdin.fileno(), False)
+    return watchdog
 
 
 def _living(sessions: Collection[int]) -> dict[int, int]:
