@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 
 from agent.api import Options, open_session
 from tests.support.fake_api import FakeApi
+from tests.support.folding_disk import CannotMount, mounted
 from tests.support.journal import MemoryJournal
 from tools.base import Call, Result, Tool, ToolError
 from tools.workspace import Workspace
@@ -75,6 +76,16 @@ def home(tmp_path):
 def project(tmp_path):
     (tmp_path / "project").mkdir()
     return tmp_path / "project"
+
+
+@pytest.fixture
+def folding_disk(tmp_path):
+    """An empty folder on a disk that ignores letter case and Unicode normalisation, as a Mac's does."""
+    try:
+        with mounted(tmp_path) as folder:
+            yield folder
+    except CannotMount as error:
+        pytest.skip(f"FUSE cannot mount here: {error}")
 
 
 @pytest.fixture(scope="session")
