@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 if TYPE_CHECKING:
+    import ssl
+
     import urllib3
 
 
@@ -30,16 +32,52 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
 
 
 def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
-    """SSL_CERT_FILE and SSL_CERT_DIR replace the system's certificate authorities; NODE_EXTRA_CA_CERTS adds to them."""
+    """The authorities to trust and the certificate to present, for every secure connection that Reins makes.
+
+    SSL_CERT_FILE and SSL_CERT_DIR replace the system's store; NODE_EXTRA_CA_CERTS adds to either.
+    """
+    import ssl
+
     variable = "SSL_CERT_FILE"
+    file, folder = env.get(variable) or None, env.get("SSL_CERT_DIR") or None
     try:
-        context = ssl.create_default_context(cafile=env.get(variable) or None, capath=env.get("SSL_CERT_DIR") or None)
+        if file or folder:
+            context = ssl.create_default_context(cafile=file, capath=folder)
+        else:
+            import truststore
+
+            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         variable = "NODE_EXTRA_CA_CERTS"
         if os.path.exists(env.get(variable, "")):  # Node passes over a missing file, so stale values are common.
             context.load_verify_locations(env[variable])
     except OSError as error:
         raise OSError(f"{variable} does not name a file of PEM certificates: {error}") from None
+    _load_client_certificate(context, env)
     return context
+
+
+def renew_client_certificate(context: ssl.SSLContext, env: Mapping[str, str]) -> None:
+    """Short-lived certificates are replaced on disk while a session runs. A pair that is half written is left alone."""
+    if env.get("CLAUDE_CODE_CLIENT_CERT"):
+        import ssl
+
+        with suppress(OSError):
+            _load_client_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), env)
+            _load_client_certificate(context, env)
+
+
+def _load_client_certificate(context: ssl.SSLContext, env: Mapping[str, str]) -> None:
+    if not (certificate := env.get("CLAUDE_CODE_CLIENT_CERT")):
+        return
+    # With no passphrase at all, OpenSSL would ask for one on the terminal.
+    passphrase = env.get("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "")
+    try:
+        context.load_cert_chain(certificate, env.get("CLAUDE_CODE_CLIENT_KEY") or None, passphrase)
+    except (OSError, ValueError) as error:
+        raise OSError(
+            "CLAUDE_CODE_CLIENT_CERT and CLAUDE_CODE_CLIENT_KEY must name a PEM certificate and its key, "
+            f"and an encrypted key needs CLAUDE_CODE_CLIENT_KEY_PASSPHRASE: {error}"
+        ) from None
 
 
 def pool_for(url: str, env: Mapping[str, str], **options: Any) -> urllib3.PoolManager:

@@ -50,6 +50,7 @@ class Assembly:
 
     def __init__(self) -> None:
         self.complete = False
+        """True from the stop reason on, since some gateways end the stream there."""
         self._message: Json = {"role": "assistant", "usage": {}}
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
@@ -63,7 +64,7 @@ class Assembly:
         try:
             self._apply(event)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-            raise ApiError(f"the stream held a malformed {event.get('type')} event") from None
+            raise ApiError.garbled(f"the stream held a malformed {event.get('type')} event") from None
 
     def message(self) -> Json:
         """The message so far."""
@@ -82,6 +83,7 @@ class Assembly:
                 self._extend(event["index"], event["delta"])
             case "content_block_start":
                 self._start(int(event["index"]), {**event["content_block"]})
+                self.complete = False
             case "message_start":
                 self._update(event["message"] | {"usage": {**(event["message"].get("usage") or {})}})
                 for index, block in enumerate(event["message"].get("content") or ()):
@@ -89,10 +91,13 @@ class Assembly:
             case "message_delta":
                 self._update({key: value for key, value in event["delta"].items() if value is not None})
                 self.usage.update({key: n for key, n in (event.get("usage") or {}).items() if n is not None})
+                self.complete |= bool(event["delta"].get("stop_reason"))
             case "message_stop":
                 self.complete = True
             case "error":
-                raise ApiError.from_body(event)
+                error = ApiError.from_body(event)
+                # An error of no known kind is a refusal if it comes first, and may be a mishap if it comes midway.
+                raise ApiError.garbled(str(error)) if error.status == 200 and self._blocks else error
 
     def _update(self, fields: Json) -> None:
         msgspec.convert(fields, _Message)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import aclosing
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
@@ -21,6 +24,12 @@ from tools.base import Json
 Watcher = Callable[[Json | Retrying], None]
 MOST_RESUMPTIONS = 5
 RETRIES_BEFORE_FALLBACK = 2
+LEAST_OUTPUT_TOKENS = 4000
+"""With less room than this for a reply, it is the conversation that has to shrink."""
+
+
+class _Asked(Struct):
+    max_tokens: int
 
 
 class Provider(Struct):
@@ -33,6 +42,8 @@ class Provider(Struct):
     key_source: str = "none"
     platform: Platform = ANTHROPIC
     zero_retention: bool = False
+    output_limits: dict[str, tuple[int, int]] = {}
+    """By model: the bytes of a request that left too little room for a reply, and the `max_tokens` asked instead."""
 
 
 class Model(Struct):
@@ -52,20 +63,34 @@ class Model(Struct):
         self, conversation: Conversation, watch: Watcher = lambda event: None, *, has_fallback: bool = False
     ) -> Json:
         """Nothing acts on a message before it is complete, so another attempt never runs a call twice."""
-        reply = await self._send_with_retries(conversation, watch, has_fallback)
+        reply = await self._send_what_fits(conversation, watch, has_fallback)
         for _ in range(MOST_RESUMPTIONS):
             if not (token := _resumption_token(reply)):
                 break
-            rest = await self._send_with_retries(_resumed(conversation, reply, token), watch, has_fallback)
+            rest = await self._send_what_fits(_resumed(conversation, reply, token), watch, has_fallback)
             usage = rest["usage"] | asdict(Usage().add(reply["usage"]).add(rest["usage"]))
             reply = (
                 reply | {"stop_details": None} | rest | {"content": reply["content"] + rest["content"], "usage": usage}
             )
         return reply
 
-    async def _send_with_retries(self, conversation: Conversation, watch: Watcher, has_fallback: bool) -> Json:
+    async def _send_what_fits(self, conversation: Conversation, watch: Watcher, has_fallback: bool) -> Json:
+        """Many servers refuse a request whose input and `max_tokens` together pass the window. Ask those for less."""
         request = build_request(self.info, self.tuning, conversation)
-        attempt = 0
+        size, limit = self.provider.output_limits.get(self.info.id, (0, 0))
+        if limit and len(request.body) >= size:
+            request = build_request(self.info, replace(self.tuning, max_output=limit), conversation)
+        while True:
+            try:
+                return await self._send_with_retries(request, watch, has_fallback)
+            except ApiError as error:
+                if not (limit := _smaller_output(request, error)):
+                    raise
+            request = build_request(self.info, replace(self.tuning, max_output=limit), conversation)
+            self.provider.output_limits[self.info.id] = (len(request.body), limit)
+
+    async def _send_with_retries(self, request: Request, watch: Watcher, has_fallback: bool) -> Json:
+        attempt, failures = 0, Counter[int | None]()
         while True:
             attempt += 1
             try:
@@ -73,7 +98,9 @@ class Model(Struct):
             except ApiError as error:
                 delay = delay_before_retry(error, attempt)
                 moves_on = has_fallback and error.is_unavailable and attempt > RETRIES_BEFORE_FALLBACK
-                if delay is None or attempt > self.provider.max_retries or moves_on:
+                failures[error.most_retries] += 1
+                is_hopeless = error.most_retries is not None and failures[error.most_retries] > error.most_retries
+                if delay is None or attempt > self.provider.max_retries or moves_on or is_hopeless:
                     raise
                 watch(Retrying(attempt, self.provider.max_retries, delay, error.status, str(error)))
             await asyncio.sleep(delay)
@@ -92,8 +119,17 @@ class Model(Struct):
             if assembly.usage:  # An attempt that broke off is billed too.
                 self.provider.ledger.record(self.info, assembly.usage)
         if not assembly.complete:
-            raise ApiError("the stream ended before the message did")
+            raise ApiError.garbled("the stream ended before the message did", most_retries=2)
         return {"model": self.info.id} | assembly.message()
+
+
+def _smaller_output(request: Request, error: ApiError) -> int:
+    """Servers word the sum in many ways, but each that counts the output quotes the number that it was asked for."""
+    if not error.is_overflow:
+        return 0
+    asked = msgspec.json.decode(request.body, type=_Asked).max_tokens
+    counts_output = re.search(rf"\b({asked}|{asked:,})\b", str(error))
+    return asked // 2 if counts_output and asked // 2 >= LEAST_OUTPUT_TOKENS else 0
 
 
 def _resumption_token(reply: Json) -> str | None:

@@ -6,17 +6,38 @@ An HTTP client library would add a fifth to every start, and a thread to every r
 from __future__ import annotations
 
 import asyncio
-import ssl
+import zlib
 from binascii import b2a_base64
 from collections.abc import Mapping
-from typing import cast
+from typing import TYPE_CHECKING, cast
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
+if TYPE_CHECKING:
+    import ssl
+
+GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
 
 class TunnelRefused(OSError):
     """The proxy will not carry this connection, however often it is asked."""
+
+
+class Inflater:
+    """For gateways that compress although they were asked not to. Some start a new gzip member for every event."""
+
+    def __init__(self) -> None:
+        self._member = zlib.decompressobj(GZIP_OR_ZLIB)
+
+    def feed(self, data: bytes) -> bytes:
+        pieces = []
+        while data:
+            if self._member.eof:
+                self._member = zlib.decompressobj(GZIP_OR_ZLIB)
+            pieces.append(self._member.decompress(data))
+            data = self._member.unused_data
+        return b"".join(pieces)
 
 
 class Response:
@@ -29,6 +50,17 @@ class Response:
         self.complete = False
         self.keeps_alive = False
         self._parser = HttpResponseParser(self)
+        self._inflater: Inflater | None = None
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Once the connection has ended. A body with neither a length nor chunks always ends that way."""
+        return not self.complete and not self.headers.keys().isdisjoint(("content-length", "transfer-encoding"))
+
+    def take_body(self) -> bytes:
+        piece = b"".join(self.body)
+        self.body.clear()
+        return self._inflater.feed(piece) if self._inflater else piece
 
     def feed(self, data: bytes) -> None:
         try:
@@ -42,6 +74,8 @@ class Response:
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:  # Lower ones only announce the real answer.
             self.status, self.keeps_alive = status, self._parser.should_keep_alive()
+            if self.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate"):
+                self._inflater = Inflater()
 
     def on_body(self, data: bytes) -> None:
         self.body.append(data)
@@ -88,10 +122,8 @@ class Connection:
 
     async def read(self, response: Response, patience: float) -> bytes:
         """The next piece of the body, or nothing at its end."""
-        while not (response.body or response.complete) and await self._receive(response, patience):
+        while not ((piece := response.take_body()) or response.complete) and await self._receive(response, patience):
             pass
-        piece = b"".join(response.body)
-        response.body.clear()
         return piece
 
     async def rest(self, seconds: float) -> None:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import asyncio
 import json
 import time
+import zlib
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from urllib.parse import quote
 
 from agent.errors import UserError
+from agent.model.body import BodyReader
 from agent.model.connection import Connection, Response, TunnelRefused, host_of, login_of, split_url
-from agent.model.sse import EventParser
+from agent.model.redirects import MOST_REDIRECTS, TOO_MANY_REDIRECTS, redirect_target
 from agent.model.transport import CONNECT_SECONDS, ApiError
 from tools.base import Json
-from tools.http import proxy_for, tls_context
+from tools.http import proxy_for, renew_client_certificate, tls_context
 
-HANG_UP_SECONDS = 1
 IDLE_SECONDS = 60
 """A router may forget an older connection without a word, and a request on it would wait out the whole stall time."""
 TRICKLE_SECONDS = 0.03
@@ -26,6 +27,7 @@ ERROR_BYTES = 65_536
 
 class DirectTransport:
     def __init__(self, url: str, env: Mapping[str, str], stall_seconds: float) -> None:
+        self._env = env
         self._stall_seconds = stall_seconds
         self._idle: list[tuple[Connection, float]] = []
         """Each with the time of its last use, by the clock that runs on while a laptop sleeps."""
@@ -38,28 +40,31 @@ class DirectTransport:
             self._headers |= login_of(self._url, "authorization")
         except (ValueError, OSError) as error:
             raise UserError(f"cannot connect to {url}: {error}") from None
-        self._target = quote(self._url.path, safe="/%:@")
+        self._origin = ""
+        """What a request's path comes after: nothing, unless a proxy is to forward the request."""
         if self._proxy and self._url.scheme == "http":
-            self._target = f"http://{host_of(self._url)}{self._target}"
+            self._origin = f"http://{host_of(self._url)}"
             self._headers |= login_of(self._proxy, "proxy-authorization")
 
     async def stream(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         fields = {**self._headers, **headers, "content-length": str(len(body))}
         connection, reusable = None, False
         try:
-            connection, response = await self._post(fields, body)
-            if response.status != 200 or "html" in response.headers.get("content-type", ""):
+            connection, response = await self._post_and_follow(fields, body)
+            if response.status // 100 != 2:
                 raise await self._refusal(connection, response)
-            parser, patience, began = EventParser(), self._stall_seconds, time.monotonic()
-            while piece := await connection.read(response, patience):
+            reader, began = BodyReader(self._stall_seconds), time.monotonic()
+            while piece := await connection.read(response, reader.patience):
                 kind = None
-                for event in parser.feed(piece):
-                    kind = event.get("type")
+                for event in reader.feed(piece):
+                    kind = event["type"]
                     yield event
-                if kind == "message_stop":
-                    patience = HANG_UP_SECONDS  # Reading on frees the connection, but is not worth a long wait.
-                elif kind == "content_block_delta" and len(piece) < 4096 and time.monotonic() - began > 0.25:
+                if kind == "content_block_delta" and len(piece) < 4096 and time.monotonic() - began > 0.25:
                     await connection.rest(TRICKLE_SECONDS)
+            if response.is_cut_off:
+                raise ConnectionResetError("the server hung up in the middle of the reply")
+            for event in reader.finish():
+                yield event
             reusable = response.complete and response.keeps_alive and fields.get("connection") != "close"
         except TimeoutError:
             raise ApiError("the server went silent") from None
@@ -67,6 +72,8 @@ class DirectTransport:
             raise ApiError.final(str(error)) from None
         except OSError as error:
             raise ApiError.from_connection(error) from None
+        except zlib.error as error:
+            raise ApiError.garbled(f"the reply cannot be decompressed: {error}") from None
         except ValueError as error:
             raise ApiError.final(f"the request cannot be sent: {error}") from None
         finally:
@@ -79,13 +86,26 @@ class DirectTransport:
         while self._idle:
             self._idle.pop()[0].close()
 
-    async def _post(self, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
+    async def _post_and_follow(self, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
+        url = self._url
+        for _ in range(MOST_REDIRECTS + 1):
+            target = quote(f"{url.path or '/'}?{url.query}".removesuffix("?"), safe="/%:@?=&+,;")
+            connection, response = await self._post(f"POST {self._origin}{target}", fields, body)
+            if response.status // 100 != 3 or "location" not in response.headers:
+                return connection, response
+            connection.close()
+            url = redirect_target(url.geturl(), response.status, response.headers["location"])
+        raise ApiError.final(TOO_MANY_REDIRECTS)
+
+    async def _post(self, line: str, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
         if kept := self._kept_connection():
             with suppress(ConnectionError):  # The server closed it as the request went out, which is no failure.
-                return kept, await self._send(kept, fields, body)
+                return kept, await self._send(kept, line, fields, body)
+        if self._tls:
+            renew_client_certificate(self._tls, self._env)
         async with asyncio.timeout(CONNECT_SECONDS):
             fresh = await Connection.open(self._url, self._tls, self._proxy)
-        return fresh, await self._send(fresh, fields, body)
+        return fresh, await self._send(fresh, line, fields, body)
 
     def _kept_connection(self) -> Connection | None:
         while self._idle:
@@ -95,19 +115,19 @@ class DirectTransport:
             connection.close()
         return None
 
-    async def _send(self, connection: Connection, fields: Mapping[str, str], body: bytes) -> Response:
+    async def _send(self, connection: Connection, line: str, fields: Mapping[str, str], body: bytes) -> Response:
         try:
-            return await connection.send(f"POST {self._target}", fields, body, self._stall_seconds)
+            return await connection.send(line, fields, body, self._stall_seconds)
         except BaseException:
             connection.close()
             raise
 
     async def _refusal(self, connection: Connection, response: Response) -> ApiError:
         data = b""
-        with suppress(OSError):  # The status says enough, if the rest never comes.
+        with suppress(OSError, zlib.error):  # The status says enough, if the rest never comes.
             while len(data) < ERROR_BYTES and (piece := await connection.read(response, CONNECT_SECONDS)):
                 data += piece
-        body = data.decode(errors="replace")
+        body = data.decode("utf-8-sig", "replace")
         with suppress(ValueError, RecursionError):
             body = json.loads(body)
         return ApiError.from_body(body, response.status, response.headers)

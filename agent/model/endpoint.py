@@ -57,8 +57,11 @@ class Endpoint(Struct):
         if self.platform.switch:
             access = f"Check your login to {self.platform.title}, and that it may use this model."
             return {401: access, 403: access, 404: "Check the model's name and the region."}.get(status or 0, "")
+        source = self.key_source
+        if source == "ANTHROPIC_API_KEY" and "authorization" in self.headers:
+            source += ", and the token in ANTHROPIC_AUTH_TOKEN that went with it"
         return {
-            401: f"Check your API key, which came from {self.key_source}.",
+            401: f"Check your API key, which came from {source}.",
             404: "Check the model's name and ANTHROPIC_BASE_URL.",
         }.get(status or 0, "")
 
@@ -75,10 +78,8 @@ def remote_endpoint(env: Mapping[str, str], state: Path, *, has_helper: bool = F
     url = (env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com").strip().rstrip("/")
     if not url.lower().startswith(("http://", "https://")):
         raise UserError(f"ANTHROPIC_BASE_URL must start with http:// or https://, but is {url!r}")
-    if env.get(source := "ANTHROPIC_API_KEY", "").strip():
-        login = {"x-api-key": checked_key(env[source], source)}
-    elif env.get(source := "ANTHROPIC_AUTH_TOKEN", "").strip():
-        login = {"authorization": f"Bearer {checked_key(env[source], source)}"}
+    if login := _login_from(env):
+        source = "ANTHROPIC_API_KEY" if "x-api-key" in login else "ANTHROPIC_AUTH_TOKEN"
     elif has_helper:
         source, login = "apiKeyHelper", {}
     elif (stored := state / KEY_FILE).is_file():
@@ -88,6 +89,16 @@ def remote_endpoint(env: Mapping[str, str], state: Path, *, has_helper: bool = F
     else:
         raise NoCredentials
     return Endpoint(url, _COMMON_HEADERS | login | custom, source)
+
+
+def _login_from(env: Mapping[str, str]) -> dict[str, str]:
+    """A gateway's token often stands beside a personal key. Both are sent, and the server reads the one it knows."""
+    login = {}
+    if env.get(name := "ANTHROPIC_API_KEY", "").strip():
+        login["x-api-key"] = checked_key(env[name], name)
+    if env.get(name := "ANTHROPIC_AUTH_TOKEN", "").strip():
+        login["authorization"] = f"Bearer {checked_key(env[name], name)}"
+    return login
 
 
 def checked_key(text: str, source: str) -> str:

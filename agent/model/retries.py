@@ -11,6 +11,12 @@ from agent.model.transport import ApiError
 
 LONGEST_WAIT = 600
 """Seconds. A server that asks for more has in effect said no."""
+_LASTING = (
+    "enforced_spend_limit_reached",
+    "insufficient_quota",  # OpenAI's spend limit, and LiteLLM's. Both can come as 429.
+    "budget_exceeded",
+    "image input is not supported",  # llama-server answers 500 to an image that its model cannot see.
+)
 
 
 class Retrying(Struct):
@@ -35,8 +41,7 @@ def delay_before_retry(error: ApiError, attempt: int) -> float | None:
 
 
 def _is_transient(error: ApiError) -> bool:
-    # llama-server answers 500 to an image that its model cannot see.
-    if error.is_overflow or error.mentions("enforced_spend_limit_reached", "image input is not supported"):
+    if error.is_overflow or error.mentions(*_LASTING):
         return False
     if advice := error.headers.get("x-should-retry"):
         return advice == "true"

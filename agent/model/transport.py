@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, Protocol
 
@@ -20,18 +21,43 @@ _STATUS_OF_TYPE = {
     "not_found_error": 404,
     "request_too_large": 413,
     "rate_limit_error": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "timeout_error": 504,
     "overloaded_error": 529,
     "validationException": 400,
     "throttlingException": 429,
+    "internalServerException": 500,
+    "modelStreamErrorException": 500,
+    "serviceUnavailableException": 503,
+    "modelTimeoutException": 504,
 }
-# In the words of the Claude API, Bedrock, llama-server, and gateways to other models.
 _OVERFLOWS = (
-    "prompt is too long",
+    "prompt is too long",  # Anthropic, also on Vertex
     "prompt_too_long",
-    "input is too long",
-    "exceed_context_size",
-    "context_length_exceeded",
-    "maximum context length",
+    "exceed context limit",
+    "input is too long",  # Bedrock
+    "too many total text bytes",
+    "exceeds the maximum number of tokens",  # Vertex, for other models
+    "context_length_exceeded",  # OpenAI
+    "exceeds the context window",
+    "input tokens exceed the configured limit",
+    "maximum context length",  # OpenAI, OpenRouter, vLLM
+    "maximum model length",  # vLLM
+    "max_model_len",
+    "longer than the model's context length",  # SGLang
+    "contextwindowexceeded",  # LiteLLM
+    "exceed_context_size",  # llama.cpp
+    "exceeds the available context size",
+    "context size has been exceeded",
+    "`inputs` tokens + `max_new_tokens`",  # Text Generation Inference
+    "maximum prompt length",
+    "maximum context limit",
+    "context length exceeded",
+    "context window exceeded",
+    "exceeds the context length",
+    "exceeded model token limit",
+    "reduce the length of the messages",
 )
 
 
@@ -57,17 +83,25 @@ class ApiError(Exception):
         """None when the connection failed."""
         self.code = code
         self.advice = ""
+        self.most_retries: int | None = None
+        """A limit below the usual one, for a failure that is paid for and may well be the same every time."""
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
 
     @classmethod
     def from_body(cls, body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> ApiError:
         """From the API's error object, or whatever a gateway sent in its place."""
-        error = body.get("error", body) if isinstance(body, dict) else body
+        error = body[0] if isinstance(body, list) and body else body
+        if isinstance(error, dict):
+            error = error.get("error") or error.get("detail") or error
         if not isinstance(error, dict):
-            return cls(str(error).strip()[:500] or "no details were given", status or 500, headers=headers)
-        kind, details = str(error.get("type", "")), error.get("details")
-        code = details.get("error_code") if isinstance(details, dict) else None
-        return cls(str(error.get("message", error)), status or _STATUS_OF_TYPE.get(kind, 500), code or kind, headers)
+            return cls(gist(str(error)) or "no details were given", status or 200, headers=headers)
+        kind, details, metadata = str(error.get("type", "")), error.get("details"), error.get("metadata")
+        code = str((details.get("error_code") if isinstance(details, dict) else error.get("code")) or "")
+        message = str(error.get("message") or error)
+        if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter keeps the provider's own words here.
+            message += f": {metadata['raw']}"
+        status = status or (int(code) if re.fullmatch("[45][0-9][0-9]", code) else _STATUS_OF_TYPE.get(kind, 200))
+        return cls(message, status, f"{kind} {code}".strip(), headers)
 
     @classmethod
     def final(cls, message: str) -> ApiError:
@@ -75,9 +109,19 @@ class ApiError(Exception):
         return cls(message, headers={"x-should-retry": "false"})
 
     @classmethod
+    def garbled(cls, message: str, most_retries: int = 1) -> ApiError:
+        """The server took the request, and what it sent back cannot be used."""
+        error = cls(message)
+        error.most_retries = most_retries
+        return error
+
+    @classmethod
     def from_connection(cls, cause: BaseException) -> ApiError:
-        if "CERTIFICATE_VERIFY_FAILED" in str(cause):
-            return cls.final(f"{cause}. For a private certificate authority, set NODE_EXTRA_CA_CERTS or SSL_CERT_FILE")
+        link: BaseException | None = cause
+        while link:
+            if advice := _tls_advice(link):
+                return cls.final(f"{link}. {advice}")
+            link = link.__cause__ or link.__context__
         return cls(f"the connection failed: {str(cause) or type(cause).__name__}")
 
     def mentions(self, *fragments: str) -> bool:
@@ -96,3 +140,25 @@ class ApiError(Exception):
     def explain(self) -> str:
         status = f" {self.status}" if self.status else ""
         return f"API error{status}: {str(self).rstrip('.')}. {self.advice}".rstrip()
+
+
+def gist(text: str) -> str:
+    """Enough of a body to tell what it is, on one line. Of a web page that is its title."""
+    text = text.strip()[:65_536]
+    if text.startswith("<"):
+        title = re.search(r"(?i)<title[^<>]*>([^<]+)", text)
+        text = f"a web page: {title[1] if title else re.sub('<[^<>]*>', ' ', text)}"
+    return "".join(filter(str.isprintable, " ".join(text.split())[:500]))
+
+
+def _tls_advice(error: BaseException) -> str:
+    """Empty unless a TLS handshake failed in a way that it always will."""
+    from ssl import SSLCertVerificationError
+
+    if isinstance(error, SSLCertVerificationError):
+        return "Add a private certificate authority to the system's store, or name it in NODE_EXTRA_CA_CERTS"
+    if re.search("ALERT_(.*CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)", str(error)):
+        return "If the server wants a client certificate, check CLAUDE_CODE_CLIENT_CERT and CLAUDE_CODE_CLIENT_KEY"
+    if "WRONG_VERSION_NUMBER" in str(error):
+        return "The server does not speak TLS: check whether its address should start with http://"
+    return ""

@@ -31,7 +31,7 @@ def connect(request, model_of, monkeypatch):
         Drop(),
         Reply("Half", fault=Cut(at=0)),
         Reply("Half", fault=Cut(at=4)),
-        Reply("Half", fault=Cut(at=-1, clean=True)),
+        Reply("Half", fault=Cut(at=-2, clean=True)),
         Reply("Half", fault=ErrorEvent(at=4)),
     ],
 )
@@ -55,7 +55,7 @@ async def test_a_passing_failure_is_retried_with_the_same_request(api, connect, 
         (error(429, error_code="enforced_spend_limit_reached"), "429"),
         (error(429, headers={"retry-after": "86400"}), "429"),
         (error(500, headers={"x-should-retry": "false"}), "500"),
-        (Response(b"", 307, {"location": "/elsewhere"}), "307"),
+        (Response(b"", 302, {"location": "/elsewhere"}), "302"),
         (Reply("Half", fault=ErrorEvent(at=4, type="invalid_request_error", message="No")), "400: No"),
     ],
 )

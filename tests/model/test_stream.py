@@ -29,7 +29,7 @@ blocks = st.one_of(
 
 def parse_events(chunks):
     parser = EventParser()
-    return [event for chunk in chunks for event in parser.feed(chunk)]
+    return [*(event for chunk in chunks for event in parser.feed(chunk)), *parser.finish()]
 
 
 def assembled(stream):
@@ -39,7 +39,9 @@ def assembled(stream):
     return assembly
 
 
-@given(st.lists(blocks, max_size=5), st.integers(1, 9), st.booleans(), st.sampled_from([b"\n", b"\r\n"]), st.data())
+@given(
+    st.lists(blocks, max_size=5), st.integers(1, 9), st.booleans(), st.sampled_from([b"\n", b"\r\n", b"\r"]), st.data()
+)
 def test_a_message_comes_out_as_it_went_in_however_it_is_cut(content, piece, llama, newline, data):
     reply = Reply(*content, piece=piece, llama=llama, container="box")
     sent = events(reply, BODY)
@@ -54,7 +56,7 @@ def test_a_message_comes_out_as_it_went_in_however_it_is_cut(content, piece, lla
 
 @given(st.lists(blocks, min_size=1, max_size=3), st.data())
 def test_a_stream_that_stops_short_is_never_complete(content, data):
-    wire = b"".join(map(sse, events(Reply(*content), BODY)))
+    wire = b"".join(map(sse, events(Reply(*content), BODY)[:-1])).rstrip()
     assembly = assembled(parse_events([wire[: data.draw(st.integers(0, len(wire) - 1))]]))
     assert not assembly.complete
     assert len(assembly.message()["content"]) <= len(content)

@@ -48,7 +48,8 @@ class Remote:
     def client(self, **options: Any) -> httpx2.AsyncClient:
         assert self._tls
         proxy = proxy_for(self.url, self.server.env)
-        return httpx2.AsyncClient(verify=self._tls, proxy=proxy, trust_env=False, timeout=TIMEOUT, **options)
+        way = httpx2.Proxy(proxy, ssl_context=self._tls) if proxy and proxy.startswith("https:") else proxy
+        return httpx2.AsyncClient(verify=self._tls, proxy=way, trust_env=False, timeout=TIMEOUT, **options)
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[TransportStreams]:
@@ -97,13 +98,16 @@ class Remote:
         from websockets import Subprotocol
         from websockets.asyncio.client import connect
 
+        proxy = proxy_for(self.url, self.server.env)
+        secure_proxy: dict[str, Any] = {"proxy_ssl": self._tls} if proxy and proxy.startswith("https:") else {}
         connecting = connect(
             self.url,
             subprotocols=[Subprotocol("mcp")],
             additional_headers=headers,
             max_size=MESSAGE_LIMIT,
-            proxy=proxy_for(self.url, self.server.env),
+            proxy=proxy,
             ssl=self._tls if urlsplit(self.url).scheme == "wss" else None,
+            **secure_proxy,
         )
         return _Socket(await stack.enter_async_context(connecting))
 

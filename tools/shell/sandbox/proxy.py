@@ -112,7 +112,7 @@ class Proxy:
             upstream = proxy_for(request.url, self._env)
             found = await self._judge(request, has_upstream=bool(upstream))
             if upstream:
-                return await _through(upstream, request)
+                return await _through(upstream, request, self._env)
             streams = await _connect(found, request.port)
         if request.method == "CONNECT":
             client.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
@@ -167,11 +167,13 @@ async def _connect(found: list[str], port: int) -> Streams:
     return await asyncio.open_connection(found[-1], port)
 
 
-async def _through(upstream: str, request: Request) -> Streams:
+async def _through(upstream: str, request: Request, env: Mapping[str, str]) -> Streams:
     """Pass the request to the user's own proxy, whose answer then goes straight to the command."""
+    from tools.http import tls_context
+
     proxy = urlsplit(upstream)
-    secure = proxy.scheme == "https"
-    reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port or (443 if secure else 80), ssl=secure)
+    tls = tls_context(env) if proxy.scheme == "https" else None
+    reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port or (443 if tls else 80), ssl=tls)
     login = unquote(proxy.netloc.rpartition("@")[0]).encode()
     extra = [f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}"] if login else []
     writer.write(request.head(request.authority if request.method == "CONNECT" else request.url, *extra))
