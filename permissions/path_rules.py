@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from permissions import globs
 from permissions.families import facts_of
-from permissions.paths import Location, folded, within
+from permissions.paths import Location, folded, past_top_link, within
 from permissions.rules import Rule
 
 
@@ -67,6 +67,8 @@ class PathRule:
         segments = [part for part in self._spec.split("/") if part not in ("~", ".", "..")]
         if ".." in self._spec or (rule.is_limit and not _floats(self._spec, True)):
             segments = [part for part in segments if not globs.is_literal(part) and ".." not in self._spec]
+        elif self._spec.startswith("//"):  # Its first name may be a link.
+            segments = segments[3:]
         self.needle = globs.longest_literal("/".join(segments))
 
     @property
@@ -116,8 +118,9 @@ class PathRules:
     def both_ends(self, place: Location) -> Rule | None:
         """How allow rules match."""
         rule = self.match(place.final, place.is_folder, place.folds_case)
-        if rule and place.written != place.final and not self.match(place.written, place.is_folder, place.folds_case):
-            return None
+        if rule and place.written != place.final:
+            spellings = (place.written, past_top_link(place.written))
+            return rule if any(self.match(path, place.is_folder, place.folds_case) for path in spellings) else None
         return rule
 
     def may_match_below(self, place: Location) -> bool:
@@ -189,5 +192,8 @@ def _slash_bases(rule: Rule, anchors: Anchors) -> list[str]:
 def _from(base: str, segments: list[str], folders_only: bool, follow_links: bool) -> list[PathPattern]:
     fixed = next((index for index, segment in enumerate(segments) if not globs.is_literal(segment)), len(segments))
     start = os.path.join(base, *segments[:fixed])
-    starts = [os.path.normpath(start), *([os.path.realpath(start)] if follow_links else [])]
+    starts = [
+        os.path.normpath(start),
+        os.path.realpath(start) if follow_links else past_top_link(os.path.normpath(start)),
+    ]
     return [PathPattern(start, segments[fixed:], folders_only) for start in dict.fromkeys(starts)]

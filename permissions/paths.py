@@ -8,6 +8,7 @@ import stat
 from msgspec import Struct
 
 _MAX_LINKS = 40
+_DATA_VOLUME = "/system/volumes/data"  # macOS shows `/Users` and its like here too, with no link to tell.
 
 # Writing these changes what git, a shell, an editor or a build tool runs later.
 PROTECTED_FOLDERS = (
@@ -68,8 +69,35 @@ def locate(path: str, folder: bool = False) -> Location:
                 existing = step if mode and name != name.swapcase() else existing
     final = here or "/"
     is_folder = stat.S_ISDIR(mode) if mode else folder
+    if within(final, _DATA_VOLUME, fold=True):
+        hops.append(final[len(_DATA_VOLUME) :] or "/")
     names = tuple(dict.fromkeys([*hops, final]))
     return Location(written, final, names, is_folder, stat.S_ISREG(mode), _folds_case(existing))
+
+
+def real_path(path: str | os.PathLike[str]) -> str:
+    """The one name of a file: links are followed, and what exists is spelled as the disk spells it."""
+    place = locate(os.path.join(os.getcwd(), path) if not os.path.isabs(path) else os.fspath(path))
+    if not place.folds_case:
+        return place.final
+    real = "/"
+    for name in place.final.split("/")[1:]:
+        entries = _entries(real) if os.path.lexists(os.path.join(real, name)) else []
+        if name not in entries:
+            name = next((entry for entry in entries if folded(entry) == folded(name)), name)
+        real = os.path.join(real, name)
+    return real
+
+
+def past_top_link(path: str) -> str:
+    """An absolute path with its first name resolved. Such links are the system's own, as `/tmp` is on a Mac."""
+    top, slash, rest = path[1:].partition("/")
+    return os.path.realpath(f"/{top}") + slash + rest if os.path.islink(f"/{top}") else path
+
+
+def is_top_level(path: str) -> bool:
+    """`/private/etc` counts where `/etc` leads to it."""
+    return path.count("/") == 1 or folded(past_top_link(f"/{os.path.basename(path)}")) == folded(path)
 
 
 def within(path: str, folder: str, fold: bool = False) -> bool:
@@ -109,9 +137,24 @@ def _mode(path: str) -> int:
         return 0
 
 
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
 def _folds_case(existing: str) -> bool:
     folder, _, name = existing.rpartition("/")
     try:
-        return os.path.samestat(os.lstat(f"{folder}/{name.swapcase()}"), os.lstat(existing))
+        status = os.lstat(existing)
+        # The name of a mount point lies on the disk around it.
+        if stat.S_ISDIR(status.st_mode) and status.st_dev != os.lstat(folder or "/").st_dev:
+            inner = next((entry for entry in _entries(existing) if entry != entry.swapcase()), None)
+            if inner:
+                folder, name, status = existing, inner, os.lstat(f"{existing}/{inner}")
+        other = os.lstat(f"{folder}/{name.swapcase()}")
     except OSError:
         return False
+    # Some network and FUSE disks give each spelling a number of its own.
+    return os.path.samestat(other, status) or len({name, name.swapcase()} & set(_entries(folder or "/"))) == 1

@@ -20,7 +20,11 @@ def search_filter(policy: Policy, approved: Path | None) -> Callable[[str], bool
     asking = book.limits("read", "ask").entries
     if approved is not None:
         root = paths.locate(os.fspath(approved))
-        asking = [e for e in asking if e.exempts or not any(e.matches(hop, root.is_folder) for hop in root.hops)]
+        asking = [
+            e
+            for e in asking
+            if e.exempts or not any(e.matches(hop, root.is_folder, root.folds_case) for hop in root.hops)
+        ]
     limits = PathRules((entry.rule for entry in (*book.limits("read", "deny").entries, *asking)), book.anchors)
     keys = [key for key in policy.key_files if os.path.exists(key)]
     if not limits and not keys:
@@ -40,6 +44,8 @@ def search_filter(policy: Policy, approved: Path | None) -> Callable[[str], bool
         folder, _, name = path.rpartition("/")
         place, links = survey(folder)
         hops = paths.locate(path).hops if name in links else [f"{hop.rstrip('/')}/{name}" for hop in place.hops]
-        return any(hop in keys or limits.match(hop, False, place.folds_case) for hop in hops)
+        fold = place.folds_case
+        is_key = any(paths.within(hop, key, fold) for key in keys for hop in hops)
+        return is_key or any(limits.match(hop, False, fold) for hop in hops)
 
     return hidden

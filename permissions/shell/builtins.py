@@ -60,7 +60,7 @@ class Builtins(Values):
             step.usage.opaque = f"{name} can run text as code, or change what later words mean"
         elif name == "jobs" and any("x" in arg.text or not arg.known for arg in args):
             step.usage.opaque = "jobs -x runs a command"
-        elif step.program in ("rm", "rmdir", "mv", "chmod", "ln"):
+        elif step.program in ("rm", "rmdir", "mv", "chmod", "ln", "trash", "srm", "unlink"):
             self.folders_changed = True
         return None
 

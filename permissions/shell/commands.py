@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from permissions.shell.builtins import Builtins
 from permissions.shell.facts import names
 from permissions.shell.facts.wrappers import FOREIGN_SHELLS, HARMLESS_SHELL_FLAGS, SHELLS, WRAPPERS, Wrapper
-from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Touch, Usage, base_name, joined
+from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Touch, Usage, is_usual_name, joined, program_name
 from permissions.shell.options import Options, Syntax, flag_set, read_options
 from permissions.shell.parser import parse
 from permissions.shell.state import ANY_TEXT, State, merge
@@ -138,7 +138,7 @@ class Commands(Builtins):
         odd += [arg.shown for arg in options.values("-o") if arg.text not in ("pipefail", "errexit", "nounset")]
         if odd:
             step.usage.opaque = f"{odd[0]} changes how the shell reads its script"
-        elif "/" not in step.args[0].text:
+        elif is_usual_name(step.args[0].text):
             step.free = _WRAPS
         self._new_shell(step, script, arguments, SHELLS[step.program])
 
@@ -179,7 +179,7 @@ class Commands(Builtins):
         if not inner:
             step.free = "it only redirects" if len(step.args) == 1 and step.program == "exec" else ""
             return
-        if wrapper.kind != "runner" and "/" not in step.args[0].text and not step.usage.opaque:
+        if wrapper.kind != "runner" and is_usual_name(step.args[0].text) and not step.usage.opaque:
             step.free = _WRAPS
         folders = self.state.folders
         for move in options.values(wrapper.moves):
@@ -235,7 +235,7 @@ def _split_wrapped(program: str, wrapper: Wrapper, words: list[Arg]) -> tuple[Op
 
 def _wrapper_of(args: list[Arg]) -> tuple[Wrapper, list[Arg]] | None:
     """The wrapper that these words start with, and the words after its name."""
-    name, rest = base_name(args[0].text), args[1:]
+    name, rest = program_name(args[0].text), args[1:]
     while name in _WRAPPER_STARTS and rest:
         if f"{name} {rest[0].text}" not in WRAPPERS:
             rest = read_options(rest, Syntax(names.VALUED_FLAGS.get(name, "")), stop=True).operands or [Arg("")]

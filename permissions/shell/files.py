@@ -97,7 +97,7 @@ class Files:
             found.allow = found.allow or rule
         if touch.removes and (danger := self._critical(touch.arg, place)):
             found.guard = danger
-        if touch.access == "write" and touch.reach and any(paths.within(f, place.final) for f in judge.settings_files):
+        if touch.access == "write" and touch.reach and any(_holds(place, file) for file in judge.settings_files):
             found.guard = found.guard or "it holds permission settings, so every change needs approval"
         yield judge.shown(place), found
         settled = found.deny or (found.guard and not self._has_limits(_access(touch), place))
@@ -109,11 +109,12 @@ class Files:
         home = os.path.realpath(judge.policy.home)
 
         def is_vital(path: str) -> bool:
-            return path.count("/") == 1 or paths.within(home, path) or paths.within(judge.working[0], path)
+            holds = (paths.within(folder, path, place.folds_case) for folder in (home, judge.working[0]))
+            return paths.is_top_level(path) or any(holds)
 
         if any(map(is_vital, place.hops)):
             return "removing the root, a top-level folder, home or the launch directory always needs approval"
-        parent = os.path.realpath(os.path.dirname(place.written))
+        parent = paths.real_path(os.path.dirname(place.written))
         name = arg.pattern.rstrip("/").rpartition("/")[2]
         if "*" in name and not name.strip("*?") and (parent in judge.working or is_vital(parent)):
             return f"{arg.source} empties {parent}, which always needs approval"
@@ -121,7 +122,7 @@ class Files:
 
     def _has_limits(self, access: Access, place: Location) -> bool:
         book = self.judge.book
-        holds_key = any(paths.within(key, place.final) for key in self.judge.key_files)
+        holds_key = any(_holds(place, key) for key in self.judge.key_files)
         return holds_key or any(book.limits(access, kind).may_match_below(place) for kind in ("deny", "ask"))
 
     def _below(self, access: Access, root: Location, reach: Reach) -> Iterator[tuple[str, Findings]]:
@@ -222,6 +223,10 @@ class Files:
                 if limit := judge.book.first_limit("read"):
                     return Findings(guard=f"it is given more than {MAX_ENTRIES:,} files", guarded=limit)
         return None
+
+
+def _holds(folder: Location, path: str) -> bool:
+    return any(paths.within(path, hop, folder.folds_case) for hop in folder.hops)
 
 
 def _access(touch: Touch) -> Access:

@@ -44,6 +44,8 @@ def from_table(program: Program, options: Options) -> Usage:
         role = roles[min(index, len(roles) - 1)]
         if role == "text" and arg.splits and roles[-1] != "text":  # Its later words would be files.
             role = roles[-1]
+        if role == "read" and options.first(program.changes):
+            role = "write"
         if role != "text" and arg.text not in ("", "-"):
             usage.touches.append(Touch(cast('Literal["read"]', role), arg, reach))
     if program.here and not usage.touches:

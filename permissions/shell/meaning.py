@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 
-from permissions import wildcard
+from permissions import paths, wildcard
 from permissions.shell.facts import names, programs
 from permissions.shell.facts.wrappers import WRAPPERS
-from permissions.shell.model import UNKNOWN, Arg, Step, base_name, joined
+from permissions.shell.model import UNKNOWN, Arg, Step, base_name, joined, program_name
 from permissions.shell.options import Options, Syntax, read_options
 
 
 class Meaning:
-    def __init__(self, args: list[Arg]) -> None:
-        self.program = base_name(args[0].text)
+    def __init__(self, args: list[Arg], cwd: str | None = None) -> None:
+        self.program = program_name(args[0].text)
+        self.names = dict.fromkeys([paths.folded(base_name(args[0].text)), self.program])
+        """A limit on sed covers gsed, but one on gsed leaves sed alone."""
+        self._cwd = cwd
         self.options, self.topic, tabled = _read(self.program, args[1:])
         self.operands = [arg.text for arg in self.options.operands]
         self.flags = [(_usual(self.topic, flag), value.text if value else None) for flag, value in self.options.flags]
@@ -28,13 +32,25 @@ class Meaning:
         """Where its subcommand may be among the operands."""
         self.texts: list[str] = []
 
+    @cached_property
+    def operand_spellings(self) -> list[list[str]]:
+        """As written, tidied, and with the links in absolute paths followed."""
+        return [self.operands, list(map(os.path.normpath, self.operands)), list(map(_real, self.operands))]
+
+    @cached_property
+    def folds_case(self) -> bool:
+        """Whether it runs on a disk where `.ENV` is `.env`, and the branch `Main` is `main`."""
+        return self._cwd is not None and UNKNOWN not in self._cwd and paths.locate(self._cwd).folds_case
+
     @staticmethod
     @lru_cache(maxsize=4)
     def of(step: Step) -> Meaning:
-        meaning = Meaning(step.args)
+        meaning = Meaning(step.args, step.cwd)
         rest = joined(step.args[1:])
         written = dict.fromkeys(arg.source if arg.pattern or not arg.known else arg.text for arg in step.args)
-        texts = [joined(step.args), f"{meaning.program} {rest}".rstrip(), joined([*step.assignments, *step.args])]
+        texts = [joined(step.args), joined([*step.assignments, *step.args])]
+        spellings = (paths.folded(step.args[0].text), base_name(step.args[0].text), *meaning.names)
+        texts += [f"{name} {rest}".rstrip() for name in spellings]
         if any(arg.pattern or not arg.known for arg in step.args):
             texts.append(" ".join(written))
         meaning.texts = list(dict.fromkeys(texts))
@@ -46,7 +62,8 @@ class Wanted:
 
     def __init__(self, words: list[str], literal_star: str, suffix: bool) -> None:
         words = [*words, "*"] if suffix else words
-        self.program = base_name(words[0])
+        self.program = program_name(words[0])
+        self._name = paths.folded(base_name(words[0]))
         self.usable = "*" not in words[0] and "=" not in words[0] and not any(literal_star in word for word in words)
         self.open = any("*" in word for word in words)
         options, topic, _ = _read(self.program, [Arg(word) for word in words[1:]])
@@ -54,14 +71,16 @@ class Wanted:
         self.usable &= "-*" not in words
         self.operands = [arg.text for arg in options.operands]
         ends_open = words[-1].endswith("*") and (words[-1].startswith("-") or words[-1] == "*")
-        text = " ".join(self.operands)
-        bare = re.sub(r"(?:^| )\*(?: \*)*$", "", text)
-        forms = [bare, f"{bare} *".lstrip()] if ends_open or bare != text else [text]
-        self._forms = [form.split("*") for form in ([*forms, f"{bare}:*"] if suffix and bare else forms)]
+        self._forms: list[str] = []
+        for text in {" ".join(self.operands), " ".join(map(_real, self.operands))}:
+            bare = re.sub(r"(?:^| )\*(?: \*)*$", "", text)
+            self._forms += [bare, f"{bare} *".lstrip()] if ends_open or bare != text else [text]
+            if suffix and bare:
+                self._forms.append(f"{bare}:*")
 
     def fits(self, given: Meaning, loosely: bool = False) -> bool:
         """With `loosely`, even an exact rule admits more words."""
-        if not self.usable or given.program != self.program or not all(_has(given, *flag) for flag in self.flags):
+        if not self.usable or self._name not in given.names or not all(_has(given, *flag) for flag in self.flags):
             return False
         if not self.open and not loosely:
             has_subcommand = given.program == "git" or (self.operands and given.program not in programs.PROGRAMS)
@@ -69,17 +88,17 @@ class Wanted:
             if {flag for flag, _ in own} - {flag for flag, _ in self.flags} - {"--"}:
                 return False
         count = len(self.operands) if loosely and not self.open else None
-        for start in given.starts:
-            operands = given.operands[start:][:count]
-            for text in {" ".join(operands), " ".join(os.path.normpath(operand) for operand in operands)}:
-                if any(wildcard.covered(form, text) is not None for form in self._forms):
-                    return True
-        return False
+        texts = {" ".join(operands[start:][:count]) for operands in given.operand_spellings for start in given.starts}
+        return self._covers(texts, str) or (self._covers(texts, paths.folded) and given.folds_case)
+
+    def _covers(self, texts: set[str], spell: Callable[[str], str]) -> bool:
+        forms = (spell(form).split("*") for form in self._forms)
+        return any(wildcard.covered(form, spell(text)) is not None for form in forms for text in texts)
 
     def may_hide_in(self, given: Meaning) -> bool:
         """Whether an unknown word stands where this limit has its subcommand."""
         takes_files = self.program in programs.PROGRAMS and self.program != "git"
-        if not self.usable or given.program != self.program or takes_files:
+        if not self.usable or self._name not in given.names or takes_files:
             return False
         leading = given.options.flags[: given.options.leading]
         smuggled = any(UNKNOWN in flag or (value and value.splits) for flag, value in leading)
@@ -92,6 +111,14 @@ class Wanted:
                 if not wildcard.matches(wanted, operand):
                     break
         return False
+
+
+def _real(operand: str) -> str:
+    """On a Mac, `/tmp/a` is `/private/tmp/a`. A link at the end is followed only at the top level."""
+    if not operand.startswith("/") or UNKNOWN in operand:
+        return operand
+    folder, name = os.path.split(paths.past_top_link(operand))
+    return os.path.join(os.path.realpath(folder), name)
 
 
 def _possible_options(program: str, args: list[Arg], options: Options) -> int:

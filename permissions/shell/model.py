@@ -7,6 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from permissions.paths import folded
+from permissions.shell.facts.spellings import OTHER_NAMES, SHARED_NAMES
+
 UNKNOWN = "\0"
 """Stands in a word for text that is known only at run time. No real word can hold it."""
 
@@ -92,6 +95,8 @@ class Usage(Struct):
     touches: list[Touch] = []
     understood: bool = True
     """False when its arguments could be anything, files included."""
+    files_for_limits: bool = False
+    """Its touches count against limits and guards, but a rule that allows it covers them anywhere."""
     unexplained: list[Arg] = []
     """Arguments that could be files, where the rest are understood."""
     opaque: str = ""
@@ -132,7 +137,7 @@ class Step(Struct, eq=False):
 
     @property
     def program(self) -> str:
-        return base_name(self.args[0].text) if self.args else ""
+        return program_name(self.args[0].text) if self.args else ""
 
     @property
     def shown(self) -> str:
@@ -142,6 +147,17 @@ class Step(Struct, eq=False):
 def base_name(word: str) -> str:
     """An assignment has none: `PAGER=/bin/rm` does not run rm."""
     return word if "=" in word.partition("/")[0] else word.rpartition("/")[2]
+
+
+def program_name(word: str) -> str:
+    """The name under which the tables know the program that a word may run. On a Mac, `/BIN/RM` and `grm` are rm."""
+    name = folded(base_name(word))
+    return OTHER_NAMES.get(name, name)
+
+
+def is_usual_name(word: str) -> bool:
+    """Whether a word surely runs that program. With a folder or in other letter case, it may run any."""
+    return "/" not in word and word == folded(word) and word not in SHARED_NAMES
 
 
 def joined(args: Iterable[Arg]) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from permissions import wildcard
+from permissions.paths import folded
 from permissions.rules import Rule
 from permissions.shell.meaning import Meaning, Wanted
-from permissions.shell.model import UNKNOWN, Arg, Step, base_name, joined
+from permissions.shell.model import UNKNOWN, Arg, Step, joined, program_name
 from permissions.shell.parser import parse
 from permissions.shell.syntax import Parameter, Simple, Text, Unanalysable, Word
 
@@ -32,6 +33,12 @@ class Pattern:
     @cached_property
     def wanted(self) -> Wanted:
         return Wanted(self.words, STAR, self._suffix)
+
+    @cached_property
+    def in_lower_case(self) -> Pattern:
+        """With its program's name folded."""
+        first = folded(self.words[0])
+        return self if first == self.words[0] else Pattern([first, *self.words[1:]], self._suffix)
 
     def covers(self, text: str) -> bool:
         return any(wildcard.covered(form, text) is not None for form in self._forms)
@@ -119,7 +126,8 @@ class CommandRule:
         return words
 
     def sees_raw(self, text: str) -> bool:
-        return any(wildcard.matches(pattern, text) for pattern in self.raw)
+        spell = folded if self.rule.is_limit else str
+        return any(wildcard.matches(spell(pattern), spell(text)) for pattern in self.raw)
 
     def chain(self, step: Step) -> list[Step] | None:
         """The steps that match the rule's patterns in turn, if they end with this one."""
@@ -138,7 +146,8 @@ class CommandRule:
         if not self.rule.is_limit:
             return pattern.allows(step) and (pattern.exact or step.usage.status != "exact")
         meaning = Meaning.of(step)
-        return any(map(pattern.covers, meaning.texts)) or pattern.wanted.fits(meaning)
+        covered = any(each.covers(text) for each in {pattern, pattern.in_lower_case} for text in meaning.texts)
+        return covered or pattern.wanted.fits(meaning)
 
 
 def _text(word: Word, home: str) -> str:
@@ -188,4 +197,4 @@ def _is_plain(word: str) -> bool:
 
 
 def _key(word: str) -> str:
-    return base_name(word.partition(":")[0].rstrip("/")).lstrip("+")
+    return program_name(word.partition(":")[0].rstrip("/")).lstrip("+")

@@ -104,9 +104,12 @@ def find_usage(args: list[Arg], cwd: str | None) -> Usage:
     usage = Usage("read-only")
     words = args[::-1]
     reach = Reach(follows_links=any(arg.text in ("-L", "-follow") for arg in args))
-    while words and re.fullmatch(r"-[HLPEXsx]|-O[0-9]|--", words[-1].text):
-        words.pop()
     roots = []
+    while words and re.fullmatch(r"-[HLPEXdsx]*f?|-O[0-9]|--", words[-1].text):
+        flags = words.pop().text
+        reach.follows_links |= "L" in flags
+        if flags.endswith("f") and words:  # On macOS, it names a folder to search.
+            roots.append(words.pop())
     while words and not words[-1].text.startswith(("-", "(", "!")):
         roots.append(words.pop())
     roots = roots or [Arg(".")]

@@ -1,4 +1,4 @@
-"""What cp, mv, ln and tar read, and where it lands."""
+"""What cp, mv, ln and tar read and where it lands, and what rm removes."""
 
 from __future__ import annotations
 
@@ -27,8 +27,15 @@ def copy(call: Invocation, moves: bool = False, links: bool = False) -> None:
             call.usage.touches.append(Touch("write", inside if is_folder else target, copy_of=copied, links=links))
             if not is_folder and not links and not os.path.lexists(os.path.join(call.cwd or "/", target.text)):
                 call.usage.touches.append(Touch("write", inside, copy_of=copied, in_new_folder=True))
+            if is_folder and source.reach and source.arg.text.endswith("/") and not (moves or links):
+                call.usage.touches.append(Touch("write", target, copy_of=copied))  # macOS copies only its contents.
     if moves:
         call.usage.touches += [Touch("write", source.arg, source.reach) for source in sources]
+
+
+def remove(call: Invocation) -> None:
+    for touch in call.files:
+        touch.removes = True
 
 
 def tar(call: Invocation) -> None:

@@ -5,21 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from permissions.shell.facts.programs import PROGRAMS, SAFE_SET_OPTIONS
+from msgspec.structs import replace
+
+from permissions.shell.facts.file_users import FILE_USERS
+from permissions.shell.facts.programs import PROGRAMS, SAFE_SET_OPTIONS, Program
 from permissions.shell.invocation import Invocation, from_table
-from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, base_name
+from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, is_usual_name, program_name
 from permissions.shell.options import read_options
-from permissions.shell.transfers import copy, tar
+from permissions.shell.transfers import copy, remove, tar
 
 _FILE_TESTS = "-e -f -d -r -w -x -s -L -h -b -c -g -k -p -u -G -N -O -S"
 
 
 def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
     """`piped` says that standard input comes from a pipe or a file."""
-    name = base_name(args[0].text)
+    name = program_name(args[0].text)
     program = PROGRAMS.get(name)
     if program is None:
-        return Usage(understood=False)
+        return _unfamiliar(name, args[1:], cwd, piped)
     if name == "git":
         from permissions.shell.git import git_usage
 
@@ -29,16 +32,37 @@ def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
 
         usage = find_usage(args[1:], cwd)
     else:
-        call = Invocation(program, args[1:], cwd, piped)
-        _SPECIAL.get(name, lambda call: None)(call)
-        usage = call.usage
+        usage = _tabled(name, program, args[1:], cwd, piped)
     has_unsafe_forms = program.unsafe or program.exact or name in ("git", "find", "uniq", "set")
     unknown = next((arg for arg in args[1:] if not arg.known and not arg.listing), None)
     if unknown and has_unsafe_forms:
         usage.needs("rule", f"{unknown.shown} is known only at run time, and could be an unsafe option")
-    if "/" in args[0].text:
+    if not is_usual_name(args[0].text):
         usage.needs("rule", "")
     return usage
+
+
+def _tabled(name: str, program: Program, args: list[Arg], cwd: str | None, piped: bool) -> Usage:
+    call = Invocation(program, args, cwd, piped)
+    if name in _SPECIAL:
+        _SPECIAL[name](call)
+    if flag := call.options.first(program.bare_on_bsd):
+        bsd = replace(program, valued=" ".join(set(program.valued.split()) - {flag}), bare_on_bsd="")
+        other = _tabled(name, bsd, args, cwd, piped)
+        call.usage.touches += other.touches
+        call.usage.needs("exact" if other.status == "exact" else "rule", f"{flag} means something else on macOS")
+    return call.usage
+
+
+def _unfamiliar(name: str, args: list[Arg], cwd: str | None, piped: bool) -> Usage:
+    if name not in FILE_USERS:
+        return Usage(understood=False)
+    from permissions.shell.file_users import REFINEMENTS
+
+    call = Invocation(FILE_USERS[name], args, cwd, piped)
+    if name in REFINEMENTS:
+        REFINEMENTS[name](call)
+    return Usage(touches=call.usage.touches, understood=False, files_for_limits=True)
 
 
 def _grep(call: Invocation) -> None:
@@ -101,8 +125,9 @@ def _sed(call: Invocation) -> None:
     from permissions.shell.scripts import check_sed
 
     in_place = call.options.first("-i -I --in-place")
-    if in_place and call.options.operands[2:] and not call.options.operands[0].text:  # As on macOS: -i ''.
-        del call.options.operands[0]
+    if in_place and (suffix := _separate_suffix(call)):
+        call.options.operands.remove(suffix)
+        call.options.flags.append((in_place, suffix))
         call.usage = from_table(call.program, call.options)
     scripts = call.scripts("-e --expression")
     if all(arg.known for arg in scripts):
@@ -117,6 +142,14 @@ def _sed(call: Invocation) -> None:
                 call.usage.touches.append(Touch("write", file.with_text(name)))
         if call.usage.status == "read-only":
             call.usage.status, call.usage.why = "edits", "it edits files in place"
+
+
+def _separate_suffix(call: Invocation) -> Arg | None:
+    """As on macOS: `-i ''` or `-i .bak`. No script looks like that, but after `-e` a file may, as in `-i .env`."""
+    operands = call.options.operands
+    if len(operands) < 3 or call.options.first(call.program.replaces_first):
+        return None
+    return operands[0] if re.fullmatch(r"(?:\.[\w.-]+|~)?", operands[0].text) else None
 
 
 def _awk(call: Invocation) -> None:
@@ -182,13 +215,8 @@ def _mkdir(call: Invocation) -> None:
         touch.folder = True
 
 
-def _remove(call: Invocation) -> None:
-    for touch in call.files:
-        touch.removes = True
-
-
 def _chmod(call: Invocation) -> None:
-    mode_given = call.options.first("--reference -r -w -x -X -s -t")
+    mode_given = call.options.first("--reference -r -w -x -X -s -t -N -E -C -i -I")
     if not mode_given and call.files and not call.files[0].arg.splits:
         call.usage.touches.remove(call.files[0])
 
@@ -200,11 +228,11 @@ def _source(call: Invocation) -> None:
 
 _SPECIAL: dict[str, Callable[[Invocation], None]] = {
     **dict.fromkeys(["grep", "egrep", "fgrep"], _grep),
-    **dict.fromkeys(["awk", "gawk", "mawk"], _awk),
+    **dict.fromkeys(["awk", "mawk"], _awk),
     **dict.fromkeys(["test", "[", "[["], _test),
     **dict.fromkeys(["fd", "fdfind"], _fd),
     **dict.fromkeys(["source", "."], _source),
-    **dict.fromkeys(["rm", "rmdir"], _remove),
+    **dict.fromkeys(["rm", "rmdir"], remove),
     "rg": _rg,
     "sed": _sed,
     "jq": _jq,

@@ -10,7 +10,7 @@ from permissions.shell.facts.names import BUILD_TOOLS
 from permissions.shell.facts.programs import PROGRAMS
 from permissions.shell.files import Files
 from permissions.shell.meaning import Meaning
-from permissions.shell.model import UNKNOWN, Step, base_name
+from permissions.shell.model import UNKNOWN, Step, program_name
 from permissions.shell.patterns import CommandRule, CommandRules
 from permissions.shell.walker import steps_of
 from permissions.verdict import Part, ShellProfile
@@ -129,7 +129,9 @@ class Line:
             wanted = entry.patterns[0].wanted
             if unknown and wanted.may_hide_in(Meaning.of(step)):
                 return "its subcommand is known only at run time", entry.rule
-            starts = [i for i, arg in enumerate(step.args) if i and unlisted and base_name(arg.text) == wanted.program]
+            starts = [
+                i for i, arg in enumerate(step.args) if i and unlisted and program_name(arg.text) == wanted.program
+            ]
             if len(starts) > _MAX_SUSPECTS or any(wanted.fits(Meaning(step.args[i:]), loosely=True) for i in starts):
                 return f"{step.program} may run its arguments as a command", entry.rule
         return "", None
@@ -137,6 +139,8 @@ class Line:
 
 def _names_every_file(entry: CommandRule | None, step: Step) -> bool:
     """An exact rule covers files anywhere, but not the folder of a `git -C` that it leaves out."""
+    if entry and step.usage.files_for_limits:
+        return True
     return entry is not None and entry.exact and (not step.usage.without_prefix or " -C " in entry.raw[0])
 
 

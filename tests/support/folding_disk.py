@@ -12,6 +12,7 @@ import unicodedata
 from contextlib import contextmanager
 from pathlib import Path
 
+UTIME_NOW, UTIME_OMIT = 2**30 - 1, 2**30 - 2
 STAT_FIELDS = ("st_mode", "st_ino", "st_nlink", "st_uid", "st_gid", "st_size", "st_blocks")
 
 
@@ -99,7 +100,11 @@ class FoldingDisk:
         os.lchown(self._stored(path), uid, gid)
 
     def utimens(self, path, times=None):
-        os.utime(self._stored(path), ns=times or (time.time_ns(),) * 2, follow_symlinks=False)
+        stored, now = self._stored(path), time.time_ns()
+        old = os.lstat(stored)
+        pairs = zip(times or (UTIME_NOW, UTIME_NOW), (old.st_atime_ns, old.st_mtime_ns), strict=True)
+        wanted = tuple({UTIME_NOW: now, UTIME_OMIT: kept}.get(given, given) for given, kept in pairs)
+        os.utime(stored, ns=wanted, follow_symlinks=False)
 
 
 @contextmanager

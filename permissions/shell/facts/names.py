@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from permissions.shell.facts.wrappers import FOREIGN_SHELLS, SHELLS, WRAPPERS
+from permissions.shell.model import program_name
 
 SAFE_VARIABLES = (
     "LANG", "TZ", "TERM", "NO_COLOR", "FORCE_COLOR", "CI", "DEBUG", "NODE_ENV", "RUST_BACKTRACE", "RUST_LOG",
@@ -32,7 +33,7 @@ INPUT_VARIABLES = (
 
 INTERPRETERS = (
     "python", "pypy", "node", "nodejs", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "lua", "luajit",
-    "Rscript", "julia", "osascript", "tclsh", "expect", "eval", "source", ".",
+    "rscript", "julia", "osascript", "tclsh", "expect", "eval", "source", ".",
 )  # fmt: skip
 NETWORK_CLIENTS = (
     "curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ncat", "netcat", "socat", "telnet", "ftp", "http", "https",
@@ -119,7 +120,7 @@ def is_free_variable(name: str, zsh: bool) -> bool:
 
 def runs_arbitrary_code(words: list[str]) -> bool:
     """Whether a command that starts with these words is a shell, an interpreter or a runner."""
-    program = words[0].rpartition("/")[2]
+    program = program_name(words[0])
     if program in (*SHELLS, *FOREIGN_SHELLS, *INTERPRETERS) or program.rstrip("0123456789.") in INTERPRETERS:
         return True
     wrappers = (WRAPPERS.get(" ".join([program, *words[1:count]])) for count in (1, 2, 3))

@@ -21,6 +21,12 @@ class Program(Struct, frozen=True):
     reads: str = ""
     """Flags whose value is a file to read."""
     writes: str = ""
+    changes: str = ""
+    """Flags under which it writes the operands that it would otherwise read."""
+    bare_on_bsd: str = ""
+    """Flags that take a value in the GNU program, and none in that of macOS."""
+    clusters: bool = True
+    """False where `-abc` is one flag."""
     name_lists: str = ""
     """Flags whose value is a file that names further files."""
     replaces_first: str = ""
@@ -42,7 +48,7 @@ class Program(Struct, frozen=True):
     def syntax(self) -> Syntax:
         valued = f"{self.valued} {self.reads} {self.writes} {self.name_lists}"
         others = f"{self.unsafe} {self.exact} {self.recursive} {self.follows} {self.others}"
-        return Syntax(valued, self.attached, self.paired, others)
+        return Syntax(valued, self.attached, self.paired, others, self.clusters)
 
 
 _GREP = Program(
@@ -52,7 +58,7 @@ _GREP = Program(
     reads="-f --file --exclude-from",
     replaces_first="-e --regexp -f --file",
     recursive="-r -R --recursive --dereference-recursive",
-    follows="-R --dereference-recursive",
+    follows="-R --dereference-recursive -S",
 )
 _AWK = Program(
     operands="text read",
@@ -129,13 +135,14 @@ PROGRAMS: dict[str, Program] = {
     "sed": Program(
         operands="text read",
         valued="-e --expression -l --line-length",
+        bare_on_bsd="-l",
         attached="-i -I",
         reads="-f --file",
         replaces_first="-e --expression -f --file",
         unsafe="-f --file",
         others="--in-place",
     ),
-    **dict.fromkeys(["awk", "gawk", "mawk"], _AWK),
+    **dict.fromkeys(["awk", "mawk"], _AWK),
     "sort": Program(
         operands="read",
         valued="-k --key -t --field-separator -S --buffer-size --parallel --compress-program",
@@ -171,13 +178,14 @@ PROGRAMS: dict[str, Program] = {
         "edits",
         "read",
         valued=_COPY_FLAGS,
+        bare_on_bsd="-S",
         recursive="-r -R --recursive -a --archive",
         follows="-L --dereference",
         others="--no-target-directory --parents --link --symbolic-link",
     ),
     "ln": Program("rule", "read", valued=_COPY_FLAGS, recursive="always", others="--no-target-directory --symbolic"),
     "chmod": Program("rule", "write", reads="--reference", recursive="-R --recursive"),
-    "base64": Program("rule", "read", valued="-w --wrap -b", writes="-o --output"),
+    "base64": Program("rule", "read", valued="-w --wrap -b", reads="-i --input", writes="-o --output"),
     "source": _SOURCE,
     ".": _SOURCE,
     "tar": Program(

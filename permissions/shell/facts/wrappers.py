@@ -31,10 +31,12 @@ class Wrapper(Struct, frozen=True):
     """`NAME=value` may come before the inner command."""
     in_shell: bool = False
     """The inner command may be a builtin of the calling shell."""
+    clusters: bool = True
+    """False where `-abc` is one flag."""
 
     @property
     def syntax(self) -> Syntax:
-        return Syntax(f"{self.valued} {self.moves} {self.script}", self.attached)
+        return Syntax(f"{self.valued} {self.moves} {self.script}", self.attached, clusters=self.clusters)
 
 
 _NPX = Wrapper("runner", "-y --yes --no -q --quiet", "-p --package -w --workspace", script="-c --call")
@@ -53,12 +55,12 @@ _CONTAINER = Wrapper(
 _CONDA = Wrapper("runner", "--no-capture-output --live-stream", "-n --name -p --prefix", moves="--cwd")
 _MISE = Wrapper("runner", valued="-j --jobs -E --env", moves="-C --cd", script="-c --command")
 _PYTHON = Wrapper("runner", "-m")
-_TIMEOUT = Wrapper("clear", "--foreground --preserve-status -v --verbose -f -p", "-s --signal -k --kill-after", skips=1)
 
 WRAPPERS: dict[str, Wrapper] = {
-    "timeout": _TIMEOUT,
-    "gtimeout": _TIMEOUT,
-    "time": Wrapper("clear", "-p -v -l --portability --verbose", "-f --format", assigns=True, in_shell=True),
+    "timeout": Wrapper(
+        "clear", "--foreground --preserve-status -v --verbose -f -p", "-s --signal -k --kill-after", skips=1
+    ),
+    "time": Wrapper("clear", "-p -v -l -h --portability --verbose", "-f --format", assigns=True, in_shell=True),
     "nice": Wrapper("clear", "-0 -1 -2 -3 -4 -5 -6 -7 -8 -9", "-n --adjustment"),
     "nohup": Wrapper("clear"),
     "stdbuf": Wrapper("clear", valued="-i -o -e --input --output --error"),
@@ -75,8 +77,8 @@ WRAPPERS: dict[str, Wrapper] = {
     ),
     "xargs": Wrapper(
         "clear",
-        "-0 --null -r --no-run-if-empty -t --verbose -x --exit --replace",
-        "-I -J -n --max-args -L -P --max-procs -s --max-chars -d --delimiter -E -a --arg-file",
+        "-0 --null -r --no-run-if-empty -t --verbose -x --exit --replace -o",
+        "-I -J -R -S -n --max-args -L -P --max-procs -s --max-chars -d --delimiter -E -a --arg-file",
         "-i -l -e",
     ),
     "sudo": Wrapper(
@@ -101,6 +103,20 @@ WRAPPERS: dict[str, Wrapper] = {
     ),
     "exec": Wrapper("named", "-c -l", "-a"),
     "busybox": Wrapper("runner"),
+    "chroot": Wrapper("runner", "--skip-chdir", "-u -g -G --userspec --groups", skips=1),
+    "script": Wrapper("runner", "-a -d -e -F -f -k -q -r", "-t -T", skips=1, script="-c --command"),
+    "caffeinate": Wrapper("runner", "-d -i -m -s -u", "-t -w"),
+    "arch": Wrapper("runner", "-arm64 -arm64e -x86_64 -x86_64h -i386 -32 -64 -c", "-arch -d -e", clusters=False),
+    "xcrun": Wrapper(
+        "runner",
+        "-v --verbose -l --log -n --no-cache -k --kill-cache -r --run",
+        "-sdk --sdk -toolchain --toolchain -f -find --find",
+        clusters=False,
+    ),
+    "sandbox-exec": Wrapper("runner", valued="-f -n -p -D"),
+    "taskpolicy": Wrapper("runner", "-a -b -B -s", "-c -d -g -t -l -S -p"),
+    "lockf": Wrapper("runner", "-k -n -s -w", "-t", skips=1),
+    **dict.fromkeys(["launchctl asuser", "launchctl bsexec"], Wrapper("runner", skips=1)),
     "uv run": _UV,
     "uv tool run": _UV,
     "uvx": _UV,

@@ -1,0 +1,70 @@
+"""Programs of which only the files are known: the tools of macOS, and the rarer GNU tools that write.
+
+Limits and guards apply to those files. In all else such a program stays unfamiliar, and a rule allows it as written.
+"""
+
+from __future__ import annotations
+
+from permissions.shell.facts.programs import Program
+
+_READER = Program("rule", "read")
+_WRITER = Program("rule", "write")
+_OWNER = Program("rule", "text write", replaces_first="--reference", reads="--reference", recursive="-R --recursive")
+_PLIST_CHANGES = "-convert -insert -replace -remove -create"
+
+FILE_USERS: dict[str, Program] = {
+    **dict.fromkeys(["mdls", "afplay", "qlmanage", "otool", "vis", "lam"], _READER),
+    "md5": Program("rule", "read", valued="-s -c"),
+    "open": Program(
+        "rule",
+        "read",
+        valued="-a -b -s -u --env --arch",
+        reads="-i --stdin",
+        writes="-o --stdout --stderr",
+    ),
+    "trash": Program("rule", "write", recursive="always"),
+    "srm": Program("rule", "write", recursive="-r -R --recursive"),
+    "unlink": _WRITER,
+    "shred": Program("rule", "write", valued="-n --iterations -s --size", reads="--random-source"),
+    "truncate": Program("rule", "write", valued="-s --size -r --reference"),
+    "dd": Program("rule"),
+    "install": Program(
+        "rule",
+        "read",
+        valued="-m --mode -o --owner -g --group -B -f -t --target-directory --suffix",
+        changes="-d --directory",
+    ),
+    "ditto": Program("rule", "read", valued="--arch --zlibCompressionLevel", reads="--bom", recursive="always"),
+    **dict.fromkeys(["chown", "chgrp", "chflags"], _OWNER),
+    "xattr": Program("rule", "read", recursive="-r", changes="-w -d -c"),
+    "setfile": Program("rule", "write", valued="-a -c -d -m -t"),
+    "mkfile": Program("rule", "text write"),
+    "dot_clean": Program("rule", "write", recursive="always"),
+    "screencapture": Program("rule", "write", valued="-t -T -D -l -R -V -G -B"),
+    "plutil": Program(
+        "rule",
+        "read",
+        valued=f"{_PLIST_CHANGES} -type -expect -e -bool -integer -float -string -date -data -xml -json",
+        paired="-extract",
+        writes="-o",
+        changes=f"{_PLIST_CHANGES} -extract",
+        clusters=False,
+    ),
+    "plistbuddy": Program("rule", "write", valued="-c"),
+    "defaults": Program("rule", valued="-host", clusters=False),
+    "sips": Program(
+        "rule",
+        "read",
+        valued="-g --getProperty -d --deleteProperty -Z --resampleHeightWidthMax --resampleWidth --resampleHeight "
+        "-r --rotate -f --flip --padColor",
+        paired="-s --setProperty -z --resampleHeightWidth -c --cropToHeightWidth -p --padToHeightWidth",
+        writes="-o --out",
+        changes="-s --setProperty -d --deleteProperty -z --resampleHeightWidth -Z --resampleHeightWidthMax "
+        "--resampleWidth --resampleHeight -r --rotate -f --flip -c --cropToHeightWidth -p --padToHeightWidth",
+        clusters=False,
+    ),
+    "textutil": Program(
+        "rule", "read", valued="-convert -cat -format -extension -encoding -font", writes="-output", clusters=False
+    ),
+    "say": Program("rule", valued="-v --voice -r --rate", reads="-f --input-file", writes="-o --output-file"),
+}
