@@ -71,7 +71,7 @@ class SessionOwner:
         places, model = self._config.places, self._session.model.info.id
         env = {name: self.env[name] for name in CARRIED_VARIABLES if name in self.env}
         env |= {"HOME": str(places.home), "REINS_HOME": str(places.state)}
-        if self.env.get("CLAUDE_CONFIG_DIR"):
+        if places.claude_state.parent == places.claude:  # CLAUDE_CONFIG_DIR has moved both.
             env["CLAUDE_CONFIG_DIR"] = str(places.claude)
         return Routine(id=routine_id, powers=self.powers(), model=model, local=self._options.local, env=env)
 

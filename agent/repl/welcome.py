@@ -46,9 +46,13 @@ async def settle_trust(screen: Screen, config: Config) -> bool:
         return [*prose("Its files would grant this:", columns), *listed]
 
     options = [Option("Yes, trust it from now on", key="y"), Option("No, go on without these", key="n")]
+    if config.unapproved:
+        options.append(Option("Only keep the rules in .claude/settings.local.json", "I saved them myself", key="k"))
     picked = await screen.ask(Dialog(f"Trust {config.places.project}?", options, body, at=1, escape="leave"))
     if picked and picked.index == 0:
         config.grant_trust()
+    elif picked and picked.index == 2:
+        config.approve_local_rules()
     return picked is not None
 
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from agent.errors import UserError
-from agent.settings import trust
+from agent.settings import approved, trust
 from agent.settings.files import Json, parse_json, read_json
 from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS
 from agent.settings.layers import Layer, managed_files, merge, merged_value, settings_files
@@ -119,11 +119,25 @@ class Config:
     def grant_trust(self) -> None:
         """Trust the project from now on, and apply what was held back."""
         trust.grant(self.places)
-        mode_was_untouched = self.policy.mode == self._first_mode()
-        self.trusted, self._stamps = True, []
+        self.trusted = True
+        self._take_up_grants()
+
+    def approve_local_rules(self) -> None:
+        """Take the permissions in the local files as the user's own, without trusting the project."""
+        trust.make_state_folder(self.places)
+        for path, permissions in self.unapproved.items():
+            approved.record(self.places, path, permissions)
+        self._take_up_grants()
+
+    def reload(self) -> None:
+        """Read the files again, whether they have changed or not."""
+        self._stamps = [None]
         self.refresh()
-        if mode_was_untouched:
-            self.policy.mode = self._first_mode()
+
+    @property
+    def unapproved(self) -> dict[Path, Json]:
+        """The permissions in each local file that wait, because nothing shows that the user saved them."""
+        return {layer.path: held for layer in self.layers if layer.path and (held := approved.waiting(layer))}
 
     @cached_property
     def trusted(self) -> bool:
@@ -185,6 +199,14 @@ class Config:
             found += [(layer.path, f"permissions.{key}") for key in inner if key not in KNOWN_PERMISSIONS]
         return found
 
+    def _take_up_grants(self) -> None:
+        mode_was_untouched = self.policy.mode == self._first_mode()
+        answered = set(map(approved.warning, self.unapproved))
+        self.warnings[:] = [warning for warning in self.warnings if warning not in answered]
+        self.reload()
+        if mode_was_untouched:
+            self.policy.mode = self._first_mode()
+
     def _note_empty_files(self, paths: list[Path]) -> None:
         """A failed or half-done save leaves an empty file, and that must not lift the limits which it held."""
         for path in paths:
@@ -233,7 +255,7 @@ class Config:
         others = [path for path in self.policy.directories if path not in self._directories]
         self._directories = [path for path in dict.fromkeys(directories) if path not in others]
         self.policy.directories[:] = others + self._directories
-        self._warn([str(skip) for skip in skipped])
+        self._warn([*map(str, skipped), *map(approved.warning, self.unapproved)])
 
     def _rules(self, layers: list[Layer], skipped: list[Skipped]) -> list[Rule]:
         if _managed_rules_only(layers):
@@ -269,6 +291,7 @@ class Config:
         """Every file that decides permissions, in this run or the next."""
         files = [path for _, path in settings_files(self.places, SOURCES)]
         files += [*managed_files(self.places), self.places.managed / "managed-settings.d", trust.store(self.places)]
+        files.append(approved.store(self.places))
         files.append(self.places.state / "routines")  # Each holds its own rules, mode and budget.
         return files + ([self._flag_layer.path] if self._flag_layer and self._flag_layer.path else [])
 

@@ -42,13 +42,17 @@ def find_places(cwd: Path, environ: Mapping[str, str]) -> Places:
     def folder(variable: str, default: str) -> Path:
         return locate(environ.get(variable) or default, launch, home)
 
-    claude = folder("CLAUDE_CONFIG_DIR", "~/.claude")
+    state, claude = folder("REINS_HOME", "~/.reins"), folder("CLAUDE_CONFIG_DIR", "~/.claude")
+    claude_state = (claude if environ.get("CLAUDE_CONFIG_DIR") else home) / ".claude.json"
+    if environ.get("CLAUDE_CONFIG_DIR") and any(_same_folder(claude, ours) for ours in (state, home / ".reins")):
+        # That shows our sessions to tools made for Claude Code. The user's configuration has not moved.
+        claude, claude_state = home / ".claude", home / ".claude.json"
     checkout = _checkout(launch, home)
     return Places(
         home=home,
-        state=folder("REINS_HOME", "~/.reins"),
+        state=state,
         claude=claude,
-        claude_state=(claude if environ.get("CLAUDE_CONFIG_DIR") else home) / ".claude.json",
+        claude_state=claude_state,
         managed=MANAGED,
         launch=launch,
         checkout=checkout,
@@ -65,6 +69,12 @@ def git_folder(checkout: Path) -> Path | None:
     """The folder that holds this working tree's index."""
     marker = checkout / ".git"
     return marker if os.path.isdir(marker) else _follow(marker, b"gitdir: ")
+
+
+def _same_folder(one: Path, other: Path) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def _checkout(launch: Path, home: Path) -> Path:

@@ -10,8 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from agent.errors import UserError
-from agent.settings import trust
+from agent.settings import approved, trust
 from agent.settings.files import Json, update_json
+from agent.settings.ignore import ignore_local_file
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE
 from agent.settings.rules import directory, parse_mode
 from permissions import Decision, Rule, RuleError, Source, parse_rule
@@ -93,12 +94,13 @@ def _apply(config: Config, update: Update) -> str | None:
     if path := _destination(config, update):
         try:
             _save(config, path, update)
-            config.refresh()
+            config.reload()
         except UserError as error:
             note = f"{error} The change lasts until exit."
         else:
             layer = next((layer for layer in config.layers if layer.path == path), None)
-            if layer and layer.held_back.get("permissions") and update.behavior in ("allow", None):
+            waits = layer and layer.scope == "project" and layer.held_back.get("permissions")
+            if waits and update.behavior in ("allow", None):
                 note = f"Saved to {path}, but later runs use it only once the project is trusted."
             elif layer and update.type != "setMode":
                 return None
@@ -132,13 +134,27 @@ def _save(config: Config, path: Path, update: Update) -> None:
         if update.type == "setMode":
             permissions["defaultMode"] = parse_mode(update.mode)
             return
-        key = "additionalDirectories" if update.type.endswith("Directories") else str(update.behavior)
+        key = _key(update)
         old = permissions.get(key) or []
         if not isinstance(old, list):
             raise UserError(f"{path} was not saved: its permissions.{key} is not a list.")
         permissions[key] = _changed(old, _entries(config, update), update.type)
 
+    if update.destination == "localSettings":
+        # First, so that another run which sees the file change also finds the record.
+        trust.make_state_folder(places)
+        saved = parse_mode(update.mode) if update.type == "setMode" else _entries(config, update)
+        approved.record(places, path, {_key(update): saved}, remove=update.type.startswith("remove"))
+        if not os.path.lexists(path):
+            ignore_local_file(places.project)
     update_json(path, change)
+
+
+def _key(update: Update) -> str:
+    """What an update changes under `permissions`."""
+    if update.type == "setMode":
+        return "defaultMode"
+    return "additionalDirectories" if update.type.endswith("Directories") else str(update.behavior)
 
 
 def _entries(config: Config, update: Update) -> list[str]:

@@ -101,6 +101,17 @@ def test_a_plan_is_shown_and_its_approval_can_accept_edits(api, start, project):
     assert (project / "a.txt").exists()
 
 
+def test_local_rules_without_a_record_get_one_question(api, start, project):
+    (project / ".claude").mkdir()
+    (project / ".claude/settings.local.json").write_text('{"permissions": {"allow": ["Bash(touch *)"]}}')
+    api.script(call("Bash", command="touch made"), "Made.")
+    terminal = start(ready=False)
+    terminal.answer("allow rule Bash(touch *)", "k")
+    terminal.send("go")
+    terminal.wait_idle("Made.")
+    assert (project / "made").exists() and "no record" not in terminal.text and "Trust" not in start().text
+
+
 def test_trust_is_asked_once_and_lists_what_it_grants(api, start, project):
     (project / ".claude").mkdir()
     (project / ".claude/settings.json").write_text(json.dumps({"permissions": {"allow": ["Bash(touch *)"]}}))

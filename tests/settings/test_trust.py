@@ -1,7 +1,12 @@
+import shutil
+import subprocess
+
 import pytest
 
 from agent.settings.keys import HARMLESS, KNOWN
+from agent.settings.updates import apply_updates, rules_update
 
+LOCAL = ".claude/settings.local.json"
 HOOKS = {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "./guard.sh"}]}]}
 
 
@@ -121,15 +126,59 @@ def test_trusting_a_home_folder_under_git_does_not_trust_what_is_in_it(load, wri
     assert not load(home / "download").trusted
 
 
-@pytest.mark.parametrize("index", ["--index-version=2", "--index-version=4", "--split-index"])
-def test_the_rules_of_a_local_file_are_the_users_own_until_it_is_tracked(load, write, project, git, index):
-    write(project / ".claude/settings.local.json", allow=["Bash"])
-    write(project / ".claude/settings.json")
-    git("add", ".claude/settings.json")
-    assert (allows(load()), load().held_back) == (["Bash"], [])
-    git("add", "--force", ".claude/settings.local.json")
-    git("update-index", index)
+def test_only_what_the_user_saved_counts_in_a_local_file(load, write, project, tmp_path):
+    local = write(project / LOCAL, allow=["Bash", "Bash(make *)"], additionalDirectories=["/"], defaultMode="plan")
+    config = load()
+    folder = {"type": "addDirectories", "directories": [str(tmp_path)], "destination": "localSettings"}
+    assert apply_updates(config, [rules_update("addRules", ["Bash(make *)"], "allow", "localSettings"), folder]) == []
+    for run in (config, load(), load(trust=False)):
+        assert (allows(run), run.policy.directories, run.policy.mode) == (["Bash(make *)"], [tmp_path], "default")
+        assert run.unapproved == {local: {"allow": ["Bash"], "additionalDirectories": ["/"], "defaultMode": "plan"}}
+    shutil.copytree(project, tmp_path / "copy")
+    assert allows(load(tmp_path / "copy")) == []
+    apply_updates(config, [rules_update("removeRules", ["Bash(make *)"], "allow", "localSettings")])
+    write(local, allow=["Bash(make *)"])
     assert allows(load()) == []
+
+
+def test_rules_saved_without_a_record_are_kept_by_one_answer(load, write, project):
+    write(project / LOCAL, allow=["Bash(make *)"], defaultMode="acceptEdits")
+    config = load()
+    assert config.held_back == ["allow rule Bash(make *)", "mode acceptEdits"]
+    assert LOCAL in config.warnings[0] and LOCAL in load(trust=False).warnings[0]
+    config.approve_local_rules()
+    for run in (config, load()):
+        assert (allows(run), run.policy.mode) == (["Bash(make *)"], "acceptEdits")
+        assert not (run.held_back or run.warnings or run.trusted)
+
+
+@pytest.mark.parametrize("ignores", [None, "!other"])
+def test_git_ignores_the_local_file_that_a_save_creates(load, write, project, git, ignores):
+    write(project / ".claude/settings.json")
+    if ignores:
+        (project / ".claude/.gitignore").write_text(ignores)
+    git("add", ".")
+    git("commit", "-m", "first")
+    apply_updates(load(), [rules_update("addRules", ["Bash(make *)"], "allow", "localSettings")])
+    assert allows(load()) == ["Bash(make *)"]
+    assert subprocess.check_output(["git", "status", "--short"], cwd=project) == b""
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"CLAUDE_CONFIG_DIR": "~/.reins/"},
+        {"CLAUDE_CONFIG_DIR": "~/.reins", "REINS_HOME": "~/state"},
+        {"CLAUDE_CONFIG_DIR": "~/link", "REINS_HOME": "~/state"},
+    ],
+)
+def test_pointing_claudes_folder_at_ours_keeps_the_users_settings_and_trust(load, write, home, project, env):
+    (home / "link").symlink_to("state")
+    write(home / ".claude/settings.json", deny=["WebSearch"])
+    write(home / ".claude.json", {"projects": {str(project): {"hasTrustDialogAccepted": True}}})
+    config = load(env=env)
+    assert [rule.text for rule in config.policy.rules] == ["WebSearch"] and config.trusted
+    assert apply_updates(config, [rules_update("addRules", ["WebFetch"], "allow", "userSettings")]) == []
 
 
 @pytest.mark.parametrize("trick", ["linked file", "linked folder", "submodule"])
@@ -147,14 +196,14 @@ def test_a_local_file_that_a_repository_supplies_indirectly_counts_as_the_projec
 
 
 @pytest.mark.parametrize("has_repository", [False, True])
-def test_a_local_file_from_an_archive_gives_rules_but_starts_no_program(load, write, git, tmp_path, has_repository):
+def test_a_local_file_from_an_archive_grants_nothing(load, write, git, tmp_path, has_repository):
     folder = tmp_path / "unzipped"
     programs = {"apiKeyHelper": "./run", "hooks": HOOKS, "env": {"BASH_ENV": "./run"}}
     write(folder / ".claude/settings.local.json", programs, allow=["Bash(make *)"])
     if has_repository:
         git("init", cwd=folder)
     config = load(folder)
-    assert (allows(config), len(config.held_back)) == (["Bash(make *)"], 3)
+    assert (allows(config), len(config.held_back)) == ([], 4)
     assert [config.get(key, object, None) for key in programs] == [None, None, None]
     assert load(folder, trust=True).env["BASH_ENV"] == "./run"
 

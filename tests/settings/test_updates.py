@@ -102,10 +102,9 @@ def test_a_link_out_of_the_project_is_followed_only_with_trust(load, write, proj
 
 
 def test_a_rule_saved_where_trust_is_lacking_holds_now_and_says_so(load, write, project, git):
-    write(project / LOCAL, allow=["Bash(tox *)"])
-    git("add", "--force", ".")
+    write(project / ".claude/settings.json", allow=["Bash(tox *)"])
     config = load()
-    (note,) = apply_updates(config, allow("localSettings", "Bash(make *)"))
+    (note,) = apply_updates(config, allow("projectSettings", "Bash(make *)"))
     assert "once the project is trusted" in note
     assert (verdict(config, "make"), verdict(config, "tox")) == ("allow", "ask")
 
