@@ -57,7 +57,7 @@ def _worktrees(app: App) -> Worktrees:
         places.project,
         places.launch.relative_to(places.checkout),
         config.policy.copies,
-        lambda: config.get("worktree.baseRef", Literal["fresh", "head"], "fresh") == "head",
+        lambda: config.get("worktree.baseRef", Literal["fresh", "head"], None),
         create_by_hook,
         lambda path: app.hooks.fire("WorktreeRemove", worktree_path=path),
         asyncio.Lock(),

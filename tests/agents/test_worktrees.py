@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -22,6 +24,10 @@ def enter(**fields):
     return call("EnterWorktree", **fields or {"name": "w"})
 
 
+async def agree(approval):
+    return Answer(True)
+
+
 async def test_work_happens_in_the_worktree_and_is_kept(api, stage, session_of, repository, tree):
     found, where = call("Grep", pattern="committed"), call("Bash", command="pwd")
     write, leave = call("Write", file_path="b.txt", content="new"), call("ExitWorktree", action="keep")
@@ -38,7 +44,6 @@ async def test_work_happens_in_the_worktree_and_is_kept(api, stage, session_of, 
     [
         "echo x >> a.txt",
         "touch new.txt",
-        "touch build.log",
         "git config status.showUntrackedFiles no; touch new.txt",
         "git update-index --assume-unchanged a.txt; echo x >> a.txt",
         "git commit -q --allow-empty -m Work",
@@ -206,7 +211,7 @@ async def test_hooks_make_and_remove_it_without_git(api, stage, session_of, put,
     put(".claude/settings.json", {"hooks": {event: [{"command": text}] for event, text in commands.items()}}, home)
     where, unchecked = call("Bash", command="pwd"), call("ExitWorktree", action="remove")
     stage.script("main", enter(), where, unchecked, call("ExitWorktree", action="remove", discard_changes=True))
-    async with session_of() as session:
+    async with session_of(agree) as session:
         await session.ask("go")
     assert api.result(where).text == str(made) and "cannot be checked" in api.result(unchecked).text
     assert not made.exists()
@@ -272,3 +277,105 @@ async def test_an_ask_rule_can_guard_discarding(api, stage, session_of, put, tre
     async with session_of(**BYPASS) as session:
         await session.ask("go")
     assert "needs approval" in api.result(discard).text and tree.exists()
+
+
+NESTED = "git init -q {0}; git -C {0} commit -q --allow-empty -m Inner"
+SUBMODULE = "git -c protocol.file.allow=always submodule -q add ../../.. lib; git commit -qm Lib; git branch saved"
+
+
+@pytest.mark.parametrize(
+    ("work", "named"),
+    [
+        ("echo data > dev.log; echo new > b.txt", "dev.log"),
+        ("mkdir new; touch new/a.txt new/deep.log", "new/deep.log"),
+        (NESTED.format("vendor"), "vendor/"),
+        (NESTED.format("config"), "config/.git/"),
+        (SUBMODULE, "lib/"),
+        (f"{SUBMODULE}; git submodule -q deinit lib", "submodule lib"),
+    ],
+)
+async def test_what_no_commit_can_save_goes_only_at_the_users_word(api, stage, session_of, tree, work, named):
+    answers, asked = [False, True], []
+
+    async def approve(approval):
+        asked.append(approval.verdict.reason)
+        return Answer(answers.pop(0))
+
+    async with session_of(approve, worktree="w", allowed_tools=["ExitWorktree"], **BYPASS) as session:
+        subprocess.run(["bash", "-ec", work], cwd=tree, check=True)
+        for stays in (True, False):
+            stage.script("main", call("ExitWorktree", action="remove", discard_changes=True))
+            await session.ask("Throw it away")
+            assert tree.exists() == stays
+    assert [named in reason for reason in asked] == [True, True]
+
+
+async def test_a_yes_covers_only_what_was_shown(api, stage, session_of, put, tree):
+    async def approve(approval):
+        put("later.log", "written meanwhile", tree)
+        return Answer(True)
+
+    stage.script("main", discard := call("ExitWorktree", action="remove", discard_changes=True))
+    async with session_of(approve, worktree="w") as session:
+        put("first.log", "", tree)
+        await session.ask("go")
+    assert "not agreed to lose later.log" in api.result(discard).text and (tree / "later.log").exists()
+
+
+async def test_nothing_is_removed_when_the_salvage_fails(api, stage, session_of, repository, put, tree):
+    stage.script("main", discard := call("ExitWorktree", action="remove", discard_changes=True))
+    async with session_of(worktree="w", trust=True) as session:
+        put(".git/info/attributes", "b.txt filter=broken\n")
+        git(repository, "config", "filter.broken.clean", "false")
+        git(repository, "config", "filter.broken.required", "true")
+        put("b.txt", "work", tree)
+        await session.ask("go")
+    assert "could not be saved" in api.result(discard).text and git(tree, "status", "--porcelain") == "?? b.txt"
+
+
+async def test_the_salvage_holds_hidden_and_staged_changes(api, stage, session_of, repository, put, tree):
+    stage.script("main", discard := call("ExitWorktree", action="remove", discard_changes=True))
+    async with session_of(worktree="w") as session:
+        git(tree, "update-index", "--skip-worktree", "a.txt")
+        put("a.txt", "hidden", tree)
+        git(tree, "add", "-f", put("b.log", "staged", tree))
+        put("b.log", "latest", tree)
+        await session.ask("go")
+    commit = re.search("[0-9a-f]{40}", api.result(discard).text)[0]
+    saved = [git(repository, "show", commit + name) for name in (":a.txt", ":b.log", "^2:b.log")]
+    assert saved == ["hidden", "latest", "staged"] and not tree.exists()
+
+
+async def test_included_files_are_copied_and_hold_nothing_back(api, stage, session_of, repository, put, tree, tmp_path):
+    put(".worktreeinclude", "\ufeff*.log\r\n!skipped.log\r\nplain.txt\r\n")
+    for name in ("config/é local.log", ":odd.log", "skipped.log", "plain.txt"):
+        put(name, "port = 1").chmod(0o600)
+    (repository / "linked.log").symlink_to(os.path.relpath(put("shared.txt", "far", tmp_path), repository))
+    copy = tree / "config/é local.log"
+    async with session_of(worktree="w", cwd=repository / "config") as session:
+        assert {path.name for path in tree.rglob("*.log")} == {copy.name, ":odd.log", "linked.log"}
+        assert (tree / "linked.log").read_text() == "far" and not (tree / "plain.txt").exists()
+        assert copy.stat().st_mode & 0o777 == 0o600
+        for content, stays in (("port = 2", True), ("port = 1", False)):
+            copy.write_text(content)
+            stage.script("main", call("ExitWorktree", action="remove"))
+            await session.ask("go")
+            assert tree.exists() == stays
+
+
+@pytest.mark.parametrize(("work", "kept"), [("true", False), ("echo more >> new/b.txt", True), ("touch x.log", True)])
+async def test_an_isolated_agent_starts_from_its_parents_code(api, stage, session_of, repository, put, work, kept):
+    git(repository, "update-ref", "refs/remotes/origin/main", "HEAD")
+    git(repository, "symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/main")
+    git(repository, "commit", "-q", "--allow-empty", "-m", "Local")
+    shutil.rmtree(repository / "config")
+    for name, content in {"a.txt": "edited\n", "new/b.txt": "new\n", "config": "now a file\n"}.items():
+        put(name, content)
+    before = git(repository, "status", "--porcelain")
+    stage.script("main", agent("child", isolation="worktree"))
+    stage.script("child", look := call("Bash", command=f"git log -1 --format=%s; cat a.txt new/b.txt config; {work}"))
+    async with session_of(**BYPASS) as session:
+        await session.ask("go")
+    assert api.result(look).text.splitlines() == ["Local", "edited", "new", "now a file"]
+    assert any((repository / ".claude/worktrees").glob("agent-*")) == kept
+    assert git(repository, "status", "--porcelain") == before

@@ -10,6 +10,8 @@ from tools.base import ToolError
 from tools.shell.process import find_program, run
 
 SECONDS = 600
+MOST_OUTPUT = 2**32
+"""A list of files that was cut short would pass for a whole one."""
 QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
 ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 AUTHOR = {f"GIT_{role}_{part}": "reins" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
@@ -24,23 +26,34 @@ class GitFailed(ToolError):
 class Git:
     def __init__(self, env: Mapping[str, str], is_trusted: Callable[[], bool]) -> None:
         self._env = {name: value for name, value in env.items() if name not in ELSEWHERE} | AUTHOR
+        self._env["GIT_OPTIONAL_LOCKS"] = "0"  # Or a status could get in the way of the user's own git.
         self._is_trusted = is_trusted
 
-    async def run(self, folder: Path | str, *arguments: str) -> str:
+    async def run(self, folder: Path | str, *arguments: str, stdin: str = "", index: str = "") -> str:
         if not (program := find_program("git", self._env)):
             raise ToolError("Worktrees need git, which is not installed.")
-        done = await run([program, *QUIET, *arguments], cwd=folder, env=self._env, timeout=SECONDS)
+        argv, env = [program, *QUIET, *arguments], self._env | {"GIT_INDEX_FILE": index} if index else self._env
+        done = await run(argv, cwd=folder, env=env, stdin=os.fsencode(stdin), timeout=SECONDS, limit=MOST_OUTPUT)
         if done.status != 0:
             complaint = done.stderr.decode(errors="replace").strip()[-1000:] or "it did not finish"
             raise GitFailed(f"git {arguments[0]} failed: {complaint}")
         return os.fsdecode(done.stdout).removesuffix("\n")
 
-    async def attempt(self, folder: Path | str, *arguments: str) -> str:
+    async def attempt(self, folder: Path | str, *arguments: str, stdin: str = "") -> str:
         """For commands that say no by failing."""
         try:
-            return await self.run(folder, *arguments)
+            return await self.run(folder, *arguments, stdin=stdin)
         except GitFailed:
             return ""
+
+    async def names(self, folder: Path | str, *arguments: str) -> list[str]:
+        """For commands that are given -z."""
+        return [name for name in (await self.run(folder, *arguments)).split("\0") if name]
+
+    async def changes(self, folder: Path | str) -> dict[str, str]:
+        """The two status letters of each changed or untracked file. A nested repository's name ends in a slash."""
+        looks = ("--untracked-files=all", "--ignore-submodules=dirty", "--no-renames")
+        return {entry[3:]: entry[:2] for entry in await self.names(folder, "status", "--porcelain", "-z", *looks)}
 
     async def commit(self, folder: Path | str, name: str) -> str:
         """The commit behind a name, or ""."""

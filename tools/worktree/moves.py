@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from tools.base import Access, Call, Input, Result, Tool, ToolError
+from tools.display import Display, Text
 from tools.workspace import Workspace
 from tools.worktree.stay import Stay
-from tools.worktree.trees import FOLDER, Unsaved, Worktree, Worktrees
+from tools.worktree.trees import FOLDER, Worktree, Worktrees
+from tools.worktree.unsaved import Unsaved, salvage, some_of
 
 REFUSAL = "Nothing was removed. {} Use `keep`, or ask the user before you discard it."
-SALVAGED = "Until git prunes it, the commit {} holds all of that but ignored files and submodules."
+SALVAGED = "Until git prunes it, the commit {} holds the commits and the changed and new files."
 
 
 class Move(Tool[Input]):
@@ -83,16 +84,30 @@ class ExitWorktree(Move[Departure]):
     )
     input = Departure
 
+    _shown: frozenset[str] = frozenset()
+    """The losses that the user was last asked about."""
+
     def label(self, args: Departure) -> str:
         return args.action
 
+    async def access(self, args: Departure) -> Access:
+        access = await super().access(args)
+        if losses := await self._losses(args):
+            access.must_ask = f"Removing the worktree deletes for good what no commit can save: {some_of(losses)}."
+        return access
+
+    async def preview(self, args: Departure) -> Display | None:
+        self._shown = frozenset(losses := await self._losses(args))
+        return Text("\n".join(["Deleted for good:", *losses])) if losses else None
+
     async def run(self, args: Departure, call: Call) -> Result:
-        if self.stay.pinned or not (tree := self.stay.tree):
-            raise ToolError("There is no worktree to leave. Nothing was changed.")
-        lost, said = Unsaved([], 0), f"Kept {tree}."
+        tree, agreed, self._shown = self._tree(), self._shown, frozenset()
+        lost, said = Unsaved(), f"Kept {tree}."
         if args.action == "remove":
-            self._check_removal(tree)
-            lost, remark = await self._unsaved(tree, args.discard_changes)
+            lost = await self._unsaved(tree, args.discard_changes)
+            if unasked := [name for name in lost.outside_git if name not in agreed]:
+                raise ToolError(REFUSAL.format(f"The user has not agreed to lose {some_of(unasked)}."))
+            remark = await self._salvage(tree, lost)
             await self.trees.remove(tree, discard=args.discard_changes)
             said = f"Removed {tree}.{remark}"
         self.stay.leave()
@@ -102,11 +117,16 @@ class ExitWorktree(Move[Departure]):
             "originalCwd": str(self.workspace.cwd),
             "worktreePath": tree.path,
             "worktreeBranch": tree.branch,
-            "discardedFiles": len(lost.files),
+            "discardedFiles": len(lost.files) + len(lost.outside_git),
             "discardedCommits": lost.commits,
             "message": message,
         }
         return Result(message, data)
+
+    def _tree(self) -> Worktree:
+        if self.stay.pinned or not self.stay.tree:
+            raise ToolError("There is no worktree to leave. Nothing was changed.")
+        return self.stay.tree
 
     def _check_removal(self, tree: Worktree) -> None:
         self.refuse_while_planning()
@@ -117,18 +137,33 @@ class ExitWorktree(Move[Departure]):
         if self.stay.has_company():
             raise ToolError("Another agent or session works in this worktree. Leave it with `keep`.")
 
-    async def _unsaved(self, tree: Worktree, discard: bool) -> tuple[Unsaved, str]:
-        """What will be lost, and words for it. Raises ToolError if anything may be, without `discard`."""
+    async def _losses(self, args: Departure) -> list[str]:
+        """What this call would destroy beyond recall. The model's word is not enough for that."""
+        if args.action == "remove" and args.discard_changes:
+            return (await self._unsaved(self._tree(), discard=True)).outside_git
+        return []
+
+    async def _unsaved(self, tree: Worktree, discard: bool) -> Unsaved:
+        """What will be lost. Raises ToolError if the worktree must stay."""
+        self._check_removal(tree)
         try:
             lost = await self.trees.unsaved(tree)
         except ToolError as error:
             if not discard:
                 raise ToolError(REFUSAL.format(f"It may hold unsaved work, which cannot be checked: {error}")) from None
-            return Unsaved([], 0), ""
-        if not lost:
-            return lost, ""
-        if not discard:
+            return Unsaved(outside_git=[f"all of {tree.path}, which cannot be checked"])
+        if lost and not discard:
             raise ToolError(REFUSAL.format(f"It holds {lost}."))
-        with suppress(ToolError):
-            return lost, f" Discarded: {lost}. {SALVAGED.format(await self.trees.salvage(tree))}"
-        return lost, f" Discarded: {lost}."
+        return lost
+
+    async def _salvage(self, tree: Worktree, lost: Unsaved) -> str:
+        """Gives the words for what is discarded."""
+        if not (lost.files or lost.commits):
+            return f" Discarded: {lost}." if lost else ""
+        try:
+            return f" Discarded: {lost}. {SALVAGED.format(await salvage(self.trees.git, tree))}"
+        except (ToolError, OSError) as error:
+            raise ToolError(
+                f"Nothing was removed, because its work could not be saved first: {error}\n"
+                "Use `keep`, and tell the user."
+            ) from None

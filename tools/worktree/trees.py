@@ -1,4 +1,4 @@
-"""Making worktrees, finding what is unsaved in them, and removing them."""
+"""Making and removing worktrees."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from tools.base import ToolError
+from tools.threads import in_thread
+from tools.worktree.copies import copy_included, copy_uncommitted, fingerprint
 from tools.worktree.git import Git
+from tools.worktree.unsaved import Unsaved, find_unsaved
 
 FOLDER = ".claude/worktrees"
 NAME = r"(?!.*\.\.|.*\.lock$|.*\.$)[A-Za-z0-9_][A-Za-z0-9._/-]{0,63}"
-FILES_NAMED = 10
 
 
 class Worktree(Struct):
@@ -25,23 +27,13 @@ class Worktree(Struct):
     """The commit that it was made from."""
     removable: bool = True
     """False for one that someone else made: it was entered by its path, or is on another branch than its name's."""
+    source: str = ""
+    """The checkout that files were copied from."""
+    inherited: str = ""
+    """The fingerprint of the uncommitted changes that it started with, if it had any."""
 
     def __str__(self) -> str:
         return f"{self.path} (branch {self.branch})" if self.branch else self.path
-
-
-class Unsaved(Struct):
-    files: list[str]
-    commits: int
-
-    def __bool__(self) -> bool:
-        return bool(self.files or self.commits)
-
-    def __str__(self) -> str:
-        more = f" and {len(self.files) - FILES_NAMED} more" if len(self.files) > FILES_NAMED else ""
-        files = f"changed, new or ignored files ({', '.join(self.files[:FILES_NAMED])}{more})"
-        commits = f"commits that are on no other branch and not pushed ({self.commits})"
-        return " and ".join([files] * bool(self.files) + [commits] * bool(self.commits))
 
 
 class Worktrees(Struct):
@@ -54,7 +46,8 @@ class Worktrees(Struct):
     """Where in its checkout the session started."""
     copies: list[str]
     """The policy's list of the folders in which the project's limits hold too."""
-    starts_at_head: Callable[[], bool]
+    base_ref: Callable[[], str | None]
+    """The setting: "fresh", "head" or None."""
     create_by_hook: Callable[[str], Awaitable[str]]
     """From a name to the folder that a hook made for it, or ""."""
     before_removal: Callable[[str], Awaitable[object]]
@@ -72,8 +65,11 @@ class Worktrees(Struct):
         inner = Path(tree.path, self.subfolder)
         return inner if inner.is_dir() and inner.resolve() == inner else Path(tree.path)
 
-    async def create(self, name: str, origin: Path) -> Worktree:
-        """A worktree that has this name already is used as it is. `origin` is the folder that is being left."""
+    async def create(self, name: str, origin: Path, *, for_agent: bool = False) -> Worktree:
+        """A worktree that has this name already is used as it is. `origin` is the folder that is being left.
+
+        One `for_agent` starts with the code as it is at `origin`, unless the setting asks for a fresh one.
+        """
         name = name or f"work-{os.urandom(3).hex()}"
         if not re.fullmatch(NAME, name):
             raise ToolError(f"{name!r} cannot name a worktree. Use up to 64 letters, digits, `.`, `_`, `-` and `/`.")
@@ -82,7 +78,7 @@ class Worktrees(Struct):
                 raise ToolError(f"The WorktreeCreate hook must print the absolute path of a folder, not {made!r}.")
             return Worktree(os.path.realpath(made))
         async with self.one_change:
-            return await self._add(name.replace("/", "+"), origin)
+            return await self._add(name.replace("/", "+"), origin, for_agent)
 
     async def find(self, path: Path) -> Worktree:
         known = await self.git.worktrees(self.project)
@@ -92,38 +88,20 @@ class Worktrees(Struct):
 
     async def unsaved(self, tree: Worktree) -> Unsaved:
         """What would be lost with it. Raises ToolError when that cannot be told."""
-        git, path = self.git, tree.path
-        await self.find(Path(path))
-        await git.check_trust(path)
-        looks = ("--ignored", "--untracked-files=normal", "--ignore-submodules=dirty", "--no-renames")
-        changed = await git.run(path, "status", "--porcelain", "-z", *looks)
-        files = [entry[3:] for entry in changed.split("\0") if entry]
-        # Status does not look at files marked assume-unchanged or skip-worktree, nor here into submodules.
-        for entry in filter(None, (await git.run(path, "ls-files", "-z", "-v", "--stage")).split("\0")):
-            about, _, name = entry.partition("\t")
-            unseen = f"{name}/.git" if about[2:].startswith("160000") else name if about[0] != "H" else ""
-            if unseen and os.path.lexists(f"{path}/{unseen}"):
-                files.append(name)
-        own, others = ["HEAD"], ["--branches", "--remotes", "--tags", *filter(None, [tree.base])]
-        if tree.branch:
-            own, others = ["HEAD", f"refs/heads/{tree.branch}"], [f"--exclude={tree.branch}", *others]
-        commits = await git.run(path, "rev-list", "--count", "--ignore-missing", *own, "--not", *others, "--")
-        return Unsaved(list(dict.fromkeys(files)), int(commits))
-
-    async def salvage(self, tree: Worktree) -> str:
-        """A commit on no branch, with the worktree's commits behind it and all its files but the ignored ones."""
-        git, path = self.git, tree.path
-        await git.run(path, "add", "--all")
-        tips = {await git.commit(path, name) for name in ("HEAD", f"refs/heads/{tree.branch}")} - {""}
-        files, parents = await git.run(path, "write-tree"), [word for tip in sorted(tips) for word in ("-p", tip)]
-        return await git.run(path, "commit-tree", *parents, "-m", f"Discarded with {Path(path).name}", files)
+        await self.find(Path(tree.path))
+        await self.git.check_trust(tree.path)
+        try:
+            return await find_unsaved(self.git, tree, Path(tree.source or self.project))
+        except OSError as error:
+            raise ToolError(str(error)) from None
 
     async def remove(self, tree: Worktree, *, discard: bool = False) -> None:
         """With its branch. Look at `unsaved` first: git itself does not count ignored files or commits."""
         await self.before_removal(tree.path)
         async with self.one_change:
             if tree.path in await self.git.worktrees(self.project):
-                await self.git.run(self.project, "worktree", "remove", *["--force"] * discard, tree.path)
+                force = ["--force"] if discard or tree.inherited else []
+                await self.git.run(self.project, "worktree", "remove", *force, tree.path)
             if os.path.isdir(tree.path):
                 raise ToolError(f"{tree.path} is still there: git did not make it, and no hook removed it.")
             if tree.branch:
@@ -131,7 +109,7 @@ class Worktrees(Struct):
         if tree.path in self.copies:
             self.copies.remove(tree.path)
 
-    async def _add(self, name: str, origin: Path) -> Worktree:
+    async def _add(self, name: str, origin: Path, for_agent: bool) -> Worktree:
         git, path, branch = self.git, self.folder / name, f"worktree-{name}"
         if not (head := await git.commit(origin, "HEAD")):
             raise ToolError(f"A worktree needs a git repository with a commit in it, and {origin} is in none.")
@@ -147,7 +125,26 @@ class Worktrees(Struct):
             if not os.path.lexists(path):
                 await git.attempt(self.project, "worktree", "remove", str(path))
             await git.run(self.project, "worktree", "add", "--quiet", str(path), branch)
-            return Worktree(str(path), branch)
-        base = head if self.starts_at_head() else await git.commit(origin, "refs/remotes/origin/HEAD") or head
+            return await self._fill(Worktree(str(path), branch), origin, uncommitted=False)
+        at_head = (self.base_ref() or ("head" if for_agent else "fresh")) == "head"
+        base = head if at_head else await git.commit(origin, "refs/remotes/origin/HEAD") or head
         await git.run(self.project, "worktree", "add", "--quiet", "-b", branch, str(path), base)
-        return Worktree(str(path), branch, base)
+        return await self._fill(Worktree(str(path), branch, base), origin, uncommitted=for_agent and at_head)
+
+    async def _fill(self, tree: Worktree, origin: Path, *, uncommitted: bool) -> Worktree:
+        """Add what a checkout lacks."""
+        git, path = self.git, Path(tree.path)
+        try:
+            tree.source = os.path.realpath(await git.run(origin, "rev-parse", "--show-toplevel"))
+            await copy_included(git, Path(tree.source), path)
+            if uncommitted:
+                await git.check_trust(tree.source)
+                await copy_uncommitted(git, Path(tree.source), path)
+            if changes := await git.changes(path):
+                tree.inherited = await in_thread(fingerprint, path, changes)
+        except (ToolError, OSError) as error:  # Left half filled, it would be entered as a whole one next time.
+            await git.attempt(self.project, "worktree", "remove", "--force", tree.path)
+            if tree.base:
+                await git.attempt(self.project, "branch", "-D", tree.branch)
+            raise ToolError(f"The worktree could not be given its files: {error}") from None
+        return tree

@@ -24,9 +24,12 @@ async def placed(agent: Subagent, workspace: Workspace, trees: Callable[[], Work
             if workspace.journal.recall("worktree"):
                 stay.come_back(trees())
             if agent.card.isolated:
-                own, stay.pinned = stay.tree or await trees().create(f"agent-{agent.card.id}", workspace.root), True
+                own = stay.tree or await trees().create(f"agent-{agent.card.id}", workspace.root, for_agent=True)
+                stay.pinned = True
                 stay.enter(trees(), own)
                 agent.mail.append(ISOLATED.format(workspace.root))
+                if own.inherited:
+                    agent.mail.append(f"It started with a copy of the uncommitted changes in {own.source}")
             elif workspace.journal.recall("prefix"):  # What its conversation says of this may be out of date.
                 agent.mail.append(f"Each of your commands starts in {workspace.root}")
             yield
@@ -34,7 +37,9 @@ async def placed(agent: Subagent, workspace: Workspace, trees: Callable[[], Work
         left = {tree.path: tree for tree in (stay.tree, own) if tree}
         if own and await _remove_if_empty(trees(), own):
             del left[own.path]
-        agent.remarks += [f"Its changes are in the worktree {tree}." for tree in left.values()]
+        for tree in left.values():
+            beside = ", on top of a copy of the uncommitted changes that it started from" if tree.inherited else ""
+            agent.remarks.append(f"Its changes are in the worktree {tree}{beside}.")
 
 
 async def _remove_if_empty(trees: Worktrees, tree: Worktree) -> bool:
