@@ -27,6 +27,9 @@ def specific(event, **fields):
     return {"hookSpecificOutput": {"hookEventName": event, **fields}}
 
 
+DENIAL = specific("PreToolUse", permissionDecision="deny", permissionDecisionReason="not-today")
+
+
 def lines(path):
     return path.read_text().splitlines() if path.exists() else []
 
@@ -71,6 +74,11 @@ def test_each_event_of_a_run_gets_its_input(api, reins, hooks, project):
         says(specific("PreToolUse", permissionDecision="deny", permissionDecisionReason="not-today")) + "; exit 1",
         says({"hookSpecificOutput": {"permissionDecision": "Deny", "permissionDecisionReason": "not-today"}}),
         r"printf '\357\273\277'; " + says({"decision": "block", "reason": "not-today"}) + r"; printf '\r\n'",
+        f"echo 'Using node 22'; {says({'level': 'info'})}; {says(DENIAL)}; echo ' done {{'",
+        f"{says(specific('PreToolUse', permissionDecision='allow'))}; echo {shlex.quote(json.dumps(DENIAL, indent=2))}",
+        r"printf '\033[1m{\033[0m\033[34m\"decision\"\033[0m: \"block\", \"reason\": \"not-today\"}'",
+        """echo '{"decision": "block", "reason": "rm "x" is for not-today"}'""",
+        f"""yes '{{"a' | head -50000; {says(DENIAL)}""",
     ],
 )
 def test_a_denial_beats_an_allow(api, reins, hooks, project, write, command):
@@ -301,3 +309,60 @@ def test_hooks_that_do_not_match_load_no_machinery(api, reins, hooks):
     api.script(call("Read", file_path="a"), "Done.")
     imports = reins("-p", "go", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "hooks.table" in imports and "hooks.firing" not in imports
+
+
+def test_an_allow_amid_other_output_grants_nothing(api, reins, hooks, project, write):
+    hooks(PreToolUse=[sh("echo checking; " + says(specific("PreToolUse", permissionDecision="allow")))])
+    api.script(write, "Done.")
+    assert "does not count" in reins("-p", "go").stderr and not (project / "made.txt").exists()
+
+
+@pytest.mark.parametrize(("around", "sent"), [("banner", False), ("```", True)])
+def test_a_prompt_is_blocked_after_a_banner_but_not_by_an_example(api, reins, hooks, around, sent):
+    hooks(UserPromptSubmit=[sh(f"echo '{around}'; {says({'decision': 'block'})}; echo '{around}'")])
+    api.script(*["Done."] if sent else [])
+    reins("-p", "go")
+    assert bool(api.requests) == sent
+
+
+@pytest.mark.parametrize("output", ["text", "json"])
+def test_a_guard_that_lacks_a_program_is_reported(api, reins, hooks, write, output):
+    hooks(PreToolUse=[sh('path=$(no-such-jq .file_path); [ "$path" != made.txt ] || exit 2')])
+    api.script(write, "Done.")
+    assert "no-such-jq: command not found" in reins("-p", "go", "--output-format", output).stderr.rpartition("start")[2]
+
+
+@pytest.mark.parametrize("flags", [[], ["-w", "w"]])
+@pytest.mark.parametrize(
+    ("command", "fields"),
+    [
+        ("checks/guard.sh", {}),
+        ('true && X=1 sh -e "./checks/guard.sh"', {}),
+        ("sh", {"args": ["checks/guard.sh"]}),
+        ("'local checks/guard.sh'", {}),
+        ("! grep -qf checks/words || exit 2", {}),
+        ("cd checks; ! grep -qf words || exit 2", {}),
+    ],
+)
+def test_a_guard_named_by_a_relative_path_holds_everywhere(api, reins, hooks, put, project, flags, command, fields):
+    put(project / "checks/words", "forbidden\n")
+    for name in ("checks/guard.sh", "web/checks/guard.sh"):  # An older version, and another of the same name.
+        put(project / name, "#!/bin/sh\n").chmod(0o755)
+    if command.startswith("cd"):
+        (project / "web/checks").rename(project / "web/other")
+    subprocess.run("git init -q; git add .; git commit -qm First", shell=True, cwd=project, check=True)
+    for name in ("checks/guard.sh", "local checks/guard.sh"):
+        put(project / name, "#!/bin/sh\n! grep -qf checks/words || exit 2\n").chmod(0o755)
+    hooks(PreToolUse=[sh(command, **fields)])
+    calls = [call("Bash", command=text) for text in ("cd web", "pwd", "echo forbidden")]
+    api.script(*calls, "Done.")
+    reins("-p", "go", "--allowedTools", "Bash", *flags)
+    assert api.result(calls[1]).text.endswith("/web") and "A hook blocked" in api.result(calls[2]).text
+
+
+def test_other_commands_follow_the_model(api, reins, hooks, put, project):
+    put(project / "test/a.txt", "")
+    hooks(PostToolUse=[sh("echo test > where")])
+    api.script(call("Bash", command="cd test"), "Done.")
+    reins("-p", "go", "--allowedTools", "Bash")
+    assert (project / "test/where").exists()

@@ -63,3 +63,6 @@ EVENTS = {
     ),
     EventFacts(fired=False),
 )
+
+GUARDS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit", "UserPromptExpansion")
+"""The events at which a handler decides whether something may happen at all."""

@@ -14,6 +14,7 @@ from agent.core.session import Session
 from agent.errors import UserError
 from agent.extensions.hooks.hook import Handler, Hook
 from agent.extensions.hooks.replies import NO_REASON, Reply
+from agent.extensions.hooks.scripts import locate
 from agent.extensions.hooks.table import HookTable
 from agent.extensions.variables import fill, fill_for_shell
 from agent.model.transport import ApiError
@@ -64,14 +65,14 @@ class Handlers:
     async def _command(self, hook: Hook, given: Json) -> Reply:
         from tools.shell.process import run
 
-        workspace = self._workspace
-        variables = {"CLAUDE_PROJECT_DIR": str(self._table.config.places.launch), **hook.origin.variables}
+        workspace, launch = self._workspace, self._table.config.places.launch
+        variables = {"CLAUDE_PROJECT_DIR": str(launch), **hook.origin.variables}
         env = workspace.env | variables
         if hook.event == "SessionStart":
             env["CLAUDE_ENV_FILE"] = self._new_env_file()
-        cwd = workspace.cwd if os.path.isdir(workspace.cwd) else workspace.root
+        handler, cwd = locate(hook, workspace, launch)
         stdin = to_json(given) + b"\n"
-        done = await run(_argv(hook.handler, variables, env), cwd=cwd, env=env, stdin=stdin, timeout=hook.seconds + 1)
+        done = await run(_argv(handler, variables, env), cwd=cwd, env=env, stdin=stdin, timeout=hook.seconds + 1)
         return Reply(done.status, done.stdout.decode("utf-8-sig", "replace"), done.stderr.decode(errors="replace"))
 
     def _new_env_file(self) -> str:

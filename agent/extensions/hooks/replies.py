@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
 
 from agent.core.hooks import HookOutcome
-from agent.extensions.hooks.events import EVENTS
+from agent.extensions.hooks.events import EVENTS, GUARDS
 from agent.extensions.hooks.hook import Hook
 from agent.text import shorten
 from tools.base import Json
 
 NO_REASON = "It gave no reason."
 DEFERRED = "It put the call off until later."
+DENIAL = r"""(?i)["'](?:decision|permissionDecision|behavior)["']\s*+:\s*+["'](?:deny|block)["']"""
+NOT_FOUND = r"(?m)^.*(?:: command not found|: \d+: \S+: not found|: bad interpreter)\b.*"
+MOST_FALSE_STARTS = 1000
 
 
 class Reply(Struct):
@@ -74,12 +78,16 @@ class _Output(Struct, rename="camel"):
 def opinion_of(hook: Hook, reply: Reply) -> Opinion:
     facts, text = EVENTS[hook.event], reply.stdout.strip()
     raw = _object_in(text)
-    opinion = Opinion(problem=reply.failure) if raw is None else _from_json(hook.event, raw)
+    found = _amid_text(hook.event, text) if raw is None else _from_json(hook.event, raw)
+    opinion = found or Opinion(problem=reply.failure)
     if reply.status == 2:
         _block(hook.event, opinion, reply.stderr.strip() or opinion.blocked)
     elif reply.status and raw is None:
         opinion.problem = f"it exited with {reply.status}. {reply.stderr.strip()}".strip()
-    elif reply.status == 0 and raw is None and text:
+    elif hook.event in GUARDS and (missing := re.search(NOT_FOUND, reply.stderr[:10_000])):
+        # Without its `jq`, a guard sees an empty command, finds no fault in it and exits with 0.
+        opinion.problem = opinion.problem or f"a part of it could not start. {missing[0]}"
+    if reply.status == 0 and text and not found:
         if facts.takes_text:
             opinion.context = [text]
         elif hook.event == "WorktreeCreate":
@@ -114,6 +122,47 @@ def _object_in(text: str) -> Json | None:
         return json.loads(text, strict=False) if text.startswith("{") else None
     except (ValueError, RecursionError):
         return None
+
+
+def _amid_text(event: str, text: str) -> Opinion | None:
+    """What a guard said between banners and log lines. It grants nothing, as it may be an echo of the model's words."""
+    facts = EVENTS[event]
+    if "{" not in text or event == "WorktreeCreate" or not (facts.blocks or facts.about_tool):
+        return None
+    if facts.takes_text:  # Context for the model may well quote an example.
+        text = "".join(text.split("```")[::2])
+    objects, rest = _objects_in(re.sub(r"\x1b\[[\d;]*m", "", text))
+    opinions = [_from_json(event, raw) for raw in objects]
+    if re.search(DENIAL, rest):  # Most often, quotes in its reason were not escaped.
+        opinions.append(Opinion(blocked=text))
+    said = combine(opinions)
+    asks = said.permission == "ask"
+    if facts.takes_text and not (said.blocked or said.stop):
+        return None
+    opinion = Opinion(blocked=said.blocked, stop=said.stop, permission="ask" if asks else None, context=said.context)
+    opinion.message = "\n".join(one.message for one in opinions if one.message)
+    if not said.blocked and (said.permission == "allow" or said.input is not None or said.output is not None):
+        opinion.problem = "its output is not one JSON object alone, so what it allows or changes does not count."
+    return None if opinion == Opinion() else opinion
+
+
+def _objects_in(text: str) -> tuple[list[Json], str]:
+    """The JSON objects in a text, and what is left of it."""
+    import json
+
+    decoder, objects, rest = json.JSONDecoder(strict=False), [], []
+    taken = false_starts = 0
+    for start in re.finditer(r'\{\s*+"', text):
+        if start.start() >= taken and false_starts < MOST_FALSE_STARTS:  # Each costs as much as the text is long.
+            try:
+                found, end = decoder.raw_decode(text, start.start())
+            except (ValueError, RecursionError):
+                false_starts += 1
+            else:
+                objects.append(found)
+                rest.append(text[taken : start.start()])
+                taken = end
+    return objects, "".join(rest) + text[taken:]
 
 
 def _failure_blocks(hook: Hook, reply: Reply) -> bool:
