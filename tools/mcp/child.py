@@ -59,6 +59,8 @@ class Child:
 
 @asynccontextmanager
 async def start_child(spec: Spec, cwd: Path, env: dict[str, str]) -> AsyncIterator[Child]:
+    if not os.path.isdir(cwd):
+        raise ToolError(f"its cwd, {cwd}, is not a folder")
     child, loop = Child(), asyncio.get_running_loop()
     async with AsyncExitStack() as ours:
         with ExitStack() as theirs:

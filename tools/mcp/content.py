@@ -6,6 +6,7 @@ import base64
 import hashlib
 import mimetypes
 import zlib
+from typing import Any
 
 import msgspec
 
@@ -26,8 +27,9 @@ class Converter:
 
     def result(self, result: Json) -> list[Json]:
         blocks = [self.block(item) for item in result.get("content", ())]
-        if "structuredContent" in result and not any(block.get("text", "").strip() for block in blocks):
-            blocks.append(text_block(msgspec.json.encode(result["structuredContent"]).decode()))
+        texts = [item["text"] for item in result.get("content", ()) if item["type"] == "text"]
+        if (data := result.get("structuredContent")) is not None and not _is_repeated(data, texts):
+            blocks.append(text_block(msgspec.json.encode(data).decode()))
         return blocks
 
     def block(self, item: Json) -> Json:
@@ -65,6 +67,21 @@ class Converter:
             return text_block(f"{trouble}The {kind or 'binary'} content is saved in {self.save(encoded, kind)}")
         except (ToolError, OSError) as error:
             return text_block(f"Some {kind or 'binary'} content was left out: {error}")
+
+
+def _is_repeated(data: Any, texts: list[str]) -> bool:
+    """Servers should send the same data as text too, and the model need not pay for it twice."""
+    values = list(map(_json_or_text, texts))
+    if isinstance(data, dict) and data.keys() == {"result"} and texts:  # How the official package wraps a non-object.
+        return data in values or data["result"] in (*texts, *values, texts, values)
+    return data in values
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _decoded(encoded: str) -> bytes:

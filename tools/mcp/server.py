@@ -218,7 +218,8 @@ class Server:
         async with AsyncExitStack() as stack:
             child = None
             if self.spec.type == "stdio":  # It starts while the package loads.
-                child = await stack.enter_async_context(start_child(self.spec, self.workspace.root, self.env))
+                folder = self.entry.folder(self.spec.cwd, self.workspace.root)
+                child = await stack.enter_async_context(start_child(self.spec, folder, self.env))
             await package_loaded()
             from tools.mcp.link import Link
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -25,6 +27,7 @@ class Spec(Struct, rename="camel"):
     command: str = ""
     args: list[str] = []
     env: dict[str, str] = {}
+    cwd: str = ""
     url: str = ""
     headers: dict[str, str] = {}
     headers_helper: str = ""
@@ -47,12 +50,13 @@ class Spec(Struct, rename="camel"):
             command=fill(self.command),
             args=[fill(word) for word in self.args],
             env={name: fill(text) for name, text in self.env.items()},
+            cwd=fill(self.cwd),
             url=fill(self.url),
             headers={name: fill(text) for name, text in self.headers.items()},
         )
 
     def unset_variables(self, env: Mapping[str, str]) -> list[str]:
-        texts = [self.command, *self.args, *self.env.values(), self.url, *self.headers.values()]
+        texts = [self.command, *self.args, *self.env.values(), self.cwd, self.url, *self.headers.values()]
         found = (found for text in texts for found in re.finditer(_VARIABLE, text))
         return sorted({one[1] for one in found if one[2] is None and one[1] not in env})
 
@@ -74,6 +78,11 @@ class Entry(Struct):
         spec = self.spec
         return " ".join([spec.command, *spec.args]) if spec.type == "stdio" else spec.url
 
+    def folder(self, cwd: str, root: Path) -> Path:
+        """Where its process runs. In a project's file, a relative `cwd` starts from that file."""
+        start = Path(self.origin).parent if cwd and self.scope == "project" else root
+        return start / os.path.expanduser(cwd)
+
 
 def parse_spec(raw: Any) -> Spec:
     """Raises ValueError with the cause."""
@@ -91,6 +100,7 @@ def parse_spec(raw: Any) -> Spec:
         spec = msgspec.convert(fields, Spec, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$.", "`")) from None
+    spec.cwd = spec.cwd.replace("${workspaceFolder}", ".")  # As in the entries that people copy from their editor.
     if spec.type == "stdio" and not spec.command.strip():
         raise ValueError("it has no command")
     if spec.type in ("http", "sse", "ws") and not spec.url.strip():

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tools.base import Access, Call, Json, Result, Tool, ToolError
 from tools.display import Display, Text
+from tools.mcp.arguments import decoded
 from tools.mcp.schemas import api_schema
 from tools.mcp.server import Server
 from tools.mcp.spec import qualified_name
@@ -40,7 +41,8 @@ class McpTool(Tool[Json]):
         return self._schema[0]
 
     def complete(self, raw: Json) -> Json:
-        return {self._schema[1].get(key, key): value for key, value in raw.items()}
+        schema, own_names = self._schema
+        return {own_names.get(key, key): value for key, value in decoded(raw, schema).items()}
 
     def parse(self, raw: Json) -> Json:
         return raw  # The server validates.

@@ -201,3 +201,11 @@ async def test_the_official_client_brings_a_server_and_manages_it(api):
         with pytest.raises(Exception, match="no MCP server named other"):
             await client.reconnect_mcp_server("other")
     assert api.result(doubling).text == "42"
+
+
+@pytest.mark.parametrize("cwd", ["server", "${workspaceFolder}/server", "${PLACE}"])
+async def test_a_server_runs_in_its_cwd(app_of, project, cwd):
+    (folder := project / "server").mkdir()
+    entry = {"command": "sh", "args": ["-c", 'touch started; exec "$@"', "-", odd()["command"], *odd()["args"]]}
+    async with app_of({"here": entry | {"cwd": cwd}, "lost": entry | {"cwd": "gone"}}, {"PLACE": str(folder)}) as app:
+        assert (folder / "started").exists() and "gone, is not a folder" in app.session.host.notices
