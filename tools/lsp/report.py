@@ -23,6 +23,7 @@ class Report:
     def __init__(self, workspace: Workspace, asked_about: Path) -> None:
         self._workspace, self._uri = workspace, asked_about.as_uri()
         self._hidden = workspace.policy.search_filter(asked_about)
+        self.has_limits = self._hidden is not None
         self._sources: dict[Path, list[str]] = {}
         self.count = 0
         self.files: set[str] = set()
@@ -64,6 +65,10 @@ class Report:
                 sites = ", ".join(self._place(caller, span) for span in each["fromRanges"][:10])
                 place = self._place(item["uri"], item["selectionRange"])
                 yield f"{place}: {_described(item)}" + (f", with the call at {sites}" if sites else "")
+
+    def hides_any(self, locations: Any) -> bool:
+        listed = locations if isinstance(locations, list) else [locations] if locations else []
+        return any(self._is_hidden(each.get("targetUri") or each["uri"]) for each in listed)
 
     def _admits(self, uri: str) -> bool:
         if self._is_hidden(uri):

@@ -87,7 +87,10 @@ class Lsp(Tool[LspInput]):
         params, server = _params(args, operation, path), self._server(path)
         report = Report(self.workspace, path)
         try:
-            found = await _ask(await server.ready(), operation, path, params)
+            documents = await server.ready()
+            found = await _ask(documents, operation, path, params)
+            if found and args.operation == "hover" and await _is_defined_out_of_sight(documents, params, report):
+                found = {"contents": "It is defined in a file that a Read rule covers, so nothing of it is shown."}
             text = await in_thread(report.text, operation.show(report, found)) if found else ""
         except ToolError as error:
             raise ToolError(f"The language server {server.name} failed: {error}. Grep and Read still work.") from None
@@ -118,6 +121,11 @@ def _params(args: LspInput, operation: Operation, path: Path) -> Json:
             raise ToolError(f"{args.operation} needs `line` and `character`, both counted from 1.")
         params["position"] = to_protocol(text, args.line, args.character)
     return params | {"context": {"includeDeclaration": True}} if args.operation == "findReferences" else params
+
+
+async def _is_defined_out_of_sight(documents: Documents, params: Json, report: Report) -> bool:
+    """A hover quotes the definition, often with its value, and does not say from which file."""
+    return report.has_limits and report.hides_any(await documents.request(OPERATIONS["goToDefinition"].method, params))
 
 
 async def _ask(documents: Documents, operation: Operation, path: Path, params: Json) -> Any:

@@ -128,6 +128,13 @@ async def test_files_under_a_read_deny_are_left_out(answers, code):
 
 
 @needs_ty
+async def test_a_hover_does_not_quote_a_denied_file(answers, code):
+    calls = [lsp("hover", "main.py", 5, 24), lsp("hover", "main.py", 4, 5)]
+    withheld, own = await answers(calls, settings=settings(TY, permissions={"deny": ["Read(shapes.py)"]}))
+    assert "a Read rule covers" in withheld and "Twice" not in withheld and "def main" in own
+
+
+@needs_ty
 async def test_it_sees_what_a_command_changed(answers, code):
     look = [lsp("goToDefinition", "main.py", 5, 24) for _ in "12"]
     change = call("Bash", command="sed -i '1i # moved' shapes.py")
