@@ -1,4 +1,4 @@
-"""CLAUDE.md and its kin: at the start, and as files in their folders are read."""
+"""CLAUDE.md and its kin: at the start, and as files in their folders are read or written."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def join(app: App, session: Session) -> Instructions | None:
         return text
 
     async def after_call(result: Result) -> str:
-        return sent("\n\n".join(filter(None, map(instructions.for_path, result.read))))
+        return sent("\n\n".join(filter(None, map(instructions.for_path, (*result.read, *result.written)))))
 
     session.seams.opening.append(lambda: sent(instructions.opening()))
     session.seams.after_call.append(after_call)

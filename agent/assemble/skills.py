@@ -12,6 +12,7 @@ from tools.registry import lazily
 if TYPE_CHECKING:
     from agent.assemble.app import App
     from agent.extensions.skills.skill import Skill
+    from tools.base import Result
 
 
 def wire(app: App) -> None:
@@ -34,13 +35,21 @@ def wire(app: App) -> None:
                 offered.append(name)
         if skills.all:
             skills.join(session)
+        if skills.packages != session.file.latest("skill_packages", {}):
+            session.file.remember("skill_packages", dict(skills.packages))
 
     async def follow_files() -> None:
-        before = skills.all
         skills.refresh()
-        if skills.all is not before:
-            offer()
 
+    async def follow_calls(result: Result) -> str:
+        await skills.discover((*result.read, *result.written), session.workspace)
+        return ""
+
+    if packages := session.file.latest("skill_packages", {}, dict[str, str]):
+        skills.packages |= packages
+        skills.refresh()
     offer()
+    skills.on_change = offer
+    session.seams.after_call.append(follow_calls)
     if not app.options.print or app.options.input_format != "text":  # A lone prompt needs no second look.
         session.seams.before_turn.append(follow_files)

@@ -21,7 +21,8 @@ def homes(config: Config, bare: bool) -> list[tuple[str, Path]]:
     if not bare and "user" in config.sources:
         found.setdefault(places.claude, "user")
     if not bare and "project" in config.sources:
-        for folder in reversed(places.project_folders):
+        between = [folder for folder in places.launch.parents if folder.is_relative_to(places.checkout)]
+        for folder in (places.launch, *between):
             if folder / ".claude" != places.claude:
                 found.setdefault(folder / ".claude", "project")
     return [(scope, folder) for folder, scope in found.items() if os.path.isdir(folder)]

@@ -21,6 +21,11 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 10_000
 QUOTED = r""" "(?:[^"\\]|\\.)*+" | '(?:[^']|'')*+' """
 FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+KNOWN_KEYS = (
+    r"name|description|whentouse|argumenthint|arguments|(allowed|disallowed)?tools|disablemodelinvocation|userinvocable"
+    r"|model|effort|hooks|paths|agent|shell|permissionmode|maxturns|background|isolation|skills|mcpservers|memory"
+    r"|initialprompt|colou?r|version|license|author|category|tags|metadata|keepcodinginstructions"
+)
 
 
 class Document:
@@ -113,15 +118,29 @@ def _fields(header: str) -> dict[str, list[str]]:
     """For each key, the rest of its line and then the lines that continue it."""
     fields: dict[str, list[str]] = {}
     lines: list[str] = []
-    margin = None
+    margin, last_example_end = None, header.rfind("</example>")
+    position, in_example = 0, False
     for line in header.split("\n"):
         match = re.match(r"""( *)["']?(\w[\w.-]*)["']?[ \t]*:(?!//)(.*)""", line)
-        if match and margin in (None, match[1]):
+        in_description = lines is fields.get("description")
+        if match and margin in (None, match[1]) and not (in_description and _is_prose(match[2], match[3], in_example)):
             margin = match[1]
             lines = fields[match[2].lower()] = [match[3].strip()]
         elif not line.startswith("#"):
             lines.append(line)
+        position += len(line) + 1
+        if tags := re.findall(r"</?example>", line):
+            in_example = tags[-1] == "<example>" and position <= last_example_end
     return fields
+
+
+def _is_prose(word: str, rest: str, in_example: bool) -> bool:
+    """Descriptions often go on, unindented, with examples in lines such as `Context: ...` and `user: ...`."""
+    if word.lower() == "context":
+        return _scalar(rest.strip()).lower() != "fork" and (in_example or word[0].isupper() or " " in rest.strip())
+    if re.fullmatch(KNOWN_KEYS, re.sub("[-_]", "", word.lower())):
+        return in_example and (word[0].isupper() or word == "agent")
+    return in_example or not word[0].islower() or word in ("user", "assistant", "commentary")
 
 
 def _content(lines: list[str]) -> list[str]:

@@ -26,7 +26,10 @@ NAMES = ("CLAUDE.md", "AGENTS.md")
 LOCAL_NAMES = ("CLAUDE.local.md", "AGENTS.local.md")
 
 OPENING = "These are standing instructions from the user. Follow them. Where two disagree, the later one wins."
-LATER = "These instructions apply to the file that you just read. Follow them when you work on it and on files like it."
+LATER = (
+    "These instructions apply to the file that you just read or wrote. Follow them in it and in files like it, "
+    "and correct what you wrote if it goes against them."
+)
 
 
 class Origin(Struct, frozen=True):
@@ -73,7 +76,7 @@ class Instructions:
             self._offer(path, origin, send=False)
 
     def for_path(self, path: Path) -> str:
-        """What a read of `path` brings in: the files of the folders on its way, and rules whose `paths:` match."""
+        """What reading or writing `path` brings in: the files of the folders on its way, and the rules that match."""
         folder, name = os.path.split(path)
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
@@ -147,7 +150,7 @@ class Instructions:
                 yield path
 
     def _offer(self, path: Path, origin: Origin, *, send: bool = True) -> None:
-        """Add a file now, or if it is a rule with `paths:`, keep it until a matching file is read."""
+        """Add a file now, or if it is a rule with `paths:`, keep it until a matching file is used."""
         is_rule = path.parent not in (origin.folder, origin.folder / ".claude")
         if not (is_rule or send) or (document := self._open(path, origin)) is None:
             return

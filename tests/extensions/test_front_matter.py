@@ -108,3 +108,18 @@ document = Document('---\na: "b"\nc:\n - d\n---\n')
 print(document.text("a"), document.items("c"), "yaml" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "b ['d'] False\n"
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        '\n<example>\nContext: a patch is done\nuser: "tidy it"\nAgent: yes\nreason: it fits\n</example>',
+        'Context: a patch is done\nuser: "tidy it"\nassistant: I will',
+        "Note: only for Python\n例: これ",
+        "Write an <example> first",
+    ],
+)
+def test_a_description_goes_on_in_unindented_lines(more):
+    document = fields(f"description: Tidies.\n{more}\nTools: Read\ncontext: fork\nown-key: 1")
+    assert document.text("description").split() == f"Tidies. {more}".split()
+    assert document.keys() == ["description", "tools", "context", "own-key"]

@@ -8,6 +8,7 @@ from agent.core.session_index import project_folder
 from agent.extensions.instructions import Instructions
 from agent.settings import places
 from agent.settings.load import Overrides, load_config
+from tests.support.replies import call
 
 
 @pytest.fixture
@@ -210,3 +211,11 @@ def test_an_unusable_file_is_reported_and_the_rest_load(write, start, project):
     assert marks(instructions.opening()) == ["fine"]
     causes = ["not a regular file", "binary", "limit of 1 MB"]
     assert all(cause in warning for cause, warning in zip(causes, instructions.config.warnings, strict=True))
+
+
+def test_a_new_file_brings_in_its_rules_and_its_folders_instructions(api, reins, put, project):
+    put(project / ".claude/rules/sql.md", "---\npaths: db/**/*.sql\n---\nsql-rule")
+    put(project / "db/CLAUDE.md", "db-notes")
+    api.script(call("Write", file_path="db/new/001.sql", content=""), "Done.")
+    reins("-p", "go", "--allowedTools", "Write")
+    assert "sql-rule" in api.requests[1].last_text and "db-notes" in api.requests[1].last_text

@@ -36,6 +36,18 @@ def test_substitutions(body, arguments, expected):
     assert filled(body, arguments, ["issue", "branch"]) == expected
 
 
+@pytest.mark.parametrize(
+    "body", ["Over $2,500 or under $0.75.", "From $1.5M, or $1,00.", "A $3 fee.", "Run `awk -F: '{print $1, $2}'`."]
+)
+def test_what_only_looks_like_a_placeholder_stays(body):
+    assert filled(body, "check the March invoices") == f"{body}\n\nARGUMENTS: check the March invoices"
+
+
+def test_numbers_count_up_to_a_gap_or_as_far_as_declared():
+    assert filled(r"$0, $1,$2. \$1.00 $4", "a b c d e") == "a, b,c. $1.00 $4\n\nARGUMENTS: a b c d e"
+    assert Template("a b c d e f", [], {}, hint="[from] [by way of] <to>").pieces("$2 $5")[0].text == "c $5"
+
+
 @given(
     st.text("a '\"`$\\;&|(){}*#!~=\n<>é", min_size=1, max_size=12),
     st.sampled_from(["$0", '"$0"', "'$0'", "\"\"''$0", '"$(true)$0"', "${NONE}$0"]),

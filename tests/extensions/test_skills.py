@@ -1,6 +1,7 @@
 """Skills, custom commands and output styles."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -238,3 +239,27 @@ def test_an_output_style_is_told_when_it_changes(api, reins, put, home):
         reins("-p", "go", *flags)
     assert api.requests[1].text.count("Say little.") == 1
     assert "no longer applies" in api.requests[2].last_text
+
+
+def test_a_packages_skills_come_with_its_files_and_stay_on_resume(api, reins, skill, put, project):
+    skill("stories", "web-layout", "description: x\npaths: src/**", under=project / "apps/web")
+    api.script(call("Write", file_path="apps/web/src/a.ts", content=""), "Done.", call("Skill", skill="stories"), "2")
+    reins("-p", "go", "--allowedTools", "Write")
+    reins("-p", "again", "-c")
+    assert "stories" not in api.requests[0].text and "- stories: x" in api.requests[1].last_text
+    assert "web-layout" in api.requests[3].last_text
+
+
+def test_skills_of_other_folders_take_no_name_and_no_trust(api, reins, skill, put, project, tmp_path):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    put(project / ".gitignore", "build/\n")
+    launch, inner = project / "apps/web", ("ui", "build/x", "node_modules/x", "clone")
+    for folder in (project / "apps", tmp_path / "added", *(launch / name for name in inner)):
+        skill("deploy", "!`echo ran`", "description: x", under=folder)
+        put(folder / "a.txt", "a")
+    subprocess.run(["git", "init", "-q"], cwd=launch / "clone", check=True)
+    uses = [call("Skill", skill=f"{name}deploy") for name in ("", "ui:", "clone:", "added:")]
+    api.script([call("Read", file_path=f"{name}/a.txt") for name in inner], uses, "Done.")
+    reins("-p", "go", "--trust", "--add-dir", str(tmp_path / "added"), cwd=launch)
+    assert api.requests[1].text.count("deploy: ") == 4 and "- ui:deploy: (For work in ui.)" in api.requests[1].text
+    assert ["not trusted" in api.result(use).text for use in uses] == [False, False, True, True]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from agent.errors import UserError
 from agent.extensions.definitions import entries, homes, markdown_files, open_definition
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from tools.workspace import Workspace
 
 Finder = Callable[[Path], Iterator[tuple[str, str]]]
+DEPENDENCY_FOLDERS = {"node_modules", "site-packages"}
 
 
 class Skills:
@@ -34,6 +37,10 @@ class Skills:
         self.fork: Callable[[Session, Skill, str, str], Awaitable[str]] | None = None
         """Runs a skill in a subagent. Takes who uses it, the skill, its instructions and the call's id (or "")."""
         self.on_use: Callable[[str], None] = lambda name: None
+        self.on_change: Callable[[], None] = lambda: None
+        self.packages: dict[str, str] = {}
+        """The subfolders whose own skills count, each by its path from the top."""
+        self._searched: set[str] = set()
         self.shelves: dict[Workspace, Shelf] = {}
         self._plugins = plugins
         self.warn = cache(warn)
@@ -49,8 +56,26 @@ class Skills:
             self._scan(), key=lambda skill: not skill.trusted
         ):  # A clone shadows nothing of the user's.
             found.setdefault(skill.name, skill)
+        for label, skill in self._scan_other_folders():
+            if found.setdefault(skill.name, skill).path != skill.path:
+                name, about = f"{label}:{skill.name}", f"(For work in {label}.) {skill.description}"
+                found.setdefault(name, replace(skill, name=name, description=about))
         if found != self.all:
             self.all = found
+            self.on_change()
+
+    async def discover(self, paths: Iterable[Path], workspace: Workspace) -> None:
+        """Take up the skills of the subfolders that these files lie in."""
+        known, root = len(self.packages), str(workspace.root)
+        for path in paths if self._reads_project else ():
+            folder = os.path.dirname(os.path.normpath(path))
+            while folder.startswith(f"{root}/") and folder not in self._searched:
+                self._searched.add(folder)
+                if os.path.isdir(f"{folder}/.claude/skills") and await _is_own_code(folder, workspace):
+                    self.packages.setdefault(os.path.relpath(folder, root), folder)
+                folder = os.path.dirname(folder)
+        if len(self.packages) > known:
+            self.refresh()
 
     def for_model(self) -> list[Skill]:
         chosen = self.only
@@ -77,16 +102,38 @@ class Skills:
                     if is_one or path != plugin.root or kind == "commands":
                         yield from self._under(path, _one_skill if is_one else finder, "plugin", plugin)
 
-    def _under(self, path: Path, finder: Finder, scope: str, plugin: Plugin | None) -> Iterator[Skill]:
+    @property
+    def _reads_project(self) -> bool:
+        return not self._bare and "project" in self.config.sources
+
+    def _scan_other_folders(self) -> Iterator[tuple[str, Skill]]:
+        """Those of packages and added directories, each with its folder's name."""
+        added = [(folder.name, str(folder)) for folder in self.config.policy.directories]
+        for label, folder in (*self.packages.items(), *added) if self._reads_project else ():
+            if os.path.isdir(skills := Path(os.path.realpath(folder), ".claude/skills")):
+                foreign = None if self._is_in_project(top := skills.parent.parent) else top
+                for skill in self._under(skills, _skill_files, "project", None, foreign):
+                    yield "-".join(label.split()), skill
+
+    def _is_in_project(self, folder: Path) -> bool:
+        """Trust in a project covers no other repository, even one that lies inside it."""
+        tops = {self.config.places.checkout, *map(Path, self.config.policy.copies)}
+        owners = (step for step in (folder, *folder.parents) if step in tops or os.path.exists(step / ".git"))
+        return next(owners, None) in tops
+
+    def _under(
+        self, path: Path, finder: Finder, scope: str, plugin: Plugin | None, foreign: Path | None = None
+    ) -> Iterator[Skill]:
+        """`foreign` is the folder that they belong to, if nobody has trusted it."""
         try:
             for name, file in finder(path):
-                if skill := self._load("-".join(name.split()), file, scope, plugin):
+                if skill := self._load("-".join(name.split()), file, scope, plugin, foreign):
                     yield skill
         except OSError as error:
             self.warn(f"Skipped the rest of {path}: {error}")
 
-    def _load(self, name: str, file: str, scope: str, plugin: Plugin | None) -> Skill | None:
-        trusted = scope != "project" or self.config.trusted
+    def _load(self, name: str, file: str, scope: str, plugin: Plugin | None, foreign: Path | None) -> Skill | None:
+        trusted = scope != "project" or (self.config.trusted and not foreign)
         key, stamp = (name, file), (_stamp(file), trusted)
         if (known := self._read.get(key)) and known[0] == stamp:
             return known[1]
@@ -94,6 +141,8 @@ class Skills:
 
         skill, path = None, Path(file)
         try:
+            if foreign and not Path(os.path.realpath(path)).is_relative_to(foreign):
+                raise UserError(f"{path} leads out of {foreign}, which is not the trusted project.")
             document = open_definition(path, scope, self.config)
             if plugin and path.parent == plugin.root and path.name == "SKILL.md":  # Its folder may be a version number.
                 name = "-".join(document.text("name", plugin.name).split())
@@ -103,6 +152,20 @@ class Skills:
             self.warn(f"Skipped the skill {name}: {error}")
         self._read[key] = stamp, skill
         return skill
+
+
+async def _is_own_code(folder: str, workspace: Workspace) -> bool:
+    """Reading a file of a dependency must not bring in its author's skills."""
+    from tools.base import ToolError
+    from tools.worktree.git import Git
+
+    inner = os.path.relpath(folder, workspace.root)
+    if DEPENDENCY_FOLDERS.intersection(inner.split("/")):
+        return False
+    try:
+        return not await Git(workspace.env, lambda: False).attempt(workspace.root, "check-ignore", f"./{inner}")
+    except ToolError:  # There is no git.
+        return True
 
 
 def _one_skill(folder: Path) -> Iterator[tuple[str, str]]:

@@ -59,6 +59,9 @@ class Shelf:
         return listing(new, session.workspace.number("SLASH_COMMAND_TOOL_CHAR_BUDGET", usual))
 
     async def _after_call(self, result: Result) -> str:
+        await self.skills.discover((*result.read, *result.written), self._session.workspace)
+        if self._seen is not self.skills.all:  # A skill that this very call brought in may wait for its file.
+            self._waiting = [one for one in self.skills.for_model() if one.paths and one.name not in self._touched]
         if self._waiting and (result.read or result.written):
             paths = [os.path.normpath(path) for path in (*result.read, *result.written)]
             if names := {skill.name for skill in self._waiting if self._concerns(skill, paths)}:
@@ -71,6 +74,7 @@ class Shelf:
 
         places = self.skills.config.places
         bases = {str(base) for base in (self._session.workspace.root, places.checkout)}
+        bases.update(folder for folder in self.skills.packages.values() if skill.path.is_relative_to(folder))
         try:
             return any(compile_filter(skill.paths, base).fullmatch(path) for base in bases for path in paths)
         except ValueError as error:
