@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
+from w3lib.encoding import html_to_unicode
 
 from tools.base import ToolError
-from tools.files.text import readable
 from tools.web.download import Response
-
-CHARSET = rb"""(?i)charset\s*=\s*["']?([\w.:-]+)"""
 
 
 def text_of(response: Response) -> str | None:
@@ -16,24 +13,14 @@ def text_of(response: Response) -> str | None:
     kind = response.content_type.partition(";")[0].strip().lower()
     if kind == "application/pdf" or (kind.startswith(("image/", "audio/", "video/")) and not kind.endswith("xml")):
         return None
-    text = _decoded(response, "html" in kind)
+    is_markup = not kind or kind.endswith(("html", "xml"))
+    # The first label counts. Only markup can name its own: in other text, a `<meta>` tag is an example.
+    labels = response.content_type if is_markup else f"{response.content_type}; charset=utf-8"
+    _, text = html_to_unicode(labels, response.body, url=response.url)
     if "\0" in text[:8192] or text.startswith("%PDF-"):
         return None
     is_html = "html" in kind or (not kind and text.lstrip().lower().startswith(("<!doctype html", "<html")))
     return _markdown(text, response.url) if is_html else text
-
-
-def _decoded(response: Response, is_html: bool) -> str:
-    """A byte-order mark outranks the header, and the header outranks a `<meta>` tag."""
-    body = response.body
-    declared = re.search(CHARSET, response.content_type.encode() + b";" + (body[:2048] if is_html else b""))
-    if not declared or body.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
-        return readable(body)
-    name = declared[1].decode().lower()
-    try:
-        return body.decode("cp1252" if name == "iso-8859-1" else name, "replace")  # As browsers read that label.
-    except (LookupError, UnicodeError):
-        return readable(body)
 
 
 def _markdown(html: str, url: str) -> str:

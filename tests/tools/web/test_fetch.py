@@ -104,7 +104,7 @@ def test_html_reaches_the_small_model_as_markdown(get, site):
 @pytest.mark.parametrize(
     ("body", "kind"),
     [
-        ("Привет".encode(), "text/markdown"),
+        ("Привет, `<meta charset=latin1>`".encode(), "text/markdown"),
         ("Привет".encode("utf-16"), "text/html; charset=utf-8"),
         ("Привет".encode("cp1251"), 'text/plain; Charset="Windows-1251"'),
         ("<meta charset=koi8-r><p>Привет".encode("koi8-r"), "TEXT/HTML"),
@@ -114,6 +114,20 @@ def test_html_reaches_the_small_model_as_markdown(get, site):
 def test_declared_encodings(get, site, body, kind):
     site.serve(body, kind)
     assert "Привет" in get(site.url).text
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "label"),
+    [
+        ("①設定を開く ㈱髙橋", "cp932", "Shift_JIS"),
+        ("朱镕基 😀", "gb18030", "gb2312"),
+        ("똠방각하", "cp949", "ks_c_5601-1987"),
+        ("“5 €”", "cp1252", "us-ascii"),
+    ],
+)
+def test_a_label_means_what_it_does_in_a_browser(get, site, text, codec, label):
+    site.serve(text.encode(codec), f"text/html; charset={label}")
+    assert text in get(site.url).text
 
 
 def test_http_is_upgraded_and_goes_to_the_address_that_was_checked(get, public_site, dns):
