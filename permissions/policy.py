@@ -13,6 +13,7 @@ from permissions.rules import Decision, Rule, RuleError, parse_rule
 from permissions.verdict import Json, Mode, ShellProfile, Verdict, verdict_of
 
 if TYPE_CHECKING:
+    from permissions.records import Records
     from permissions.rulebook import Rulebook
 
 MAX_SAVED_RULES = 5
@@ -30,6 +31,7 @@ class Policy:
         mode: Mode = "default",
         directories: Iterable[Path] = (),
         state: Path | None = None,
+        claude: Path | None = None,
         settings_files: Iterable[Path] = (),
     ) -> None:
         self.root = root
@@ -40,6 +42,8 @@ class Policy:
         """Working directories besides the root."""
         self.state = state
         """The product's own folder. It is protected, and its KEY_FILES are never readable."""
+        self.claude = claude or home / ".claude"
+        """Claude Code's folder."""
         self.settings_files = list(settings_files)
         """Files and folders that hold rules. Writing them asks in every mode."""
         self.free_reads: list[Path] = []
@@ -171,6 +175,18 @@ class Policy:
         """Every name of the files in the state folder that hold credentials."""
         files = [os.path.join(self.state, name) for name in KEY_FILES] if self.state else []
         return self.book.prepared(tuple(files), lambda: list(dict.fromkeys([*files, *map(os.path.realpath, files)])))
+
+    @property
+    def records(self) -> Records:
+        """The usual folders count too: they keep what was stored before a variable moved them."""
+        from permissions.records import Records
+
+        ours, claudes = (self.state or self.home / ".reins", self.home / ".reins"), (self.claude, self.home / ".claude")
+        return self.book.prepared((ours, claudes), lambda: Records(ours, claudes))
+
+    def is_record(self, real_path: str, fold: bool = False) -> bool:
+        """Whether a file belongs to what is kept of other sessions."""
+        return self.records.holds(real_path, (*self.free_reads, *self.free_writes), fold)
 
     @property
     def book(self) -> Rulebook:

@@ -87,6 +87,7 @@ class Config:
             project=places.checkout,
             directories=[directory(text, places.launch, places) for text in overrides.directories],
             state=places.state,
+            claude=places.claude,
             settings_files=self._guarded_files(),
         )
         self.refresh()

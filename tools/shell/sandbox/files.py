@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import threading
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 from permissions import Policy, globs
 from permissions.path_rules import PathPattern
 from permissions.paths import PROTECTED_FILES, protected_name, within
+from permissions.policy import KEY_FILES
 from tools.base import ToolError
 from tools.shell.sandbox import git
 from tools.shell.sandbox.mounts import Mounts
@@ -55,7 +58,8 @@ class FilePolicy:
         with self._looking:
             return {path: level for one in (*self._outside, *self._inside) for path, level in one.look().items()}
 
-    def mounts(self, temp: str, read_only: Iterable[str]) -> Mounts:
+    def mounts(self, temp: str, read_only: list[str], session: Path) -> Mounts:
+        """`session` is the folder of the session that runs the command."""
         mounts = Mounts([temp, *(path for path in self.writable if os.path.realpath(path) == path)], self.look())
         found = dict.fromkeys(self._repositories, WRITABLE)
         for path in (*self.writable, *(pattern.base for pattern in self._limits)):
@@ -69,6 +73,7 @@ class FilePolicy:
         policy = self._policy
         for file in (*read_only, *policy.settings_files, *filter(None, [policy.state])):
             mounts.restrict(str(file), READ_ONLY)
+        self._hide_state(mounts, read_only, session)
         self._hide_credentials(mounts)
         return mounts
 
@@ -83,9 +88,36 @@ class FilePolicy:
     def partly_searched(self) -> list[str]:
         return [survey.root for survey in self._outside if not survey.is_complete]
 
+    def _hide_state(self, mounts: Mounts, sourced: list[str], session: Path) -> None:
+        """Transcripts and snapshots can hold a copy of any hidden file."""
+        policy = self._policy
+        needed = [*sourced, session, *policy.free_reads]
+        hidden = [*policy.records.paths]
+        for state in {os.path.realpath(folder) for folder in (policy.state, policy.home / ".reins") if folder}:
+            hidden += [f"{state}/{name}" for name in KEY_FILES]
+            needed.append(f"{state}/plugins")
+            # REINS_HOME may name a folder that has other uses as well.
+            others = (*self.writable, policy.home, policy.claude, tempfile.gettempdir())
+            if not any(within(os.path.realpath(other), state) for other in others):
+                hidden.append(state)
+        readable = [path for path in map(os.path.realpath, needed) if mounts.level_of(path) != HIDDEN]
+        for path in hidden:
+            if os.path.exists(path) and not self._is_opened(path):
+                mounts.restrict(path, HIDDEN)
+        for path in sorted(readable):
+            if mounts.level_of(path) == HIDDEN:
+                mounts.set(path, READ_ONLY, movable=True)
+        mounts.restrict(str(session / "backups"), HIDDEN)
+
+    def _is_opened(self, state: str) -> bool:
+        """An entry for the home folder is too wide to mean the state in it."""
+        folders = (os.path.realpath(folder) for folder in (self._policy.state, self._policy.claude) if folder)
+        return state in self._reopened or any(within(state, one) for one in folders if one in self._reopened)
+
     def _hide_credentials(self, mounts: Mounts) -> None:
         """Only an `allowRead` entry for the very path, or for one inside it, opens a credential."""
-        for path in (f"{self._policy.home}/{name}" for name in CREDENTIALS):
+        moved = [f"{self._policy.claude}/{name}" for name in (".credentials.json", ".claude.json")]
+        for path in (*moved, *(f"{self._policy.home}/{name}" for name in CREDENTIALS)):
             if os.path.exists(path) and os.path.realpath(path) not in self._reopened:
                 mounts.restrict(path, HIDDEN)
         for path in self._reopened:

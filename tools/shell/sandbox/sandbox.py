@@ -60,7 +60,9 @@ class Sandbox:
         files, enclosure = self._file_policy(), self.enclosure
         enclosure.hosts()  # A malformed host is reported before anything is opened.
         placeholders = [*filter(None, map(enclosure.placeholders.occupy, files.working))]
-        mounts = await in_thread(files.mounts, enclosure.temp, list(read_only))
+        session = self.workspace.journal.folder
+        session.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
+        mounts = await in_thread(files.mounts, enclosure.temp, list(read_only), session)
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.stand_ins = dict.fromkeys(placeholders, enclosure.ignored)
         await self._stand_ins.provide(mounts, files.working, enclosure.scratch)

@@ -185,6 +185,22 @@ def test_credentials_are_hidden_until_allowed(bash, configure, write, workspace)
     assert bash("cat ~/.ssh/id_test ~/.aws/credentials ~/.reins/api-key").text.count("sample-secret") == 1
 
 
+@pytest.mark.parametrize("place", ["../home/.reins", "../elsewhere", "state", ".."])
+def test_state_is_hidden_but_for_what_the_session_needs(bash, configure, write, workspace, project, place):
+    state = workspace.policy.state = (project / place).resolve()
+    workspace.journal.folder = own = state / "projects/key/now"
+    records = ["undo/a/objects/b", "projects/key/old.jsonl", "projects/key/now/backups/a", "history.jsonl", "mcp.json"]
+    secret = [state / name for name in records]
+    secret += [f"../home/{name}" for name in (".reins/undo/c", ".claude/projects/a/b.jsonl", ".claude/file-history/a")]
+    needed = [own / "tool-results/a", state / "plugins/data/a", "../home/.claude/skills/a/run"]
+    write(*secret)
+    write(*needed, text="shown")
+    text = bash(f"cat {' '.join(map(str, secret + needed))}; grep -rs sample ..; touch made").text
+    assert text.count("shown") == len(needed) and "sample-secret" not in text and (project / "made").exists()
+    configure(filesystem={"allowRead": [str(state / "projects")]})
+    assert "sample-secret" in bash(f"cat {state}/projects/key/old.jsonl").text
+
+
 def test_a_weaker_rule_does_not_uncover_a_hidden_file(bash, configure, write):
     write("../home/.ssh/id_test", "secrets/key")
     configure(deny=["Edit(~/.ssh/id_test)", "Read(secrets/**)"], filesystem={"allowRead": ["secrets/key"]})
