@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable
 from msgspec import Raw, Struct
 
 from agent.core import blocks
-from agent.core.session_file import STATE, Record, StoredMessage
+from agent.core.session_file import STATE
+from agent.core.session_lines import Place, Record, StoredMessage
 from tools.base import Json
 
 
@@ -34,32 +35,47 @@ class Entry(Struct):
         self.content = [kept for block in self.content if (kept := blocks.without(block, kinds)) is not None]
 
 
-def current_branch(records: Iterable[Record]) -> list[Entry]:
-    """The entries from the start, or from the last compaction, to the newest leaf."""
-    entries: dict[str, Entry] = {}
-    parents: dict[str, str | None] = {}
+class _Link(Struct):
+    """A message's place in the tree, without its content."""
+
+    parent: _Link | None
+    source: Place | Record
+    drops_before: int
+    """How many times blocks had been dropped when it was stored. Only later drops apply to it."""
+
+
+def current_branch(records: Iterable[Record]) -> tuple[list[Entry], set[str]]:
+    """The entries from the start, or from the last compaction, to the newest leaf, and the uuid of every message."""
+    links: dict[str, _Link] = {}
+    drops: list[list[str]] = []
     leaf = None
 
-    def known_or_leaf(uuid: object) -> str | None:
+    def known_or_leaf(uuid: object) -> _Link | None:
         """A link to a line that was lost leads to the one before it."""
-        return uuid if uuid is None or (isinstance(uuid, str) and uuid in entries) else leaf
+        return None if uuid is None else links.get(str(uuid), leaf)
 
     for record in records:
         if record.type == STATE and record.kind == "leaf":
             leaf = known_or_leaf(record.value)
         elif record.type == STATE and record.kind == "dropped" and isinstance(record.value, list):
-            for entry in entries.values():
-                entry.drop([str(kind) for kind in record.value])
-        elif record.type in ("user", "assistant") and record.uuid and record.message and record.uuid not in entries:
-            parents[record.uuid] = None if record.is_compact_summary else known_or_leaf(record.parent_uuid)
-            content = _content(record.message)
-            entries[record.uuid] = Entry(record.uuid, record.type, content, record.is_meta, record.message.usage)
-            leaf = record.uuid
+            drops.append([str(kind) for kind in record.value])
+        elif record.type in ("user", "assistant") and record.uuid and record.message and record.uuid not in links:
+            parent = None if record.is_compact_summary else known_or_leaf(record.parent_uuid)
+            leaf = links[record.uuid] = _Link(parent, record.place or record, len(drops))
     branch = []
     while leaf:
-        branch.append(entries[leaf])
-        leaf = parents[leaf]
-    return branch[::-1]
+        branch.append(_entry(leaf, drops))
+        leaf = leaf.parent
+    return branch[::-1], set(links)
+
+
+def _entry(link: _Link, drops: list[list[str]]) -> Entry:
+    record = link.source.record() if isinstance(link.source, Place) else link.source
+    message = record.message or StoredMessage()
+    entry = Entry(record.uuid or "", record.type, _content(message), record.is_meta, message.usage)
+    for kinds in drops[link.drops_before :]:
+        entry.drop(kinds)
+    return entry
 
 
 def _content(message: StoredMessage) -> list[Raw]:

@@ -5,14 +5,15 @@ Each block is encoded once, and the same bytes go to the session file and into e
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Any
 
 from agent.core import blocks
 from agent.core.entries import Entry as Entry
 from agent.core.entries import current_branch
 from agent.core.pairing import Pairing
-from agent.core.session_file import Record, SessionFile
+from agent.core.session_file import SessionFile
+from agent.core.session_lines import Record
 from agent.model.request import Message
 from agent.model.usage import Usage
 from agent.text import new_uuid
@@ -24,14 +25,15 @@ LOST_CALL = "Reins stopped before this call's result was saved. It may have run 
 class History:
     _leaf: str | None
     entries: list[Entry]
+    stored_uuids: set[str]
+    """Of every message in the file, on side branches too."""
     tokens: int
     """The size of the next request: as last reported, plus an estimate of what came since."""
 
-    def __init__(self, file: SessionFile, records: Collection[Record] = ()) -> None:
+    def __init__(self, file: SessionFile, records: Iterable[Record] = ()) -> None:
         self.file = file
-        self.stored_uuids = {record.uuid for record in records}
-        """Of every message in the file, on side branches too."""
-        self._rebuild(current_branch(records))
+        branch, self.stored_uuids = current_branch(records)
+        self._rebuild(branch)
 
     @property
     def messages(self) -> list[Message]:

@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 
 from agent.core import blocks
 from agent.core.history import LOST_CALL, History
+from agent.core.session_lines import LineReader, Place
 from agent.errors import UserError
 from agent.text import to_json
 from tools.base import Json, Result
@@ -39,43 +40,83 @@ class Line(Struct, rename="camel"):
     message: Said | None = None
 
 
+class Link(Struct):
+    """What ties a line to the others, without its content."""
+
+    place: Place
+    parent: str | None
+    is_message: bool
+    reply: str | None
+    """The id of the model's reply that it is part of."""
+    answers: tuple[str, ...]
+    """The ids of the calls whose results it holds."""
+
+
 def import_conversation(source: Path, history: History) -> None:
     """Claude Code stores one line per block, and the results of parallel calls on side branches."""
-    lines = {line.uuid: line for line in _read(source) if not line.is_sidechain}
-    replies: defaultdict[str, list[Json]] = defaultdict(list)
-    results: dict[str, Json] = {}
-    for line in lines.values():
-        if line.message and line.type == "assistant" and line.message.model != "<synthetic>":
-            replies[line.message.id or line.uuid] += line.message.parts
-        elif line.message:
-            results |= {part["tool_use_id"]: part for part in line.message.parts if "tool_use_id" in part}
-    for line, said in _main_line(lines):
-        if line.type == "assistant" and (content := replies.pop(said.id or line.uuid, None)) and history.entries:
-            history.add_reply({"role": "assistant", "model": said.model, "content": content})
-            for call_id in list(history.open_calls):
-                found = results.get(call_id, {"content": LOST_CALL, "is_error": True})
-                history.add_result(call_id, Result(found.get("content") or "", is_error=bool(found.get("is_error"))))
-        elif line.type == "user" and (words := [part for part in said.parts if part["type"] != "tool_result"]):
-            history.leave_server_calls()
-            history.add_user(words, uuid=line.uuid, is_meta=line.is_meta)
+    links = dict(_links(source))
+    main_line = _main_line(links)
+    wanted = {link.reply for link in main_line}
+    replies: defaultdict[str | None, list[Link]] = defaultdict(list)
+    for link in links.values():
+        if link.reply and link.reply in wanted:
+            replies[link.reply].append(link)
+    results = {call_id: link for link in links.values() for call_id in link.answers}
+    for link in main_line:
+        if link.reply in replies and history.entries:
+            _add_reply([_said(part) for part in replies.pop(link.reply)], results, history)
+        elif not link.reply and (line := _parse(link.place.read())) and line.type == "user":
+            _add_words(line, history)
     if not history.entries:
         raise UserError(f"{source} holds no conversation")
 
 
-def _main_line(lines: dict[str, Line]) -> list[tuple[Line, Said]]:
-    unvisited, chain = dict(lines), []
-    uuid = next((line.uuid for line in reversed(lines.values()) if line.message), None)
-    while line := unvisited.pop(uuid or "", None):
-        if line.message:
-            chain.append((line, line.message))
-        uuid = line.parent_uuid
+def _add_words(line: Line, history: History) -> None:
+    if line.message and (words := [part for part in line.message.parts if part["type"] != "tool_result"]):
+        history.leave_server_calls()
+        history.add_user(words, uuid=line.uuid, is_meta=line.is_meta)
+
+
+def _add_reply(pieces: list[Said], results: dict[str, Link], history: History) -> None:
+    content = [part for said in pieces for part in said.parts]
+    history.add_reply({"role": "assistant", "model": pieces[0].model, "content": content})
+    for call_id in list(history.open_calls):
+        parts = _said(results[call_id]).parts if call_id in results else []
+        answers = (part for part in parts if part.get("tool_use_id") == call_id)
+        found: Json = next(answers, {"content": LOST_CALL, "is_error": True})
+        history.add_result(call_id, Result(found.get("content") or "", is_error=bool(found.get("is_error"))))
+
+
+def _main_line(links: dict[str, Link]) -> list[Link]:
+    """From the last compaction, which has no parent, to the newest message."""
+    unvisited, chain = dict(links), []
+    uuid = next((uuid for uuid, link in reversed(links.items()) if link.is_message), None)
+    while link := unvisited.pop(uuid or "", None):
+        if link.is_message:
+            chain.append(link)
+        uuid = link.parent
     return chain[::-1]
 
 
-def _read(source: Path) -> Iterator[Line]:
-    for text in source.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n"):
-        try:
-            # JavaScript may have cut an emoji in half, which only the standard library's parser lets through.
-            yield msgspec.json.decode(to_json(json.loads(text.decode(errors="replace"))), type=Line)
-        except (ValueError, RecursionError):
-            continue
+def _links(source: Path) -> Iterator[tuple[str, Link]]:
+    for place, text in LineReader(source).lines():
+        if (line := _parse(text)) and not line.is_sidechain:
+            said = line.message or Said()
+            is_reply = line.type == "assistant" and line.message and said.model != "<synthetic>"
+            parts = [] if is_reply or isinstance(said.content, str) else said.content
+            answers = tuple(str(part["tool_use_id"]) for part in parts if "tool_use_id" in part)
+            reply = (said.id or line.uuid) if is_reply else None
+            yield line.uuid, Link(place, line.parent_uuid, line.message is not None, reply, answers)
+
+
+def _said(link: Link) -> Said:
+    line = _parse(link.place.read())
+    return line.message if line and line.message else Said()
+
+
+def _parse(text: bytes) -> Line | None:
+    try:
+        # JavaScript may have cut an emoji in half, which only the standard library's parser lets through.
+        return msgspec.json.decode(to_json(json.loads(text.decode(errors="replace"))), type=Line)
+    except (ValueError, RecursionError):
+        return None

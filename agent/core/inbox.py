@@ -98,7 +98,7 @@ class Inbox:
 def _left_waiting(history: History) -> list[Prompt]:
     """The prompts that an earlier run never got to. They all go into the next turn."""
     waiting: dict[str, Prompt] = {}
-    for change in history.file.recall("queue", Prompt | str):
+    for change in history.file.each("queue", Prompt | str):
         if isinstance(change, str):
             waiting.pop(change, None)
         elif change.uuid not in history.stored_uuids:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
 
 from agent import __version__
+from agent.core.session_lines import LineReader, Place
+from agent.core.session_lines import Record as Record
+from agent.core.session_lines import StoredMessage as StoredMessage
 from agent.errors import UserError
 from agent.text import to_json
 from tools.base import Json
@@ -24,27 +28,10 @@ HEADER = "reins-session"
 STATE = "reins-state"
 SUMMARY_EVERY = 12_000
 """Bytes. Session lists read only the ends of a file, so what they show is written again this often."""
-
-
-class StoredMessage(Struct):
-    content: str | list[Raw] = []
-    usage: Json | None = None
-
-
-class Record(Struct, rename="camel"):
-    """The fields of a line that resuming needs. Other fields, and lines of unknown types, are passed over."""
-
-    type: str
-    uuid: str | None = None
-    parent_uuid: str | None = None
-    message: StoredMessage | None = None
-    is_meta: bool = False
-    is_compact_summary: bool = False
-    format: int = 0
-    kind: str = ""
-    value: Any = None
-    custom_title: str = ""
-    last_prompt: str = ""
+LARGE_STATE = 1000
+"""Bytes. A larger value stays in the file until it is asked for, as most have been replaced by later ones."""
+SYNC_SECONDS = 1
+"""Lines reach the device this long after they are written, on a thread, so that no call waits for the disk."""
 
 
 class SessionInUse(UserError):
@@ -58,6 +45,8 @@ class SessionFile:
         self.path = path
         self.id = path.stem
         self.folder = path.with_suffix("")
+        self.read_from = path
+        """Where the stored conversation came from. A copy is not on disk before its first new message."""
         self.title = ""
         self.has_waiting_prompts = False
         self.on_trouble: Callable[[str], None] = lambda text: None
@@ -68,31 +57,37 @@ class SessionFile:
         self._state: defaultdict[str, list[Any]] = defaultdict(list)
         self._descriptor: int | None = None
         self._unwritten = bytearray(to_json({"type": HEADER, "format": FORMAT, "cwd": cwd}) + b"\n")
+        self._to_copy: Iterator[bytes] = iter(())
+        self._copying = bytearray()
+        """Of a copy, the line that is being written and those still to come. They go before all that is unwritten."""
+        self._sync_timer: threading.Timer | None = None
+        self._syncing = threading.Lock()
+        self._is_new = False
         self._has_messages = False
         """A file is made only for messages or waiting prompts, and one that ends up with neither is removed."""
         self._last_prompt = ""
         self._since_summary = 0
         self._failing = False
 
-    def resume(self) -> list[Record]:
-        """Take the file over and read it. Raises SessionInUse while another run has it."""
+    def resume(self) -> Iterator[Record]:
+        """Take the file over. State comes back as the records are read. Raises SessionInUse if another run has it."""
         self._has_messages, self._since_summary = True, SUMMARY_EVERY
         try:
             if self._persist:
                 self._open(os.O_APPEND)
         except OSError as error:
             raise SessionInUse(f"session {self.id} cannot be written ({error.strerror})") from None
-        data = self.path.read_bytes()
-        self._unwritten = bytearray(b"" if data.endswith(b"\n") else b"\n")  # A torn last line stays apart.
-        return self._take_in(data, self.path)
+        reader = LineReader(self.path)
+        self._unwritten = bytearray(b"" if reader.ends_in_newline else b"\n")  # A torn last line stays apart.
+        return self._take_in(reader)
 
-    def start_as_copy_of(self, source: Path) -> list[Record]:
-        data = source.read_bytes()
-        lines = data.partition(b"\n")[2].replace(
-            b'"sessionId":"%s"' % source.stem.encode(), b'"sessionId":"%s"' % self.id.encode()
-        )
-        self._unwritten += lines.removesuffix(b"\n") + b"\n"
-        return self._take_in(data, source)
+    def start_as_copy_of(self, source: Path) -> Iterator[Record]:
+        self.read_from, reader = source, LineReader(source)
+        theirs, ours = (b'"sessionId":"%s"' % name.encode() for name in (source.stem, self.id))
+        lines = (line for _, line in islice(reader.lines(), 1, None))
+        self._to_copy = (line.replace(theirs, ours).removesuffix(b"\n") + b"\n" for line in lines)
+        self._copying, self._unwritten = self._unwritten, bytearray()
+        return self._take_in(reader)
 
     def write_message(self, record: Json) -> None:
         self._has_messages = True
@@ -114,11 +109,14 @@ class SessionFile:
 
     def recall(self, kind: str, shape: Any = None) -> list[Any]:
         """With a `shape`, values come as that type, and damaged ones are passed over."""
-        return list(_converted(self._state[kind], shape)) if shape else self._state[kind]
+        return list(self.each(kind, shape))
+
+    def each(self, kind: str, shape: Any = None) -> Iterator[Any]:
+        """As `recall`, with one value in memory at a time."""
+        return _values(self._state[kind], shape)
 
     def latest(self, kind: str, default: Any = None, shape: Any = None) -> Any:
-        values = self._state[kind][-1:]
-        return next(_converted(values, shape) if shape else iter(values), default)
+        return next(_values(self._state[kind][-1:], shape), default)
 
     def rename(self, title: str) -> None:
         self.title = title
@@ -132,12 +130,17 @@ class SessionFile:
 
     def close(self) -> None:
         self._flush()
-        if self._descriptor is not None:
-            if not self._is_worth_keeping:
-                with suppress(OSError):
-                    self.path.unlink()
-            os.close(self._descriptor)
-        self._descriptor, self._persist = None, False
+        if timer := self._sync_timer:
+            timer.cancel()
+            if self._is_worth_keeping:
+                self._sync()
+        with self._syncing:
+            if self._descriptor is not None:
+                if not self._is_worth_keeping:
+                    with suppress(OSError):
+                        self.path.unlink()
+                os.close(self._descriptor)
+            self._descriptor, self._persist = None, False
 
     @property
     def _is_worth_keeping(self) -> bool:
@@ -156,16 +159,15 @@ class SessionFile:
             self._add_line({"type": "custom-title", "customTitle": self.title, "sessionId": self.id})
         self._since_summary = 0
 
-    def _take_in(self, data: bytes, source: Path) -> list[Record]:
-        records = list(read_records(data))
-        for record in records:
+    def _take_in(self, reader: LineReader) -> Iterator[Record]:
+        for record in reader.records():
             if record.type == HEADER and record.format > FORMAT:
-                raise UserError(f"{source} was written by a newer Reins; upgrade to open it")
+                raise UserError(f"{self.read_from} was written by a newer Reins; upgrade to open it")
             if record.type == STATE:
-                self._state[record.kind].append(record.value)
+                self._state[record.kind].append(record.place if record.place.size > LARGE_STATE else record.value)
             self.title = record.custom_title or self.title
             self._last_prompt = record.last_prompt or self._last_prompt
-        return records
+            yield record
 
     def _open(self, flags: int) -> int:
         descriptor = os.open(self.path, os.O_WRONLY | flags, 0o600)
@@ -177,25 +179,56 @@ class SessionFile:
 
     def _create(self) -> int:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._is_new = True
         return self._open(os.O_APPEND | os.O_CREAT | os.O_EXCL)
 
     def _flush(self) -> None:
         """What a full disk refuses is kept, and offered again with the next line."""
         try:
-            while self._unwritten and self._persist and (self._is_worth_keeping or self._descriptor is not None):
+            while self._persist and (self._is_worth_keeping or self._descriptor is not None) and (due := self._due()):
                 descriptor = self._create() if self._descriptor is None else self._descriptor
-                del self._unwritten[: os.write(descriptor, self._unwritten)]
+                del due[: os.write(descriptor, due)]
+                self._sync_soon()
             self._failing = False
         except (OSError, SessionInUse) as error:
             if not self._failing:
                 self.on_trouble(f"This conversation is not being saved ({error}). Reins will keep trying.")
             self._failing = True
 
+    def _due(self) -> bytearray:
+        """The bytes to write next."""
+        if not self._copying:
+            self._copying += next(self._to_copy, b"")
+        return self._copying or self._unwritten
 
-def _converted(values: list[Any], shape: Any) -> Iterator[Any]:
-    for value in values:
+    def _sync_soon(self) -> None:
+        if self._sync_timer is None:
+            timer = threading.Timer(SYNC_SECONDS, self._sync)
+            timer.daemon, self._sync_timer = True, timer
+            try:
+                timer.start()
+            except RuntimeError:  # The system has no thread to spare.
+                self._sync()
+
+    def _sync(self) -> None:
+        """Not every file system can sync."""
+        self._sync_timer = None  # First, so that a line which is written meanwhile gets a sync of its own.
+        with self._syncing, suppress(OSError):
+            if self._descriptor is not None:
+                os.fsync(self._descriptor)
+            if self._is_new:
+                self._is_new, folder = False, os.open(self.path.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+
+
+def _values(stored: Iterable[Any], shape: Any) -> Iterator[Any]:
+    for kept in stored:
+        value = kept.record().value if isinstance(kept, Place) else kept
         with suppress(msgspec.ValidationError):
-            yield msgspec.convert(value, shape)
+            yield msgspec.convert(value, shape) if shape else value
 
 
 def is_ours(path: Path) -> bool:
@@ -203,13 +236,3 @@ def is_ours(path: Path) -> bool:
     header = to_json({"type": HEADER})[:-1]
     with path.open("rb") as file:
         return header.startswith(file.readline(len(header)).rstrip(b"\n"))
-
-
-def read_records(data: bytes) -> Iterator[Record]:
-    """A line that a crash tore, or that is damaged, costs only itself."""
-    decode = msgspec.json.Decoder(Record).decode
-    for line in data.removeprefix(b"\xef\xbb\xbf").split(b"\n"):
-        try:
-            yield decode(line.decode())  # msgspec would let bad UTF-8 through inside a stored block.
-        except (ValueError, RecursionError):
-            continue

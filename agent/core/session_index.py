@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+
+from tools.text import mend
 
 _KEY_LENGTH = 200
 _EDGE_BYTES = 16_384
@@ -22,16 +26,22 @@ class Listed(Struct):
     title: str
 
 
+class _Stamp(Struct):
+    cwd: str = ""
+
+
 def is_session_id(text: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text, re.IGNORECASE))
 
 
 def project_folder(state: Path, cwd: Path) -> Path:
-    path = unicodedata.normalize("NFC", str(cwd))
+    return state / "projects" / _key(str(cwd))
+
+
+def _key(folder: str) -> str:
+    path = unicodedata.normalize("NFC", folder)
     key = re.sub("[^A-Za-z0-9]", "-", path)
-    if len(key) > _KEY_LENGTH:
-        key = f"{key[:_KEY_LENGTH]}-{_short_hash(path)}"
-    return state / "projects" / key
+    return f"{key[:_KEY_LENGTH]}-{_short_hash(path)}" if len(key) > _KEY_LENGTH else key
 
 
 def _short_hash(text: str) -> str:
@@ -50,7 +60,47 @@ def session_files(state: Path, cwd: Path) -> list[Path]:
     return [Path(entry.path) for entry in _entries(state, cwd)]
 
 
-def _entries(state: Path, cwd: Path) -> list[os.DirEntry[str]]:
+def belongs_to_another(state: Path, cwd: Path) -> bool:
+    """Whether all that is kept under this folder's key comes from other folders with the same key."""
+    entries = _entries_under_key(state, cwd)
+    return bool(entries) and all(_began_in_lookalike(entry.path, cwd) for entry in entries)
+
+
+def _entries(state: Path, cwd: Path) -> Iterator[os.DirEntry[str]]:
+    return (entry for entry in _entries_under_key(state, cwd) if not _began_in_lookalike(entry.path, cwd))
+
+
+def _began_in_lookalike(session: str, cwd: Path) -> bool:
+    """Folders such as `a-b` and `a_b` share a key, so each session is asked where it began.
+
+    One that began under another key was moved here on purpose, as after renaming a project, and is this folder's.
+    """
+    began = _first_folder(session)
+    if began == mend(str(cwd)) or _key(began).lower() != _key(mend(str(cwd))).lower():
+        return False
+    try:
+        return not os.path.samefile(began, cwd)  # A disk may ignore letter case, or how an accent is encoded.
+    except (OSError, ValueError):
+        return unicodedata.normalize("NFC", began) != unicodedata.normalize("NFC", str(cwd))
+
+
+def _first_folder(session: str) -> str:
+    """Our header has it. Claude Code's files begin with a few lines that do not."""
+    with suppress(OSError), open(session, "rb") as file:
+        for line in file:
+            if b'"cwd"' in line:
+                with suppress(ValueError, RecursionError):
+                    if folder := _stamp_in(line).cwd:
+                        return folder
+    return ""
+
+
+def _stamp_in(line: bytes) -> _Stamp:
+    # Only the standard library's parser lets half an emoji through.
+    return msgspec.convert(json.loads(line.decode("utf-8-sig", "replace")), _Stamp)
+
+
+def _entries_under_key(state: Path, cwd: Path) -> list[os.DirEntry[str]]:
     folder, entries = project_folder(state, cwd), []
     for entry in os.scandir(folder) if folder.is_dir() else ():
         with suppress(OSError):  # Other runs make and remove files meanwhile. A full disk leaves empty ones.
@@ -60,12 +110,7 @@ def _entries(state: Path, cwd: Path) -> list[os.DirEntry[str]]:
 
 
 def latest_session(state: Path, cwd: Path) -> Path | None:
-    """Folders such as `a-b` and `a_b` share a key, so each session is asked where it began."""
-    for path in session_files(state, cwd):
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            if _last_value(file.readline(_EDGE_BYTES), "cwd") in (str(cwd), ""):
-                return path
-    return None
+    return next((Path(entry.path) for entry in _entries(state, cwd)), None)
 
 
 def find_session(state: Path, cwd: Path, wanted: str) -> Path | None:

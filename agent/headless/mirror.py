@@ -34,10 +34,9 @@ class Mirror:
     def _paths(self) -> list[Path]:
         return [self._file.path, *self._file.folder.glob("subagents/**/*.jsonl")]
 
-    def _new_lines(self, path: Path) -> list[bytes]:
+    def _new_lines(self, path: Path) -> Iterator[bytes]:
         with suppress(OSError), path.open("rb") as file:
-            start = file.seek(self._sent.get(path, 0))
-            whole, newline, _ = file.read().rpartition(b"\n")
-            self._sent[path] = start + len(whole + newline)
-            return whole.split(b"\n")
-        return []
+            file.seek(self._sent.get(path, 0))
+            while (line := file.readline()).endswith(b"\n"):
+                self._sent[path] = file.tell()
+                yield line

@@ -79,11 +79,12 @@ def _show(view: View, entry: Entry, outcome: Outcome, session: Session) -> None:
 def _stored_lines(session: Session) -> defaultdict[str, Line]:
     """The history holds only what the model reads, so the rest comes from the file."""
     found, decode = defaultdict[str, Line](Line), msgspec.json.Decoder(Line).decode
-    with suppress(OSError), session.file.path.open("rb") as file:
+    live = {entry.uuid for entry in session.context.history.entries}
+    with suppress(OSError), session.file.read_from.open("rb") as file:
         for raw in file:
             with suppress(ValueError):
-                line = decode(raw)
-                found[line.uuid] = line
+                if (line := decode(raw)).uuid in live:
+                    found[line.uuid] = line
     return found
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import stat
@@ -230,3 +231,47 @@ async def test_a_resumed_model_hears_that_its_background_task_ended_with_the_run
     await converse(session_of, allowed_tools=["Bash"])
     await converse(session_of, continue_latest=True)
     assert api.requests[-1].last_text.count("was stopped") == 1
+
+
+@pytest.mark.parametrize("names", [("顧客", "社内"), ("shop_v2", "shop-v2"), ("a/b", "a.b")])
+async def test_folders_with_the_same_key_find_only_their_own_sessions(api, session_of, home, project, names):
+    api.responder = lambda sent: "Noted."
+    first, second = (project / name for name in names)
+    for number, folder in enumerate((first, second)):
+        folder.mkdir(parents=True)
+        latest = await converse(session_of, f"secret-{number}", cwd=folder, name="daily")
+        theirs = project_folder(home / ".claude", folder) / f"{number}.jsonl"
+        theirs.parent.mkdir(parents=True, exist_ok=True)
+        said = {"type": "user", "message": {"content": "long \ud83d" * 9000}, "cwd": str(folder)}
+        theirs.write_text(f'{{"type": "summary"}}\n{json.dumps(said)}\n')
+    assert [listed.id for listed in list_sessions(home / ".claude", first)] == ["0"]
+    assert len(list_sessions(home / ".reins", first)) == 1
+    await converse(session_of, cwd=first, resume="daily")
+    assert "secret-0" in api.requests[-1].text and "secret-1" not in api.requests[-1].text
+    assert await converse(session_of, cwd=first, resume=latest.stem) == latest
+
+
+async def test_sessions_that_were_moved_along_with_their_project_are_found(api, session_of, home, project):
+    api.script("One.", "Two.")
+    (project / "old").mkdir()
+    path = await converse(session_of, cwd=project / "old")
+    moved = (project / "old").rename(project / "new")
+    path.parent.rename(project_folder(home / ".reins", moved))
+    await converse(session_of, cwd=moved, continue_latest=True)
+    assert "One." in api.requests[-1].text
+
+
+async def test_lines_are_synced_soon_after_they_are_written_and_at_the_end(api, session_of, monkeypatch):
+    synced = {}
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.update({os.fstat(fd).st_ino: os.fstat(fd).st_size}))
+    monkeypatch.setattr("agent.core.session_file.SYNC_SECONDS", 0.01)
+    api.script("One.", "Two.")
+    async with session_of() as session:
+        await session.ask("first")
+        path = session.file.path
+        async with asyncio.timeout(10):
+            while synced.get(path.stat().st_ino) != path.stat().st_size:
+                await asyncio.sleep(0.01)
+        monkeypatch.setattr("agent.core.session_file.SYNC_SECONDS", 600)
+        await session.ask("second")
+    assert synced[path.stat().st_ino] == path.stat().st_size and path.parent.stat().st_ino in synced
