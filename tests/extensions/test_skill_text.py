@@ -23,6 +23,7 @@ def filled(body, arguments, names=()):
         ("$ARGUMENTS", 'a  "b c"', 'a  "b c"'),
         ("$0|$ARGUMENTS[1]|$2|$ARGUMENTS[2]", 'a "b c"', "a|b c|$2|$ARGUMENTS[2]"),
         ("$issue|$issues|$branch.", "12", "12|$issues|."),
+        ("```sh\ngh issue view $0\n```", "12", "```sh\ngh issue view 12\n```"),
         ("Plain.", "don't stop", "Plain.\n\nARGUMENTS: don't stop"),
         ("Costs $100.", "x", "Costs $100.\n\nARGUMENTS: x"),
         ("$0 $1", "don't stop", "don't stop"),
@@ -37,7 +38,15 @@ def test_substitutions(body, arguments, expected):
 
 
 @pytest.mark.parametrize(
-    "body", ["Over $2,500 or under $0.75.", "From $1.5M, or $1,00.", "A $3 fee.", "Run `awk -F: '{print $1, $2}'`."]
+    "body",
+    [
+        "Over $2,500 or under $0.75.",
+        "From $1.5M, or $1,00.",
+        "A $3 fee.",
+        "```sql\nselect $1\n```",
+        "```bash\nf() {\n  echo $1\n}\n```",
+        "Run `awk -F: '{print $1, $2}'`.",
+    ],
 )
 def test_what_only_looks_like_a_placeholder_stays(body):
     assert filled(body, "check the March invoices") == f"{body}\n\nARGUMENTS: check the March invoices"

@@ -19,6 +19,9 @@ _COMMAND = r"(?m)^[ \t]*```![ \t]*\n((?:(?![ \t]*```).*+\n)*+)[ \t]*```[ \t]*$|(
 _NUMBER = r"\d{1,9}+(?![A-Za-z0-9_]|[.,]\d)"
 """Not the start of `2,500` or `0.75`."""
 _AWK_PROGRAM = r"""\b[gm]?awk(?:[ \t]++(?:-F[ \t]*+\S++|-v[ \t]*+\S++))*+[ \t]++'[^']*+'"""
+_FENCE = r"(?m)^[ \t]*```(?P<language>.*)\n(?:(?![ \t]*```).*+\n)*+[ \t]*```"
+_FOR_ARGUMENTS = ("", "!", "bash", "sh", "shell", "zsh", "console", "text", "markdown", "md")
+"""The languages of fences in which people do write placeholders."""
 
 
 class Piece(Struct):
@@ -69,10 +72,13 @@ class Template:
         return highest
 
     def _found_in(self, text: str) -> Iterator[re.Match[str]]:
-        """In an awk program, `$1` is a field."""
-        programs = re.finditer(_AWK_PROGRAM, text)
-        fields = {program.start() + at for program in programs for at, char in enumerate(program[0]) if char == "$"}
-        return (found for found in self._placeholder.finditer(text) if not (found["digit"] and found.start() in fields))
+        """The placeholders. In awk, SQL or a shell function, `$1` belongs to the code."""
+        code = list(re.finditer(_AWK_PROGRAM, text))
+        if not self._declared:
+            fences = re.finditer(_FENCE, text)
+            code += [one for one in fences if one["language"].strip().lower() not in _FOR_ARGUMENTS or "() {" in one[0]]
+        own = {part.start() + sign.start() for part in code for sign in re.finditer(r"\$", part[0])}
+        return (found for found in self._placeholder.finditer(text) if not (found["digit"] and found.start() in own))
 
     def _fill(self, text: str, is_command: bool) -> str:
         parts, position = [], 0

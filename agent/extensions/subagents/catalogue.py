@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 RANKS = ("managed", "flag", "project", "user", "plugin", "built-in", "untrusted project")
 """Highest first. A clone shadows nothing of the user's."""
 HEADING = "More types for the Agent tool:"
-LONGEST_DESCRIPTION = 1536
+LONGEST_DESCRIPTION = 6000
+"""Room for the several examples that many descriptions hold."""
 
 
 class Catalogue:
