@@ -91,13 +91,13 @@ class FilePolicy:
     def _hide_state(self, mounts: Mounts, sourced: list[str], session: Path) -> None:
         """Transcripts and snapshots can hold a copy of any hidden file."""
         policy = self._policy
-        needed = [*sourced, session, *policy.free_reads]
+        needed = [*sourced, *map(str, (session, *policy.free_reads))]
         hidden = [*policy.records.paths]
         for state in {os.path.realpath(folder) for folder in (policy.state, policy.home / ".reins") if folder}:
             hidden += [f"{state}/{name}" for name in KEY_FILES]
             needed.append(f"{state}/plugins")
             # REINS_HOME may name a folder that has other uses as well.
-            others = (*self.writable, policy.home, policy.claude, tempfile.gettempdir())
+            others = (*self.writable, str(policy.home), str(policy.claude), tempfile.gettempdir())
             if not any(within(os.path.realpath(other), state) for other in others):
                 hidden.append(state)
         readable = [path for path in map(os.path.realpath, needed) if mounts.level_of(path) != HIDDEN]

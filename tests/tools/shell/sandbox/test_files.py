@@ -81,7 +81,6 @@ def test_an_added_directory_becomes_writable_and_keeps_cd(bash, workspace, home)
     workspace.policy.directories.append(home)
     assert not bash("cd; touch a").is_error
     assert workspace.cwd == home
-    (home / ".reins").mkdir()
     assert bash("touch .reins/x").is_error
 
 
