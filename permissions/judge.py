@@ -35,6 +35,7 @@ class Findings(Struct):
     offer: str = ""
     inside: bool = False
     """It is a file in a working directory."""
+    is_folder: bool = False
     hint: str = ""
     """Advice to add to a refusal."""
 
@@ -144,7 +145,8 @@ class Judge:
             found.allow = self.book.grants(access, self.tool).both_ends(place)
             found.otherwise = "no Edit rule allows it" if inside else "it is outside the working directories"
             pattern = globs.escape(place.final).replace("(", "\\(").replace(")", "\\)")
-            found.offer = f"{'Read' if access == 'read' else 'Edit'}(/{pattern})"
+            tool = "Glob" if self.tool == "Glob" else "Read" if access == "read" else "Edit"  # Glob shows only names.
+            found.offer, found.is_folder = f"{tool}(/{pattern})", place.is_folder
         return found
 
     def protection(self, place: Location) -> str:

@@ -18,7 +18,8 @@ from permissions.lint.effect import escape_of
 
 # One prompt is a fair price for these, however often they were approved.
 _LASTING = (
-    r"(?i)(?<![a-z])(push|publish|deploy|release|apply|destroy|delete|drop|reset|clean|merge|rm|kill|sudo)(?![a-z])"
+    r"(?i)(?<![a-z])(push|publish|deploy|release|apply|destroy|delete|drop|reset|clean|merge|rm|kill|sudo|install)"
+    r"(?![a-z])"
 )
 _FEWEST_PROMPTS = 2
 _CANDIDATES = 100

@@ -101,8 +101,8 @@ OPAQUE = (
     "update-formatdata", "update-typedata",
 )  # fmt: skip
 """They run code that the command does not show, or change what names mean."""
-NEVER_WIDE = ("remove-item", "invoke-webrequest", "invoke-restmethod", "stop-process")
-"""For these, "don't ask again" saves only the exact command."""
+LOOKING_VERBS = ("get-", "test-")
+"""Only for these does "don't ask again" save a rule that takes any parameters."""
 VERBS = (
     "add", "clear", "compress", "convert", "convertfrom", "convertto", "expand", "export", "get", "import", "install",
     "invoke", "new", "out", "publish", "register", "remove", "restart", "set", "start", "stop", "test", "write",

@@ -15,7 +15,7 @@ from permissions.powershell.syntax import Command
 from permissions.powershell.walker import CmdletStep, steps_of
 from permissions.rules import Decision, Rule
 from permissions.shell.model import Arg, Step, base_name
-from permissions.shell.offers import offer_for
+from permissions.shell.offers import MAX_EXACT_LENGTH, writes_from_elsewhere
 from permissions.shell.patterns import STAR, CommandRule, CommandRules, Pattern
 from permissions.shell.syntax import Unanalysable
 from permissions.shell.verdicts import Line
@@ -34,12 +34,16 @@ class _Script(Line):
         book = self.judge.book
         return book.prepared(("scripts", behavior), lambda: _Rules(book.patterns("PowerShell", behavior)))
 
-    def _offer(self, step: Step) -> str:
+    def _offer(self, step: Step, exact: bool = False) -> str:
         if not isinstance(step, CmdletStep):
-            return offer_for(step).replace("Bash(", "PowerShell(", 1)
-        if step.usage.status != "exact" and step.program not in facts.NEVER_WIDE:
+            return super()._offer(step, exact).replace("Bash(", "PowerShell(", 1)
+        if not exact and step.usage.status != "exact" and step.program.startswith(facts.LOOKING_VERBS):
             return f"PowerShell({step.program.title()} *)"
-        return "" if step.usage.opaque or len(step.source) > 120 else f"PowerShell({wildcard.escape(step.source)})"
+        # What is piped in, or held in a variable, may be anything the next time.
+        varies = step.has_input or not all(arg.known for arg in step.args)
+        if varies or step.usage.opaque or writes_from_elsewhere(step, self.judge.working[0]):
+            return ""
+        return f"PowerShell({wildcard.escape(step.source)})" if len(step.source) <= MAX_EXACT_LENGTH else ""
 
 
 class _Rule(CommandRule):

@@ -109,7 +109,7 @@ class _Walker:
         if usage.opaque:
             usage.status = "exact"
         args = [Arg(name), *(Arg(word.text, word.source, tainted=True) for word in command.args)]
-        step = CmdletStep(args, self.place.cwd, usage, command.source)
+        step = CmdletStep(args, self.place.cwd, usage, command.source, has_input=command.piped)
         self.steps.append(step)
         values = [word for word in command.args if not word.parameter]
         if name == "invoke-expression" and len(values) == 1 and UNKNOWN not in values[0].text and not command.piped:

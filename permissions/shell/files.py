@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import accumulate
 
@@ -27,8 +27,8 @@ _HINT = "; use the Grep tool, which skips such files, or exclude it"
 
 
 class Files:
-    def __init__(self, judge: Judge) -> None:
-        self.judge = judge
+    def __init__(self, judge: Judge, exact_offer: Callable[[Step], str]) -> None:
+        self.judge, self._exact_offer = judge, exact_offer
         # What earlier steps of the same command have made is not yet on disk.
         self._links: set[str] = set()
         self._new_folders = False
@@ -42,6 +42,9 @@ class Files:
             for text, found in self._findings(step, touch, rule, exact):
                 if offered and found.inside:  # The rule offered for the command will cover it.
                     found.offer = ""
+                elif found.offer and found.is_folder and not touch.reach:
+                    # A path rule would open all that the folder holds, and `ls ~` opens none of it.
+                    found.offer = self._exact_offer(step)
                 if step.captured:
                     found = Findings(found.deny, found.forbidden, ask=found.ask)
                 if step.limits_only:

@@ -132,6 +132,8 @@ class Step(Struct, eq=False):
     """It runs inside something that is approved as written."""
     captured: bool = False
     """It comes from one of the user's own shell functions."""
+    has_input: bool = False
+    """Its standard input is a pipe, a file or a heredoc."""
     before: tuple[str, list[Step]] | None = None
     """The operator before it, and the layers of the command before that."""
 

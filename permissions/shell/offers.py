@@ -1,40 +1,65 @@
-"""The rule that "don't ask again" would save for one command."""
+"""The rule that "don't ask again" would save for one command. It never allows anything worse than that command."""
 
 from __future__ import annotations
 
+import os
 import re
 
-from permissions.shell.facts import names
+from permissions.shell.facts import names, routine
 from permissions.shell.facts.programs import PROGRAMS
 from permissions.shell.model import Arg, Step
 
-_MAX_EXACT_LENGTH = 120
-_SUBCOMMAND = r"[A-Za-z][\w:-]*"
+MAX_EXACT_LENGTH = 120
+_MOST_NAMED_WORDS = 3
 
 
-def offer_for(step: Step) -> str:
-    """A program and its subcommand, with any arguments. Programs that can do anything get an exact rule, or none."""
+def offer_for(step: Step, root: str) -> str:
+    """A routine command with any arguments; any other exactly as it is, or nothing."""
     if not step.args or step.usage.opaque:
         return ""
+    named = _open_ended(step)
+    return _rule([*step.kept, *named], " *") if named else exact_offer(step, root)
+
+
+def exact_offer(step: Step, root: str) -> str:
+    """Empty where the same words could do something else another time. `root` is the launch directory."""
+    if not step.args or step.usage.opaque or _takes_orders(step) or writes_from_elsewhere(step, root):
+        return ""
+    return _rule([*step.kept, *step.args], "")
+
+
+def writes_from_elsewhere(step: Step, root: str) -> bool:
+    """After `cd build`, `rm -r src` is not the command that it is in the launch directory."""
+    relative = any(touch.access == "write" and not touch.arg.text.startswith("/") for touch in step.usage.touches)
+    return relative and (step.cwd is None or os.path.realpath(step.cwd) != root)
+
+
+def _open_ended(step: Step) -> list[Arg]:
+    """The first words, if they may be followed by any others."""
     args = step.usage.without_prefix or step.args
     words = [arg.text for arg in args]
-    risky = step.program in ("rm", "export", *names.NETWORK_CLIENTS) or names.runs_arbitrary_code(words)
-    named = _named_words(step.program, words)
-    # `git -c x` or `npm --prefix x` would leave only the program's name, which covers every subcommand.
-    too_wide = named == 1 and len(words) > 1 and step.program in names.VALUED_FLAGS
-    exact = risky or too_wide or step.usage.status == "exact" or "=" in words[0] or (step.kept and named == 1)
-    kept = [*step.kept, *(args if exact else args[:named])]
-    text = " ".join(map(_written, kept))
-    if not all(arg.known for arg in kept) or len(text) > _MAX_EXACT_LENGTH or (exact and "<<" in step.source):
-        return ""
-    return f"Bash({text})" if exact else f"Bash({text} *)"
+    if step.usage.status == "exact" or any(word.partition("=")[0] in routine.REHEARSALS for word in words):
+        return []
+    forms = [*routine.OPEN_ENDED] if all(arg.known for arg in args) else [*routine.OPEN_ENDED, routine.GIT_HISTORY]
+    # After a wrapper or an assignment, a rule needs a subcommand too: `sudo mkdir *` is no routine.
+    for count in range(2 if step.kept else 1, _MOST_NAMED_WORDS + 1):
+        if any(re.fullmatch(form, " ".join(words[:count])) for form in forms):
+            return args[:count]
+    return []
 
 
-def _named_words(program: str, words: list[str]) -> int:
-    if (program in PROGRAMS and program != "git") or not words[1:] or not re.fullmatch(_SUBCOMMAND, words[1]):
-        return 1
-    two_levels = program in names.TWO_LEVEL_COMMANDS or f"{program} {words[1]}" in names.TWO_LEVEL_COMMANDS
-    return 3 if two_levels and words[2:] and re.fullmatch(_SUBCOMMAND, words[2]) else 2
+def _takes_orders(step: Step) -> bool:
+    """Whether what it does may come from its input, as in `psql < a.sql`. A rule cannot hold that."""
+    if not step.has_input or step.program in PROGRAMS:
+        return "<<" in step.source
+    words = [arg.text for arg in step.args]
+    names_its_code = any(not word.startswith("-") for word in words[1:]) and "-" not in words
+    return "<<" in step.source or not (step.program.rstrip("0123456789.") in names.INTERPRETERS and names_its_code)
+
+
+def _rule(args: list[Arg], ending: str) -> str:
+    text = " ".join(map(_written, args))
+    return f"Bash({text}{ending})" if all(arg.known for arg in args) and len(text) <= MAX_EXACT_LENGTH else ""
 
 
 def _written(arg: Arg) -> str:

@@ -125,9 +125,9 @@ def _sed(call: Invocation) -> None:
     from permissions.shell.scripts import check_sed
 
     in_place = call.options.first("-i -I --in-place")
-    if in_place and (suffix := _separate_suffix(call)):
-        call.options.operands.remove(suffix)
-        call.options.flags.append((in_place, suffix))
+    if in_place and (separate := _separate_suffix(call)):
+        call.options.operands.remove(separate)
+        call.options.flags.append((in_place, separate))
         call.usage = from_table(call.program, call.options)
     scripts = call.scripts("-e --expression")
     if all(arg.known for arg in scripts):

@@ -73,6 +73,7 @@ class Values:
         step = Step(
             args, self.cwd, usage, source, [], context.kept, context.outer, free, context.limits_only, context.captured
         )
+        step.has_input = context.stdin is not False
         self.steps.append(step)
         return step
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from permissions.judge import Findings, Judge
 from permissions.rules import Decision, Rule
@@ -26,7 +27,7 @@ def judge_command(judge: Judge, command: str, shell: ShellProfile | None) -> lis
 class Line:
     def __init__(self, judge: Judge, command: str, steps: list[Step]) -> None:
         self.judge, self.command, self.steps = judge, command.strip(), steps
-        self.files = Files(judge)
+        self.files = Files(judge, partial(self._offer, exact=True))
         self.deny, self.ask, self.allow = self._rules("deny"), self._rules("ask"), self._rules("allow")
         limits = self.deny.all or self.ask.all
         self.any_limit = limits[0].rule if limits else None
@@ -87,10 +88,10 @@ class Line:
             found.offer = self._offer(step)
         return found
 
-    def _offer(self, step: Step) -> str:
-        from permissions.shell.offers import offer_for
+    def _offer(self, step: Step, exact: bool = False) -> str:
+        from permissions.shell.offers import exact_offer, offer_for
 
-        return offer_for(step)
+        return (exact_offer if exact else offer_for)(step, self.judge.working[0])
 
     def _free(self, step: Step) -> str:
         usage = step.usage

@@ -73,14 +73,14 @@ def test_having_nothing_to_replay_is_explained(lab, project):
 def test_suggest_picks_few_narrow_rules_and_counts_truly(lab, session, project):
     edits = [("Edit", {"file_path": str(project / f"src/{name}.py")}, None) for name in "abc"]
     risky = bash("git push", 9) + bash("npm install left-pad", 8)
-    declined = bash("npm run seed", 6) + bash("npm run seed -- --prod", answer="The user doesn't want to proceed.")
+    declined = bash("npm run lint", 6) + bash("npm run lint -- --fix", answer="The user doesn't want to proceed.")
     session(bash("npm test", 4) + bash("npm test -- a.js | tail -3") + bash("tox") + edits + risky + declined)
     done = lab("suggest", "--json").json
     assert [(one["rules"], one["prompts_removed"]) for one in done["suggestions"]] == [
         (["Bash(npm test *)"], 5),
         (["Edit(/src/**)"], 3),
     ]
-    assert {"Bash(git push *)", "Bash(npm run seed *)"} <= set(done["left_out"])
+    assert {"Bash(git push)", "Bash(npm run lint *)"} <= set(done["left_out"])
     assert lab("suggest", "--limit", "1", "--json").json["rules"] == ["Bash(npm test *)"]
 
     lab("suggest", "--save")

@@ -174,7 +174,8 @@ def test_verdicts(scene, rules, script, verdict):
     ("script", "saved"),
     [
         ("npm run build -- --fast", ["PowerShell(npm run build *)"]),
-        ("ni a.txt", ["PowerShell(New-Item *)"]),
+        ("ni a.txt", ["PowerShell(ni a.txt)"]),
+        ("Get-Service a", ["PowerShell(Get-Service *)"]),
         ("ri README.md", ["PowerShell(ri README.md)"]),
         ("iex $code", []),
     ],

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from permissions.shell.facts.wrappers import FOREIGN_SHELLS, SHELLS, WRAPPERS
-from permissions.shell.model import program_name
 
 SAFE_VARIABLES = (
     "LANG", "TZ", "TERM", "NO_COLOR", "FORCE_COLOR", "CI", "DEBUG", "NODE_ENV", "RUST_BACKTRACE", "RUST_LOG",
@@ -35,9 +33,6 @@ INTERPRETERS = (
     "python", "pypy", "node", "nodejs", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "lua", "luajit",
     "rscript", "julia", "osascript", "tclsh", "expect", "eval", "source", ".",
 )  # fmt: skip
-NETWORK_CLIENTS = (
-    "curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ncat", "netcat", "socat", "telnet", "ftp", "http", "https",
-)  # fmt: skip
 # Their arguments name packages, targets and scripts, so a limit's words among them are no sign of a hidden command.
 BUILD_TOOLS = (
     "npm", "pnpm", "yarn", "bun", "deno", "pip", "pip3", "pipx", "uv", "poetry", "pdm", "pipenv", "conda", "cargo",
@@ -45,7 +40,7 @@ BUILD_TOOLS = (
     "bundle", "rake", "composer", "mix", "swift", "brew", "apt", "apt-get", "apt-cache", "dnf", "yum", "apk", "pacman",
     "docker", "podman", "gh", "pytest", "tox", "tsc", "man",
 )  # fmt: skip
-# After these subcommands comes a script or a second subcommand, which a saved rule should name too.
+# After these subcommands comes a script or a second subcommand.
 TWO_LEVEL_COMMANDS = (
     "npm run", "pnpm run", "yarn run", "bun run", "docker compose", "docker container", "docker image", "uv pip",
     "git stash", "git remote", "git worktree", "git submodule", "go mod", "go tool", "gh", "aws", "gcloud", "az",
@@ -116,12 +111,3 @@ def is_free_variable(name: str, zsh: bool) -> bool:
         return True
     read_by_programs = name in os.environ or name.endswith("_proxy") or name.startswith(("npm_", "yarn_", "pnpm_"))
     return name.islower() and not read_by_programs and not (zsh and name in ZSH_VARIABLES)
-
-
-def runs_arbitrary_code(words: list[str]) -> bool:
-    """Whether a command that starts with these words is a shell, an interpreter or a runner."""
-    program = program_name(words[0])
-    if program in (*SHELLS, *FOREIGN_SHELLS, *INTERPRETERS) or program.rstrip("0123456789.") in INTERPRETERS:
-        return True
-    wrappers = (WRAPPERS.get(" ".join([program, *words[1:count]])) for count in (1, 2, 3))
-    return any(wrapper and wrapper.kind == "runner" for wrapper in wrappers)
