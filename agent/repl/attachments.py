@@ -1,33 +1,48 @@
-"""Images that go with a prompt: named by their path, dropped on the window, or taken from the clipboard."""
+"""Images that go with a prompt: named by their path, or dropped on the window."""
 
 from __future__ import annotations
 
 import asyncio
 import os
 import re
-import time
+from itertools import islice
 from pathlib import Path
+from urllib.parse import unquote
 
 from agent.errors import UserError
 from tools.base import Json, ToolError, text_block
+from tools.files.disk import locate
 from tools.workspace import Workspace
 
 MOST_IMAGES, LARGEST = 20, 64 * 2**20
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_WORD = r"""(?<!\S)(?:'([^'\n]{1,1000})'|"([^"\n]{1,1000})"|((?:\\.|\S)+))"""
-_CLIPBOARD_READERS = (
-    ("wl-paste", "--type", "image/png"),
-    ("xclip", "-selection", "clipboard", "-target", "image/png", "-out"),
-    ("pngpaste", "-"),
-)
+_MOST_ENDINGS, _MOST_STARTS, _LONGEST_NAME = 200, 100, 2000
+_ENDING = r"(?ai)\.(?:png|jpe?g|gif|webp)(?!\.?\w)"
+# A name may start after a blank, a quote or a bracket, and anywhere in a script that is written without blanks.
+_START = r"""(?<![^\s'"`(<\[\u0e00-\U0010ffff])(?=\S)"""
 
 
 def named_images(text: str, workspace: Workspace) -> list[Path]:
-    """Terminals quote or escape a dropped file's path. One after an `@` is read like any mentioned file."""
-    words = (single or double or re.sub(r"\\(.)", r"\1", bare) for single, double, bare in re.findall(_WORD, text))
-    names = (word.rstrip(".,;:!?)").removeprefix("file://") for word in words)
-    paths = (workspace.path(name) for name in names if name.lower().endswith(_SUFFIXES) and "\0" not in name)
-    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)][:MOST_IMAGES]
+    """The image files that a text names. Nothing need mark where a name starts, so the longest one on disk counts."""
+    found, previous = [], 0
+    for ending in islice(re.finditer(_ENDING, text), _MOST_ENDINGS):
+        line = text[max(previous, ending.end() - _LONGEST_NAME) : ending.end()].rpartition("\n")[2]
+        for start in [match.start() for match in re.finditer(_START, line)][-_MOST_STARTS:]:
+            is_mention = line[start] == "@" or line[:start].endswith('@"')
+            if path := _file_named(line[start:].removeprefix("@").removeprefix('"' if is_mention else ""), workspace):
+                if not is_mention:  # That one is read like any mentioned file.
+                    found.append(path)
+                previous = ending.end()
+                break
+    return list(dict.fromkeys(found))[:MOST_IMAGES]
+
+
+def _file_named(written: str, workspace: Workspace) -> Path | None:
+    """Terminals give a dropped file's path as it is, escaped, quoted, or as a URL."""
+    names = [written, re.sub(r"\\(.)", r"\1", written), written.replace("'\\''", "'").replace("'\"'\"'", "'")]
+    if url := re.fullmatch(r"file://[^/]*(/.*)", written):
+        names = [unquote(url[1], errors="surrogateescape"), url[1]]
+    paths = (locate(workspace.path(name)) for name in dict.fromkeys(names) if "\0" not in name)
+    return next(filter(os.path.isfile, paths), None)
 
 
 async def with_images(text: str, paths: list[Path], workspace: Workspace) -> list[Json]:
@@ -45,18 +60,3 @@ async def with_images(text: str, paths: list[Path], workspace: Workspace) -> lis
         except (ToolError, OSError) as error:
             raise UserError(f"Cannot attach {workspace.shown(path)}. {error}") from None
     return content
-
-
-async def save_clipboard_image(workspace: Workspace) -> Path:
-    from tools.shell.process import find_program, run
-
-    readers = [argv for argv in _CLIPBOARD_READERS if find_program(argv[0], workspace.env)]
-    for argv in readers:
-        done = await run(argv, env=workspace.env, timeout=5, limit=LARGEST)
-        if done.stdout.startswith(b"\x89PNG"):
-            path = workspace.output_file(f"clipboard-{time.time_ns() // 10**6}.png")
-            path.write_bytes(done.stdout)
-            return path
-    if readers:
-        raise UserError("The clipboard holds no image.")
-    raise UserError("Pasting an image needs wl-paste, xclip or pngpaste. The path of an image file works without.")

@@ -14,7 +14,7 @@ from prompt_toolkit.key_binding.vi_state import InputMode
 from prompt_toolkit.keys import Keys
 
 from agent.repl import outside
-from agent.repl.attachments import save_clipboard_image
+from agent.repl.clipboard import save_clipboard_image
 from agent.repl.pager import Pager
 
 if TYPE_CHECKING:

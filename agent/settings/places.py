@@ -10,6 +10,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from permissions.paths import real_path
+
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 PROJECT_FILE = ".claude/settings.json"
 LOCAL_FILE = ".claude/settings.local.json"
@@ -36,8 +38,8 @@ class Places(Struct, frozen=True):
 
 
 def find_places(cwd: Path, environ: Mapping[str, str]) -> Places:
-    home = Path(environ.get("HOME") or Path.home()).resolve()
-    launch = cwd.resolve()
+    home = Path(real_path(environ.get("HOME") or Path.home()))
+    launch = Path(real_path(cwd))  # Trust and sessions are kept under this name, so a folder must have only one.
 
     def folder(variable: str, default: str) -> Path:
         return locate(environ.get(variable) or default, launch, home)

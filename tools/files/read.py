@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import re
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from permissions.paths import real_path
 from tools.base import Access, Call, Json, Result, Tool, ToolError
 from tools.display import Text
 from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, open_file, read_bytes
@@ -61,7 +61,7 @@ class Read(Tool[ReadInput]):
             raise missing(path, self.workspace.cwd) from None
         result, digest = await self._view(args, path, size)
         if size <= MAX_BYTES:
-            self.workspace.shared(SeenFiles).record(os.path.realpath(path), digest)
+            self.workspace.shared(SeenFiles).record(real_path(path), digest)
         result.read = [path]
         return result
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from permissions.paths import real_path
 from tools.base import ToolError
 from tools.files.disk import read_bytes
 
@@ -36,7 +37,7 @@ class SeenFiles:
     def note(self, path: Path) -> None:
         """Count the file as read, as it is now. What could not be edited anyway is passed over."""
         with suppress(OSError, ToolError):
-            self.record(os.path.realpath(path), digest_of(read_bytes(path)))
+            self.record(real_path(path), digest_of(read_bytes(path)))
 
     def record(self, real: str, digest: str) -> None:
         if self._digests.get(key := _key(real)) != digest:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-
 SAFE_VARIABLES = (
     "LANG", "TZ", "TERM", "NO_COLOR", "FORCE_COLOR", "CI", "DEBUG", "NODE_ENV", "RUST_BACKTRACE", "RUST_LOG",
     "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "GOOS", "GOARCH", "CGO_ENABLED",
