@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 
 from permissions import globs
@@ -12,7 +11,7 @@ from permissions.shell.facts.names import VALUED_FLAGS
 from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing, Program
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage
 from permissions.shell.options import Options, Syntax, flag_set, read_options
-from permissions.shell.reach import git_folder, read_small, repository_top
+from permissions.shell.reach import repository_top
 
 Describe = Callable[[Program, Options], Usage]
 
@@ -114,32 +113,3 @@ def _only_lists(form: GitListing, args: list[Arg]) -> bool:
     return first in flag_set(form.verbs) or (
         form is GIT_LISTINGS["config"] and len(options.operands) == 1 and "." in first
     )
-
-
-def same_repository(folder: str, root: str) -> bool:
-    """Whether git, run in `folder`, uses the configuration of the repository that holds `root`."""
-    folder = os.path.realpath(folder)
-    top, own = repository_top(folder), repository_top(root)
-    while folder != top and folder != os.path.dirname(folder):
-        if os.path.isfile(os.path.join(folder, "HEAD")):  # It could pass for a bare repository.
-            return False
-        folder = os.path.dirname(folder)
-    return top == own or (top is not None and own is not None and _shared_folder(top) == _shared_folder(own))
-
-
-def names_a_program(folder: str) -> bool:
-    """Whether the repository's own set-up makes a command that only reads run a program, as a downloaded one could."""
-    if (top := repository_top(os.path.realpath(folder))) is None:
-        return False
-    shared = _shared_folder(top)
-    files = (os.path.join(shared, "config"), os.path.join(git_folder(top), "config.worktree"))
-    config = os.fsdecode(b"\n".join(map(read_small, files)))
-    hooks = [os.path.join(top, os.path.expanduser(path)) for path in re.findall(programs.GIT_HOOKS_PATH, config)]
-    hooked = any(os.path.lexists(os.path.join(path, "post-index-change")) for path in (*hooks, f"{shared}/hooks"))
-    return hooked or bool(re.search(programs.GIT_CONFIG_RUNS, config))
-
-
-def _shared_folder(top: str) -> str:
-    folder = git_folder(top)
-    parent = os.path.dirname(folder)
-    return os.path.dirname(parent) if os.path.basename(parent) == "worktrees" else folder

@@ -131,7 +131,7 @@ class Step(Struct, eq=False):
     limits_only: bool = False
     """It runs inside something that is approved as written."""
     captured: bool = False
-    """It comes from one of the user's own shell functions."""
+    """It comes from one of the user's own shell functions or git aliases."""
     has_input: bool = False
     """Its standard input is a pipe, a file or a heredoc."""
     before: tuple[str, list[Step]] | None = None

@@ -17,6 +17,7 @@ from permissions.shell.walker import steps_of
 from permissions.verdict import Part, ShellProfile
 
 _MAX_SUSPECTS = 50
+_MAX_ALIAS_DEPTH = 3
 
 
 def judge_command(judge: Judge, command: str, shell: ShellProfile | None) -> list[Part]:
@@ -31,6 +32,22 @@ class Line:
         self.deny, self.ask, self.allow = self._rules("deny"), self._rules("ask"), self._rules("allow")
         limits = self.deny.all or self.ask.all
         self.any_limit = limits[0].rule if limits else None
+        if limits:
+            self.steps = self._with_git_aliases(steps)
+
+    def _with_git_aliases(self, steps: list[Step], depth: int = 0) -> list[Step]:
+        """Limits also see what an alias of git stands for."""
+        found, home = [], self.judge.book.anchors.home
+        for step in steps:
+            found.append(step)
+            if step.program == "git" and not step.usage.understood and depth < _MAX_ALIAS_DEPTH:
+                from permissions.shell.git_setup import alias_command
+
+                behind = steps_of(line, ShellProfile(), step.cwd, home) if (line := alias_command(step, home)) else []
+                for inner in behind:
+                    inner.limits_only = inner.captured = True
+                found += self._with_git_aliases(behind, depth + 1)
+        return found
 
     def _rules(self, behavior: Decision) -> CommandRules:
         book, names = self.judge.book, self.judge.names
@@ -98,7 +115,7 @@ class Line:
         if step.kept:
             return ""
         if usage.status == "read-only" and usage.repository:
-            from permissions.shell.git import names_a_program, same_repository
+            from permissions.shell.git_setup import names_a_program, same_repository
 
             if UNKNOWN in usage.repository or not same_repository(usage.repository, self.judge.working[0]):
                 usage.needs("rule", "another repository's configuration can make git run programs")
