@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from agent.errors import UserError
+from permissions.paths import real_path
 from tools.variables import switch
 
 if TYPE_CHECKING:
@@ -79,17 +80,17 @@ class Instructions:
         """What reading or writing `path` brings in: the files of the folders on its way, and the rules that match."""
         folder, name = os.path.split(path)
         if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
+            self._real_folders[folder] = real_path(folder)
             self._search_down_to(Path(self._real_folders[folder]))
         if self._waiting:
-            spellings = (os.path.normpath(path), os.path.join(self._real_folders[folder], name))
+            spellings = (os.path.normpath(path), os.path.join(self._real_folders[folder], name), real_path(path))
             for rule in [rule for rule in self._waiting if any(map(rule.paths.fullmatch, spellings))]:
                 self._waiting.remove(rule)
                 self._add(rule.path, rule.origin, self._open(rule.path, rule.origin))
         return self._flush(LATER) if self._batch else ""
 
     def _reset(self, loaded: list[Path]) -> None:
-        self.loaded, self._sent = loaded, set(map(os.path.realpath, loaded))
+        self.loaded, self._sent = loaded, set(map(real_path, loaded))
         self._waiting, self._real_folders, self._searched = [], {}, set()
 
     def _search_down_to(self, folder: Path) -> None:
@@ -112,7 +113,7 @@ class Instructions:
             yield from (found for found in self._folder_files(folder) if not replaced or found[1].scope == "local")
         if switch(self.config.env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"):
             for folder in self.policy.directories:
-                yield from self._folder_files(folder.resolve())
+                yield from self._folder_files(Path(real_path(folder)))
 
     def _folder_files(self, folder: Path) -> Iterator[tuple[Path, Origin]]:
         places = self.config.places
@@ -120,7 +121,7 @@ class Instructions:
         if "project" in self.config.sources:
             origin = Origin("project", folder, folder, bound)
             yield from self._files(origin, NAMES)
-            if os.path.isdir(own := f"{folder}/.claude") and os.path.realpath(own) != os.path.realpath(places.claude):
+            if os.path.isdir(own := f"{folder}/.claude") and real_path(own) != real_path(places.claude):
                 yield from self._files(origin, [f".claude/{name}" for name in NAMES], ".claude/rules")
         if "local" in self.config.sources:
             yield from self._files(Origin("local", folder, folder, bound), LOCAL_NAMES)
@@ -135,7 +136,7 @@ class Instructions:
             yield from ((path, origin) for path in self._rule_files(top, origin, set()))
 
     def _rule_files(self, folder: Path, origin: Origin, walked: set[str]) -> Iterator[Path]:
-        if (real := os.path.realpath(folder)) in walked or not self._within_bounds(folder, real, origin):
+        if (real := real_path(folder)) in walked or not self._within_bounds(folder, real, origin):
             return
         walked.add(real)
         try:
@@ -171,7 +172,7 @@ class Instructions:
         if document is None:
             return
         text, names = scan(document.body)
-        real = os.path.realpath(path)
+        real = real_path(path)
         self._sent.add(real)
         self._queue(path, origin.scope, text)
         for name in dict.fromkeys(names) if hops < MAX_HOPS else ():
@@ -183,10 +184,10 @@ class Instructions:
         """None for a file that was sent already, or must not be."""
         from agent.extensions.front_matter import Document, read_markdown
 
-        real = os.path.realpath(path)
+        real = real_path(path)
         if real in self._sent or self._is_excluded(path, real, origin) or not self._within_bounds(path, real, origin):
             return None
-        pulled_in = imported or Path(real) != origin.folder.resolve() / path.relative_to(origin.folder)
+        pulled_in = imported or Path(real) != Path(real_path(origin.folder)) / path.relative_to(origin.folder)
         if pulled_in and self._is_limited(path):
             self._warn(f"{path} is not loaded as instructions: a Read rule covers it.")
             return None

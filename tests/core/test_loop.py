@@ -167,12 +167,12 @@ async def test_always_saves_a_rule_and_the_next_call_does_not_ask(api, session_o
         asked.append(approval.label)
         return Answer(True, "carefully", updates=approval.always)
 
-    api.script(call("Bash", command="git init -q a"), call("Bash", command="git init -q b"), "Done.")
+    api.script(call("Bash", command="mkdir -p a"), call("Bash", command="mkdir -p b"), "Done.")
     async with session_of(approve) as session:
         await session.ask("go")
-    assert asked == ["git init -q a"] and "carefully" in api.requests[1].text
+    assert asked == ["mkdir -p a"] and "carefully" in api.requests[1].text
     saved = json.loads((project / ".claude/settings.local.json").read_text())
-    assert saved == {"permissions": {"allow": ["Bash(git init *)"]}}
+    assert saved == {"permissions": {"allow": ["Bash(mkdir *)"]}}
 
 
 async def test_settings_that_break_mid_session_stop_calls(api, session_of, home):

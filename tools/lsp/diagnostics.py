@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from permissions.paths import real_path
 from tools.base import Result, ToolError
 from tools.files.disk import file_size
 from tools.lsp.documents import Diagnostic, Document, Documents
@@ -48,7 +48,7 @@ class Watch:
         original = result.data.get("originalFile") if isinstance(result.data, dict) else None
         behind, awaited = set(self._checks.values()), []
         for written in result.written:
-            path = Path(os.path.realpath(written))
+            path = Path(real_path(written))
             server = self._servers.for_file(path, self._workspace.root)
             if server and server.spec.diagnostics and not self._is_hidden(path):
                 check = asyncio.create_task(self._check(server, path, original))

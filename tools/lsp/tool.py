@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from permissions.paths import real_path
 from tools.base import Access, Call, Json, Result, Tool, ToolError
 from tools.files.disk import locate, missing
 from tools.lsp.documents import Documents
@@ -81,7 +82,7 @@ class Lsp(Tool[LspInput]):
         return Access(msgspec.to_builtins(args) | {"filePath": str(self._path(args))})
 
     async def run(self, args: LspInput, call: Call) -> Result:
-        operation, path = OPERATIONS[args.operation], Path(os.path.realpath(self._path(args)))
+        operation, path = OPERATIONS[args.operation], Path(real_path(self._path(args)))
         if not os.path.exists(path):
             raise missing(self._path(args), self.workspace.cwd)
         params, server = _params(args, operation, path), self._server(path)
