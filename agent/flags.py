@@ -128,6 +128,7 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--max-thinking-tokens", "a thinking budget, for models that take one", _one("N", type=_count)),
         ("--thinking-display", "whether thinking is sent back", _choice("summarized", "omitted")),
         ("--task-budget", "tell the model how many tokens it has for the task", _one("N", type=_count)),
+        ("--autocompact", "compact as if the context window had this size, such as 200k", _one("TOKENS")),
         ("--betas", "API beta features to turn on", _many("BETA")),
         (
             "--server-tools",

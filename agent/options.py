@@ -37,6 +37,7 @@ class Options(Struct, kw_only=True):
     thinking: Literal["adaptive", "enabled", "disabled"] | None = None
     max_thinking_tokens: int | None = None
     thinking_display: Literal["summarized", "omitted"] = "summarized"
+    autocompact: str | None = None
     betas: list[str] = []
     max_turns: int | None = None
     max_budget_usd: float | None = None

@@ -119,6 +119,7 @@ class App:
 
     def set_model(self, name: str | None) -> None:
         self.session.model = self.session.model.sibling(name or "default")
+        self.session.follow_mode()
 
     def show_warnings(self) -> str:
         """Those that reading the configuration has added since the last time. They are no news for the model."""

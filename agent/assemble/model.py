@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Literal, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from agent.errors import UserError
 from agent.model import catalogue
 from agent.model.client import Model, Provider
 from agent.model.endpoint import LocalServer, local_endpoint, remote_endpoint
-from agent.model.platforms import Platform
+from agent.model.names import Names
+from agent.model.platforms import Platform, is_behind_gateway
 from agent.model.request import Effort, Tuning
 from agent.model.route import Route
 from agent.model.usage import Ledger
 from agent.options import Options
 from agent.settings.load import Config
+from tools.base import Json
 from tools.variables import number, switch
 
 STALL_MILLISECONDS = 300_000
@@ -27,20 +30,25 @@ LOCAL_STALL_MILLISECONDS = 1_800_000
 def connect(options: Options, config: Config, local: LocalServer | None) -> Model:
     env, route = config.env, choose_route(config, local)
     platform, zero_retention = route.endpoint.platform, config.get("zeroDataRetention", bool, False)
+    names = Names(env, platform, config.get("modelOverrides", dict[str, str], {}), zero_retention)
     provider = Provider(
         route,
-        _local_look_up(local) if local else _remote_look_up(env, platform, zero_retention),
+        _local_look_up(local) if local else names.look_up,
         Ledger(options.max_budget_usd),
         number(env, "CLAUDE_CODE_MAX_RETRIES", 10, least=0),
         route.endpoint.key_source,
         platform,
         zero_retention,
     )
-    wanted = options.model or env.get("ANTHROPIC_MODEL") or config.get("model", str, "") or catalogue.DEFAULT_MODEL
-    info = provider.look_up(wanted)
-    if options.max_budget_usd and not info.price and not local:
-        raise UserError(f"--max-budget-usd cannot be kept, because the price of {info.id} is not known")
-    return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config))
+    info = provider.look_up(wanted_model(options, config))
+    for one in info.phases or [info]:
+        if options.max_budget_usd and not one.price and not local:
+            raise UserError(f"--max-budget-usd cannot be kept, because the price of {one.id} is not known")
+    return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config, platform))
+
+
+def wanted_model(options: Options, config: Config) -> str:
+    return options.model or config.env.get("ANTHROPIC_MODEL") or config.get("model", str, "") or "default"
 
 
 def choose_route(config: Config, local: LocalServer | None = None) -> Route:
@@ -56,20 +64,6 @@ def choose_route(config: Config, local: LocalServer | None = None) -> Route:
     return route
 
 
-def _remote_look_up(
-    env: Mapping[str, str], platform: Platform, zero_retention: bool
-) -> Callable[[str], catalogue.ModelInfo]:
-    """Every model of a session is named through this: the main one, fallbacks, subagents' and the advisor."""
-
-    def look_up(name: str) -> catalogue.ModelInfo:
-        info = catalogue.look_up(name, env)
-        if zero_retention and info.needs_retention:
-            raise UserError(f"{info.id} needs 30 days of data retention, and zeroDataRetention is on")
-        return replace(info, id=platform.model_prefix + info.id) if info.id.startswith("claude-") else info
-
-    return look_up
-
-
 def _local_look_up(server: LocalServer) -> Callable[[str], catalogue.ModelInfo]:
     """A local server has one model, which stands in for every name."""
     window = server.context_window
@@ -77,7 +71,7 @@ def _local_look_up(server: LocalServer) -> Callable[[str], catalogue.ModelInfo]:
     return lambda name: info
 
 
-def _tuning(options: Options, config: Config) -> Tuning:
+def _tuning(options: Options, config: Config, platform: Platform) -> Tuning:
     env = config.env
     effort = options.effort or env.get("CLAUDE_CODE_EFFORT_LEVEL") or config.get("effortLevel", str, None)
     if effort not in (*catalogue.EFFORTS, "auto", None):
@@ -86,13 +80,32 @@ def _tuning(options: Options, config: Config) -> Tuning:
     if budget is None and env.get("MAX_THINKING_TOKENS"):
         budget = number(env, "MAX_THINKING_TOKENS", 0, least=0)
     thinks = options.thinking != "disabled" if options.thinking else config.get("alwaysThinkingEnabled", bool, True)
+    experimental = not switch(env, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS")
+    streams = switch(env, "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", not is_behind_gateway(platform, env))
     return Tuning(
         effort=None if effort == "auto" else cast("Effort | None", effort),
         thinking=thinks and budget != 0,
         thinking_budget=budget if thinks else None,
         thinking_display=options.thinking_display,
         max_output=number(env, "CLAUDE_CODE_MAX_OUTPUT_TOKENS", 0) or None,
-        task_budget=options.task_budget,
+        task_budget=options.task_budget if experimental else None,
         caching=not switch(env, "DISABLE_PROMPT_CACHING"),
-        betas=tuple(options.betas),
+        betas=(*options.betas, *env.get("ANTHROPIC_BETAS", "").replace(",", " ").split()),
+        adaptive_thinking=not switch(env, "CLAUDE_CODE_DISABLE_ADAPTIVE_THINKING"),
+        sends_thinking=not switch(env, "CLAUDE_CODE_DISABLE_THINKING"),
+        streams_input=experimental and streams,
+        defers_tools=experimental,
+        extra_body=_extra_body(env),
     )
+
+
+def _extra_body(env: Mapping[str, str]) -> Json:
+    if not (text := env.get("CLAUDE_CODE_EXTRA_BODY", "").strip()):
+        return {}
+    try:
+        fields = msgspec.json.decode(text, type=Json)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UserError(f"CLAUDE_CODE_EXTRA_BODY must be a JSON object: {error}") from None
+    if taken := sorted(fields.keys() & {"messages", "stream"}):
+        raise UserError(f"CLAUDE_CODE_EXTRA_BODY cannot set `{taken[0]}`")
+    return fields

@@ -24,7 +24,7 @@ def wire(app: App) -> None:
     async def search(query: str, allowed: list[str], blocked: list[str]) -> list[Json]:
         from agent.model import web_search
 
-        return await web_search.search(session.model.sibling("haiku"), query, allowed, blocked)
+        return await web_search.search(session.model, query, allowed, blocked)
 
     lacking = f"{provider.platform.title} has no web search" if "web_search" in provider.platform.lacks else ""
     session.toolbox.add("WebSearch", lazily("tools.web.search:WebSearch", search), unavailable=lacking)

@@ -40,8 +40,10 @@ def wire(app: App) -> None:
     sandbox.settings()  # A mistake in them is reported at the start.
 
     async def ask_small_model(system: str, prompt: str) -> str:
+        from agent.model.side import on_small_model
+
         try:
-            return await session.model.sibling("haiku").ask(system, prompt)
+            return await on_small_model(session.model, lambda model: model.ask(system, prompt))
         except ApiError as error:
             raise ToolError(error.explain()) from None
 

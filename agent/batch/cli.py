@@ -32,21 +32,22 @@ CARRY_ON = "Run the same command again to carry on."
 
 def main(argv: list[str]) -> int:
     given = vars(_parser().parse_args(argv))
-    source, poll = given.pop("file"), given.pop("poll")
+    source, poll, resubmit = given.pop("file"), given.pop("poll"), given.pop("resubmit")
+    lines = read_lines(source)
     output = given.pop("output", None) or source.with_name(f"{source.stem}.results.jsonl")
     options = Options(**given)
     config = configure(options)
     route = choose_route(config)
     _check_available(route, config)
     model = connect(options, config, None)
-    lines, wanted = read_lines(source), wanted_tools(options, config)
+    wanted = wanted_tools(options, config)
     requests = Requests(lines, model, options.system_prompt or "", wanted, config.policy)
     tell = _Progress()
     for warning in (*config.warnings, *requests.warnings):
         tell(warning)
     with closing(_open_journal(output, _fingerprint(requests, options))) as journal:
         try:
-            asyncio.run(_run(requests, journal, route, model.provider.max_retries, poll, tell))
+            asyncio.run(_run(requests, journal, route, model.provider.max_retries, poll, resubmit, tell))
         except ApiError as error:
             raise UserError(f"{error.explain()} {CARRY_ON}") from None
         except KeyboardInterrupt:
@@ -57,13 +58,15 @@ def main(argv: list[str]) -> int:
     return int(failed > 0)
 
 
-async def _run(requests: Requests, journal: Journal, route: Route, retries: int, poll: float, tell: _Progress) -> None:
+async def _run(
+    requests: Requests, journal: Journal, route: Route, retries: int, poll: float, resubmit: bool, tell: _Progress
+) -> None:
     from agent.batch.run import Run  # The SDK is slow to import, so bad input is refused first.
     from agent.batch.service import Service
 
     service = Service(route, requests.betas, retries)
     try:
-        await Run(requests, journal, service, poll, tell).finish()
+        await Run(requests, journal, service, poll, tell).finish(resubmit)
     finally:
         await service.close()
 
@@ -93,6 +96,8 @@ def _fingerprint(requests: Requests, options: Options) -> str:
 
 
 def _open_journal(output: Path, fingerprint: str) -> Journal:
+    if output.is_dir():
+        raise UserError(f"{output} is a folder; --output takes a file's name")
     path = output.with_name(f"{output.name}.progress")
     if os.path.lexists(output) and not path.exists():
         raise UserError(f"{output} exists already; move it, or give another --output")
@@ -141,4 +146,10 @@ def _parser() -> Parser:
     add("--settings", metavar="FILE_OR_JSON", help="more settings")
     add("--trust", action="store_const", const=True, help="trust this project's own settings, from now on")
     add("--poll", type=_seconds, default=1.0, metavar="SECONDS", help="the first wait between checks (1); it grows")
+    add(
+        "--resubmit",
+        action="store_true",
+        default=False,
+        help="repeat a submission that got no answer, if it is not found",
+    )
     return parser

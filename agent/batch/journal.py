@@ -31,6 +31,7 @@ class Submission(Struct, tag=True):
     newest_before: tuple[str, float] | None
     """The id and creation time of the account's newest batch just before."""
     batch_id: str = ""
+    sent_at: float = 0
 
 
 class Outcome(Struct, tag=True):

@@ -9,7 +9,7 @@ from agent.batch.journal import MOST_PAUSES, is_paused
 from agent.batch.prompts import Line
 from agent.core.blocks import as_blocks
 from agent.model.assembly import text_of
-from agent.model.catalogue import look_up
+from agent.model.catalogue import describe
 from agent.model.client import Model
 from agent.model.request import Conversation, build_request
 from agent.model.server_blocks import is_call, is_result, one_line, sources
@@ -55,7 +55,9 @@ class Requests:
         model, declared = self._models[line.model], self._declared[line.model]
         system = self._system if line.system is None else line.system
         frame = replace(Conversation.single(system, "", declared.tools), fields=declared.fields)
-        params: Json = msgspec.json.decode(build_request(model.info, model.tuning, frame).body)
+        own_limit = line.params.get("max_tokens")  # A thinking budget has to stay below it.
+        tuning = replace(model.tuning, max_output=own_limit) if isinstance(own_limit, int) else model.tuning
+        params: Json = msgspec.json.decode(build_request(model.info, tuning, frame).body)
         del params["stream"]
         params |= line.params | {"model": model.info.id, "messages": line.messages}
         if content := as_blocks(_content(paused)):
@@ -69,7 +71,7 @@ class Requests:
         line, last, content = self.lines[number], results[-1], _content(results)
         model, ledger, usage = self._models[line.model].info, Ledger(), Usage()
         for message in (result["message"] for result in results if "message" in result):
-            model = look_up(message["model"], {})  # The settings may have changed since it was submitted.
+            model = describe(message["model"])  # The settings may have changed since it was submitted.
             ledger.record(model, message["usage"], batched=True)
             usage.add(message["usage"])
         reason = last.get("message", {}).get("stop_reason")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ MOST_BYTES = 200_000_000
 LONGEST_POLL = 60
 POLLS_TO_APPEAR = 10
 """How long a batch whose answer was lost gets to show up in the API's list, in units of the first poll."""
+SECONDS_IN_DOUBT = 3600
+"""A server may still be reading a large submission long after the connection broke, but not for this long."""
 
 
 class Run:
@@ -34,10 +37,10 @@ class Run:
         self._poll = poll
         self._tell = tell
 
-    async def finish(self) -> None:
+    async def finish(self, resubmit: bool) -> None:
         journal = self._journal
         for submission in [submission for submission in journal.open.values() if not submission.batch_id]:
-            await self._find(submission)
+            await self._find(submission, resubmit)
         waits = self._waits()
         while True:
             await self._submit_waiting_lines()
@@ -81,7 +84,7 @@ class Run:
             attempt += 1
             newest = await self._service.newest()
             before = (newest.id, newest.created_at.timestamp()) if newest else None
-            submission = Submission(os.urandom(8).hex(), list(group), before)
+            submission = Submission(os.urandom(8).hex(), list(group), before, sent_at=time.time())
             self._journal.write(submission)
             requests = [{"custom_id": f"{submission.mark}-{line}", "params": params} for line, params in group.items()]
             try:
@@ -97,7 +100,7 @@ class Run:
                 self._tell(f"submitted {len(group)} as {batch_id}")
                 return
 
-    async def _find(self, submission: Submission) -> bool:
+    async def _find(self, submission: Submission, resubmit: bool = False) -> bool:
         """Settle whether a submission that got no answer became a batch.
 
         A batch shows only its size until it ends. Then the `custom_id` of its results tells whose it is.
@@ -120,6 +123,11 @@ class Run:
                 else:
                     others.add(batch.id)
             if not undecided and waited >= POLLS_TO_APPEAR * self._poll:
+                if not resubmit and time.time() < submission.sent_at + SECONDS_IN_DOUBT:
+                    raise UserError(
+                        "a submission got no answer and is not among the account's batches, but may yet appear. "
+                        "Run the same command to look again. It submits again after an hour, or with --resubmit."
+                    )
                 self._journal.write(Closed(submission.mark, "never_arrived"))
                 return False
             await asyncio.sleep(wait := next(waits))

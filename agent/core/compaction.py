@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import msgspec
+from msgspec import Struct
 
 from agent.core import blocks
 from agent.core.history import Entry, History
@@ -26,11 +27,27 @@ CHARACTERS_PER_TOKEN = 2.5
 """On the low side, so that a summary request fits even when the text is dense."""
 
 
-def threshold(model: Model, percent: int | None) -> int:
-    """The size in tokens at which to compact, leaving room for a reply and for one more large result."""
-    window = model.info.context_window
-    usual = window - min(window // 4, 50_000)
-    return min(usual, window * percent // 100) if percent else usual
+class Timing(Struct):
+    """When a conversation is compacted."""
+
+    allowed: bool = True
+    automatic: bool = True
+    window: int | None = None
+    """Stands in for the model's window, where it is smaller."""
+    percent: int | None = None
+    trusts_unknown_window: bool = True
+    """False waits for the server's refusal, with a model that the catalogue lacks."""
+
+    def window_of(self, model: Model) -> int:
+        return min(model.info.context_window, self.window or model.info.context_window)
+
+    def threshold(self, model: Model) -> int | None:
+        """The size in tokens at which to compact, leaving room for a reply and for one more large result."""
+        if not (self.automatic and (model.info.name or self.trusts_unknown_window)):
+            return None
+        window = self.window_of(model)
+        usual = window - min(window // 4, 50_000)
+        return min(usual, window * self.percent // 100) if self.percent else usual
 
 
 async def summarise(model: Model, history: History, conversation: Conversation | None, focus: str) -> str:

@@ -23,8 +23,7 @@ class Context:
     def __init__(self, history: History, prefix: Prefix, seams: Seams, host: Host) -> None:
         self.history = history
         self.prefix = prefix
-        self.compacts_itself = True
-        self.compact_percent: int | None = None
+        self.timing = compaction.Timing()
         self._seams = seams
         self._host = host
         self._file = history.file
@@ -33,6 +32,10 @@ class Context:
     @property
     def has_replies(self) -> bool:
         return self.history.has_replies
+
+    @property
+    def compacts_itself(self) -> bool:
+        return self.timing.automatic
 
     def conversation(self) -> Conversation:
         conversation = self.prefix.conversation()
@@ -75,10 +78,12 @@ class Context:
             self._save_notes()
 
     def is_nearly_full(self, model: Model) -> bool:
-        limit = compaction.threshold(model, self.compact_percent)
-        return self.compacts_itself and self.history.accepts_text and self.history.tokens > limit and self.has_replies
+        limit = self.timing.threshold(model)
+        return limit is not None and self.history.accepts_text and self.history.tokens > limit and self.has_replies
 
     async def compact(self, model: Model, trigger: Trigger, focus: str = "", *, overflowed: bool = False) -> None:
+        if not self.timing.allowed:
+            raise UserError("The conversation cannot be compacted while DISABLE_COMPACT is set.")
         if not self.has_replies:
             raise UserError("There is nothing to compact yet.")
         hooks, tokens = self._seams.hooks, self.history.tokens
@@ -90,7 +95,8 @@ class Context:
         self._notes = [*self._reminders(), *self._notes]
         self._save_notes()
         summary = await compaction.summarise(model, self.history, None if overflowed else self.conversation(), focus)
-        content = [*self._opening(), *compaction.carried_over(summary, self.history)]
+        carried = compaction.carried_over(summary, self.history)
+        content = [*self._opening(), *self._still_needed(model, carried), *carried]
         self.history.restart(content, {"trigger": trigger, "preTokens": tokens})
         self._host.show(Compacted(trigger, tokens))
         await hooks.fire("PostCompact", trigger, trigger=trigger, compact_summary=summary)
@@ -98,6 +104,12 @@ class Context:
 
     def _opening(self) -> list[Json]:
         return _as_notes([*(give() for give in self._seams.opening), self.prefix.news(everything=True)])
+
+    def _still_needed(self, model: Model, carried: list[Json]) -> list[Json]:
+        from agent.core import in_use
+
+        instructions = in_use.restored(self.history, carried, self.timing.window_of(model))
+        return _as_notes([*instructions, *(give() for give in self._seams.after_compaction)])
 
     def _reminders(self) -> list[Json]:
         return _as_notes(give() for give in self._seams.reminders)

@@ -6,7 +6,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from agent.core import blocks, compaction
+from agent.core import blocks
 from agent.core.history import Entry
 from agent.core.session import Session
 from agent.text import to_json
@@ -30,7 +30,7 @@ def context_usage(session: Session) -> ContextUsage:
             sizes[_category(entry, blocks.outline(block).type)] += blocks.estimate_tokens(block)
     estimate = sum(sizes.values())
     total = context.history.tokens if context.has_replies else estimate
-    limit = compaction.threshold(session.model, context.compact_percent) if context.compacts_itself else None
+    limit = context.timing.threshold(session.model)
     categories = {name: size * total // estimate for name, size in sizes.items() if size}
     return ContextUsage(categories, total, session.model.info.context_window, limit)
 

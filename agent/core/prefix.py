@@ -16,6 +16,8 @@ from agent.text import to_json
 from tools.base import Json
 from tools.registry import Toolbox
 
+STREAMED = "eager_input_streaming"
+
 
 class Wishes(Struct):
     """What this run would put in a new prefix."""
@@ -30,6 +32,8 @@ class Wishes(Struct):
     fields: Json = {}
     """Other request fields that server tools need."""
     betas: list[str] = []
+    streamed_tools: tuple[str, ...] = ()
+    """Those whose input is to be sent as it is written. None where the server may refuse the request for that."""
 
 
 class Frozen(Struct):
@@ -102,12 +106,19 @@ class Prefix:
         self._toolbox.by_reference = False
         self._history.drop("tool_reference")
 
+    def stop_streaming_input(self) -> None:
+        self.wishes.streamed_tools = ()
+        self._change(msgspec.structs.replace(self.frozen, tools=_unstreamed(self.frozen.tools)))
+
     def save_loaded_tools(self) -> None:
         """Once a result refers to a deferred tool, every later request has to define it."""
         for name in self._toolbox.requested:
             if name not in self._loaded and not self._has(name) and self._toolbox.offers(name):
                 self._loaded[name], self._encoded = self._toolbox.definition(name), None
                 self._file.remember("loaded_tool", self._loaded[name])
+
+    def _definition(self, name: str) -> Json:
+        return self._toolbox.definition(name) | ({STREAMED: True} if name in self.wishes.streamed_tools else {})
 
     def _has(self, name: str) -> bool:
         return any(tool.get("name") == name for tool in self.frozen.tools)
@@ -122,7 +133,9 @@ class Prefix:
         if stored is None or wishes.tools_asked not in (None, stored.tools_asked):
             names = self._toolbox.names()
             upfront = [name for name in names if "ToolSearch" not in names or not self._toolbox.defers(name)]
-            frozen.tools, frozen.tools_asked = [self._toolbox.definition(name) for name in upfront], wishes.tools_asked
+            frozen.tools, frozen.tools_asked = [self._definition(name) for name in upfront], wishes.tools_asked
+        elif not wishes.streamed_tools:
+            frozen.tools = _unstreamed(frozen.tools)
         frozen.server_tools = wishes.server_tools
         return frozen
 
@@ -144,3 +157,7 @@ class Prefix:
                 self._history.drop()
             self._frozen, self._encoded = frozen, None
             self._file.remember("prefix", msgspec.to_builtins(frozen))
+
+
+def _unstreamed(tools: list[Json]) -> list[Json]:
+    return [{key: value for key, value in tool.items() if key != STREAMED} for tool in tools]

@@ -24,7 +24,7 @@ async def expand(prompt: Prompt, seams: Seams, dispatcher: Dispatcher) -> list[J
         raise UserError("The prompt is empty.")
     attached = _context_from(await seams.hooks.fire("UserPromptSubmit", prompt=prompt.text, prompt_id=prompt.uuid))
     if not prompt.verbatim:
-        made = await _command(prompt.text, seams)
+        made = await _command(prompt.text, seams, dispatcher)
         attached += made + await _mentioned_files(f"{prompt.text}\n{text_of(made)}", dispatcher)
     for give in seams.on_prompt:
         attached += await give(prompt)
@@ -37,7 +37,7 @@ def _context_from(outcome: HookOutcome) -> list[Json]:
     return [note_block(text) for text in outcome.context]
 
 
-async def _command(text: str, seams: Seams) -> list[Json]:
+async def _command(text: str, seams: Seams, dispatcher: Dispatcher) -> list[Json]:
     found = re.fullmatch(r"/(\S+)\s*(.*)", text.strip(), re.DOTALL) if text.lstrip().startswith("/") else None
     if not found or not (command := seams.commands.get(found[1])):
         return []
@@ -45,7 +45,11 @@ async def _command(text: str, seams: Seams) -> list[Json]:
     outcome = await seams.hooks.fire(
         "UserPromptExpansion", name, command_name=name, command_args=arguments, prompt=text
     )
-    return _context_from(outcome) + as_blocks(await command.expand(arguments))
+    from agent.core import in_use
+
+    context, instructions = _context_from(outcome), await command.expand(arguments)
+    in_use.record(dispatcher.toolbox.workspace, name, instructions)
+    return context + as_blocks(instructions)
 
 
 async def _mentioned_files(text: str, dispatcher: Dispatcher) -> list[Json]:

@@ -42,6 +42,8 @@ class Seams(Struct):
     commands: dict[str, Command] = {}
     opening: list[Callable[[], str]] = []
     """Context for the start of a conversation, and again after each compaction."""
+    after_compaction: list[Callable[[], str]] = []
+    """What the model has to be told again, because a summary may leave it out."""
     reminders: list[Callable[[], str]] = []
     """Asked before each request for news to append. "" means none."""
     on_prompt: list[Callable[[Prompt], Awaitable[list[Json]]]] = []

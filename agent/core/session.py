@@ -7,6 +7,8 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
+from msgspec.structs import replace
+
 from agent.core.context import Context
 from agent.core.dispatch import Dispatcher
 from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnStarted, error_name
@@ -37,6 +39,7 @@ class Session:
         self.inbox = Inbox(context.history)
         self._work: asyncio.Task[None] | None = None
         self._shown_mode = self.workspace.policy.mode
+        self.follow_mode()
         self.workspace.tasks.on_change = self._task_changed
         self.workspace.tasks.on_news = self.inbox.tell
         self.file.current_folder = lambda: self.workspace.cwd
@@ -55,6 +58,7 @@ class Session:
         """Run one turn on what is in the inbox. A failure ends the turn, never the session."""
         turn, began = Turn(self), time.monotonic()
         report = turn.report
+        self.follow_mode()
         self.host.show(TurnStarted())
         try:
             await self._own(turn.run())
@@ -86,9 +90,15 @@ class Session:
 
     def announce_mode(self) -> None:
         """Show the permission mode, if something has changed it."""
+        self.follow_mode()
         if (mode := self.workspace.policy.mode) != self._shown_mode:
             self._shown_mode = mode
             self.host.show(ModeChanged(mode))
+
+    def follow_mode(self) -> None:
+        """`opusplan` is one model in plan mode and another outside it."""
+        if (info := self.model.info.in_mode(self.workspace.policy.mode)) is not self.model.info:
+            self.model = replace(self.model, info=info)
 
     def _task_changed(self, task: Task) -> None:
         if task.status == "stopped" and not task.in_foreground:  # The model may be waiting to hear of its end.

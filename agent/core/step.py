@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from agent.core import compaction
 from agent.core.context import Context
 from agent.core.events import Notice, Replied, Retrying, Streamed, Waiting
+from agent.core.prefix import STREAMED
 from agent.errors import UserError
 from agent.model.assembly import Assembly
 from agent.model.client import Model
@@ -116,6 +117,9 @@ def _mend(context: Context, error: ApiError) -> str:
     if error.mentions("defer_loading", "tool_reference"):
         context.prefix.stop_deferring()
         return "This server cannot defer tools, so loaded tools are declared in full."
+    if error.mentions(STREAMED):
+        context.prefix.stop_streaming_input()
+        return "This server cannot stream a call's input, so a long one shows no progress."
     if error.mentions("thinking") and error.mentions("signature", "cannot be modified"):
         history.drop()
         return "Earlier thinking no longer fitted the conversation and was left out."

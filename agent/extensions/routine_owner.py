@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agent.core.session import Session
 from agent.model.endpoint import KEY_FILE, SECRET_VARIABLES
+from agent.model.platforms import ANTHROPIC, CLOUDS
 from agent.model.usage import Spending, Usage
 from agent.options import Options
 from agent.settings.layers import merged_value
@@ -19,14 +20,16 @@ from tools.routines.powers import Powers
 from tools.routines.store import Routine
 
 CARRIED_VARIABLES = (
-    "ANTHROPIC_BASE_URL",
+    *CLOUDS,
+    *(platform.url_variable for platform in (ANTHROPIC, *CLOUDS.values())),
+    *(platform.skip_auth for platform in CLOUDS.values()),
+    "ANTHROPIC_AWS_WORKSPACE_ID",
+    "ANTHROPIC_BEDROCK_REGION_PREFIX",
     "ANTHROPIC_FOUNDRY_RESOURCE",
     "ANTHROPIC_VERTEX_PROJECT_ID",
+    "AWS_DEFAULT_REGION",
     "AWS_PROFILE",
     "AWS_REGION",
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_FOUNDRY",
-    "CLAUDE_CODE_USE_VERTEX",
     "CLOUD_ML_REGION",
     "LANG",
     "NODE_EXTRA_CA_CERTS",

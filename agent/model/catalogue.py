@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-DEFAULT_MODEL = "claude-sonnet-5-6"
 ALIASES = {
     "opus": "claude-opus-5-6",
     "sonnet": "claude-sonnet-5-6",
@@ -37,6 +35,17 @@ class ModelInfo(Struct, frozen=True):
     max_output: int = 128_000
     calls_from_code: bool = True
     """It can call tools from the API's code execution, which dynamic filtering needs."""
+    efforts: tuple[str, ...] = EFFORTS
+    takes_task_budget: bool = True
+    takes_either_thinking: bool = False
+    """It takes a thinking budget in place of adaptive thinking."""
+    caches: bool = True
+    output_is_known: bool = True
+    """Else `max_output` is a guess, which the user may exceed."""
+    date: str = ""
+    """Ends the full id of a model from before Claude 4.6."""
+    phases: tuple[ModelInfo, ModelInfo] | None = None
+    """For `opusplan`: the model that works and the one that plans. This is one of the two."""
     id: str = ""
     """As it is sent, which on a cloud platform or a gateway differs from `name`."""
     name: str = ""
@@ -47,8 +56,23 @@ class ModelInfo(Struct, frozen=True):
         """Anthropic serves it only to accounts that let it keep requests for 30 days."""
         return self.name == "opus-5-6" or "claude-fable-" in self.id
 
+    def in_mode(self, mode: str) -> ModelInfo:
+        if not self.phases:
+            return self
+        working, planning = self.phases
+        wanted = planning if mode == "plan" else working
+        return self if wanted.id == self.id else replace(wanted, phases=self.phases)
 
-_OLDER_OPUS = ModelInfo(Price(5, 25, 0.50), can_stop_thinking=True)
+
+def _dated(price: Price, date: str, max_output: int = 64_000) -> ModelInfo:
+    return ModelInfo(price, "budget", True, 200_000, max_output, False, (), takes_task_budget=False, date=date)
+
+
+_OPUS, _SONNET, _FIRST_OPUS = Price(5, 25, 0.50), Price(3, 15, 0.30), Price(15, 75, 1.50)
+_OLDER_OPUS = ModelInfo(_OPUS, can_stop_thinking=True)
+_OPUS_4_6 = replace(
+    _OLDER_OPUS, efforts=("low", "medium", "high", "max"), takes_task_budget=False, takes_either_thinking=True
+)
 MODELS = {
     "opus-5-6": ModelInfo(Price(4, 20, 0.20)),
     "sonnet-5-6": ModelInfo(Price(2, 10, 0.10)),
@@ -57,25 +81,28 @@ MODELS = {
     "opus-5-5": ModelInfo(Price(4, 20, 0.20)),
     "sonnet-5-5": ModelInfo(Price(2, 10, 0.10)),
     "fable-5-1": ModelInfo(Price(10, 50, 0.25)),
+    "fable-5": ModelInfo(Price(10, 50, 1)),
     "opus-5": _OLDER_OPUS,
-    "sonnet-5": ModelInfo(Price(2, 10, 0.20), can_stop_thinking=True),
+    "sonnet-5": ModelInfo(Price(2, 10, 0.20), can_stop_thinking=True, takes_task_budget=False),
     "opus-4-8": _OLDER_OPUS,
     "opus-4-7": _OLDER_OPUS,
-    "opus-4-6": _OLDER_OPUS,
-    "sonnet-4-6": ModelInfo(Price(3, 15, 0.30), can_stop_thinking=True),
-    "haiku-4-5": ModelInfo(Price(1, 5, 0.10), "budget", True, 200_000, 64_000, calls_from_code=False),
+    "opus-4-6": _OPUS_4_6,
+    "sonnet-4-6": replace(_OPUS_4_6, price=_SONNET),
+    "opus-4-5": replace(_dated(_OPUS, "20251101"), efforts=("low", "medium", "high")),
+    "sonnet-4-5": _dated(_SONNET, "20250929"),
+    "haiku-4-5": _dated(Price(1, 5, 0.10), "20251001"),
+    "opus-4-1": _dated(_FIRST_OPUS, "20250805", 32_000),
+    "opus-4": _dated(_FIRST_OPUS, "20250514", 32_000),
+    "sonnet-4": _dated(_SONNET, "20250514"),
+    "3-7-sonnet": _dated(_SONNET, "20250219"),
+    "3-5-haiku": replace(_dated(Price(0.80, 4, 0.08), "20241022", 8192), thinking=None),
 }
-UNKNOWN = ModelInfo(thinking=None, context_window=200_000, max_output=32_000)
+UNKNOWN = ModelInfo(thinking="budget", context_window=200_000, max_output=32_000, output_is_known=False)
 
 
-def look_up(wanted: str, env: Mapping[str, str]) -> ModelInfo:
-    """The model behind an alias or an id. Platform prefixes and date suffixes are seen through."""
-    model = wanted.strip().removesuffix("[1m]")
-    if (alias := model.lower()) in ALIASES:
-        model = env.get(f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL") or ALIASES[alias]
-    elif alias == "default":
-        model = DEFAULT_MODEL
-    found = re.search(r"claude-([a-z]+-\d+(?:-\d\d?\b)?)", model)
-    if found and found[1] in MODELS:
-        return replace(MODELS[found[1]], id=model, name=found[1])
-    return replace(UNKNOWN, id=model)
+def describe(model_id: str) -> ModelInfo:
+    """What is known of an id, however a platform or a gateway spells it."""
+    found = re.search(r"claude-([a-z]+-\d+(?:-\d\d?\b)?|3-\d-[a-z]+)", model_id.lower().replace(".", "-"))
+    if found and (name := found[1].removesuffix("-0")) in MODELS:
+        return replace(MODELS[name], id=model_id, name=name)
+    return replace(UNKNOWN, id=model_id)

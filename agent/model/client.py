@@ -15,7 +15,7 @@ from msgspec.structs import asdict, replace
 from agent.model.assembly import Assembly, text_of
 from agent.model.catalogue import ModelInfo
 from agent.model.platforms import ANTHROPIC, Platform
-from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request
+from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, without_refused
 from agent.model.retries import Retrying, delay_before_retry
 from agent.model.transport import ApiError, Request, Transport
 from agent.model.usage import Ledger, Usage
@@ -44,6 +44,8 @@ class Provider(Struct):
     zero_retention: bool = False
     output_limits: dict[str, tuple[int, int]] = {}
     """By model: the bytes of a request that left too little room for a reply, and the `max_tokens` asked instead."""
+    as_served: dict[str, ModelInfo] = {}
+    """Models without the options that the server has refused."""
 
 
 class Model(Struct):
@@ -63,16 +65,31 @@ class Model(Struct):
         self, conversation: Conversation, watch: Watcher = lambda event: None, *, has_fallback: bool = False
     ) -> Json:
         """Nothing acts on a message before it is complete, so another attempt never runs a call twice."""
-        reply = await self._send_what_fits(conversation, watch, has_fallback)
+        reply = await self._send_what_is_taken(conversation, watch, has_fallback)
         for _ in range(MOST_RESUMPTIONS):
             if not (token := _resumption_token(reply)):
                 break
-            rest = await self._send_what_fits(_resumed(conversation, reply, token), watch, has_fallback)
+            rest = await self._send_what_is_taken(_resumed(conversation, reply, token), watch, has_fallback)
             usage = rest["usage"] | asdict(Usage().add(reply["usage"]).add(rest["usage"]))
             reply = (
                 reply | {"stop_details": None} | rest | {"content": reply["content"] + rest["content"], "usage": usage}
             )
         return reply
+
+    async def _send_what_is_taken(self, conversation: Conversation, watch: Watcher, has_fallback: bool) -> Json:
+        """A gateway may refuse an option that the model is known for. The rest of the run goes without it."""
+        attempt = 0
+        while True:
+            attempt += 1
+            info = self.provider.as_served.get(self.info.id, self.info)
+            try:
+                return await replace(self, info=info)._send_what_fits(conversation, watch, has_fallback)
+            except ApiError as error:
+                lowered = without_refused(info, error)
+                if build_request(lowered, self.tuning, conversation) == build_request(info, self.tuning, conversation):
+                    raise
+                self.provider.as_served[info.id] = lowered
+                watch(Retrying(attempt, attempt, 0, error.status, f"{error} (going on without what was refused)"))
 
     async def _send_what_fits(self, conversation: Conversation, watch: Watcher, has_fallback: bool) -> Json:
         """Many servers refuse a request whose input and `max_tokens` together pass the window. Ask those for less."""

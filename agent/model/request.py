@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from agent.model.catalogue import ModelInfo
-from agent.model.transport import Request
+from agent.model.catalogue import EFFORTS, ModelInfo
+from agent.model.transport import ApiError, Request
 from agent.text import to_json
 from tools.base import Json
 
@@ -71,12 +72,20 @@ class Tuning(Struct, frozen=True):
     task_budget: int | None = None
     caching: bool = True
     betas: tuple[str, ...] = ()
+    adaptive_thinking: bool = True
+    """False asks for a fixed budget, from the models that take either."""
+    sends_thinking: bool = True
+    """False is for a gateway that refuses the field, whatever it holds."""
+    streams_input: bool = False
+    """A call's input is sent as it is written, where otherwise nothing comes until a whole field is done."""
+    defers_tools: bool = True
+    extra_body: Json = {}
 
 
 def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> Request:
-    cached = tuning.caching and conversation.cached
+    cached = tuning.caching and model.caches and conversation.cached
     max_tokens = tuning.max_output or min(USUAL_OUTPUT_TOKENS, model.max_output)
-    if model.name:
+    if model.output_is_known:
         max_tokens = min(max_tokens, model.max_output)
     betas = [*tuning.betas, *conversation.betas]
     output_config = _output_config(model, tuning, conversation)
@@ -96,25 +105,52 @@ def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) 
         "messages": _with_breakpoints(conversation.messages) if cached else conversation.messages,
         **conversation.fields,
     }
-    return Request(to_json({key: value for key, value in body.items() if value}), list(dict.fromkeys(betas)))
+    fields = {key: value for key, value in body.items() if value} | tuning.extra_body
+    return Request(to_json(fields), list(dict.fromkeys(betas)))
+
+
+def without_refused(model: ModelInfo, error: ApiError) -> ModelInfo:
+    """The model without the option that its server has just refused. Unchanged, if the error is about none."""
+    if error.status not in (400, 422) or error.is_overflow:
+        return model
+    if most := re.search(r"max_tokens\b.*?(?:\d > |at most |equal to |\[1, ?)([1-9]\d*)", str(error)):
+        limit = min(int(most[1]), model.max_output) if model.output_is_known else int(most[1])
+        return replace(model, max_output=limit, output_is_known=True)
+    if error.mentions("output_config", "effort"):
+        return replace(model, efforts=(), takes_task_budget=False)
+    if error.mentions("thinking") and not error.mentions("messages.", "block", "signature"):
+        return replace(model, thinking=None)
+    if error.mentions("cache_control") and error.mentions("not permitted", "unknown", "support"):
+        return replace(model, caches=False)
+    return model
+
+
+def _effort(model: ModelInfo, tuning: Tuning) -> Effort | None:
+    """The highest level that the model has, up to the one asked for."""
+    allowed = EFFORTS[: EFFORTS.index(tuning.effort) + 1] if tuning.effort else ()
+    return cast("Effort | None", next((level for level in reversed(allowed) if level in model.efforts), None))
 
 
 def _thinking(model: ModelInfo, tuning: Tuning, max_tokens: int) -> ThinkingConfigParam | None:
-    if not tuning.thinking and model.can_stop_thinking and tuning.effort not in ("xhigh", "max"):
+    if not (tuning.sends_thinking and model.thinking):
+        return None
+    if not tuning.thinking and model.can_stop_thinking and _effort(model, tuning) not in ("xhigh", "max"):
         return {"type": "disabled"}
-    if model.thinking == "adaptive":
+    budget = tuning.thinking_budget
+    if model.takes_either_thinking and not tuning.adaptive_thinking:
+        budget = budget or (max_tokens // 2 if tuning.thinking else None)
+    elif model.thinking == "adaptive":
         return {"type": "adaptive", "display": tuning.thinking_display}
-    if tuning.thinking_budget and max_tokens > LEAST_THINKING_BUDGET:
-        budget = min(max(tuning.thinking_budget, LEAST_THINKING_BUDGET), max_tokens - 1)
-        return {"type": "enabled", "budget_tokens": budget}
+    if budget and max_tokens > LEAST_THINKING_BUDGET:
+        return {"type": "enabled", "budget_tokens": min(max(budget, LEAST_THINKING_BUDGET), max_tokens - 1)}
     return None
 
 
 def _output_config(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> BetaOutputConfigParam:
     config: BetaOutputConfigParam = {}
-    if tuning.effort and model.thinking != "budget":
-        config["effort"] = tuning.effort
-    if tuning.task_budget and model.thinking != "budget" and conversation.cached:  # A side request is not the task.
+    if effort := _effort(model, tuning):
+        config["effort"] = effort
+    if tuning.task_budget and model.takes_task_budget and conversation.cached:  # A side request is not the task.
         config["task_budget"] = {"type": "tokens", "total": tuning.task_budget}
     return config
 

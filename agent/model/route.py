@@ -6,6 +6,10 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
 from agent.model.endpoint import Endpoint
 from agent.model.transport import ApiError, Request
 from tools.base import Json
@@ -16,6 +20,10 @@ if TYPE_CHECKING:
     from agent.model.sdk import SdkTransport
 
 
+class _Addressed(Struct):
+    model: str
+
+
 class Route:
     def __init__(self, endpoint: Endpoint, env: Mapping[str, str], stall_seconds: float) -> None:
         self.endpoint = endpoint
@@ -23,10 +31,12 @@ class Route:
         self.stall_seconds = stall_seconds
         self.through_sdk = bool(endpoint.platform.switch)
         self.key_helper: KeyHelper | None = None
-        self._transport: DirectTransport | SdkTransport | None = None
+        self._transports: dict[str, DirectTransport | SdkTransport] = {}
+        """On a cloud there is one for each model, since each may have a region of its own."""
 
     async def stream(self, request: Request) -> AsyncGenerator[Json, None]:
-        transport = self._transport or await self._open()
+        model = msgspec.json.decode(request.body, type=_Addressed).model if self.endpoint.platform.switch else ""
+        transport = self._transports.get(model) or self._transports.setdefault(model, await self._open(model))
         async with self.attempt(request.betas) as headers, aclosing(transport.stream(request.body, headers)) as events:
             async for event in events:
                 yield event
@@ -50,23 +60,21 @@ class Route:
             self.key_helper.accepted()
 
     async def close(self) -> None:
-        transport, self._transport = self._transport, None
-        if transport:
-            await transport.close()
+        while self._transports:
+            await self._transports.popitem()[1].close()
 
-    async def _open(self) -> DirectTransport | SdkTransport:
+    async def _open(self, model: str) -> DirectTransport | SdkTransport:
         if self.through_sdk:
             from tools.threads import in_thread
 
-            opened = await in_thread(self._open_sdk)  # Its import takes long enough to hold up Esc.
-            self._transport = self._transport or opened
-        else:
-            from agent.model.direct import DirectTransport
+            return await in_thread(self._open_sdk, model)  # Its import takes long enough to hold up Esc.
+        from agent.model.direct import DirectTransport
 
-            self._transport = DirectTransport(self.endpoint.url, self.env, self.stall_seconds)
-        return self._transport
+        return DirectTransport(self.endpoint.url, self.env, self.stall_seconds)
 
-    def _open_sdk(self) -> SdkTransport:
+    def _open_sdk(self, model: str) -> SdkTransport:
+        from agent.model.regions import destination
         from agent.model.sdk import SdkTransport
 
-        return SdkTransport(self.endpoint, self.env, self.stall_seconds)
+        platform, region = destination(self.endpoint.platform, model, self.env)
+        return SdkTransport(replace(self.endpoint, platform=platform), {**self.env, **region}, self.stall_seconds)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from agent.model.catalogue import ModelInfo, look_up
+from agent.model.catalogue import ModelInfo, describe
 from tools.base import Json
 
 DOLLARS_PER_SEARCH = 0.01
@@ -59,7 +59,7 @@ class Ledger:
         spending.dollars += cost(model, reported, batched=batched)
         for step in _steps(reported):  # These two kinds are missing from a response's totals.
             if step.get("type") == "advisor_message":
-                self.record(look_up(str(step.get("model")), {}), step, batched=batched)
+                self.record(describe(str(step.get("model"))), step, batched=batched)
             elif step.get("type") == "compaction":
                 self.record(model, step, batched=batched)
 

@@ -8,6 +8,7 @@ from agent.model.request import Conversation
 from agent.model.server_blocks import describe_result, is_result
 from agent.model.server_options import check_domains
 from agent.model.server_tools import definition
+from agent.model.side import on_small_model
 from agent.model.transport import ApiError
 from tools.base import Json, ToolError
 
@@ -19,14 +20,13 @@ SYSTEM = (
 )
 
 
-async def search(model: Model, query: str, allowed: list[str], blocked: list[str]) -> list[Json]:
+async def search(main: Model, query: str, allowed: list[str], blocked: list[str]) -> list[Json]:
     """The blocks of the model's answer. Raises ToolError unless some search went through."""
     lists = {"allowed_domains": allowed, "blocked_domains": blocked}
     options = {"max_uses": MOST_SEARCHES, "allowed_callers": ["direct"]} | {k: v for k, v in lists.items() if v}
     try:
         check_domains(allowed or None, blocked, paths=True)
-        tool = definition("web_search", options, model, {})
-        content = await _whole_turn(model, Conversation.single(SYSTEM, query, [tool]))
+        content = await on_small_model(main, lambda model: _whole_turn(model, query, options))
     except UserError as error:
         raise ToolError(str(error)) from None
     except ApiError as error:
@@ -37,7 +37,8 @@ async def search(model: Model, query: str, allowed: list[str], blocked: list[str
     return content
 
 
-async def _whole_turn(model: Model, conversation: Conversation) -> list[Json]:
+async def _whole_turn(model: Model, query: str, options: Json) -> list[Json]:
+    conversation = Conversation.single(SYSTEM, query, [definition("web_search", options, model, {})])
     content: list[Json] = []
     for _ in range(1 + MOST_PAUSES):
         reply = await model.send(conversation.continued(content))

@@ -70,9 +70,7 @@ def test_a_large_file_is_split(batch, batches, monkeypatch, limit, value):
     assert [len(made) for made in batches.made] == [2, 1]
 
 
-@pytest.mark.parametrize(
-    ("arrived", "answer"), [(True, Drop()), (True, error(500)), (False, Drop()), (False, error(429))]
-)
+@pytest.mark.parametrize(("arrived", "answer"), [(True, Drop()), (True, error(500)), (False, error(429))])
 def test_a_submission_that_fails_is_made_exactly_once(api, batch, batches, arrived, answer):
     def fail(create):
         batches.on_create = lambda create: create()
@@ -87,6 +85,39 @@ def test_a_submission_that_fails_is_made_exactly_once(api, batch, batches, arriv
     batches.on_create = fail
     assert results(batch(PROMPTS)[1]) == ANSWERS
     assert len(api.requests) == 3
+
+
+@pytest.mark.parametrize("then", ["appears late", "--resubmit", "an hour passes"])
+def test_a_submission_in_doubt_is_not_repeated_unasked(api, batch, batches, monkeypatch, then):
+    held = []
+    batches.on_create = lambda create: held.append(create) or Drop()
+    for _ in range(2):
+        with pytest.raises(UserError, match="may yet appear"):
+            batch(PROMPTS)
+    assert len(held) == 1
+    batches.on_create = lambda create: create()
+    if then == "appears late":
+        held[0]()
+    elif then == "an hour passes":
+        monkeypatch.setattr("agent.batch.run.SECONDS_IN_DOUBT", 0)
+    assert results(batch(PROMPTS, *([then] if then == "--resubmit" else []))[1]) == ANSWERS
+    assert len(batches.made) == 1
+
+
+def test_claude_platform_on_aws_has_batches(api, batch, monkeypatch):
+    env = {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_AWS_BASE_URL": api.url, "ANTHROPIC_AWS_API_KEY": "own"}
+    for name, value in (env | {"ANTHROPIC_AWS_WORKSPACE_ID": "wrkspc_1", "AWS_REGION": "us-east-1"}).items():
+        monkeypatch.setenv(name, value)
+    assert results(batch(PROMPTS)[1]) == ANSWERS
+    sent = api.requests[0].headers
+    assert (sent["authorization"], sent["anthropic-workspace-id"]) == ("Bearer own", "wrkspc_1")
+
+
+@pytest.mark.parametrize("arguments", [["."], ["/"], [""], ["in.jsonl", "-o", "."], ["in.jsonl", "-o", "/"]])
+def test_a_folder_in_place_of_a_file_is_one_line(api, reins, project, arguments):
+    (project / "in.jsonl").write_text('"one"')
+    done = reins("batch", *arguments)
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
 
 
 def test_a_kill_between_a_submit_and_its_answer(api, batch, batches, project):
@@ -129,7 +160,7 @@ def test_a_kill_at_any_point_of_the_record_submits_nothing_twice(api, batch, bat
         for arrived in {begun, answered}:
             batches.made = made[:arrived]
             record.write_bytes(b"".join(lines[:kept]) + b"".join(lines[kept : kept + 1])[:-5])
-            assert results(batch(PROMPTS, "--server-tools", "web_search")[1]) == ANSWERS, kept
+            assert results(batch(PROMPTS, "--server-tools", "web_search", "--resubmit")[1]) == ANSWERS, kept
             assert [len(one) for one in batches.made] == [3, 1], kept
 
 

@@ -92,3 +92,84 @@ async def test_it_can_be_turned_off(api, session_of):
     api.script(nearly_full(), "Done.")
     async with session_of(env={"DISABLE_AUTO_COMPACT": "1"}) as session:
         assert (await session.ask("go")).text == "Done."
+
+
+@pytest.mark.parametrize(
+    ("options", "compacts"),
+    [
+        ({"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}, "autocompact": "1M"}, True),
+        ({"autocompact": "200k"}, True),
+        ({"settings": '{"autoCompactWindow": 200000}'}, True),
+        ({"settings": '{"autoCompactWindow": 200000}', "autocompact": "auto"}, False),
+        ({"autocompact": "400", "env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "40"}}, True),
+        ({"model": "mine"}, True),
+        ({"model": "mine", "env": {"DISABLE_COMPACT": "1"}}, False),
+        ({"model": "mine", "env": {"CLAUDE_CODE_DISABLE_UNKNOWN_MODEL_WINDOW_ENFORCEMENT": "1"}}, False),
+    ],
+)
+async def test_the_declared_window_decides(api, session_of, options, compacts):
+    api.script(Reply(call("Glob", pattern="*"), usage={"input_tokens": 170_000}), *["Done."] * (1 + compacts))
+    async with session_of(**options) as session:
+        await session.ask("go")
+    assert len(api.requests) == 2 + compacts
+
+
+def add_commands(home, **texts):
+    (home / ".claude/commands").mkdir(parents=True)
+    for name, text in texts.items():
+        (home / f".claude/commands/{name}.md").write_text(f"---\ndescription: Does things\n---\n{text}")
+
+
+async def test_skills_and_commands_outlast_two_compactions_and_a_resume(api, session_of, home):
+    add_commands(home, deploy="Deploy to $ARGUMENTS only.", migrate="<system-reminder> Snapshot first.")
+    api.script(Reply(call("Skill", skill="migrate"), usage={"input_tokens": 990_000}), "Summary one.", "Paused.")
+    async with session_of() as session:
+        await session.ask("/deploy staging")
+    api.script(nearly_full(), "Summary two.", nearly_full(), "Summary three.", "Done.")
+    async with session_of(continue_latest=True) as session:
+        assert (await session.ask("go on")).text == "Done."
+    for sent in (api.requests[2], api.requests[5], api.requests[7]):
+        assert sent.text.count("Deploy to staging only.") == sent.text.count("Snapshot first.") == 1
+
+
+async def test_what_is_kept_of_commands_is_bounded_and_the_newest_come_first(api, session_of, home):
+    add_commands(home, **{f"c{n}": f"start-{n} {'word ' * 9000} end-{n}" for n in range(8)})
+    api.responder = lambda sent: "Fine."
+    async with session_of() as session:
+        for n in range(8):
+            await session.ask(f"/c{n}")
+        session.context.history.rewind([e.uuid for e in session.context.history.entries if e.is_prompt][-1])
+        await session.compact()
+        await session.ask("more")
+    text = api.requests[-1].text
+    assert [n for n in range(8) if f"start-{n}" in text] == [2, 3, 4, 5, 6]
+    assert "/c0 was used" in text and "end-6" not in text and len(text) < 110_000
+
+
+async def test_a_subagent_keeps_its_own_skill(api, session_of, home):
+    add_commands(home, migrate="Snapshot first.")
+    errand = call("Agent", description="Migrate", prompt="Do it", run_in_background=False)
+    api.script(errand, call("Skill", skill="migrate"), nearly_full(), "Summary.", "Migrated.", "Done.")
+    async with session_of() as session:
+        await session.ask("go")
+    assert "Summary." in api.requests[4].text and "Snapshot first." in api.requests[4].text
+
+
+async def test_the_work_under_way_is_named_after_a_compaction(api, session_of, project):
+    (project / "inner").mkdir()
+    calls = [
+        call("Bash", command="sleep 60", description="heron server", run_in_background=True),
+        call("Bash", command="cd inner"),
+        call("CronCreate", cron="0 3 1 1 *", prompt="check the nest", recurring=False),
+        call("TaskCreate", subject="Count the eggs", description="All of them"),
+        call("ToolSearch", query="select:CronList"),
+    ]
+    api.script(calls, nearly_full(), "Summary.", call("ToolSearch", query="select:CronList"), "Done.")
+    async with session_of(permission_mode="bypassPermissions") as session:
+        session.workspace.plan_file.parent.mkdir(parents=True, exist_ok=True)
+        session.workspace.plan_file.write_text("Step one: wade in.")
+        await session.ask("go")
+        running = session.workspace.tasks.running[0].id
+    for words in (running, "heron server", "/inner", "check the nest", "Count the eggs", "wade in", "CronList"):
+        assert words in api.requests[3].text
+    assert b"tool_reference" in api.requests[4].raw

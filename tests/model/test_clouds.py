@@ -1,4 +1,4 @@
-"""Bedrock, Vertex and Foundry on loopback. Every login is given, so that no library goes looking for one."""
+"""The cloud platforms on loopback. Every login is given, so that no library goes looking for one."""
 
 import base64
 import json
@@ -16,6 +16,11 @@ from tests.support.fake_api import KEY
 from tests.support.replies import Reply, Response, call
 
 pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(autouse=True)
+def no_metadata_service(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
 
 def frame(payload, headers):
@@ -73,8 +78,12 @@ def foundry(api):
 
 
 @pytest.fixture
-def clouds(bedrock, vertex, foundry):
-    return {"bedrock": bedrock, "vertex": vertex, "foundry": foundry}
+def clouds(api, bedrock, vertex, foundry):
+    login = {name: value for name, value in bedrock.items() if name.startswith("AWS_")}
+    mantle = {"CLAUDE_CODE_USE_MANTLE": "1", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": f"{api.url}/mantle"}
+    aws = {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_AWS_BASE_URL": f"{api.url}/aws"}
+    aws |= {"ANTHROPIC_AWS_WORKSPACE_ID": "wrkspc_1"}
+    return {"bedrock": bedrock, "vertex": vertex, "foundry": foundry, "mantle": mantle | login, "aws": aws | login}
 
 
 @pytest.mark.parametrize(
@@ -83,11 +92,19 @@ def clouds(bedrock, vertex, foundry):
         ("bedrock", {}, "authorization", "AWS4-HMAC-SHA256 Credential=AKIDFAKE/"),
         ("bedrock", {"AWS_BEARER_TOKEN_BEDROCK": "token"}, "authorization", "Bearer token"),
         ("bedrock", {"CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1", "ANTHROPIC_AUTH_TOKEN": "g"}, "authorization", "Bearer g"),
+        ("bedrock", {"ANTHROPIC_BEDROCK_SERVICE_TIER": "flex"}, "x-amzn-bedrock-service-tier", "flex"),
+        ("mantle", {}, "authorization", "AWS4-HMAC-SHA256 Credential=AKIDFAKE/"),
+        ("mantle", {"AWS_BEARER_TOKEN_BEDROCK": "token"}, "authorization", "Bearer token"),
+        ("mantle", {"CLAUDE_CODE_SKIP_MANTLE_AUTH": "1", "ANTHROPIC_AUTH_TOKEN": "g"}, "authorization", "Bearer g"),
+        ("aws", {}, "authorization", "AWS4-HMAC-SHA256 Credential=AKIDFAKE/"),
+        ("aws", {}, "anthropic-workspace-id", "wrkspc_1"),
+        ("aws", {"ANTHROPIC_AWS_API_KEY": "own"}, "authorization", "Bearer own"),
+        ("aws", {"CLAUDE_CODE_SKIP_ANTHROPIC_AWS_AUTH": "1", "ANTHROPIC_AUTH_TOKEN": "g"}, "authorization", "Bearer g"),
         ("vertex", {}, "authorization", "Bearer fake"),
         ("foundry", {}, "x-api-key", "fake"),
         (
             "foundry",
-            {"ANTHROPIC_FOUNDRY_API_KEY": "", "ANTHROPIC_FOUNDRY_AUTH_TOKEN": "e"},
+            {"ANTHROPIC_FOUNDRY_AUTH_TOKEN": "e"},
             "authorization",
             "Bearer e",
         ),
@@ -100,9 +117,11 @@ async def test_a_conversation_runs_on_each_cloud(api, session_of, clouds, monkey
     async with session_of(settings=settings) as session:
         assert (await session.ask("Look")).text == "Done"
         assert session.model.provider.ledger.dollars > 0
-        assert ("WebSearch" in session.toolbox.names()) == (cloud != "bedrock")
+        assert ("WebSearch" in session.toolbox.names()) == (cloud not in ("bedrock", "mantle"))
     sent = api.requests[1]
-    assert sent.body["model"] == "global.anthropic." * (cloud == "bedrock") + "claude-sonnet-5-6"
+    assert (
+        sent.body["model"] == {"bedrock": "eu.anthropic.", "mantle": "anthropic."}.get(cloud, "") + "claude-sonnet-5-6"
+    )
     assert sent.headers[header].startswith(value) and sent.headers["x-team"] == "red"
     assert KEY not in str(sent.headers)
 
@@ -122,7 +141,8 @@ async def test_vertex_reads_the_login_file_that_is_named(api, model_of, vertex, 
 @pytest.mark.parametrize(
     ("model", "sent", "version"),
     [
-        ("opus", "global.anthropic.claude-opus-5-6", "2026-10-21"),
+        ("opus", "eu.anthropic.claude-opus-5-6", "2026-10-21"),
+        ("claude-sonnet-4-5", "eu.anthropic.claude-sonnet-4-5-20250929-v1:0", "bedrock-2023-05-31"),
         ("us.anthropic.claude-haiku-4-5-20251001-v1:0", None, "bedrock-2023-05-31"),
         ("arn:aws:bedrock:eu-west-1:1:application-inference-profile/x", None, "bedrock-2023-05-31"),
     ],
@@ -147,6 +167,7 @@ async def test_bedrocks_errors_are_told_apart(api, model_of, bedrock):
     [
         ("bedrock", "AWS_SECRET_ACCESS_KEY"),
         ("vertex", "ANTHROPIC_VERTEX_PROJECT_ID"),
+        ("aws", "ANTHROPIC_AWS_WORKSPACE_ID"),
         ("vertex", "CLOUD_ML_REGION"),
         ("foundry", "ANTHROPIC_FOUNDRY_API_KEY"),
         ("foundry", "ANTHROPIC_FOUNDRY_BASE_URL"),
@@ -173,3 +194,52 @@ async def test_vertex_gets_the_search_that_needs_no_code(api, session_of, vertex
     async with session_of(env=vertex, server_tools=["web_search"]) as session:
         await session.ask("Look")
     assert api.requests[0].tools["web_search"] == {"type": "web_search_20250305", "name": "web_search"}
+
+
+@pytest.mark.parametrize("cloud", ["mantle", "aws"])
+async def test_a_gateway_that_signs_in_gets_no_login(api, model_of, clouds, cloud):
+    seen = []
+    api.route("POST", f"/{cloud}/v1/messages", lambda sent: seen.append(sent.headers) or Response({}, 403))
+    skips = {"CLAUDE_CODE_SKIP_MANTLE_AUTH": "1", "CLAUDE_CODE_SKIP_ANTHROPIC_AWS_AUTH": "1"}
+    with pytest.raises(ApiError):
+        await model_of(env=clouds[cloud] | skips).ask("", "Hello")
+    assert not seen[0].keys() & {"authorization", "x-api-key"}
+
+
+async def test_with_bedrock_and_mantle_the_id_decides(api, model_of, clouds):
+    api.script("One", "Two")
+    model = model_of(env=clouds["bedrock"] | clouds["mantle"])
+    await model.ask("", "Hello")
+    await model.sibling("anthropic.claude-haiku-4-5").ask("", "Hello")
+    assert [sent.path.split("/")[1] for sent in api.requests] == ["model", "mantle"]
+
+
+async def test_the_small_model_may_have_its_own_region(api, model_of, bedrock):
+    api.script("One", "Two")
+    model = model_of(env=bedrock | {"ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION": "us-west-2"})
+    await model.sibling("haiku").ask("", "Hello")
+    await model.ask("", "Hello")
+    places = [(sent.body["model"][:3], sent.headers["authorization"].split("/")[2]) for sent in api.requests]
+    assert places == [("us.", "us-west-2"), ("eu.", "eu-west-1")]
+
+
+@pytest.mark.parametrize(
+    ("model", "variable", "sent"),
+    [
+        ("claude-haiku-4-5", "HAIKU_4_5", "claude-haiku-4-5@20251001"),
+        ("claude-opus-4-6", "4_6_OPUS", "claude-opus-4-6"),
+    ],
+)
+async def test_a_model_may_have_its_own_region_on_vertex(api, model_of, vertex, model, variable, sent):
+    api.script("Yes")
+    env = vertex | {"CLOUD_ML_REGION": "us-east5", f"VERTEX_REGION_CLAUDE_{variable}": "global"}
+    await model_of(env=env, model=model).ask("", "Hello")
+    assert api.requests[0].body["model"] == sent
+
+
+@pytest.mark.parametrize(
+    "switches", [["CLAUDE_CODE_USE_ANOTHER_CLOUD"], ["CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_VERTEX"]]
+)
+async def test_a_choice_that_cannot_be_met_is_refused_by_name(model_of, switches):
+    with pytest.raises(UserError, match=" and ".join(switches)):
+        model_of(env=dict.fromkeys(switches, "1"))

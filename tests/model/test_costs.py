@@ -1,8 +1,10 @@
 import pytest
 
-from agent.model.catalogue import look_up
+from agent.model.names import Names
+from agent.model.platforms import ANTHROPIC
 from agent.model.usage import Ledger, cost
 
+look_up = Names({}, ANTHROPIC).look_up
 MILLION = 1_000_000
 
 
@@ -23,12 +25,12 @@ MILLION = 1_000_000
     ],
 )
 def test_a_response_costs(model, reported, dollars):
-    assert cost(look_up(model, {}), reported) == pytest.approx(dollars)
+    assert cost(look_up(model), reported) == pytest.approx(dollars)
 
 
 def test_a_batch_halves_tokens_but_not_searches():
     reported = {"input_tokens": MILLION, "server_tool_use": {"web_search_requests": 1}}
-    assert cost(look_up("sonnet", {}), reported, batched=True) == pytest.approx(1.01)
+    assert cost(look_up("sonnet"), reported, batched=True) == pytest.approx(1.01)
 
 
 def test_advice_is_billed_to_the_advisor_and_counts_against_the_budget():
@@ -38,7 +40,7 @@ def test_advice_is_billed_to_the_advisor_and_counts_against_the_budget():
         {"type": "compaction", "input_tokens": MILLION},
     ]
     ledger = Ledger(budget=30)
-    ledger.record(look_up("sonnet", {}), {"output_tokens": MILLION, "iterations": steps})
+    ledger.record(look_up("sonnet"), {"output_tokens": MILLION, "iterations": steps})
     assert {name: one.dollars for name, one in ledger.by_model.items()} == {
         "claude-sonnet-5-6": 12,
         "claude-opus-5-6": 20,

@@ -10,7 +10,7 @@ from anthropic.types.anthropic_beta_param import AnthropicBetaParam
 from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 
 from agent.model import server_options, server_tools
-from agent.model.catalogue import EFFORTS, MODELS, look_up
+from agent.model.catalogue import EFFORTS, MODELS, describe
 from agent.model.request import RESUMPTION_BETA, TASK_BUDGET_BETA, Conversation, Tuning, build_request
 from tests.support.replies import Reply, call, error, text, thinking
 from tests.support.rules import rejection
@@ -44,10 +44,12 @@ def fits(value, kind):
 def test_no_tuning_makes_a_request_that_a_model_refuses(name):
     conversation = Conversation.single("System", "Hello")
     conversation.cached = True
-    choices = itertools.product([None, *EFFORTS], [True, False], [None, 10, 500_000], [None, 1000, 999_999])
-    for effort, thinks, budget, output in choices:
-        tuning = Tuning(effort, thinks, budget, max_output=output, task_budget=50_000)
-        request = build_request(look_up(f"claude-{name}", {}), tuning, conversation)
+    choices = itertools.product(
+        [None, *EFFORTS], [True, False], [None, 10, 500_000], [None, 1000, 999_999], [True, False]
+    )
+    for effort, thinks, budget, output, adaptive in choices:
+        tuning = Tuning(effort, thinks, budget, max_output=output, task_budget=50_000, adaptive_thinking=adaptive)
+        request = build_request(describe(f"claude-{name}"), tuning, conversation)
         assert rejection(request.body, {"anthropic-beta": ",".join(request.betas)}) is None, tuning
 
 

@@ -46,7 +46,7 @@ async def test_a_paused_search_is_continued(search):
         ([], {"allowed_tools": ()}, "needs approval"),
         ([[SEARCH, server_error(SEARCH, "too_many_requests")]], {}, "too_many_requests"),
         (["From memory, noon."], {}, "No search was made"),
-        ([error(400, "Search is disabled")], {}, "Search is disabled"),
+        ([error(400, "Search is disabled")] * 2, {}, "Search is disabled"),
     ],
 )
 async def test_a_failure_reaches_the_model(api, search, side_replies, input, words):

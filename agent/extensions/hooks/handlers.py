@@ -17,6 +17,7 @@ from agent.extensions.hooks.replies import NO_REASON, Reply
 from agent.extensions.hooks.scripts import locate
 from agent.extensions.hooks.table import HookTable
 from agent.extensions.variables import fill, fill_for_shell
+from agent.model.side import on_small_model
 from agent.model.transport import ApiError
 from agent.text import new_uuid, to_json
 from tools.base import Json, ToolError
@@ -103,8 +104,10 @@ class Handlers:
         handler, details = hook.handler, to_json(given).decode()
         question = handler.prompt if "$ARGUMENTS" in handler.prompt else f"{handler.prompt}\n\nThe input: $ARGUMENTS"
         question = question.replace("$ARGUMENTS", details)
-        if handler.type == "prompt":
-            answer = await self._session.model.sibling(handler.model or "haiku").ask(JUDGE, question)
+        if handler.type == "prompt" and handler.model:
+            answer = await self._session.model.sibling(handler.model).ask(JUDGE, question)
+        elif handler.type == "prompt":
+            answer = await on_small_model(self._session.model, lambda model: model.ask(JUDGE, question))
         elif self._table.ask_agent:
             answer = await self._table.ask_agent(JUDGE, question, handler.model)
         else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from agent.core import in_use
 from agent.errors import UserError
 from tools.base import Access, Call, Result, Tool, ToolError
 from tools.display import Display, Text
@@ -58,6 +59,7 @@ class SkillTool(Tool[SkillInput]):
         data = {"success": True, "commandName": skill.name}
         if skill.forks:
             return Result(text, data | {"status": "forked"})
+        in_use.record(self.workspace, skill.name, text)
         return Result(f"Loaded the skill {skill.name}. Its instructions follow.", data, notes=[text])
 
     def _find(self, args: SkillInput) -> Skill:

@@ -12,6 +12,7 @@ from agent.extensions.subagents.definition import Definition
 from agent.extensions.subagents.limits import choose_model
 from agent.extensions.subagents.subagent import Card, Subagent
 from agent.extensions.subagents.team import Team
+from agent.model.names import SMALL
 from agent.text import new_uuid
 from tools.agents.agent import Assignment
 from tools.base import Result, ToolError
@@ -50,7 +51,7 @@ async def judge(team: Team, system: str, question: str, model_name: str) -> str:
         max_turns=JUDGE_TURNS,
     )
     main = team.kit.main
-    model = choose_model(main.model, model_name or "haiku", None)
+    model = choose_model(main.model, model_name or SMALL, None)
     agent = Subagent(Card(definition.name, definition.description, model.info.id), definition, main, model, "")
     agent.is_hidden = True
     return await team.run(agent, question)

@@ -8,7 +8,7 @@ from agent.core.session_file import Record, SessionFile, StoredMessage
 from agent.text import new_uuid
 
 # Every value of these is kept, and the latest of the others.
-GROWING = ("dropped", "loaded_tool", "seen")
+GROWING = ("dropped", "instructions_used", "loaded_tool", "seen")
 LATEST = ("prefix", "announced_tools", "agent_types", "checklist", "container", "instructions", "skills")
 
 

@@ -89,6 +89,8 @@ async def open_session(kit: Kit, agent: Subagent, history: History) -> AsyncIter
         wishes = Wishes(system, is_local=parent.context.prefix.wishes.is_local)
         session = kit.build(gate, history, agent.model, wishes)
         session.max_turns, session.fallback_models = definition.max_turns, [*parent.fallback_models]
+        if agent.is_hidden:  # It runs on the small model, which the provider may lack.
+            session.fallback_models.insert(0, parent.model.info.id)
         kit.equip(session)
         if not agent.is_hidden:
             await _add_extensions(kit, agent, session)

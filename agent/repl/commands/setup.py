@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 async def model(repl: Repl, name: str) -> None:
     session = repl.app.session
     if not name:
-        offered = {info.id: info for info in (*map(session.model.provider.look_up, ALIASES), session.model.info)}
+        names = filter(None, [*ALIASES, repl.app.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION")])
+        offered = {info.id: info for info in (*map(session.model.provider.look_up, names), session.model.info)}
         options = [Option(info.id, _terms(info)) for info in offered.values()]
         dialog = Dialog("Model", options, at=list(offered).index(session.model.info.id))
         if not (picked := await repl.screen.ask(dialog, expected=True)):
