@@ -125,6 +125,8 @@ def _cause(text: str, at: int, message: str) -> str:
 def _rewrite(target: Path, change: Callable[[Json], object]) -> None:
     import json
 
+    from tools.files.atomic import write_file
+
     raw = read_bytes(target)
     data = parse_json(raw, str(target))
     change(data)
@@ -137,21 +139,4 @@ def _rewrite(target: Path, change: Callable[[Json], object]) -> None:
     new = text.replace("\n", "\r\n" if "\r\n" in old else "\n").encode(codec, "backslashreplace")
     if len(new) > MAX_BYTES:
         raise UserError(f"Cannot save {target}: it would pass the 2 MB limit for a settings file.")
-    _replace(target, new)
-
-
-def _replace(target: Path, content: bytes) -> None:
-    import tempfile
-
-    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    try:
-        with open(descriptor, "wb") as file:
-            if target.exists():
-                os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, target)
-    except BaseException:
-        os.unlink(draft)
-        raise
+    write_file(target, new, 0o600)

@@ -13,11 +13,11 @@ from pathlib import Path
 NO_RENAME = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV, errno.EROFS, errno.EINVAL)
 
 
-def write_file(path: Path | str, data: bytes, mode: int = 0o666) -> None:
+def write_file(path: Path | str, data: bytes, mode: int = 0o666, *, sync: bool = True) -> None:
     """Make `data` the content of `path`, or raise OSError and leave the old content.
 
     Symbolic links, hard links, mode, owner and extended attributes survive. A new file gets its folders, and
-    `mode` less the umask.
+    `mode` less the umask. The bytes are on disk before they take the name, unless `sync` is off.
     """
     real = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
     try:
@@ -25,7 +25,7 @@ def write_file(path: Path | str, data: bytes, mode: int = 0o666) -> None:
     except FileNotFoundError:
         if not os.path.isdir(folder := os.path.dirname(real) or "."):
             os.makedirs(folder, exist_ok=True)
-        _by_rename(real, data, mode, None)
+        _by_rename(real, data, mode, None, sync)
         return
     if not stat.S_ISREG(old.st_mode):
         raise OSError(errno.EINVAL, "Not a regular file", real)
@@ -33,7 +33,7 @@ def write_file(path: Path | str, data: bytes, mode: int = 0o666) -> None:
         raise PermissionError(errno.EACCES, "The file is read-only", real)
     if old.st_nlink == 1:
         try:
-            _by_rename(real, data, 0o600, old)
+            _by_rename(real, data, 0o600, old, sync)
             return
         except OSError as error:
             if error.errno not in NO_RENAME:
@@ -41,7 +41,7 @@ def write_file(path: Path | str, data: bytes, mode: int = 0o666) -> None:
     _in_place(real, data)
 
 
-def _by_rename(real: str, data: bytes, mode: int, old: os.stat_result | None) -> None:
+def _by_rename(real: str, data: bytes, mode: int, old: os.stat_result | None, sync: bool) -> None:
     draft = os.path.join(os.path.dirname(real), f".reins-{os.urandom(6).hex()}.tmp")
     try:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -49,6 +49,8 @@ def _by_rename(real: str, data: bytes, mode: int, old: os.stat_result | None) ->
             _fill(descriptor, data)
             if old:
                 _copy_identity(real, old, descriptor)
+            if sync:
+                _sync(descriptor)
         finally:
             os.close(descriptor)
         os.replace(draft, real)
@@ -69,6 +71,11 @@ def _copy_identity(real: str, old: os.stat_result, descriptor: int) -> None:
             for name in os.listxattr(real):
                 with suppress(OSError):
                     os.setxattr(descriptor, name, os.getxattr(real, name))
+    elif sys.platform == "darwin":
+        import posix  # `os` has no calls for attributes there. This is the one that `shutil` copies with.
+
+        with suppress(OSError, AttributeError), open(real, "rb") as source:
+            posix._fcopyfile(source.fileno(), descriptor, posix._COPYFILE_XATTR | posix._COPYFILE_ACL)
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
@@ -77,11 +84,21 @@ def _in_place(real: str, data: bytes) -> None:
         old = file.readall()
         try:
             _fill(file.fileno(), data)
+            _sync(file.fileno())  # A full network disk may only say so now.
             file.truncate(len(data))
         except BaseException:
             # Nothing was cut off yet, so the old bytes still have their room, even on a full disk.
             file.truncate(len(old))
             _fill(file.fileno(), old)
+            raise
+
+
+def _sync(descriptor: int) -> None:
+    """Not macOS's F_FULLFSYNC, which would empty the whole drive's cache at each edit."""
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # Some shared folders cannot sync.
             raise
 
 

@@ -1,6 +1,7 @@
+import errno
 import os
 import resource
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -86,3 +87,29 @@ def test_a_new_file_gets_its_folders_and_its_mode(project):
     for name in ("bare", "a/b/deep"):
         write_file(name, b"new", 0o600)
         assert ((project / name).read_bytes(), (project / name).stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_the_bytes_are_on_disk_before_they_take_the_name(path, monkeypatch):
+    seen, fsync = [], os.fsync
+
+    def watched(descriptor):
+        seen.append((os.fstat(descriptor).st_size, path.read_text()))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", watched)
+    write_file(path, b"new")
+    assert seen == [(3, "old content")] and path.read_text() == "new"
+
+
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize(("code", "content"), [(errno.EIO, "old content"), (errno.EINVAL, "new")])
+def test_a_failed_sync_keeps_the_old_content_unless_the_disk_has_no_sync(path, monkeypatch, linked, code, content):
+    def failing(descriptor):
+        raise OSError(code, os.strerror(code))
+
+    if linked:
+        os.link(path, path.with_name("twin"))
+    monkeypatch.setattr(os, "fsync", failing)
+    with suppress(OSError):
+        write_file(path, b"new")
+    assert path.read_text() == content and not list(path.parent.glob(".reins-*"))
