@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, cycle, islice
+from operator import add
 
 from tools.base import ToolError
 from tools.files.change import check_size
@@ -39,18 +40,22 @@ def _replace_in_mixed(text: str, old: str, new: str, everywhere: bool) -> tuple[
     flat = with_newline(text, "\n")
     _check_matches(flat, old, everywhere)
     check_size(len(text) + flat.count(old) * (len(new) - len(old)))
-    usual, lines = newline_of(text), with_newline(new, "\n").split("\n")
+    endings, usual = re.findall(r"\r?\n", text), newline_of(text)
+    lines, spanned = with_newline(new, "\n").split("\n"), old.count("\n")
+    parts, row = [], 0
+    for index, between in enumerate(flat.split(old, -1 if everywhere else 1)):
+        if index:  # New lines end as the lines that they replace did, and further ones as the last line touched.
+            parts.append(_joined(lines, endings[row : row + (spanned or 1)] or [usual]))
+            row += spanned
+        kept = between.split("\n")
+        parts.append(_joined(kept, endings[row : row + len(kept) - 1]))
+        row += len(kept) - 1
+    return "".join(parts), len(parts) // 2
 
-    def fitted(match: re.Match[str]) -> str:
-        """New lines end as the lines that they replace did, and further ones as the last line touched."""
-        endings = re.findall(r"\r?\n", match[0])
-        if not endings and len(lines) > 1:
-            end = text.find("\n", match.end())
-            endings = [usual if end < 0 else "\r\n" if text[end - 1] == "\r" else "\n"]
-        return "".join(line + endings[min(n, len(endings) - 1)] for n, line in enumerate(lines[:-1])) + lines[-1]
 
-    pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.split("\n")))
-    return re.subn(pattern + r"(?!(?<=\r)\n)", fitted, text, count=0 if everywhere else 1)
+def _joined(lines: list[str], endings: list[str]) -> str:
+    """The last of `endings` serves for all further lines."""
+    return "".join(map(add, lines[:-1], chain(endings, cycle(endings[-1:])))) + lines[-1]
 
 
 def _check_matches(text: str, old: str, everywhere: bool) -> None:

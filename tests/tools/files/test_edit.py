@@ -1,4 +1,5 @@
 import os
+import time
 
 import msgspec
 import pytest
@@ -220,3 +221,13 @@ def test_write_refuses_an_impossible_target(seen, use, project, name):
 def test_half_a_surrogate_pair_never_becomes_a_stray_byte(use, project, half):
     assert "surrogate" in use(Edit, file_path="new.txt", old_string="", new_string=half).text
     assert not (project / "new.txt").exists()
+
+
+def test_replacing_all_in_one_long_line_with_mixed_endings_is_linear():
+    def seconds(count):
+        start = time.process_time()
+        text, found = replace("a\nb\r\n" + f"x{'.' * 29}" * count + "\r\n", "x", "y\nz", everywhere=True)
+        assert found == text.count("y\r\nz") == count
+        return time.process_time() - start
+
+    assert seconds(100_000) < 25 * seconds(10_000)
