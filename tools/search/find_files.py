@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from tools.base import Result, ToolError
 from tools.display import Text
+from tools.search.links import links_under
 from tools.search.patterns import compile_globs, expand_braces
 from tools.search.ripgrep import NAMES, Ripgrep
 from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tools.workspace import Workspace
 
 MAX_FILES = 100
+NAMED_FOLDERS = 5
 SECONDS = 20
 
 
@@ -56,19 +58,56 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
         raise ToolError(f"The pattern is not valid: {error}.") from None
     ripgrep = Ripgrep(workspace.env, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
     newest = Newest(scope := Scope(workspace, root, approved=root))
+    folders: list[str] = []
     if os.path.isdir(root):
-        async with ripgrep.run(_arguments(workspace, pattern), root, NAMES) as batches:
-            async for batch in batches:
-                await asyncio.to_thread(newest.add, list(filter(matches, names_in(batch))))
+        finding = asyncio.create_task(_links(workspace, root, pattern, ripgrep.seconds))
+        try:
+            async with ripgrep.run(_arguments(workspace, pattern), root, NAMES) as batches:
+                async for batch in batches:
+                    await asyncio.to_thread(newest.add, list(filter(matches, names_in(batch))))
+            links = await finding
+        finally:
+            finding.cancel()
+            await asyncio.gather(finding, return_exceptions=True)
+        if links:
+            files = (name for name in links if matches(name) and os.path.isfile(scope.base + name))
+            await asyncio.to_thread(lambda: newest.add(list(files)))
+            folders = await asyncio.to_thread(_not_entered, scope, links, _depth(pattern), newest.count > 0)
     names = newest.names()
     lines = [*names] or ["No files match."]
     if truncated := newest.count > len(names):
         lines.append(f"[Truncated: these are the newest {len(names)} of {newest.count} files. Narrow the pattern.]")
+    if folders:
+        more = f" and {len(folders) - NAMED_FOLDERS:,} more" if len(folders) > NAMED_FOLDERS else ""
+        listed = ", ".join(one_line(scope.prefix + name) for name in folders[:NAMED_FOLDERS])
+        lines.append(f"[Linked folders are searched only when given as path: {listed}{more}]")
     if ripgrep.met_unreadable and not scope.hidden:
         lines.append(UNREADABLE)
     milliseconds = round((time.monotonic() - started) * 1000)
     data = {"filenames": names, "numFiles": len(names), "truncated": truncated, "durationMs": milliseconds}
     return Result("\n".join(lines), data, display=Text(f"Found {newest.count:,} file{'s' * (newest.count != 1)}"))
+
+
+async def _links(workspace: Workspace, root: Path, pattern: str, seconds: int) -> list[str]:
+    ignored = workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True)
+    links = await links_under(root, workspace.env, seconds, ignored=ignored, depth=_depth(pattern))
+    if workspace.switch("CLAUDE_CODE_GLOB_HIDDEN", default=True):
+        return links
+    return [name for name in links if "/." not in f"/{name}"]
+
+
+def _not_entered(scope: Scope, links: list[str], depth: int | None, found_any: bool) -> list[str]:
+    """Linked folders that may hold matches. One that stays under the root was searched by its real name."""
+    inside = os.path.realpath(scope.base).rstrip("/") + "/"
+    in_reach = (name for name in links if depth is None or name.count("/") + 1 < depth)
+    folders = scope.allowed([name for name in in_reach if os.path.isdir(scope.base + name)])
+    if found_any:
+        folders = [name for name in folders if not f"{os.path.realpath(scope.base + name)}/".startswith(inside)]
+    return sorted(folders, key=lambda name: (name.count("/"), name))
+
+
+def _depth(pattern: str) -> int | None:
+    return None if "**" in pattern else max(choice.count("/") for choice in expand_braces(pattern)) + 1
 
 
 def _arguments(workspace: Workspace, pattern: str) -> list[str]:
@@ -78,7 +117,7 @@ def _arguments(workspace: Workspace, pattern: str) -> list[str]:
         arguments += ["--hidden", *name_filter([pattern])]  # A file type would bring hidden files back.
     if workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True):
         arguments.append("--no-ignore")
-    if "**" not in pattern:
-        arguments.append(f"--max-depth={max(choice.count('/') for choice in choices) + 1}")
+    if depth := _depth(pattern):
+        arguments.append(f"--max-depth={depth}")
     named = {name for choice in choices for name in choice.split("/")}
     return [*arguments, *(skip for skip in SKIP_HISTORY if skip.partition("!")[2] not in named), "."]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tools.base import Json, Result, ToolError
@@ -55,7 +56,7 @@ class Page:
 
 class LineSearch:
     def __init__(self, workspace: Workspace, args: GrepInput) -> None:
-        self.args, self.cwd = args, workspace.cwd
+        self.args, self.cwd, self.policy = args, workspace.cwd, workspace.policy
         self.path = workspace.path(args.path or ".")
         require_path(self.path, self.cwd)
         self.in_folder = os.path.isdir(self.path)
@@ -112,13 +113,43 @@ class LineSearch:
         counting = self.args.output_mode == "count"
         selection, wanted = self._selection() if self.in_folder else ([], None)
         arguments = ["--count" if counting else "--files-with-matches", "--null", "--hidden", *SKIP_HISTORY]
-        arguments += [*self._matching(), *selection, "." if self.in_folder else f"./{self.path.name}"]
+        arguments += [*self._matching(), *selection]
+        files = await self._search([*arguments, "." if self.in_folder else f"./{self.path.name}"], wanted)
+        if self.in_folder and not files:
+            files = await self._search_links(arguments, wanted)
+        return sorted(files)
+
+    async def _search(self, arguments: list[str], wanted: Callable[[str], object] | None) -> list[str]:
+        counting = self.args.output_mode == "count"
         files: list[str] = []
         async with self.ripgrep.run(arguments, self.root, COUNTS if counting else NAMES) as batches:
             async for batch in batches:
                 names = self._take_counts(batch) if counting else names_in(batch)
                 files += self.scope.allowed(list(filter(wanted, names)) if wanted else names)
-        return sorted(files)
+        return files
+
+    async def _search_links(self, arguments: list[str], wanted: Callable[[str], object] | None) -> list[str]:
+        """Linked files mostly repeat what was found by its real name, so they are looked at only before a "no"."""
+        from tools.search.links import links_under
+
+        links = {
+            name
+            for name in await links_under(self.root, self.ripgrep.env, SECONDS, ignored=False)
+            if (not wanted or wanted(name)) and self._may_follow(self.root / name)
+        }
+        # Their folders are given, because `type` and `glob` do not apply to a file that is named.
+        folders = sorted({f"./{os.path.dirname(name)}" for name in links})
+        files: list[str] = []
+        met_unreadable = self.ripgrep.met_unreadable
+        for start in range(0, len(folders), FILES_PER_RUN):
+            some = folders[start : start + FILES_PER_RUN]
+            files += await self._search([*arguments, "--follow", "--max-depth=1", *some], links.__contains__)
+        self.ripgrep.met_unreadable = met_unreadable  # A broken link beside them holds nothing.
+        return files
+
+    def _may_follow(self, link: Path) -> bool:
+        """To read outside the working directories would need a question."""
+        return os.path.isfile(link) and self.policy.is_working(Path(os.path.realpath(link)))
 
     def _take_counts(self, batch: bytes) -> list[str]:
         found = re.findall(r"\./([^\0]*)\0(\d+)", os.fsdecode(batch))

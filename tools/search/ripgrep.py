@@ -44,7 +44,7 @@ def find_ripgrep(env: Mapping[str, str]) -> str:
 class Ripgrep:
     """The runs of one tool call. They share a time limit."""
 
-    def __init__(self, env: Mapping[str, str], seconds: int) -> None:
+    def __init__(self, env: dict[str, str], seconds: int) -> None:
         self.env, self.seconds = env, seconds
         self.program = find_ripgrep(env)
         self.deadline = time.monotonic() + seconds

@@ -13,7 +13,8 @@ from tools.search.patterns import expand_braces
 if TYPE_CHECKING:
     from tools.workspace import Workspace
 
-SKIP_HISTORY = [f"--glob=!{name}" for name in (".git", ".hg", ".svn", ".jj")]
+HISTORY = (".git", ".hg", ".svn", ".jj")
+SKIP_HISTORY = [f"--glob=!{name}" for name in HISTORY]
 UNREADABLE = "[Some files or folders could not be read.]"
 
 

@@ -110,3 +110,35 @@ def test_a_compiled_pattern_agrees_with_the_plain_definition(pattern, paths):
     compiled = compile_globs(["/".join(pattern)])
     for path in paths:
         assert bool(compiled.fullmatch("/".join(path))) == plainly_matches(pattern, path)
+
+
+def test_linked_files_are_listed_unless_their_target_is_denied(use, tree, limit, project):
+    tree({"AGENTS.md": "", "secret/key": ""})
+    (project / "only").mkdir()
+    links = {
+        "README.md": "AGENTS.md",
+        "only/a\tb.md": "../README.md",
+        "key.md": "secret/key",
+        ".git/x.md": "../AGENTS.md",
+    }
+    for name, target in (links | {"broken.md": "absent", "self.md": "self.md", "loop.md": "."}).items():
+        (project / name).symlink_to(target)
+    limit("Read(./secret/**)")
+    assert sorted(use(Glob, pattern="**/*.md").text.split("\n")) == ["AGENTS.md", "README.md", "only/a\tb.md"]
+    assert sorted(use(Glob, pattern="*.md").data["filenames"]) == ["AGENTS.md", "README.md"]
+
+
+def test_a_linked_folder_is_named_and_not_entered(use, tree, project, home):
+    tree({"a.md": ""})
+    (home / "b.md").touch()
+    (project / "out").symlink_to(home)
+    assert use(Glob, pattern="**/*.md").text == "a.md\n[Linked folders are searched only when given as path: out]"
+    assert use(Glob, pattern="*.md").text == "a.md"
+
+
+def test_links_obey_the_switches(use, tree, project, workspace):
+    tree({"a": "", ".gitignore": "ignored"})
+    for name in ("ignored", ".hidden", "plain"):
+        (project / name).symlink_to("a")
+    workspace.env |= {"CLAUDE_CODE_GLOB_NO_IGNORE": "false", "CLAUDE_CODE_GLOB_HIDDEN": "false"}
+    assert sorted(use(Glob, pattern="*").data["filenames"]) == ["a", "plain"]

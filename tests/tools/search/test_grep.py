@@ -193,3 +193,17 @@ def test_a_language_may_go_by_its_usual_name(grep, project, language, name):
     for each in (name, "other.c"):
         (project / each).write_text("hit")
     assert grep(type=language).text == name
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_text_behind_a_linked_file_is_found_where_it_may_be_read(grep, tree, limit, project, home, mode):
+    tree({"real.txt": "hit\n", "secret/key": "hit\n", "docs/other.md": "", ".gitignore": "ignored.md"})
+    (home / "far").write_text("hit\n")
+    links = {"a.md": "../real.txt", "ignored.md": "../real.txt", "key.md": "../secret/key", "far.md": home / "far"}
+    for name, target in (links | {"broken.md": "absent", "../top.rst": "real.txt"}).items():
+        (project / "docs" / name).symlink_to(target)
+    limit("Read(./secret/**)")
+    for where in ({"path": "docs"}, {"glob": "*.md"}, {"type": "md"}):
+        result = grep(output_mode=mode, **where)
+        assert result.data["numFiles"] == 1 and result.text.startswith("docs/a.md") and "[" not in result.text
+    assert grep(output_mode=mode, glob="*.rst").text.startswith("top.rst")
