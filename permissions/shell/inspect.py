@@ -38,6 +38,8 @@ def exit_one_is_normal(command: str, shell: ShellProfile | None = None) -> bool:
     if not body or body[-1].operator != ";" or "pipefail" in command or "set -e" in command:
         return False
     for index in reversed(range(len(body))):
+        if "pipefail" in profile.options and len(body[index].commands) > 1:
+            return False
         name = _last_program(body[index : index + 1], profile)
         if name not in ANSWER_WITH_ONE and (index == len(body) - 1 or name not in _CANNOT_FAIL):
             return False

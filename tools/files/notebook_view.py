@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import base64
-import re
 from pathlib import Path
 
 from tools.base import Json, Result, ToolError, text_block
 from tools.display import Text
 from tools.files.images import image_block
 from tools.files.notebook import Notebook, joined
+from tools.terminal import render
 from tools.text import mend
 
 OUTPUT_CHARACTERS = 10_000
 MAX_PICTURES = 20
 TEXT_KINDS = ("text/markdown", "text/plain", "text/latex", "text/html")
 PICTURE_KINDS = ("image/png", "image/jpeg", "image/gif", "image/webp")
-COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def read_notebook(path: Path, notebook: Notebook, offset: int | None, limit: int | None, budget: int) -> Result:
@@ -65,7 +64,7 @@ def _outputs(outputs: list[Json]) -> tuple[str, list[str]]:
             texts.append(next((joined(data[kind]) for kind in TEXT_KINDS if kind in data), f"[{', '.join(data)}]"))
         else:
             texts.append(joined(output.get("text")))
-    text = COLOUR.sub("", "\n".join(text.rstrip("\n") for text in texts))
+    text = render("\n".join(text.rstrip("\n") for text in texts))
     if (extra := len(text) - OUTPUT_CHARACTERS) > 0:
         half = OUTPUT_CHARACTERS // 2
         text = f"{text[:half]}\n[{extra:,} characters of output are left out]\n{text[-half:]}"

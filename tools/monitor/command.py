@@ -10,6 +10,7 @@ from tools.base import ToolError
 from tools.monitor.feed import Feed
 from tools.shell.process import CANCEL_GRACE
 from tools.shell.runner import Job
+from tools.terminal import render
 
 LONGEST_LINE = 2**20
 
@@ -23,8 +24,8 @@ def follow(job: Job, feed: Feed) -> Coroutine[Any, Any, str]:
         if b"\n" in data:
             *lines, unfinished[:] = unfinished.split(b"\n")
             for line in lines:
-                if line.strip():
-                    feed.add(line.decode(errors="replace").rstrip("\r"))
+                if (event := render(line.decode(errors="replace"))).strip():
+                    feed.add(event)
         elif len(unfinished) > LONGEST_LINE:
             feed.give_up()
 
@@ -40,7 +41,7 @@ async def _see_through(job: Job, take: Callable[[bytes], None]) -> str:
         job.pipe.discard_rest()
         job.output.close()
         await job.process.end(CANCEL_GRACE)  # What it put in the background has nobody listening now.
-    failed = status is None or job.launch.is_failure(status)
+    failed = job.has_failed(status)
     summary = "\n".join([f"Exit code {status}", *job.launch.remarks(job.output.text(2000, 6000), failed)])
     if failed:
         raise ToolError(summary)

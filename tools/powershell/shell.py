@@ -94,7 +94,9 @@ class Pwsh(Shell):
         names, report = pack("REINS_COMMAND", command, env), Report()
         argv += ["-Command", SCRIPT.replace("<names>", " ".join(names)).replace("<report>", str(report.theirs))]
         is_failure = partial(_is_failure, command)
-        return Launch(command, argv, env, cwd, [report.theirs], is_failure, report.last, on_end=[report.collect])
+        launch = Launch(command, argv, env, cwd, [report.theirs], is_failure, report.last, on_end=[report.collect])
+        launch.shell_failed = lambda output: report.last() is None  # An error ended the script before its report.
+        return launch
 
 
 def _is_failure(command: str, status: int) -> bool:

@@ -17,23 +17,24 @@ class Output:
     def __init__(self, limit: int, place: Callable[[], Path]) -> None:
         self.limit = limit
         """The most characters that are shown whole."""
-        self.size = 0
         self.file: Path | None = None
         self._place = place
         self._descriptor: int | None = None
-        self._saved = 0
+        self._settled = 0
+        self._draft = b""
         self._cut = ""
         self._start = bytearray()
         self._end = b""
 
-    def add(self, data: bytes) -> None:
-        if self.size + len(data) > 4 * self.limit:  # No character takes more than four bytes.
+    def add(self, data: bytes, draft: bytes = b"") -> None:
+        """`draft` stands after `data` until the next call replaces it, as the frame of a progress bar does."""
+        if self._settled + len(data) + len(draft) > 4 * self.limit:  # No character takes more than four bytes.
             self.save()
-        if self.size <= 4 * self.limit:
+        if self._settled <= 4 * self.limit:
             self._start += data
-        self.size += len(data)
+        self._write(self._settled, data + draft, there=self._draft)
+        self._settled, self._draft = self._settled + len(data), draft
         self._end = (self._end + data[-END_BYTES:])[-END_BYTES:]
-        self._write(data)
 
     def save(self) -> None:
         """Put all output so far into the file, and all that follows."""
@@ -46,34 +47,47 @@ class Output:
             self._cut = f"It could not be saved: {error.strerror}."
         else:
             self.file = file
-            self._write(bytes(self._start))
+            self._write(0, bytes(self._start) + self._draft)
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
 
+    @property
+    def size(self) -> int:
+        return self._settled + len(self._draft)
+
+    @property
+    def latest(self) -> str:
+        return (self._end + self._draft).decode(errors="replace")
+
     def text(self, head: int, tail: int) -> str:
         """All of it or, past the limit, `head` and `tail` characters of its two ends and where to find the rest."""
-        start = self._start.decode(errors="replace")
-        if self.size == len(self._start) and len(start) <= self.limit:
+        is_whole = self._settled == len(self._start)
+        start = (self._start + self._draft if is_whole else self._start).decode(errors="replace")
+        if is_whole and len(start) <= self.limit:
             return start
         self.save()
         where = f"The output is saved in {self.file}\n" if self.file else ""
         middle = f"[Too long to show: {self.size:,} bytes. {where}{self._cut or 'Use Read or Grep on it.'}]"
-        return join_ends(start, self._end.decode(errors="replace"), middle, head, tail, self.limit)
+        return join_ends(start, self.latest, middle, head, tail, self.limit)
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, offset: int, data: bytes, there: bytes = b"") -> None:
+        """Make the file end in `data` from `offset` on, where it now ends in `there`."""
         if self._descriptor is None:
             return
         try:
-            rest = data[: SAVED_LIMIT - self._saved]
-            while rest:
-                rest = rest[os.write(self._descriptor, rest) :]
-            self._saved += len(data)
-            if self._saved > SAVED_LIMIT:
+            if data.startswith(there):
+                offset, data = offset + len(there), data[len(there) :]
+            else:
+                os.ftruncate(self._descriptor, offset)
+            if offset + len(data) > SAVED_LIMIT:
                 self._cut = f"The file was cut at the limit of {SAVED_LIMIT // 2**20} MB."
-                os.write(self._descriptor, f"\n[{self._cut}]\n".encode())
+                data = data[: SAVED_LIMIT - offset] + f"\n[{self._cut}]\n".encode()
+            while data:
+                written = os.pwrite(self._descriptor, data, offset)
+                offset, data = offset + written, data[written:]
         except OSError as error:
             self._cut = f"The file was cut short: {error.strerror}."
         if self._cut:

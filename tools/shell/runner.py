@@ -16,6 +16,7 @@ from tools.background import Task, new_task_id
 from tools.base import Call, Json, Result, ToolError
 from tools.shell.output import Live, Output
 from tools.shell.process import CANCEL_GRACE, Pipe, Process, end_all
+from tools.terminal import Screen
 from tools.workspace import Workspace
 
 BACKGROUND_MS = 10 * 60_000
@@ -41,6 +42,8 @@ class Launch(Struct):
     on_end: list[Callable[[], object]] = []
     """Called once the shell has ended, or could not start."""
     in_background: bool = False
+    shell_failed: Callable[[str], bool] = lambda output: False
+    """Whether the shell itself met an error or ended early, so that its status is not that of the last program."""
     aftermath: asyncio.Future[None] | None = None
     """Work that a step of `on_end` has begun, and that the remarks depend on."""
 
@@ -51,7 +54,8 @@ class Job:
     def __init__(self, launch: Launch, output: Output, owner: object) -> None:
         self.launch, self.output = launch, output
         self.listener: Callable[[bytes], None] | None = None
-        """Also gets every piece of output."""
+        """Also gets every piece of output, as it was written."""
+        self._screen = Screen()
         self.pipe = Pipe(self._take)
         try:
             with self.pipe as sink, ExitStack() as ours:
@@ -88,8 +92,13 @@ class Job:
             raise
         return self.process.exited.result() if happened else None
 
+    def has_failed(self, status: int | None) -> bool:
+        if status is None or self.launch.is_failure(status):
+            return True
+        return status != 0 and self.launch.shell_failed(self.output.latest)
+
     def _take(self, data: bytes) -> None:
-        self.output.add(data)
+        self.output.add(*self._screen.feed(data))
         if self.listener:
             self.listener(data)
 
@@ -105,6 +114,8 @@ class Runner:
         self.workspace = workspace
         self.keeps_cwd = True
         """Whether a `cd` carries over to the next command. A subagent's never does."""
+        self.background: dict[str, Job] = {}
+        """The commands that run as background tasks, by the task's id."""
         self._foreground: set[asyncio.Future[None]] = set()
         self.cleanup = workspace.cleanup.push_async_exit(AsyncExitStack())
         """Unwound once every command has ended."""
@@ -163,6 +174,8 @@ class Runner:
         job.pipe.closed.add_done_callback(lambda _: job.output.close())
         file = job.output.file or Path(os.devnull)
         task = Task(new_task_id(), "local_bash", description or job.launch.command, call.id, file)
+        self.background[task.id] = job
+        job.process.exited.add_done_callback(lambda _: self.background.pop(task.id))
         self.workspace.tasks.start(task, self._see_through(job, seconds))
         text = (
             f"Running as background task {task.id}, for at most {_duration(seconds)}. You will be told when it ends.\n"
@@ -187,14 +200,14 @@ class Runner:
 
     async def _see_through(self, job: Job, seconds: float) -> str:
         status = await job.finish(seconds)
-        failed = status is None or job.launch.is_failure(status)
+        failed = job.has_failed(status)
         summary = "\n".join([_ending(status, seconds), *job.launch.remarks(job.output.text(2000, 6000), failed)])
         if failed:
             raise ToolError(summary)
         return summary
 
     def _result(self, job: Job, status: int | None, seconds: float) -> Result:
-        failed = status is None or job.launch.is_failure(status)
+        failed = job.has_failed(status)
         output = (job.output.text(4000, 6000) if failed else job.output.text(2000, 2000)).rstrip("\r\n")
         moved = self._follow(job.launch) if status is not None else ""
         remarks = [*job.launch.remarks(output, failed), moved or self.recover_directory()]

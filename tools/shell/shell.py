@@ -103,7 +103,7 @@ class Shell:
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
         profile, scripts = await self.profile(), await self._ready()
-        launch = scripts.launch(command, self.workspace.cwd, self._environment(), self._sourced)
+        launch = scripts.launch(command, self.workspace.cwd, self._environment(), self._sourced, self._withheld())
         launch.is_failure = partial(_is_failure, command, profile)
         return launch
 
@@ -125,6 +125,12 @@ class Shell:
         folder = self.workspace.journal.folder
         folder.mkdir(parents=True, exist_ok=True)
         return folder / "shell-functions"
+
+    def _withheld(self) -> set[str]:
+        """Variables that the user keeps from commands, and that a function must not bring back."""
+        secrets = self._switch.settings().credentials.env_vars if self._switch.is_on else ()
+        scrubbed = CLOUD_CREDENTIALS if self.workspace.switch("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB") else ()
+        return {*scrubbed, *(variable.name for variable in secrets)}
 
     def _environment(self) -> dict[str, str]:
         env = self.workspace.env | UNATTENDED

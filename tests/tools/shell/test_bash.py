@@ -243,3 +243,30 @@ async def test_a_cancel_ends_the_command(workspace, project):
     running.cancel()
     await asyncio.wait([running])
     await until(lambda: not is_alive(pid))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep a ${absent:?}",
+        "grep a $((1/0))",
+        "cd absent 2>/dev/null || exit 1; grep a f",
+        "set -ue; false; grep a f",
+        "no-such-program | grep a",
+    ],
+)
+def test_an_error_of_the_shell_is_no_empty_search(bash, each_shell, command):
+    assert bash(command).is_error
+
+
+def test_a_glob_that_matches_nothing_is_passed_on(bash, each_shell, project):
+    (project / "a.py").write_text("needle\n")
+    assert bash("grep -r needle --include=*.py .; echo a[b x?y").text == "./a.py:needle\na[b x?y"
+    assert not bash("grep -r absent --include=*.py .").is_error
+
+
+def test_a_progress_bar_leaves_its_last_frame(bash, use):
+    command = r"printf '\033[32mgo\033[0m\n'; printf 'step %s\r' $(seq 20000)"
+    assert bash(command).text == "go\nstep 20000"
+    task_id = bash(command, run_in_background=True).data["backgroundTaskId"]
+    assert use(TaskOutput, task_id=task_id).data["task"]["output"] == "go\nstep 20000"
