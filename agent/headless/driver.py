@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
-import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from agent.core.session import Session
 from agent.headless.local_commands import run_command, waiting_command
-
-SHELL_GRACE_SECONDS = 5
 
 
 class Driver:
@@ -21,6 +16,8 @@ class Driver:
         self._on_idle = on_idle
         self._last_result = time.monotonic()
         self.stopping = False
+        self.failure = ""
+        """Why the run failed although its last turn did not."""
 
     async def run(self) -> bool:
         """True if it stopped at a /clear, which the caller carries out."""
@@ -40,19 +37,20 @@ class Driver:
         self._session.inbox.wake()
 
     async def _wait_for_work(self) -> bool:
-        """Once the input has ended, background agents get a long wait and background commands a short one."""
-        inbox, workspace = self._session.inbox, self._session.workspace
+        inbox, tasks = self._session.inbox, self._session.workspace.tasks
+        last = None
         while not inbox and not self.stopping:
-            running = workspace.tasks.running
-            only_shells = all(task.kind == "local_bash" for task in running)
-            if only_shells:
+            if all(task.kind == "local_bash" for task in tasks.running):
                 self._on_idle()
-            patience = None
-            if not self._more_may_come():
-                ceiling = workspace.number("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", 600_000) / 1000 or math.inf
-                patience = self._last_result + (SHELL_GRACE_SECONDS if only_shells else ceiling) - time.monotonic()
-                if not running or patience <= 0:
+            if self._more_may_come():
+                await inbox.stirred()
+            elif not tasks.running:
+                return False
+            else:
+                from agent.headless.last_tasks import LastTasks
+
+                last = last or LastTasks(self._session, since=self._last_result)
+                if not await last.wait():
+                    self.failure = last.failure
                     return False
-            with suppress(TimeoutError):
-                await asyncio.wait_for(inbox.stirred(), patience)
         return not self.stopping

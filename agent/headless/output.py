@@ -43,6 +43,7 @@ class Output:
         self._app: App | None = None
         self._collected: list[Json] = []
         self._last: events.TurnEnded | None = None
+        self._failed_late = False
         self._state = "idle"
         self._mirror: Mirror | None = None
 
@@ -52,7 +53,7 @@ class Output:
 
     @property
     def failed(self) -> bool:
-        return self._last is not None and self._last.ending != "completed"
+        return self._failed_late or (self._last is not None and self._last.ending != "completed")
 
     def follow(self, app: App) -> None:
         self._send_records()
@@ -117,6 +118,13 @@ class Output:
         elif self._last and self._format == "text":
             text = _as_text(self._last)
             self._write((harmless(text) if os.isatty(1) else text).encode())
+
+    def fail_late(self, reason: str) -> None:
+        """The last turn went well, but the run did not. A result that is yet to be written says so."""
+        self._failed_late = True
+        complain(reason)
+        for result in [message for message in self._collected if message["type"] == "result"][-1:]:
+            result.update(subtype="error_during_execution", is_error=True, errors=[reason])
 
     def fail_to_start(self, reason: str) -> None:
         if self._format == "stream-json" and not self._app:

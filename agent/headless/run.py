@@ -69,6 +69,8 @@ class _Run:
         self._watch_signals(work)
         with suppress(asyncio.CancelledError):
             await work
+            if self.driver and self.driver.failure:
+                self.output.fail_late(self.driver.failure)
             self.output.finish()
         if self.client and self.client.failure:
             raise self.client.failure

@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 
 import claude_agent_sdk as sdk
 import pytest
@@ -10,3 +12,18 @@ def client_of(api, project):
     return lambda **more: sdk.ClaudeSDKClient(
         sdk.ClaudeAgentOptions(cli_path=shutil.which("reins"), cwd=project, env=api.env, **more)
     )
+
+
+@pytest.fixture
+def start(api):
+    started = []
+
+    def start(*args):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        started.append(subprocess.Popen(["reins", *args], env=os.environ | api.env, text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

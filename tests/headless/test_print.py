@@ -11,21 +11,6 @@ from agent.repl.commands import TABLE
 from tests.support.replies import Hold, Reply, call, error
 
 
-@pytest.fixture
-def start(api):
-    started = []
-
-    def start(*args):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        started.append(subprocess.Popen(["reins", *args], env=os.environ | api.env, text=True, **pipes))
-        return started[-1]
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
-
-
 def wait_for(path):
     deadline = time.monotonic() + 20
     while not (path.exists() and path.read_text()):
