@@ -121,6 +121,12 @@ class Judge:
         found.ask = self.book.limits(access, "ask").any_hop(place)
         if access == "read" and self.lies_in(place, self.key_files):
             found.forbidden = "the credentials that Reins stores are never readable"
+        if access == "read" and not self.sandboxed and self.policy.is_record(place.final, place.folds_case):
+            why = "it is a record of earlier sessions, which can hold a copy of any file"
+            if denies := [entry.rule for entry in self.book.limits("read", "deny").entries]:
+                found.guard, found.guarded = why, denies[0]
+            elif not (self._allow or self.book.grants("read", self.tool).both_ends(place)):
+                found.protected = why
         if access == "write" and (
             any(map(paths.has_settings_name, place.hops)) or self.lies_in(place, self.settings_files)
         ):

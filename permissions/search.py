@@ -27,7 +27,12 @@ def search_filter(policy: Policy, approved: Path | None) -> Callable[[str], bool
         ]
     limits = PathRules((entry.rule for entry in (*book.limits("read", "deny").entries, *asking)), book.anchors)
     keys = [key for key in policy.key_files if os.path.exists(key)]
-    if not limits and not keys:
+    start = paths.locate(os.fspath(approved or policy.root))
+    # A search that begins among the records has been judged as a read of them. Links lead across working directories.
+    skips_records = not policy.is_record(start.final, start.folds_case) and any(
+        policy.records.below(folder, start.folds_case) for folder in (start.final, *policy.working_directories())
+    )
+    if not limits and not keys and not skips_records:
         return None
 
     @cache
@@ -44,6 +49,8 @@ def search_filter(policy: Policy, approved: Path | None) -> Callable[[str], bool
         folder, _, name = path.rpartition("/")
         place, links = survey(folder)
         hops = paths.locate(path).hops if name in links else [f"{hop.rstrip('/')}/{name}" for hop in place.hops]
+        if skips_records and policy.is_record(hops[-1], place.folds_case):
+            return True
         fold = place.folds_case
         is_key = any(paths.within(hop, key, fold) for key in keys for hop in hops)
         return is_key or any(limits.match(hop, False, fold) for hop in hops)

@@ -94,6 +94,7 @@ class Files:
         found = judge.about_file(_access(touch), place)
         if touch.access == "stat" or (touch.access == "list" and not place.is_folder):
             found.deny, found.ask, found.forbidden = None, None, ""  # Its size and date are no secret.
+            found.guard, found.protected = "", ""
             if touch.access == "list" and touch.arg.pattern:
                 found.deny = judge.limits_on("read", paths.locate(os.path.dirname(place.written))).deny
         if rule and (exact or found.inside):
@@ -126,6 +127,8 @@ class Files:
     def _has_limits(self, access: Access, place: Location) -> bool:
         book = self.judge.book
         holds_key = any(_holds(place, key) for key in self.judge.key_files)
+        if access == "read" and not self.judge.sandboxed and self.judge.policy.records.below(place.final):
+            return True
         return holds_key or any(book.limits(access, kind).may_match_below(place) for kind in ("deny", "ask"))
 
     def _below(self, access: Access, root: Location, reach: Reach) -> Iterator[tuple[str, Findings]]:
