@@ -263,3 +263,10 @@ def test_skills_of_other_folders_take_no_name_and_no_trust(api, reins, skill, pu
     reins("-p", "go", "--trust", "--add-dir", str(tmp_path / "added"), cwd=launch)
     assert api.requests[1].text.count("deploy: ") == 4 and "- ui:deploy: (For work in ui.)" in api.requests[1].text
     assert ["not trusted" in api.result(use).text for use in uses] == [False, False, True, True]
+
+
+def test_a_hint_declares_the_arguments(api, reins, skill):
+    skill("move", "Move it to $2 for $5.", "argument-hint: [what] [from] [to]")
+    api.script("Done.")
+    reins("-p", "/move a b c d e f")
+    assert "Move it to c for $5." in api.requests[0].text

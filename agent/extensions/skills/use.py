@@ -147,7 +147,8 @@ class SkillUse:
             self._hooked.add(skill.name)
 
     async def _instructions(self, skill: Skill, arguments: str) -> str:
-        template = Template(arguments, skill.argument_names, self._variables(skill), _is_powershell(skill))
+        names, hint = skill.argument_names, skill.argument_hint
+        template = Template(arguments, names, self._variables(skill), _is_powershell(skill), hint)
         parts = [] if skill.is_command else [f"The skill {skill.name}, whose files are in {skill.path.parent}\n\n"]
         for piece in template.pieces(skill.document.body.strip()):
             parts.append(await self._output(skill, piece.text) if piece.is_command else piece.text)
