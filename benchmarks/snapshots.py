@@ -4,8 +4,9 @@ import time
 
 from agent.settings.load import Overrides, load_config
 from agent.undo.records import Record
+from agent.undo.snapshots import take_snapshot
 from agent.undo.store import Store
-from agent.undo.turns import OpenTurn, prepare
+from agent.undo.turns import OpenTurn
 from benchmarks.rig.clock import PATIENCE, in_turns, timed
 from benchmarks.rig.scratch import Scratch, source
 from benchmarks.rig.table import Row, Target
@@ -17,10 +18,10 @@ def measure(options):
     for count in options.sizes(5000):
         with Scratch() as scratch:
             tree = Tree(scratch, count)
-            yield Row(f"{count:,} files: the first", [tree.at_prompt()])
+            yield Row(f"{count:,} files: the first", [tree.before_command()])
             for what, snapshot in {
-                "at a prompt, nothing changed": tree.at_prompt,
-                "at a prompt, 7 changed": tree.at_prompt_after_edits,
+                "before a command, nothing changed": tree.before_command,
+                "before a command, 7 changed": tree.before_command_after_edits,
                 "at the end of a turn, 7 changed": tree.at_end_of_turn,
             }.items():
                 ours, git = in_turns(7, lambda job: job(), [snapshot, tree.git_status])
@@ -44,17 +45,19 @@ class Tree:
     def git_status(self):
         return timed(self._scratch.run, "git", "status")
 
-    def at_prompt(self):
-        return timed(prepare, self._store.git, self._store.denied, PATIENCE)
+    def before_command(self):
+        with self._store.git.locked():
+            return timed(lambda: take_snapshot(self._store.git, self._store.denied, opening=True))
 
-    def at_prompt_after_edits(self):
+    def before_command_after_edits(self):
         self._edit()
-        return self.at_prompt()
+        return self.before_command()
 
     def at_end_of_turn(self):
-        turn = OpenTurn(self._store.git, self._store.denied, Record("turn", "", "", ""))
+        turn = OpenTurn(self._store.git, self._store.denied, Record("turn", "", "", ""), PATIENCE)
+        turn.cover(self._store.denied)
         self._edit()
-        return timed(lambda: turn.close(self._store.denied, only_file_tools=False))
+        return timed(lambda: turn.close(self._store.denied))
 
     def _edit(self):
         """Changes five files, adds one and deletes one."""

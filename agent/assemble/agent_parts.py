@@ -31,7 +31,8 @@ def _equip(app: App, session: Session) -> None:
     main, workspace = app.session, session.workspace
     session.seams.opening.append(lambda: surroundings(workspace))
     session.seams.opening.append(lambda: "While plan mode lasts, change no file." * (workspace.policy.mode == "plan"))
-    session.seams.before_write += main.seams.before_write
+    session.seams.around_write += main.seams.around_write
+    session.seams.around_stop_hooks = main.seams.around_stop_hooks
     workspace.shared(BeforeChange).extend(main.workspace.shared(BeforeChange))
     instructions.join(app, session)
     planning.add_checklist(session)

@@ -16,7 +16,8 @@ def wire(app: App) -> None:
     session = app.session
     app.undo = undo = Undo(session, app.config)
     session.seams.on_prompt.append(undo.on_prompt)
-    session.seams.before_write.append(undo.before_write)
+    session.seams.around_write.append(undo.around_write)
+    session.seams.around_stop_hooks = undo.around_hooks
     session.seams.after_turn.append(undo.after_turn)
     session.workspace.shared(BeforeChange).append(undo.before_change)
     session.workspace.shared(SandboxSwitch).undo_gap = undo.gap

@@ -6,6 +6,7 @@ import asyncio
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from itertools import groupby
 from typing import Any
 
@@ -119,10 +120,15 @@ class Dispatcher:
 
     async def _carry_out(self, attempt: Attempt[Any], handled: Handled) -> None:
         await self.gate.admit(attempt)
+        async with AsyncExitStack() as stack:
+            if self._seams.around_write and not attempt.tool.is_read_only(attempt.args):
+                for around in self._seams.around_write:
+                    await stack.enter_async_context(around(attempt.tool.name, attempt.raw))
+            await self._run_admitted(attempt, handled)
+        attempt.notes += [note for follow in self._seams.after_call if (note := await follow(handled.result))]
+
+    async def _run_admitted(self, attempt: Attempt[Any], handled: Handled) -> None:
         tool = attempt.tool
-        if self._seams.before_write and not tool.is_read_only(attempt.args):
-            for wait in self._seams.before_write:
-                await wait()
         began = time.monotonic()
         try:
             result = await tool.run(attempt.args, self._call(attempt.id))
@@ -133,7 +139,6 @@ class Dispatcher:
         # From here on, an interrupt keeps the real result.
         handled.result = result = self._capped(result, tool, attempt.id)
         await self._fire_post_hook(attempt, result, time.monotonic() - began)
-        attempt.notes += [note for follow in self._seams.after_call if (note := await follow(result))]
 
     def _call(self, call_id: str) -> Call:
         if not self._host.watches_output:

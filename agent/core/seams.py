@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from msgspec import Struct, field
 
@@ -49,8 +50,9 @@ class Seams(Struct):
     on_prompt: list[Callable[[Prompt], Awaitable[list[Json]]]] = []
     """Run as a prompt is taken. The blocks they give follow it."""
     before_turn: list[Callable[[], Awaitable[None]]] = []
-    before_write: list[Callable[[], Awaitable[None]]] = []
-    """Awaited before any call that may change something."""
+    around_write: list[Callable[[str, Json], AbstractAsyncContextManager[None]]] = []
+    """Entered, with the tool's name and input, for any call that may change something, until its hooks have run."""
+    around_stop_hooks: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
     after_call: list[Callable[[Result], Awaitable[str]]] = []
     """Give a note to follow the result, or ""."""
     before_stop: list[Callable[[], str]] = []

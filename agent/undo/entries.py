@@ -9,7 +9,7 @@ from copy import copy
 
 from msgspec import Struct
 
-from agent.undo.git import blob_id
+from agent.undo.git import Git, blob_id
 from permissions import Policy
 from permissions.paths import locate
 from tools.files.disk import MAX_BYTES, megabytes, open_file
@@ -113,6 +113,14 @@ def look(path: bytes, denied: Denied) -> tuple[Entry | None, bytes]:
         return None, b""
     except OSError:
         return UNKNOWN, b""
+
+
+def keep(git: Git, path: bytes, denied: Denied) -> Entry | None:
+    """What is at a path now, with its bytes put in the store."""
+    entry, data = look(path, denied)
+    if entry and entry.blob:
+        git.save(data)
+    return entry
 
 
 def is_real(folder: bytes) -> bool:

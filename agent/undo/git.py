@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 import subprocess
 import threading
 import zlib
@@ -48,6 +49,11 @@ class Git:
         self._children: set[subprocess.Popen[bytes]] = set()
         self._stopped = threading.Event()
 
+    def program(self) -> str:
+        if not (program := find_program("git", self.user_env)):
+            raise UserError("git is not installed")
+        return program
+
     def stop(self) -> None:
         self._stopped.set()
         for child in list(self._children):
@@ -69,7 +75,11 @@ class Git:
             if not (self.folder / "HEAD").exists():
                 for name, text in LAYOUT.items():
                     write_file(self.folder / name, text.encode())
-            yield
+            try:
+                yield
+            except BaseException:
+                clear_drafts(self.folder)
+                raise
 
     def run(self, *args: str, names: Iterable[bytes] = (), accept: int = 0, **variables: str | bytes | Path) -> bytes:
         """`names` go to its input, each ended by NUL."""
@@ -85,14 +95,12 @@ class Git:
 
     @contextmanager
     def started(self, *args: str, **variables: str | bytes | Path) -> Iterator[subprocess.Popen[bytes]]:
-        if not (program := find_program("git", self.user_env)):
-            raise UserError("git is not installed")
         assert self._lock is not None
         variables = {"GIT_DIR": self.folder, "GIT_WORK_TREE": self.root, **variables}
         env = VARIABLES | {name: os.fsdecode(value) for name, value in variables.items()}
         pipe = subprocess.PIPE
         with subprocess.Popen(
-            [program, *args],
+            [self.program(), *args],
             cwd=env["GIT_WORK_TREE"],
             env=env,
             stdin=pipe,
@@ -130,6 +138,16 @@ class Git:
                 return data
 
             yield read
+
+
+def clear_drafts(store: Path) -> None:
+    """Remove what a git that failed or was killed has left half written. Needs the store's lock."""
+    for pattern in ("objects/tmp_*", "objects/pack/tmp_*", "index-*.lock"):
+        for path in store.glob(pattern):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
 
 
 def blob_id(data: bytes) -> str:

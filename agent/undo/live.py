@@ -1,15 +1,18 @@
-"""Undo in a running session. Every run loads this, so the rest is loaded only when a snapshot is due."""
+"""Undo in a running session. Every run loads this, so the rest is loaded only when it is due."""
 
 from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.core.blocks import note_block
 from agent.errors import UserError
 from agent.model.assembly import text_of
+from permissions.families import facts_of
+from tools.text import mend
 
 if TYPE_CHECKING:
     from agent.core.seams import Prompt
@@ -19,8 +22,10 @@ if TYPE_CHECKING:
     from agent.undo.views import Checkpoint, FileChange, Outcome, Plan
     from tools.base import Json
 
-HEAD_START = 0.25
-"""Seconds from a prompt to its snapshot. The request leaves first, and a run that is over by then pays nothing."""
+TIDY_AFTER = 0.25
+"""Seconds from a prompt to clearing up the store. The request leaves first, and a run that is over pays nothing."""
+WITHOUT_FILES = ("plain", "web", "skill")
+"""The families of tools that write no file of the project. A skill's commands are calls of their own."""
 PROMPTS = "prompts"
 """The session file keeps each prompt's uuid, time and first words under this kind."""
 
@@ -89,9 +94,9 @@ class Undo:
             return []
         await self._end_turn(wait=False)  # A prompt may join a running turn.
         file = self._session.file
-        file.remember(PROMPTS, [prompt.uuid, time.time_ns(), " ".join(prompt.text[:400].split())[:80]])
+        file.remember(PROMPTS, [prompt.uuid, time.time_ns(), " ".join(mend(prompt.text[:400]).split())[:80]])
         self._turn = asyncio.current_task()
-        self._timer = asyncio.get_running_loop().call_later(HEAD_START, lambda: self._loaded.prepare())
+        self._timer = asyncio.get_running_loop().call_later(TIDY_AFTER, lambda: self._loaded.tidy())
         try:
             news = (path := news_file(self._config.places.state, file.id)).read_text("utf-8")
             path.unlink()
@@ -99,11 +104,18 @@ class Undo:
             return []
         return [note_block(news.strip())]
 
-    async def before_write(self) -> None:
-        if self._enabled:
-            self._stop_timer()
-            uuid, _, text = self._session.file.latest(PROMPTS, ("", 0, ""))
-            await self._loaded.before_write(self._session.file.id, uuid, text)
+    def around_write(self, tool: str, given: Json) -> AbstractAsyncContextManager[None]:
+        family = facts.family if (facts := facts_of(tool)) else None
+        if not self._enabled or family in WITHOUT_FILES:
+            return nullcontext()
+        self._stop_timer()
+        uuid, _, text = self._session.file.latest(PROMPTS, ("", 0, ""))
+        command = None if family == "edit" else " ".join([tool, *map(str, given.values())])
+        return self._loaded.writing(self._session.file.id, mend(uuid), mend(text), command)
+
+    def around_hooks(self) -> AbstractAsyncContextManager[None]:
+        """What a hook does to the turn's files, such as formatting them, is taken back with the turn."""
+        return self._recorder.acting("") if self._recorder else nullcontext()
 
     async def before_change(self, path: Path) -> None:
         if self._recorder:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
-import time
-from collections.abc import Callable
+import re
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,18 +15,19 @@ from agent.core.events import Notice
 from agent.core.host import Host
 from agent.errors import UserError
 from agent.settings.load import Config
-from agent.undo.entries import Denied
 from agent.undo.git import Stopped
+from agent.undo.prune import tidy
 from agent.undo.records import Record
-from agent.undo.snapshots import latest_snapshot
+from agent.undo.snapshots import take_snapshot
 from agent.undo.store import Store
 from agent.undo.survey import TooLarge
-from agent.undo.turns import OpenTurn, prepare
+from agent.undo.turns import OpenTurn, close_abandoned
 
 Value = TypeVar("Value")
 
-STILL_GOOD = 1.0
-"""Seconds after which a prompt's snapshot is refreshed before the first write: the user may have saved meanwhile."""
+MOVES = re.compile(r"(?<![a-z])(g?mv|mi|move|rename|remove-source-files)(?![a-z])", re.IGNORECASE)
+"""Words for moving a file, in a shell or in a program's text."""
+STOP_SECONDS = 2
 
 
 class Recorder:
@@ -38,16 +40,14 @@ class Recorder:
         self._days = days
         self._denied = self.store.denied
         self.off = ""
-        """Why no snapshots are taken, if so."""
+        """Why no snapshots of the tree are taken, if so."""
         self._said = ""
-        self._prepared_at = self._ended_at = 0.0
         self._opening: asyncio.Future[None] | None = None
         self._jobs: set[asyncio.Future[None]] = set()
         self._needed: asyncio.Future[None] | None = None
         """The last job that must be finished before the session ends."""
         self._turn: OpenTurn | None = None
-        self._other_calls = 0
-        """How many calls of the turn may have written something other than the file that they named."""
+        self._has_written = False
         if config.places.home.is_relative_to(self._root):
             self._turn_off("it is your home folder, or holds it")
 
@@ -62,61 +62,76 @@ class Recorder:
         except OSError as error:
             raise UserError(f"The undo store cannot be used: {error}") from None
 
-    def prepare(self) -> None:
-        denied = self.store.denied
-        self._submit(lambda: self._refresh(denied))
+    def tidy(self) -> None:
+        def job() -> None:
+            with suppress(OSError, UserError):  # The next turn that writes reports a store that cannot be used.
+                tidy(self.store.git, self._days)
 
-    async def before_write(self, session: str, prompt: str, text: str) -> None:
-        if not self._opening:
-            denied = self._denied = self.store.denied
+        self._submit(job)
 
-            def job() -> None:
-                self._refresh(denied)
-                self._turn = OpenTurn(self.store.git, denied, Record("turn", session, prompt, text))
+    @asynccontextmanager
+    async def writing(self, session: str, prompt: str, text: str, command: str | None) -> AsyncIterator[None]:
+        """Around a call that may write. `command` is its input, or None for a tool that will name its file."""
+        turn = await self._opened(session, prompt, text)
+        if turn and command is not None and not (turn.before.tree or self.off):
+            denied = self.store.denied
+            await asyncio.shield(self._submit(lambda: turn.cover(denied)))
+        async with self.acting(command):
+            yield
 
-            self._opening, self._other_calls = self._submit(job), 0
-        if not self._opening.done():
-            await asyncio.shield(self._opening)
-        self._other_calls += 1
-        if self._turn:
-            self._turn.trail.touch()
+    @asynccontextmanager
+    async def acting(self, command: str | None) -> AsyncIterator[None]:
+        """What changes meanwhile is the work of the open turn, if there is one."""
+        if not (self._opening and (turn := self._turn)):
+            yield
+            return
+        self._has_written = True
+        is_command, may_move = command is not None, bool(command and MOVES.search(command))
+        is_quick = not is_command or turn.watch.is_small
+        turn.watch.in_a_hurry = is_command and not is_quick
+        try:
+            if job := self._step(turn, lambda: turn.before_call(is_command=is_command, may_move=may_move), is_quick):
+                await asyncio.shield(job)
+            yield
+        finally:
+            self._step(turn, lambda: turn.after_call(is_command=is_command), is_quick)
 
     async def before_change(self, path: Path) -> None:
-        if not (self._opening and (turn := self._turn)):
-            return
-        self._other_calls -= 1
-        real = os.fsencode(os.path.realpath(path))
-        if turn.needs_copy(real):
-            denied = self.store.denied
-            await asyncio.shield(self._submit(lambda: turn.name(real, denied)))
-        else:
-            self._attempt(lambda: turn.name(real, self._denied))
+        if self._opening and (turn := self._turn):
+            real = turn.spelled(os.fsencode(os.path.realpath(path)))
+            denied = self.store.denied if (needs_copy := turn.needs_copy(real)) else self._denied
+            if job := self._step(turn, lambda: turn.name(real, denied), not needs_copy):
+                await asyncio.shield(job)
 
     async def gap(self, paths: list[str]) -> str:
-        denied, found = self.store.denied, ["files that have no snapshot"]
+        git, denied, found = self.store.git, self.store.denied, ["files that have no snapshot"]
 
         def job() -> None:
-            if not self._turn:
-                self._refresh(denied)
-            snapshot = self._turn.before if self._turn else latest_snapshot(self.store.git)
-            found[0] = snapshot.first_gap(self.store.git.root, [os.fsencode(path) for path in paths])
+            if self._turn and self._turn.before.tree:
+                snapshot = self._turn.before
+            else:
+                with git.locked():
+                    close_abandoned(git, denied)
+                    snapshot = take_snapshot(git, denied, opening=True)
+            found[0] = snapshot.first_gap(git.root, [os.fsencode(path) for path in paths])
 
-        await asyncio.shield(self._submit(job))
+        if not self.off:
+            await asyncio.shield(self._submit(job))
         return "files while undo is off" if self.off else found[0]
 
     async def end_turn(self, *, wait: bool) -> None:
-        opening, self._opening, self._ended_at = self._opening, None, time.monotonic()
+        opening, self._opening = self._opening, None
         if not opening:
             return
-        denied, only_file_tools = self.store.denied, self._other_calls == 0
+        denied = self.store.denied
 
         def job() -> None:
             turn, self._turn = self._turn, None
             if turn:
-                turn.close(denied, only_file_tools=only_file_tools)
+                turn.close(denied)
 
         closing = self._submit(job)
-        if opening.done():  # Otherwise nothing was written yet.
+        if self._has_written:
             self._needed = closing
         if wait:
             await asyncio.shield(closing)
@@ -129,15 +144,33 @@ class Recorder:
                 await self._needed
         finally:
             self.store.git.stop()
-            for job in list(self._jobs):
-                job.cancel()
             self._worker.shutdown(wait=False)
+        if self._jobs:  # A job that is stopped still removes what it had half written.
+            await asyncio.wait(self._jobs, timeout=STOP_SECONDS)
 
-    def _refresh(self, denied: Denied) -> None:
-        began = time.monotonic()
-        if self._prepared_at <= max(self._ended_at, began - STILL_GOOD):
-            prepare(self.store.git, denied, self._days)
-            self._prepared_at = began
+    async def _opened(self, session: str, prompt: str, text: str) -> OpenTurn | None:
+        if not self._opening:
+            denied = self._denied = self.store.denied
+
+            def job() -> None:
+                self._turn = OpenTurn(self.store.git, denied, Record("turn", session, prompt, text), self._days)
+
+            self._opening, self._has_written = self._submit(job), False
+        if not self._opening.done():
+            await asyncio.shield(self._opening)
+        return self._turn
+
+    def _step(self, turn: OpenTurn, job: Callable[[], None], is_quick: bool) -> asyncio.Future[None] | None:
+        """A quick job is done at once, unless others are ahead of it."""
+
+        def while_open() -> None:
+            if self._turn is turn:  # A subagent's call may outlast the turn.
+                job()
+
+        if self._jobs or not is_quick:
+            return self._submit(while_open)
+        self._attempt(while_open)
+        return None
 
     def _submit(self, job: Callable[[], None]) -> asyncio.Future[None]:
         future = self._loop.run_in_executor(self._worker, self._attempt, job)
@@ -148,8 +181,7 @@ class Recorder:
     def _attempt(self, job: Callable[[], None]) -> None:
         """A snapshot that fails is reported, and never stops the work."""
         try:
-            if not self.off:
-                job()
+            job()
         except Stopped:
             pass
         except TooLarge as error:
@@ -158,7 +190,7 @@ class Recorder:
             self._say(f"Undo could not take a snapshot, so it may miss this turn's changes: {error}")
 
     def _turn_off(self, why: str) -> None:
-        self.off = f"Undo is off in {self._root}: {why}."
+        self.off = f"Undo is off for commands in {self._root}: {why}."
         self._say(self.off)
 
     def _say(self, text: str) -> None:

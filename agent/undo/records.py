@@ -31,7 +31,7 @@ class Record(Struct):
     """Paths that came, went or changed without a copy, each with the reason."""
     undoes: list[int] = []
     before: Snapshot | None = None
-    """Set until the turn has been closed."""
+    """Set until the turn has been closed. It has no tree until the turn runs a command."""
 
 
 class Named(Struct, array_like=True):
@@ -40,8 +40,13 @@ class Named(Struct, array_like=True):
     path: str
     """Its bytes as Latin-1, since JSON holds only text."""
     copied: bool = False
-    """The snapshot does not cover it, so `entry` tells what was there."""
+    """No snapshot covers it, so `entry` tells what was there."""
     entry: Entry | None = None
+
+
+Note = Named | dict[str, str] | int
+"""A line of a trail. A dict gives paths, as in `Named`, with the reason why each may be someone else's work.
+A number is the time at which the last running call ended, or 0 when one starts."""
 
 
 class Ledger:
@@ -69,14 +74,16 @@ class Ledger:
     def trail(self, id: int) -> Path:
         return self.folder / f"{id}.trail"
 
-    def named(self, id: int) -> dict[bytes, Named]:
-        found = {}
+    def notes(self, id: int) -> list[Note]:
+        found = []
         with suppress(FileNotFoundError):
             for line in split_names(self.trail(id).read_bytes()):
                 with suppress(msgspec.DecodeError):
-                    named = msgspec.json.decode(line, type=Named)
-                    found[named.path.encode("latin-1")] = named
+                    found.append(msgspec.json.decode(line, type=Note))
         return found
+
+    def named(self, id: int) -> dict[bytes, Named]:
+        return {note.path.encode("latin-1"): note for note in self.notes(id) if isinstance(note, Named)}
 
     def abandoned(self) -> list[int]:
         """The turns whose run ended without closing them."""
@@ -108,12 +115,13 @@ class Trail:
             start_new_session=True,
         )
 
-    def add(self, named: Named) -> None:
-        self._file.write(msgspec.json.encode(named) + b"\0")
+    def add(self, note: Note) -> None:
+        self._file.write(msgspec.json.encode(note) + b"\0")
 
-    def touch(self) -> None:
-        """A sign of life, in case the watcher dies with us."""
+    def clock(self) -> int:
+        """The time as files are stamped with it, which runs a little behind the system's."""
         os.utime(self._file.fileno())
+        return os.fstat(self._file.fileno()).st_mtime_ns
 
     def close(self) -> None:
         self._watcher.communicate()

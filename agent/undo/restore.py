@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager
 
 from agent.undo.entries import UNKNOWN, Change, Denied, Entry, is_real, lineage, look, same
+from agent.undo.spelling import Spelling
 from tools.files.atomic import write_file
 
 BY_USER = "changed since the agent's turn"
 NO_COPY = "what is there now cannot be copied, so it would be lost"
 
 
-def steps_back(changes: dict[bytes, Change], denied: Denied) -> dict[bytes, Change]:
+def present(changes: dict[bytes, Change], denied: Denied, root: bytes) -> dict[bytes, Entry | None]:
+    """What is at each path now. Where case is folded, a file counts under one of its spellings only."""
+    spelling, found = Spelling(root), {}
+    for path, change in changes.items():
+        spelled = spelling.of(path)
+        is_elsewhere = spelled != path and (spelled in changes or change.before is None)
+        found[path] = None if is_elsewhere else look(path, denied)[0]
+    return found
+
+
+def steps_back(changes: dict[bytes, Change], denied: Denied, root: bytes) -> dict[bytes, Change]:
     """From what is there now to what was there before. A step's `doubt` says why it needs the user's consent."""
     steps = {}
-    names_in = cache(_names_in)
-    for path, change in changes.items():
-        now = look(path, denied)[0]
-        folder, name = os.path.split(path)
-        # Where case is folded, the old spelling of a renamed file still leads to it.
-        if now and now != UNKNOWN and change.after is None and name not in names_in(folder):
-            now = None
+    for path, now in present(changes, denied, root).items():
+        change = changes[path]
         if change.before == UNKNOWN or same(now, change.before) or same(change.before, change.after):
             continue
         doubt = NO_COPY if now == UNKNOWN else change.doubt if same(now, change.after) else BY_USER
         steps[path] = Change(now, change.before, doubt)
+    spelling = Spelling(root)
+    for path, step in steps.items():
+        if twin := steps.get(spelling.of(path)):  # The two halves of a change of spelling go together or not at all.
+            step.doubt = twin.doubt = twin.doubt or step.doubt
     return steps
 
 
-def _names_in(folder: bytes) -> set[bytes]:
-    with suppress(OSError):
-        return set(os.listdir(folder))
-    return set()
-
-
-def carry_out(steps: dict[bytes, Change], read: Callable[[str], bytes]) -> dict[bytes, OSError]:
+def carry_out(steps: dict[bytes, Change], read: Callable[[str], bytes], root: bytes) -> dict[bytes, OSError]:
     """Gives the error of each step that failed. The others are done all the same."""
     errors: dict[bytes, OSError] = {}
 
@@ -55,11 +59,21 @@ def carry_out(steps: dict[bytes, Change], read: Callable[[str], bytes]) -> dict[
         if target and target.blob:
             read(target.blob)
 
-    order = sorted(steps)
+    def put(path: bytes, target: Entry | None) -> None:
+        if target and not steps[path].before and os.path.lexists(path) and is_real(os.path.dirname(path)):
+            if not (target.is_folder and stat.S_ISDIR(os.lstat(path).st_mode)):
+                raise FileExistsError(errno.EEXIST, "another file has taken its place")
+            if twin := twins.get(path):  # It could not be removed, since it holds other files too.
+                os.rename(os.path.join(os.path.dirname(path), os.path.basename(twin)), path)
+                errors.pop(twin, None)
+        _put(path, target, read)
+
+    order, spelling = sorted(steps), Spelling(root)
+    twins = {path: twin for path in order if (twin := spelling.of(path)) != path and twin in steps}
     replaced = [path for path in order if steps[path].before]
     each(replaced, check)  # Nothing is removed for the sake of a copy that turns out to be damaged.
     each(replaced[::-1], _clear)
-    each(order, lambda path, target: _put(path, target, read))
+    each(order, put)
     each(order[::-1], _set_folder_mode)
     return errors
 

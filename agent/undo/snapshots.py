@@ -11,6 +11,7 @@ import re
 import shutil
 import stat
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,9 +19,9 @@ import msgspec
 from msgspec import Struct, field
 
 from agent.undo import entries
-from agent.undo.entries import UNKNOWN, Change, Denied, Entry, lineage, same
-from agent.undo.git import Git, GitError, split_names
-from agent.undo.survey import FRESH_NS, Map, Signature, Survey, signature, signature_at
+from agent.undo.entries import UNKNOWN, Change, Denied, Entry, keep, lineage, same
+from agent.undo.git import Git, GitError, blob_id, clear_drafts, split_names
+from agent.undo.survey import FRESH_NS, Map, Signature, Survey, is_outdated, signature, signature_at
 from tools.files.atomic import write_file
 from tools.shell.sandbox.placeholder import is_placeholder
 
@@ -77,7 +78,7 @@ def latest_snapshot(git: Git) -> Snapshot:
 def take_snapshot(git: Git, denied: Denied, *, opening: bool) -> Snapshot:
     """Changed ignore patterns count only when `opening` a turn, so that both ends of one cover the same files."""
     for _ in range(2):
-        with suppress(GitError):  # A file was changed while git read it.
+        with suppress(GitError):  # A file was cut short while git compared it.
             return _take(git, latest_snapshot(git), denied, opening)
     return _take(git, Snapshot(), denied, opening)  # Or else the index is damaged.
 
@@ -86,7 +87,7 @@ def _take(git: Git, snapshot: Snapshot, denied: Denied, opening: bool) -> Snapsh
     if not (git.folder / snapshot.index).is_file():
         snapshot = Snapshot(index="index-none")
     index = git.folder / snapshot.index
-    anew = snapshot.denies != denied.fingerprint or (opening and snapshot.map.is_outdated)
+    anew = snapshot.denies != denied.fingerprint or (opening and is_outdated(git, snapshot.map))
     if anew:
         snapshot.map, snapshot.denies = Map(), denied.fingerprint
     survey = Survey(git, snapshot.map, denied, strict=opening)
@@ -101,7 +102,7 @@ def _take(git: Git, snapshot: Snapshot, denied: Denied, opening: bool) -> Snapsh
     survey.drop |= missed  # Git reads a file afresh once it has forgotten it.
     _note_statuses(snapshot, survey)
     if survey.copy or survey.drop or not snapshot.tree:
-        _write_tree(git, snapshot, survey)
+        _write_tree(git, snapshot, survey, denied)
     write_file(git.folder / "latest", msgspec.msgpack.encode(snapshot))
     for old in git.folder.glob("index-*"):
         if old.name != snapshot.index:
@@ -124,23 +125,57 @@ def _note_statuses(snapshot: Snapshot, survey: Survey) -> None:
     snapshot.fresh = {path: old for path, old in snapshot.fresh.items() if old[-1] > snapshot.map.time - FRESH_NS}
 
 
-def _write_tree(git: Git, snapshot: Snapshot, survey: Survey) -> None:
+def _write_tree(git: Git, snapshot: Snapshot, survey: Survey, denied: Denied) -> None:
     """Works on a copy of the index, which counts only once the snapshot names it."""
     index = git.folder / f"index-{os.urandom(6).hex()}"
     if snapshot.tree:
         _duplicate(git.folder / snapshot.index, index)
-    drop, copy = ([b"." + path[len(git.root) :] for path in sorted(paths)] for paths in (survey.drop, survey.copy))
-    if len(drop) > MANY:
+    drop, copy = _relative(git, sorted(survey.drop)), sorted(survey.copy)
+    if len(drop) > MANY or (drop and not copy):
         git.run("update-index", "--force-remove", "-z", "--stdin", names=reversed(drop), GIT_INDEX_FILE=index)
         drop = []
     packing = ("-c", "core.bigFileThreshold=1") if len(copy) > MANY and _packs_in_bulk(git) else ()
-    dropping = ["--force-remove", *map(os.fsdecode, drop), "--no-force-remove"]
-    adding = ("--add", "--remove", "--replace", "-z", "--stdin")
-    for start in range(0, len(copy) or 1, PACK):
-        git.run(*packing, "update-index", *dropping, *adding, names=copy[start : start + PACK], GIT_INDEX_FILE=index)
-        dropping = []
+    for start in range(0, len(copy), PACK):
+        files = {path: survey.copy[path] for path in copy[start : start + PACK]}
+        dropping = ("--force-remove", *map(os.fsdecode, drop), "--no-force-remove")
+        adding = (*packing, "update-index", *dropping, "--add", "--remove", "--replace", "-z", "--stdin")
+        if refused := _copy_with_git(git, index, adding, files):
+            _copy_without_git(git, index, refused, snapshot, denied)
+        drop = []
     snapshot.tree = git.run("write-tree", "--missing-ok", GIT_INDEX_FILE=index).decode().strip()
     snapshot.index = index.name
+
+
+def _copy_with_git(git: Git, index: Path, command: Sequence[str], files: dict[bytes, os.stat_result]) -> list[bytes]:
+    """Git gives up on all the files when one changes or vanishes under it. Gives those that had to be set aside."""
+    refused: list[bytes] = []
+    while True:
+        try:
+            git.run(*command, names=_relative(git, files), GIT_INDEX_FILE=index)
+            return refused
+        except GitError:
+            if not files:
+                raise
+        clear_drafts(git.folder)
+        moving = [path for path, status in files.items() if signature_at(path) != signature(status)]
+        for path in moving or list(files):
+            refused.append(path)
+            del files[path]
+
+
+def _copy_without_git(git: Git, index: Path, paths: list[bytes], snapshot: Snapshot, denied: Denied) -> None:
+    """The index gets no time stamps for these, so the next snapshot looks at them again."""
+    rows = []
+    for path in paths:
+        git.check_stop()
+        if (entry := keep(git, path, denied)) and entry.blob:
+            mode = "120000" if stat.S_ISLNK(entry.mode) else "100755" if entry.mode & 0o100 else "100644"
+            row = f"{mode} {entry.blob}"
+        else:
+            snapshot.map.left_out[path] = entries.UNREADABLE, 0
+            row = f"0 {blob_id(b'')}"
+        rows.append(row.encode() + b"\t" + path[len(git.root) + 1 :])
+    git.run("update-index", "--replace", "-z", "--index-info", names=rows, GIT_INDEX_FILE=index)
 
 
 def _duplicate(index: Path, copy: Path) -> None:
@@ -153,6 +188,10 @@ def _duplicate(index: Path, copy: Path) -> None:
 def _packs_in_bulk(git: Git) -> bool:
     """Older versions would make a pack for each file."""
     return [int(number) for number in re.findall(rb"\d+", git.run("version"))] >= [2, 38]
+
+
+def _relative(git: Git, paths: Iterable[bytes]) -> list[bytes]:
+    return [b"." + path[len(git.root) :] for path in paths]
 
 
 def _absolute(git: Git, output: bytes) -> list[bytes]:

@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from agent.errors import UserError
 from agent.settings.load import Config
 from agent.undo.describe import DONE, TO_DO, describe, shown
-from agent.undo.entries import Change, Denied, look, same
+from agent.undo.entries import Change, Denied, keep, same
 from agent.undo.git import Git
 from agent.undo.live import news_file
 from agent.undo.records import Ledger, Record, combined, in_force
-from agent.undo.restore import BY_USER, carry_out, steps_back
-from agent.undo.turns import close_abandoned, keep
+from agent.undo.restore import BY_USER, carry_out, present, steps_back
+from agent.undo.turns import close_abandoned
 from agent.undo.views import FileChange, Outcome, Plan, first_few
 
 NEVER_COVERED = (
@@ -76,10 +76,10 @@ class Store:
 
     def diff(self, prompts: Collection[str]) -> list[FileChange]:
         """Each path that these prompts changed, from before the first of them to now."""
-        denied = self.denied
+        denied, root = self.denied, self.git.root
         with self._records() as records:
             changes = combined([record for record in records if record.prompt in prompts])
-            so_far = {path: Change(change.before, look(path, denied)[0]) for path, change in changes.items()}
+            so_far = {path: Change(changes[path].before, now) for path, now in present(changes, denied, root).items()}
             return describe(self.git, denied, {p: c for p, c in so_far.items() if not same(c.before, c.after)}, DONE)
 
     def restore(self, plan: Plan, *, overwrite: bool = False, session: str = "") -> Outcome:
@@ -92,7 +92,7 @@ class Store:
             record.changes, left = self._agreed(plan, overwrite)
             self._ledger.write(record)  # If we are killed, what was overwritten can still be had.
             with self.git.reading() as read:
-                errors = carry_out(record.changes, read)
+                errors = carry_out(record.changes, read, self.git.root)
             record.changes = {path: step for path, step in record.changes.items() if path not in errors}
             failed = any(error.errno != errno.ENOTEMPTY for error in errors.values())
             record.undoes = [] if failed else [undone.id for undone in plan.records]  # So that it can be tried again.
@@ -107,7 +107,7 @@ class Store:
     def _agreed(self, plan: Plan, overwrite: bool) -> tuple[dict[bytes, Change], dict[bytes, str]]:
         """The steps to take, with a copy of all that they overwrite, and the paths to leave."""
         denied, agreed, left = self.denied, {}, {}
-        for path, step in steps_back(combined(plan.records), denied).items():
+        for path, step in steps_back(combined(plan.records), denied, self.git.root).items():
             seen = plan.steps.get(path)
             if step.doubt and not (overwrite and seen and seen.before == step.before):
                 left[path] = step.doubt
@@ -127,7 +127,7 @@ class Store:
         if any(record.before for record in records):
             raise UserError("A turn is still changing files in this project. Stop it, or wait for its end.")
         denied = self.denied
-        steps = steps_back(combined(records), denied)
+        steps = steps_back(combined(records), denied, self.git.root)
         files = describe(self.git, denied, steps, TO_DO)
         return Plan(title, files, [*self._uncovered(records), NEVER_COVERED], records, steps)
 

@@ -13,7 +13,7 @@ from agent.errors import UserError
 from agent.undo import entries
 from agent.undo.entries import Denied, obstacle
 from agent.undo.git import Git
-from agent.undo.ignores import Ignores
+from agent.undo.ignores import Ignores, index_of
 
 MOST_PATHS = 100_000
 MOST_BYTES = 2 << 30
@@ -35,6 +35,9 @@ class Folder(Struct, array_like=True, gc=False):
     names: bytes = b""
     """All that it held, joined by NUL. A folder's name ends in a slash."""
 
+    def holds(self, name: bytes) -> bool:
+        return b"\0%s\0" % name in b"\0%s\0" % self.names
+
 
 class Map(Struct):
     """What git's index does not know about the tree."""
@@ -48,10 +51,21 @@ class Map(Struct):
     """Each file of ignore patterns, as it was when first heeded."""
     provisional: bool = False
     """Something is left out for the present turn only."""
+    indexes: dict[bytes, Signature] = {}
+    """The index of each of the user's repositories, as it was when it last tracked nothing that is left out."""
 
-    @property
-    def is_outdated(self) -> bool:
-        return self.provisional or any(signature_at(path) != old for path, old in self.pattern_files.items())
+
+def is_outdated(git: Git, chart: Map) -> bool:
+    """Whether some path might be decided otherwise by now."""
+    if chart.provisional or any(signature_at(path) != old for path, old in chart.pattern_files.items()):
+        return True
+    ignores = Ignores(git)
+    for top, paths in ignores.by_top(path for path, (why, _) in chart.left_out.items() if why == entries.IGNORED):
+        if (index := index_of(top)) and chart.indexes.get(top) != (now := signature_at(os.fsencode(index))):
+            if any(ignores.is_tracked(top, path) for path in paths):
+                return True
+            chart.indexes[top] = now
+    return False
 
 
 class Survey:
@@ -89,10 +103,11 @@ class Survey:
         """Take a new look at a file."""
         try:
             status = os.lstat(path)
-        except OSError:
+        except OSError:  # It may be back before its folder is listed again.
+            self.map.left_out[path] = entries.UNREADABLE, 0
             self.drop.add(path)
             return
-        if why := obstacle(path, status):
+        if why := entries.DENIED if self._denied(path) else obstacle(path, status):
             self.map.left_out[path] = why, status.st_ino
             self.drop.add(path)
         else:
@@ -142,7 +157,7 @@ class Survey:
             try:
                 status = os.lstat(path)
             except OSError:
-                self.map.left_out[path] = entries.UNREADABLE, 0
+                self.map.left_out[path] = entries.IGNORED if path in ignored else entries.UNREADABLE, 0
                 continue
             if path.endswith(b"/.gitignore"):
                 # In an old folder, it may speak of paths that were decided without it.

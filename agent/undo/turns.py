@@ -3,40 +3,77 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from agent.undo import entries
-from agent.undo.entries import UNKNOWN, Change, Denied, lineage, look, same
+from agent.undo.entries import UNKNOWN, Change, Denied, keep, lineage, same
 from agent.undo.git import Git
 from agent.undo.prune import prune
 from agent.undo.records import Ledger, Named, Record, Trail
-from agent.undo.snapshots import Snapshot, compare, latest_snapshot, take_snapshot
+from agent.undo.snapshots import Snapshot, compare, take_snapshot
+from agent.undo.spelling import Spelling
+from agent.undo.watch import MOVED_IN, Origins, Watch
 
-NOT_BY_A_TOOL = "changed during the turn, but not by the agent's tools"
-AFTER_CRASH = "changed after the run was killed"
+AFTER_CRASH = "changed after the agent's last call, in a run that was killed"
+
+Judge = Callable[[Collection[bytes]], dict[bytes, str]]
+"""From the paths that changed to the reasons why some may be someone else's work."""
 
 
 class OpenTurn:
-    """A turn that has begun to write. Methods that take the store's lock may block."""
+    """A turn that has begun to write. Methods that take the store's lock may block.
 
-    def __init__(self, git: Git, denied: Denied, record: Record) -> None:
-        """It starts from the store's latest snapshot, so `prepare` comes first."""
+    A file tool names its file, so only that one is copied. The whole tree is copied before the first command.
+    """
+
+    def __init__(self, git: Git, denied: Denied, record: Record, days: int) -> None:
         self._git = git
         self._record = record
         self._ledger = Ledger(git.folder)
         self._named: set[bytes] = set()
+        self.watch = Watch(git.root, lambda path, why: self._trail.add({path.decode("latin-1"): why}))
+        git.program()  # Without it, no copy could be read again.
         with git.locked():
-            before = latest_snapshot(git)
-            if before.denies != denied.fingerprint:  # Another run took it, by other rules.
-                before = take_snapshot(git, denied, opening=True)
-            self.before = record.before = before
-            self.trail = Trail(self._ledger.trail(record.id))
+            close_abandoned(git, denied)
+            prune(git, days)
+            self.before = record.before = Snapshot()
+            self._trail = Trail(self._ledger.trail(record.id))
             try:
                 self._ledger.write(record)
             except OSError:
-                self.trail.close()
+                self._trail.close()
                 raise
+
+    def cover(self, denied: Denied) -> None:
+        """Take the snapshot that commands need, unless the turn has one."""
+        if not self.before.tree:
+            with self._git.locked():
+                self.before = self._record.before = take_snapshot(self._git, denied, opening=True)
+                self._ledger.write(self._record)
+            self.watch.cover(self.before.map, self._trail.clock())
+
+    def before_call(self, *, is_command: bool, may_move: bool = False) -> None:
+        if is_command:
+            self.watch.before_command()
+        else:
+            self.watch.before_edit()
+        if may_move and self.watch.origins:
+            self.watch.origins.across_disks = True
+        self._trail.add(0)
+
+    def after_call(self, *, is_command: bool) -> None:
+        ended = time.time_ns()
+        if is_command:
+            self.watch.after_command()
+        else:
+            self.watch.after_edit()
+        if self.watch.is_idle:
+            self._trail.add(ended)
+
+    def spelled(self, path: bytes) -> bytes:
+        return path if path in self._named else Spelling(self._git.root).of(path)
 
     def needs_copy(self, path: bytes) -> bool:
         return path not in self._named and not self._covers(path)
@@ -44,78 +81,83 @@ class OpenTurn:
     def name(self, path: bytes, denied: Denied) -> None:
         """Note a file that a tool is about to write, and the folders that it will make. Locks only if `needs_copy`."""
         for step in lineage(path):
-            if step in self._named or denied.is_state(step) or (step != path and os.path.lexists(step)):
+            if denied.is_state(step) or (step != path and os.path.lexists(step)):
                 break
-            if self._covers(step):
-                self.trail.add(Named(step.decode("latin-1")))
-            else:
+            self.watch.name(step)
+            if self.needs_copy(step):
                 with self._git.locked():
-                    self.trail.add(Named(step.decode("latin-1"), True, keep(self._git, step, denied)))
+                    self._trail.add(Named(step.decode("latin-1"), True, keep(self._git, step, denied)))
+            elif step not in self._named:
+                self._trail.add(Named(step.decode("latin-1")))
             self._named.add(step)
 
-    def close(self, denied: Denied, *, only_file_tools: bool) -> None:
+    def close(self, denied: Denied) -> None:
         try:
             with self._git.locked():
-                after = take_snapshot(self._git, denied, opening=False)
-                doubt = NOT_BY_A_TOOL if only_file_tools else ""
-                _close(self._git, self._record, after, denied, lambda path: "" if path in self._named else doubt)
+                _close(self._git, self._record, denied, self.watch.doubts)
         finally:
-            self.trail.close()
+            self._trail.close()
 
     def _covers(self, path: bytes) -> bool:
-        return path.startswith(self._git.root + b"/") and not self.before.why_left_out(path)
-
-
-def prepare(git: Git, denied: Denied, days: int) -> None:
-    """Take the snapshot that a turn starts from. This can be done while the model thinks."""
-    with git.locked():
-        close_abandoned(git, denied)
-        take_snapshot(git, denied, opening=True)
-        prune(git, days)
+        return bool(self.before.tree) and path.startswith(self._git.root + b"/") and not self.before.why_left_out(path)
 
 
 def close_abandoned(git: Git, denied: Denied) -> None:
     ledger = Ledger(git.folder)
     for id in ledger.abandoned():
         if (record := ledger.read(id)) and record.before:
-            doubt = _changed_since(ledger.trail(id).stat().st_mtime_ns)
             strict = denied
             if record.before.denies != denied.fingerprint:  # Its rules may have come from flags.
                 left_out = record.before.map.left_out
                 strict = denied.including({path for path, (why, _) in left_out.items() if why == entries.DENIED})
-            _close(git, record, take_snapshot(git, strict, opening=False), strict, doubt)
+            _close(git, record, strict, _judge_after_crash(ledger, id, record.before))
         ledger.trail(id).unlink(missing_ok=True)
 
 
-def keep(git: Git, path: bytes, denied: Denied) -> entries.Entry | None:
-    """What is at a path now, with its bytes put in the store."""
-    entry, data = look(path, denied)
-    if entry and entry.blob:
-        git.save(data)
-    return entry
+def _judge_after_crash(ledger: Ledger, id: int, before: Snapshot) -> Judge:
+    notes = ledger.notes(id)
+    idle_since = next((note for note in reversed(notes) if isinstance(note, int)), 0)
+    last_call = idle_since or ledger.trail(id).stat().st_mtime_ns
+    origins = Origins(min(id, before.map.time))
+
+    def judge(paths: Collection[bytes]) -> dict[bytes, str]:
+        noted = (pair for note in notes if isinstance(note, dict) for pair in note.items())
+        doubts = {path.encode("latin-1"): why for path, why in noted}
+        for path in paths:
+            with suppress(OSError):
+                if os.lstat(path).st_ctime_ns > last_call:
+                    doubts[path] = AFTER_CRASH
+            folder, _, name = path.rpartition(b"/")
+            is_new = not (listed := before.map.folders.get(folder)) or not listed.holds(name)
+            if before.tree and is_new and not before.why_left_out(path) and origins.is_moved_in(path):
+                doubts.setdefault(path, MOVED_IN)
+        return doubts
+
+    return judge
 
 
-def _changed_since(death: int) -> Callable[[bytes], str]:
-    def doubt(path: bytes) -> str:
-        with suppress(OSError):
-            return AFTER_CRASH if os.lstat(path).st_ctime_ns > death else ""
-        return ""
-
-    return doubt
-
-
-def _close(git: Git, record: Record, after: Snapshot, denied: Denied, doubt: Callable[[bytes], str]) -> None:
+def _close(git: Git, record: Record, denied: Denied, judge: Judge) -> None:
     ledger, before = Ledger(git.folder), record.before
     assert before
-    record.changes, record.before = compare(git, before, after), None
+    after, record.before = before, None
+    if before.tree:
+        after = take_snapshot(git, denied, opening=False)
+        record.changes = compare(git, before, after)
     left_out = before.map.left_out | after.map.left_out
     record.uncovered = {path: left_out[path][0] for path in before.map.left_out.keys() ^ after.map.left_out.keys()}
+    spelling, settled = Spelling(git.root), set()
     for path, named in ledger.named(record.id).items():
-        if named.copied or (path not in record.changes and _is_new_and_left_out(path, before, after)):
-            _add_named(git, record, path, named, denied)
+        is_missed = path not in record.changes and _is_new_and_left_out(path, before, after)
+        if (named.copied or is_missed) and (spelled := spelling.of(path)) not in settled:
+            settled.add(spelled)
+            _add_named(git, record, path, spelled, named, denied)
     _drop_holders(record, after)
+    doubts = judge(record.changes)
+    restorable = {change.before.blob for path, change in record.changes.items() if change.before and path not in doubts}
     for path, change in record.changes.items():
-        change.doubt = doubt(path)
+        change.doubt = doubts.get(path, "")
+        if change.doubt == MOVED_IN and (change.after is None or change.after.blob in restorable):
+            change.doubt = ""
     if record.changes or record.uncovered:
         ledger.write(record)
     else:
@@ -141,12 +183,20 @@ def _is_new_folder(change: Change) -> bool:
 def _is_new_and_left_out(path: bytes, before: Snapshot, after: Snapshot) -> bool:
     folder, _, name = path.rpartition(b"/")
     listed = before.map.folders.get(folder)
-    return bool(after.why_left_out(path)) and not (listed and name in listed.names.split(b"\0"))
+    return bool(after.why_left_out(path)) and not (listed and listed.holds(name))
 
 
-def _add_named(git: Git, record: Record, path: bytes, named: Named, denied: Denied) -> None:
+def _add_named(git: Git, record: Record, path: bytes, spelled: bytes, named: Named, denied: Denied) -> None:
+    """`spelled` is the name that the file goes by now."""
     if denied(path) or named.entry == UNKNOWN:
         record.uncovered[path] = entries.DENIED if denied(path) else entries.UNREADABLE
-    elif not same(named.entry, now := keep(git, path, denied)):
-        record.changes[path] = Change(named.entry, now)
-        record.uncovered.pop(path, None)
+        record.changes.pop(path, None)
+        return
+    changes = {spelled: Change(None, keep(git, spelled, denied))}
+    changes.setdefault(path, Change(None, None)).before = named.entry
+    for name, change in changes.items():
+        if same(change.before, change.after):
+            record.changes.pop(name, None)
+        else:
+            record.changes[name] = change
+            record.uncovered.pop(name, None)

@@ -9,7 +9,8 @@ import pytest
 from agent.settings.load import Overrides, load_config
 from agent.undo.records import Record
 from agent.undo.store import Store
-from agent.undo.turns import OpenTurn, prepare
+from agent.undo.turns import OpenTurn
+from tools.files.atomic import write_file
 
 
 class Tree:
@@ -23,13 +24,35 @@ class Tree:
         return Store(load_config(self.root, os.environ, Overrides(deny=list(deny))))
 
     @contextmanager
-    def turn(self, deny=()):
+    def open_turn(self, deny=()):
+        """Its calls are `command` and `edit`. Whatever else happens in it is the user's doing."""
         self.turns += 1
         store, name = self.store(deny), f"prompt {self.turns}"
-        prepare(store.git, store.denied, 30)
-        turn = OpenTurn(store.git, store.denied, Record("turn", "session", name, name))
-        yield turn
-        turn.close(store.denied, only_file_tools=False)
+        self._denied = store.denied
+        self._turn = OpenTurn(store.git, store.denied, Record("turn", "session", name, name), 30)
+        yield self._turn
+        self._turn.close(store.denied)
+
+    @contextmanager
+    def command(self):
+        self._turn.cover(self._denied)
+        self._turn.before_call(is_command=True)
+        yield
+        self._turn.after_call(is_command=True)
+
+    def edit(self, name, data):
+        self._turn.before_call(is_command=False)
+        self._turn.name(self._turn.spelled(os.fsencode(self.root / name)), self._denied)
+        try:
+            write_file(self.root / name, data)
+        finally:
+            self._turn.after_call(is_command=False)
+
+    @contextmanager
+    def turn(self, deny=()):
+        """A turn in which a command does all that happens."""
+        with self.open_turn(deny) as turn, self.command():
+            yield turn
 
     def run(self, command, deny=()):
         """A turn of one command."""

@@ -141,14 +141,14 @@ from pathlib import Path
 from agent.settings.load import Overrides, load_config
 from agent.undo.records import Record
 from agent.undo.store import Store
-from agent.undo.turns import OpenTurn, prepare
+from agent.undo.turns import OpenTurn
 store = Store(load_config(Path.cwd(), os.environ, Overrides()))
 print(flush=True)
 while True:
-    prepare(store.git, store.denied, 30)
-    turn = OpenTurn(store.git, store.denied, Record("turn", "s", os.urandom(4).hex(), ""))
+    turn = OpenTurn(store.git, store.denied, Record("turn", "s", os.urandom(4).hex(), ""), 30)
+    turn.cover(store.denied)
     Path("churn").write_bytes(os.urandom(8))
-    turn.close(store.denied, only_file_tools=False)
+    turn.close(store.denied)
     store.restore(store.plan_undo())
     os.close(os.open(store.git.folder / "pruned", os.O_CREAT))
     os.utime(store.git.folder / "pruned", (0, 0))
@@ -232,7 +232,8 @@ async def test_what_the_user_saves_during_a_turn_of_edits_is_not_taken_for_the_a
     async with app_of() as app:
         await app.session.ask("Write")
         outcome = await app.undo.restore(await app.undo.plan_undo())
-        assert (outcome.restored, list(outcome.left)) == (["made"], ["mine"])
+        assert (outcome.restored, list(outcome.left)) == (["made"], [])
+        assert list(tree.state()) == ["mine"]
 
 
 @pytest.mark.anyio
@@ -248,24 +249,95 @@ async def test_an_interrupted_turn_is_recorded(api, app_of, tree):
 
 
 @pytest.mark.anyio
-async def test_the_snapshot_is_taken_while_the_model_thinks(api, app_of, tree, monkeypatch):
-    monkeypatch.setattr(live, "HEAD_START", 0)
-    tree.sh("echo one > a")
-
-    def once_taken(request):
-        while not (tree.store().git.folder / "latest").exists():
-            time.sleep(0.01)
-        return bash("rm a")
-
-    api.script(once_taken, "Done.")
+async def test_a_question_copies_nothing_and_an_edit_only_its_file(api, app_of, tree, home, monkeypatch):
+    monkeypatch.setattr(live, "TIDY_AFTER", 0)
+    tree.sh("echo edited > a; echo untouched > b")
+    api.script(bash("cat b"), call("TodoWrite", todos=[]), call("Read", file_path="a"), "It says so.")
     async with app_of() as app:
-        await app.session.ask("Go")
+        await app.session.ask("What is in there?")
+        assert not (home / ".reins/undo").exists()
+        api.script(call("Write", file_path="a", content="new"), "Done.")
+        await app.session.ask("Change it")
+    assert b"edited" in tree.stored() and b"untouched" not in tree.stored()
     assert tree.undo().restored == ["a"]
 
 
 @pytest.mark.anyio
+async def test_a_question_clears_the_half_written_packs_of_earlier_runs(api, app_of, tree, monkeypatch):
+    monkeypatch.setattr(live, "TIDY_AFTER", 0)
+    tree.run("touch a")
+    (litter := tree.store().git.folder / "objects/pack/tmp_pack_x").touch()
+
+    def once_cleared(request):
+        deadline = time.monotonic() + 10
+        while litter.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return "Hello."
+
+    api.script(once_cleared)
+    async with app_of() as app:
+        await app.session.ask("Hi")
+    assert not litter.exists()
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("first", [call("Write", file_path="a", content="agent\n"), bash("echo agent > a")])
+@pytest.mark.parametrize("then", [[], [bash("echo more >> a")], [bash("mv a b")]])
+async def test_what_the_user_saves_while_the_model_thinks_is_a_conflict(api, app_of, tree, first, then):
+    def save(request):
+        tree.sh("echo user >> a")
+        return bash("touch made")
+
+    api.script(first, save, *then, "Done.")
+    async with app_of() as app:
+        await app.session.ask("Go")
+    assert tree.undo().restored == ["made"]
+    assert "user" in tree.sh("cat *")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("event", ["PostToolUse", "Stop"])
+async def test_what_a_formatting_hook_does_is_undone_with_the_edit(api, app_of, tree, event):
+    hooks = {event: [{"hooks": [{"type": "command", "command": "echo formatted >> a"}]}]}
+    api.script(call("Write", file_path="a", content="x"), "Done.")
+    async with app_of(settings=json.dumps({"hooks": hooks})) as app:
+        await app.session.ask("Go")
+    assert "formatted" in tree.sh("cat a")
+    assert tree.undo().restored == ["a"]
+
+
+def test_a_stray_byte_in_the_prompt_does_not_cost_the_turn_its_undo(api, reins, tree):
+    api.script(bash("touch made"), "Done.")
+    assert reins("-p", os.fsdecode(b"caf\xe9"), *FREE).stderr == ""
+    assert tree.undo().restored == ["made"]
+
+
+def test_a_file_moved_in_from_another_disk_stays(api, reins, tree):
+    # Between disks, `mv` copies the file with its time and then removes it.
+    tree.sh("echo rows > ~/table; touch -d 2020-01-01T00:00:00 ~/table")
+    api.script(bash("mv() { cp -p $1 $2; rm $1; }; mv ~/table table; touch made"), "Done.")
+    reins("-p", "Go", *FREE)
+    assert list(tree.undo().left) == ["table"]
+    assert list(tree.state()) == ["table"]
+
+
+def test_a_run_that_is_killed_while_the_model_thinks_leaves_what_the_user_had_saved(api, tree):
+    def save_and_kill(request):
+        time.sleep(0.03)
+        tree.sh("echo user >> a")
+        run.kill()
+        return "Too late."
+
+    api.script(call("Write", file_path="a", content="x"), call("Write", file_path="b", content="x"), save_and_kill)
+    with subprocess.Popen([REINS, "-p", "Go", *FREE], env=os.environ | api.env, stdin=subprocess.DEVNULL) as run:
+        run.wait()
+    outcome = tree.undo()
+    assert (outcome.restored, list(outcome.left)) == (["b"], ["a"])
+
+
+@pytest.mark.anyio
 async def test_a_run_that_only_talks_does_not_wait_for_the_store(api, app_of, tree, monkeypatch):
-    monkeypatch.setattr(live, "HEAD_START", 0)
+    monkeypatch.setattr(live, "TIDY_AFTER", 0)
     api.script("Hello.")
     with tree.store().git.locked():
         async with asyncio.timeout(20), app_of() as app:
@@ -284,10 +356,12 @@ async def test_where_there_can_be_no_snapshot_the_work_goes_on_with_one_notice(a
         monkeypatch.setenv("PATH", "/nowhere")
     async with app_of() as app:
         for name in "ab":
-            api.script(call("Write", file_path=name, content="x"), "Done.")
+            api.script(bash("true > 1"), call("Write", file_path=name, content="x"), "Done.")
             await app.session.ask("Write")
         assert [why in notice for notice in app.session.host.notices] == [True]
-    assert (tree.root / "b").exists()
+        assert (tree.root / "b").exists()
+        if why != "git is not installed":
+            assert (await app.undo.restore(await app.undo.plan_undo())).restored == ["b"]
 
 
 @pytest.mark.anyio

@@ -1,12 +1,15 @@
 import os
+import random
+import threading
 import time
 
 import pytest
 
 from agent.errors import UserError
 from agent.undo import entries, prune, survey
+from agent.undo.git import Stopped
 from agent.undo.records import Ledger
-from agent.undo.turns import prepare
+from agent.undo.snapshots import take_snapshot
 
 
 def undone_exactly(tree, command):
@@ -64,6 +67,97 @@ def test_the_only_copy_of_an_uncovered_file_is_not_deleted_for_having_moved(tree
     plan = tree.store().plan_undo()
     assert [file.heading for file in plan.files] == ["delete new"]
     assert "No copy of data: ignored." in plan.not_covered
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv data/table new",
+        "mv ~/table new",
+        "mv data/table old",
+        "mv data/table new; echo more >> new",
+        "mkdir folder; mv data/table folder",
+        "mv data/deep folder",
+    ],
+)
+def test_a_file_that_was_moved_in_is_left_unless_the_user_agrees(tree, command):
+    tree.sh("echo data > .gitignore; mkdir -p data/deep; echo rows | tee {data,data/deep,~}/table; echo one > old")
+    before = tree.state()
+    tree.run(f"{command}; touch made")
+    after = tree.state()
+    assert tree.undo().restored == ["made"]
+    assert tree.state() == {path: found for path, found in after.items() if path != "made"}
+    tree.redo()
+    tree.undo(overwrite=True)
+    assert tree.state().items() <= before.items()
+
+
+def test_a_file_that_was_moved_in_is_followed_through_later_calls(tree):
+    tree.sh("echo rows > ~/table")
+    with tree.open_turn():
+        with tree.command():
+            tree.sh("mv ~/table first")
+        tree.edit("first", b"rows, edited")
+        with tree.command():
+            tree.sh("mv first second")
+    assert list(tree.undo().left) == ["second"]
+
+
+def test_copies_that_keep_their_times_and_covered_files_that_move_are_undone(tree):
+    tree.sh("echo old > ~/old; touch -d 2020-01-01T00:00:00 ~/old; tar cf ~/old.tar -C ~ old; echo one > a")
+    undone_exactly(tree, "tar xf ~/old.tar; cp -p ~/old copy; ln ~/old link; mv a b; echo two >> b")
+
+
+@pytest.mark.parametrize("init", ["", "--object-format=sha256", "; git config core.splitIndex true"])
+def test_a_file_that_git_tracks_later_is_covered_from_then_on(tree, init):
+    tree.sh(f"git init -q {init}; printf 'build/\\n*.log\\n' > .gitignore; mkdir build; echo one | tee a.log build/a")
+    tree.sh("git add .")
+    tree.run("touch first")
+    for name in ("a.log", "build/a"):
+        tree.sh(f"git add -f {name}")
+        undone_exactly(tree, f"rm {name}")
+
+
+@pytest.mark.parametrize("others", [1, 300])
+def test_files_that_change_or_vanish_during_a_snapshot_cost_only_themselves(tree, others):
+    tree.sh(f"for n in $(seq {others}); do echo $n > kept$n; done")
+    stop = threading.Event()
+
+    def application():
+        with open(tree.root / "database", "wb", buffering=0) as database:
+            while not stop.is_set():
+                database.truncate(random.randrange(1 << 20, 2 << 20))
+                os.pwrite(database.fileno(), os.urandom(100), random.randrange(1 << 20))
+                (tree.root / "journal").write_text("busy")
+                (tree.root / "journal").unlink()
+
+    (writer := threading.Thread(target=application)).start()
+    try:
+        for _ in range(3):
+            tree.run("rm kept1; sleep 0.02")
+            tree.undo()
+            assert tree.sh("cat kept1") == "1\n"
+    finally:
+        stop.set()
+        writer.join()
+    assert not list(tree.store().git.folder.rglob("tmp_pack*"))
+    undone_exactly(tree, "rm database")
+
+
+def test_a_snapshot_that_is_stopped_leaves_nothing_half_written(tree):
+    tree.sh("for n in {1..300}; do head -c 100000 /dev/urandom > $n; done")
+    store = tree.store()
+
+    def stop_midway():
+        deadline = time.monotonic() + 20
+        while not any(store.git.folder.glob("objects/**/tmp_pack*")) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        store.git.stop()
+
+    threading.Thread(target=stop_midway).start()
+    with pytest.raises(Stopped), store.git.locked():
+        take_snapshot(store.git, store.denied, opening=True)
+    assert not list(store.git.folder.rglob("tmp_*"))
 
 
 def test_denied_files_are_never_copied(tree):
@@ -211,7 +305,7 @@ def test_pruning_keeps_the_latest_records_and_open_turns_and_drops_idle_projects
         for path in (store.git.folder / "pruned", idle.store().git.folder):
             os.utime(path, (long_ago, long_ago))
         tree.sh("echo open > a")
-        prepare(store.git, store.denied, 30)
+        prune.tidy(store.git, 30)
     assert len(Ledger(store.git.folder).ids()) == 2
     assert b"ancient" not in tree.stored()
     assert not idle.store().git.folder.exists()

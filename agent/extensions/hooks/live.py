@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -37,7 +38,10 @@ class AgentHooks(Hooks):
         hooks = self.table.matching(event, subject)
         if self._own:
             hooks = hooks + self.table.select(self._own, event, subject)
-        return await self._firing.fire(hooks, event, subject, fields) if hooks else HookOutcome()
+        if not hooks:
+            return HookOutcome()
+        async with self.session.seams.around_stop_hooks() if event in ("Stop", "SubagentStop") else nullcontext():
+            return await self._firing.fire(hooks, event, subject, fields)
 
     def for_subagent(self, session: Session, agent_id: str, agent_type: str, own: Iterable[Hook] = ()) -> AgentHooks:
         """For `session.seams.hooks`. `own` come from the agent's file, where Stop means SubagentStop."""
