@@ -81,13 +81,15 @@ class Pwsh(Shell):
                 Path(env.get(variable) or self.workspace.policy.home / usual, name).mkdir(parents=True)
         return await super().launch(command, leave)
 
-    async def launch_unconfined(self, command: str) -> Launch:
+    async def launch_unconfined(self, command: str, git_wrapper: Path | None = None) -> Launch:
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
         cwd = self.workspace.cwd
         env = QUIET | self._environment() | {"PWD": str(cwd)}
         if not (program := find_program("pwsh", env)):
             raise ToolError("pwsh is not on the PATH. Use Bash.")
+        if git_wrapper:
+            env["PATH"] = f"{git_wrapper}:{env.get('PATH', '')}"
         argv = [program, "-NoLogo", "-NoProfile", "-NonInteractive"]
         if not self.workspace.switch("CLAUDE_CODE_POWERSHELL_RESPECT_EXECUTION_POLICY"):
             argv += ["-ExecutionPolicy", "Bypass"]

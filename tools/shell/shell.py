@@ -76,6 +76,10 @@ class Shell:
     async def access(self, input: Json, command: str, leave: bool = False) -> Access:
         """A call that runs `command`, as the rules must see it. `leave` asks to run outside the sandbox."""
         access = Access(input, await self.profile())
+        if self._has_read_denies:
+            from tools.shell.git_filter.install import way_around
+
+            access.must_ask = way_around(command, self.captured, self.workspace)
         if not self._switch.is_on:
             self._confined.pop((command, leave), None)
             return access
@@ -83,29 +87,42 @@ class Shell:
         # Remembered, so that a call approved for the sandbox runs there even if the mode changes first.
         self._confined[command, leave] = placement.confined
         access.sandboxed = placement.confined and self._switch.settings().auto_allow_bash_if_sandboxed
-        access.must_ask = placement.must_ask
+        access.must_ask = placement.must_ask or access.must_ask
         return access
 
     async def launch(self, command: str, leave: bool = False) -> Launch:
         """How to start a command that `access` has described. Hand the result straight to the runner."""
+        wrapper = self._git_wrapper(command)
         if not self._confined.get((command, leave), self._switch.is_on):
-            return await self.launch_unconfined(command)
+            return await self.launch_unconfined(command, wrapper)
         if problem := await self.sandbox.enclosure.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
         files, mounts = await self.sandbox.prepare(self._sourced)
         view = mounts.arguments()
-        launch = await self.launch_unconfined(command)
+        launch = await self.launch_unconfined(command, wrapper)
         self.sandbox.confine(launch, view, files, mounts)
         return launch
 
-    async def launch_unconfined(self, command: str) -> Launch:
+    async def launch_unconfined(self, command: str, git_wrapper: Path | None = None) -> Launch:
         """The same, never in the sandbox: for a command that the user typed."""
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
         profile, scripts = await self.profile(), await self._ready()
-        launch = scripts.launch(command, self.workspace.cwd, self._environment(), self._sourced, self._withheld())
+        sourced = [*self._sourced, str(git_wrapper / "path.sh")] if git_wrapper else self._sourced
+        launch = scripts.launch(command, self.workspace.cwd, self._environment(), sourced, self._withheld())
         launch.is_failure = partial(_is_failure, command, profile)
         return launch
+
+    @property
+    def _has_read_denies(self) -> bool:
+        return bool(self.workspace.policy.book.limits("read", "deny"))
+
+    def _git_wrapper(self, command: str) -> Path | None:
+        if not self._has_read_denies:
+            return None
+        from tools.shell.git_filter.install import wrapper_for
+
+        return wrapper_for(command, self.captured, self.workspace)
 
     @property
     def _sourced(self) -> list[str]:

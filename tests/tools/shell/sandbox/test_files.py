@@ -200,6 +200,15 @@ def test_state_is_hidden_but_for_what_the_session_needs(bash, configure, write, 
     assert "sample-secret" in bash(f"cat {state}/projects/key/old.jsonl").text
 
 
+def test_git_leaves_denied_files_out_of_history(bash, configure, write):
+    write("secrets/key")
+    write("a", text="shown")
+    host("git init -q; git add .; git commit -qm one")
+    configure(deny=["Read(secrets/**)"])
+    text = bash("git log -p; git show HEAD:secrets/key").text
+    assert "+shown" in text and "sample-secret" not in text
+
+
 def test_a_weaker_rule_does_not_uncover_a_hidden_file(bash, configure, write):
     write("../home/.ssh/id_test", "secrets/key")
     configure(deny=["Edit(~/.ssh/id_test)", "Read(secrets/**)"], filesystem={"allowRead": ["secrets/key"]})
