@@ -17,7 +17,6 @@ from agent.extensions.mcp.sources import Sources
 from agent.extensions.mcp.store import SECRETS, part, store_path, update_part
 from agent.extensions.plugins.find import find_plugins
 from agent.flags import Parser
-from agent.model.endpoint import SECRET_VARIABLES
 from agent.options import Options
 from agent.settings.files import Json, parse_json, read_json
 from agent.settings.load import Config
@@ -27,6 +26,7 @@ from tools.base import ToolError
 from tools.mcp.hub import Hub
 from tools.mcp.server import Server
 from tools.mcp.spec import parse_spec
+from tools.variables import SECRET_VARIABLES
 from tools.workspace import Workspace
 
 SCOPES = ("local", "project", "user")

@@ -19,11 +19,10 @@ from agent.core.seams import Seams
 from agent.core.session import Session
 from agent.errors import UserError
 from agent.model.client import Model
-from agent.model.endpoint import SECRET_VARIABLES
 from agent.options import Options
 from agent.settings.load import Config
 from tools.registry import Toolbox
-from tools.variables import number, switch
+from tools.variables import SECRET_VARIABLES, number, switch
 from tools.workspace import Workspace
 
 SMALL_WINDOW = 100_000

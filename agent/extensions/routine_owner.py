@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from agent.core.session import Session
-from agent.model.endpoint import KEY_FILE, SECRET_VARIABLES
+from agent.model.endpoint import KEY_FILE
 from agent.model.platforms import ANTHROPIC, CLOUDS
 from agent.model.usage import Spending, Usage
 from agent.options import Options
@@ -18,6 +18,7 @@ from permissions import Rule, Source
 from tools.base import Json, ToolError
 from tools.routines.powers import Powers
 from tools.routines.store import Routine
+from tools.variables import SECRET_VARIABLES
 
 CARRIED_VARIABLES = (
     *CLOUDS,

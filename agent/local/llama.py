@@ -16,9 +16,9 @@ import urllib3
 from msgspec import Struct
 
 from agent.errors import UserError
-from agent.model.endpoint import SECRET_VARIABLES
 from agent.text import harmless
 from tools.shell.process import find_program
+from tools.variables import SECRET_VARIABLES
 
 CONTEXT = 32_768
 """A model's full context can take more memory than its weights."""

@@ -14,16 +14,6 @@ from agent.model.platforms import ANTHROPIC, LOCAL, Platform, chosen_platform
 
 API_VERSION = "2026-10-21"
 KEY_FILE = "api-key"
-SECRET_VARIABLES = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "ANTHROPIC_AWS_API_KEY",
-    "ANTHROPIC_CUSTOM_HEADERS",
-    "ANTHROPIC_FOUNDRY_API_KEY",
-    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-)
 _IDENTITY = {"user-agent": f"reins/{__version__}"}
 _COMMON_HEADERS = {"anthropic-version": API_VERSION, "content-type": "application/json", **_IDENTITY}
 
