@@ -155,3 +155,12 @@ def test_a_script_waits_for_a_monitor_which_always_has_a_limit(api, reins):
     [result] = [line["tool_use_result"] for line in map(json.loads, done.stdout.splitlines()) if line["type"] == "user"]
     assert (result["timeoutMs"], result["persistent"]) == (600_000, False)
     assert done.returncode == 0 and "> ready" in api.requests[-1].text
+
+
+async def test_an_event_is_the_line_as_a_terminal_shows_it(api, session_of):
+    api.script(watch(r"printf '\033[?25l\n 5%%\r\033[32mdone\033[0m\n'"))
+    async with session_of(allowed_tools=["Bash(printf *)"]) as session:
+        await session.ask("go")
+        task = await ended(session)
+    assert "the user.\\n> done" in json.dumps(api.requests[-1].messages)
+    assert task.output_file.read_text() == "\ndone\n"
