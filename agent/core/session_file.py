@@ -15,9 +15,7 @@ from typing import Any
 import msgspec
 
 from agent import __version__
-from agent.core.session_lines import LineReader, Place
-from agent.core.session_lines import Record as Record
-from agent.core.session_lines import StoredMessage as StoredMessage
+from agent.core.session_lines import LineReader, Place, Record
 from agent.errors import UserError
 from agent.text import to_json
 from tools.base import Json

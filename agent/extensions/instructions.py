@@ -230,7 +230,7 @@ class Instructions:
 
     def _add_memory(self) -> None:
         """The start of the notes that Claude Code keeps on this project. We only ever read them."""
-        from agent.core.session_index import project_folder
+        from agent.core.session_index import belongs_to_another, project_folder
 
         config = self.config
         wanted = "user" in config.sources and config.get("autoMemoryEnabled", bool, True)
@@ -238,7 +238,9 @@ class Instructions:
             return
         folder = project_folder(config.places.claude, config.places.project) / "memory"
         path = folder / "MEMORY.md"
-        if os.path.exists(path) and (document := self._open(path, Origin("memory", folder, folder))):
+        if not os.path.exists(path) or belongs_to_another(config.places.claude, config.places.project):
+            return
+        if document := self._open(path, Origin("memory", folder, folder)):
             start = "\n".join(document.body.split("\n")[:MEMORY_LINES]).encode()[:MEMORY_BYTES].decode(errors="ignore")
             cut = "\n[The file goes on.]" if start.strip() != document.body.strip() else ""
             self._queue(path, "notes from earlier sessions, which may be out of date", start.strip() + cut)

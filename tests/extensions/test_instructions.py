@@ -181,6 +181,15 @@ def test_memory_gives_its_first_two_hundred_lines(write, start, home, project):
     assert start(settings={"autoMemoryEnabled": False}).opening() == ""
 
 
+def test_the_memory_of_another_folder_with_the_same_key_is_not_read(write, start, home, project):
+    folder = project_folder(home / ".claude", project)
+    lookalike = f"{project.parent}-{project.name}"
+    write({folder / "memory/MEMORY.md": "=memory=", folder / "theirs.jsonl": f'{{"cwd": "{lookalike}"}}\n'})
+    assert start().opening() == ""
+    write({folder / "ours.jsonl": f'{{"cwd": "{project}"}}\n'})
+    assert marks(start().opening()) == ["memory"]
+
+
 def test_a_variable_turns_off_memory(write, start, home, project, monkeypatch):
     write({project_folder(home / ".claude", project) / "memory/MEMORY.md": "=memory=", "project/CLAUDE.md": "=kept="})
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from agent.core.history import History
 from agent.core.session import Session
-from agent.core.session_file import Record, SessionFile, StoredMessage
+from agent.core.session_file import SessionFile
+from agent.core.session_lines import Record, StoredMessage
 from agent.text import new_uuid
 
 # Every value of these is kept, and the latest of the others.
