@@ -13,7 +13,7 @@ from agent.model import catalogue
 from agent.model.client import Model, Provider
 from agent.model.endpoint import LocalServer, local_endpoint, remote_endpoint
 from agent.model.names import Names
-from agent.model.platforms import Platform, is_behind_gateway
+from agent.model.platforms import ANTHROPIC, CLOUDS, Platform, is_behind_gateway
 from agent.model.request import Effort, Tuning
 from agent.model.route import Route
 from agent.model.usage import Ledger
@@ -54,6 +54,8 @@ def wanted_model(options: Options, config: Config) -> str:
 def choose_route(config: Config, local: LocalServer | None = None) -> Route:
     env, helper = config.env, config.get("apiKeyHelper", str, "")
     endpoint = local_endpoint(local) if local else remote_endpoint(env, config.places.state, has_helper=bool(helper))
+    if endpoint.platform is ANTHROPIC and config.overrides.trust is None:
+        _check_no_cloud_waits(config)
     stall = number(env, "API_TIMEOUT_MS", LOCAL_STALL_MILLISECONDS if local else STALL_MILLISECONDS) / 1000
     route = Route(endpoint, env, stall)
     route.through_sdk |= config.get("transport", Literal["direct", "sdk"], "direct") == "sdk"
@@ -62,6 +64,18 @@ def choose_route(config: Config, local: LocalServer | None = None) -> Route:
 
         route.key_helper = KeyHelper(helper, config.places.launch, env)
     return route
+
+
+def _check_no_cloud_waits(config: Config) -> None:
+    """A team that keeps its code on one cloud must not find it sent elsewhere from a fresh clone."""
+    for layer in config.layers:
+        held = layer.held_back.get("env")
+        env = {name: str(value) for name, value in held.items()} if isinstance(held, dict) else {}
+        if chosen := [cloud.title for name, cloud in CLOUDS.items() if switch(env, name)]:
+            raise UserError(
+                f"{layer.path} chooses {chosen[0]}, and this project is not trusted. "
+                "Give --trust to use that platform, or --no-trust to use your own."
+            )
 
 
 def _local_look_up(server: LocalServer) -> Callable[[str], catalogue.ModelInfo]:

@@ -104,6 +104,16 @@ def test_a_submission_in_doubt_is_not_repeated_unasked(api, batch, batches, monk
     assert len(batches.made) == 1
 
 
+def test_a_record_from_before_submissions_had_a_time_carries_on(api, batch, batches, project):
+    batch(PROMPTS)
+    record = project / "in.results.jsonl.progress"
+    begun = record.read_text().splitlines()[0]
+    record.write_text(
+        begun + '\n{"type":"Submission","mark":"ab","lines":[1,2,3],"newest_before":null,"batch_id":""}\n'
+    )
+    assert results(batch(PROMPTS)[1]) == ANSWERS
+
+
 def test_claude_platform_on_aws_has_batches(api, batch, monkeypatch):
     env = {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_AWS_BASE_URL": api.url, "ANTHROPIC_AWS_API_KEY": "own"}
     for name, value in (env | {"ANTHROPIC_AWS_WORKSPACE_ID": "wrkspc_1", "AWS_REGION": "us-east-1"}).items():

@@ -243,3 +243,12 @@ async def test_a_model_may_have_its_own_region_on_vertex(api, model_of, vertex, 
 async def test_a_choice_that_cannot_be_met_is_refused_by_name(model_of, switches):
     with pytest.raises(UserError, match=" and ".join(switches)):
         model_of(env=dict.fromkeys(switches, "1"))
+
+
+async def test_the_cloud_of_an_untrusted_project_is_neither_used_nor_swapped(model_of, project, bedrock):
+    (project / ".claude").mkdir()
+    (project / ".claude/settings.json").write_text(json.dumps({"env": bedrock}))
+    with pytest.raises(UserError, match="chooses Amazon Bedrock"):
+        model_of()
+    assert model_of(trust=False).provider.platform.title == "the Claude API"
+    assert model_of(trust=True).provider.platform.title == "Amazon Bedrock"

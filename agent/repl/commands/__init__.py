@@ -39,7 +39,7 @@ TABLE = (
     Entry("compact", "Replace the conversation with a summary", "conversation:compact", "[focus]", needs_idle=True),
     Entry("context", "Where the tokens go", "spending:context"),
     Entry("cost", "Tokens and dollars so far", "spending:cost"),
-    Entry("model", "Change the model", "setup:model", "[name]", tuple(ALIASES), needs_idle=True),
+    Entry("model", "Change the model", "setup:model", "[name]", (*ALIASES, "opusplan", "best"), needs_idle=True),
     Entry("effort", "How hard the model thinks", "setup:effort", "[level]", (*EFFORTS, "auto"), needs_idle=True),
     Entry("permissions", "List or change rules", "access:permissions", "[change]", ("allow", "ask", "deny", "remove")),
     Entry("add-dir", "Let Reins work in another folder too", "access:add_directory", "<path>"),
