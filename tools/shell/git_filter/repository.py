@@ -63,6 +63,12 @@ class Repository:
         past = self.ask(*_HISTORY, "--name-only", "--no-renames", "-m").split("\0")
         return self.denied([*self._tracked(_ALL_DENIED), *past])
 
+    def unreadable(self) -> list[str]:
+        """The denied files that git would have to open to compare them, and that the sandbox hides."""
+        names = {name for name in self._tracked(_ALL_DENIED) if not os.access(f"{self.tops[0]}/{name}", os.R_OK)}
+        changed = self.ask("diff-files", "--name-only", "--no-relative", "-z").split("\0") if names else []
+        return [name for name in changed if name in names and os.path.lexists(f"{self.tops[0]}/{name}")]
+
     def names_of(self, blob: str) -> list[str]:
         """The paths that have held an object."""
         past = self.ask(*_HISTORY, "--name-only", "--no-renames", "-m", f"--find-object={blob}").split("\0")

@@ -209,6 +209,15 @@ def test_git_leaves_denied_files_out_of_history(bash, configure, write):
     assert "+shown" in text and "sample-secret" not in text
 
 
+def test_a_diff_goes_on_past_a_hidden_file_that_git_must_open(bash, configure, write):
+    write("secrets/key", "src/a", "z")
+    host("touch -d tomorrow secrets/key; git init -q; git add .; git commit -qm one; echo shown > z")
+    configure(deny=["Read(secrets/**)"])
+    for command in ("git diff", "git -C src diff HEAD --"):
+        result = bash(command)
+        assert "+shown" in result.text and not result.is_error
+
+
 def test_a_weaker_rule_does_not_uncover_a_hidden_file(bash, configure, write):
     write("../home/.ssh/id_test", "secrets/key")
     configure(deny=["Edit(~/.ssh/id_test)", "Read(secrets/**)"], filesystem={"allowRead": ["secrets/key"]})
