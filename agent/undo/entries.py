@@ -115,11 +115,11 @@ def look(path: bytes, denied: Denied) -> tuple[Entry | None, bytes]:
         return UNKNOWN, b""
 
 
-def keep(git: Git, path: bytes, denied: Denied) -> Entry | None:
+def keep(git: Git, path: bytes, denied: Denied, *, sync: bool = False) -> Entry | None:
     """What is at a path now, with its bytes put in the store."""
     entry, data = look(path, denied)
     if entry and entry.blob:
-        git.save(data)
+        git.save(data, sync=sync)
     return entry
 
 

@@ -117,11 +117,11 @@ class Git:
                 self._children.discard(child)
                 child.kill()
 
-    def save(self, data: bytes) -> None:
+    def save(self, data: bytes, *, sync: bool = False) -> None:
         """Store one blob, without the cost of a process."""
         name = blob_id(data)
         if not (path := self.folder / "objects" / name[:2] / name[2:]).exists():
-            write_file(path, zlib.compress(_framed(data), 1))
+            write_file(path, zlib.compress(_framed(data), 1), sync=sync)
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[str], bytes]]:

@@ -54,7 +54,7 @@ def _needed(git: Git, ledger: Ledger) -> set[str]:
     needed = {latest_snapshot(git).tree}
     for record in ledger.all():
         kept = [entry for change in record.changes.values() for entry in (change.before, change.after)]
-        kept += [named.entry for named in ledger.named(record.id).values()]
+        kept += [named.entry for named in ledger.named(record.id).values() if named.data is None]
         needed.update(entry.blob for entry in kept if entry)
         needed.add(record.before.tree if record.before else "")
     return needed - {""}

@@ -22,6 +22,7 @@ from agent.undo.snapshots import take_snapshot
 from agent.undo.store import Store
 from agent.undo.survey import TooLarge
 from agent.undo.turns import OpenTurn, close_abandoned
+from tools.files.disk import SMALL_BYTES
 
 Value = TypeVar("Value")
 
@@ -99,8 +100,9 @@ class Recorder:
     async def before_change(self, path: Path) -> None:
         if self._opening and (turn := self._turn):
             real = turn.spelled(os.fsencode(os.path.realpath(path)))
-            denied = self.store.denied if (needs_copy := turn.needs_copy(real)) else self._denied
-            if job := self._step(turn, lambda: turn.name(real, denied), not needs_copy):
+            denied = self.store.denied if turn.needs_copy(real) else self._denied
+            is_small = not os.path.exists(real) or os.path.getsize(real) <= SMALL_BYTES
+            if job := self._step(turn, lambda: turn.name(real, denied), is_small):
                 await asyncio.shield(job)
 
     async def gap(self, paths: list[str]) -> str:

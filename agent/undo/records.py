@@ -42,6 +42,8 @@ class Named(Struct, array_like=True):
     copied: bool = False
     """No snapshot covers it, so `entry` tells what was there."""
     entry: Entry | None = None
+    data: bytes | None = None
+    """A small file's bytes wait here until the turn ends, so that an edit need not wait for the store."""
 
 
 Note = Named | dict[str, str] | int

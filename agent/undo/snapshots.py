@@ -103,7 +103,7 @@ def _take(git: Git, snapshot: Snapshot, denied: Denied, opening: bool) -> Snapsh
     _note_statuses(snapshot, survey)
     if survey.copy or survey.drop or not snapshot.tree:
         _write_tree(git, snapshot, survey, denied)
-    write_file(git.folder / "latest", msgspec.msgpack.encode(snapshot))
+    write_file(git.folder / "latest", msgspec.msgpack.encode(snapshot), sync=False)
     for old in git.folder.glob("index-*"):
         if old.name != snapshot.index:
             old.unlink()

@@ -111,7 +111,7 @@ class Store:
             seen = plan.steps.get(path)
             if step.doubt and not (overwrite and seen and seen.before == step.before):
                 left[path] = step.doubt
-            elif step.before and keep(self.git, path, denied) != step.before:
+            elif step.before and keep(self.git, path, denied, sync=True) != step.before:
                 left[path] = BY_USER
             else:
                 agreed[path] = Change(step.before, step.after)

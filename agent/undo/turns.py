@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from agent.undo import entries
-from agent.undo.entries import UNKNOWN, Change, Denied, keep, lineage, same
+from agent.undo.entries import UNKNOWN, Change, Denied, keep, lineage, look, same
 from agent.undo.git import Git
 from agent.undo.prune import prune
 from agent.undo.records import Ledger, Named, Record, Trail
 from agent.undo.snapshots import Snapshot, compare, take_snapshot
 from agent.undo.spelling import Spelling
 from agent.undo.watch import MOVED_IN, Origins, Watch
+from tools.files.disk import SMALL_BYTES
 
 AFTER_CRASH = "changed after the agent's last call, in a run that was killed"
 
@@ -79,14 +80,13 @@ class OpenTurn:
         return path not in self._named and not self._covers(path)
 
     def name(self, path: bytes, denied: Denied) -> None:
-        """Note a file that a tool is about to write, and the folders that it will make. Locks only if `needs_copy`."""
+        """Note a file that a tool is about to write, and the folders that it will make. Locks only for a large file."""
         for step in lineage(path):
             if denied.is_state(step) or (step != path and os.path.lexists(step)):
                 break
             self.watch.name(step)
             if self.needs_copy(step):
-                with self._git.locked():
-                    self._trail.add(Named(step.decode("latin-1"), True, keep(self._git, step, denied)))
+                self._copy(step, denied)
             elif step not in self._named:
                 self._trail.add(Named(step.decode("latin-1")))
             self._named.add(step)
@@ -97,6 +97,15 @@ class OpenTurn:
                 _close(self._git, self._record, denied, self.watch.doubts)
         finally:
             self._trail.close()
+
+    def _copy(self, path: bytes, denied: Denied) -> None:
+        entry, data = look(path, denied)
+        if len(data) <= SMALL_BYTES:
+            self._trail.add(Named(path.decode("latin-1"), True, entry, data if entry and entry.blob else None))
+        else:
+            with self._git.locked():
+                self._git.save(data)
+                self._trail.add(Named(path.decode("latin-1"), True, entry))
 
     def _covers(self, path: bytes) -> bool:
         return bool(self.before.tree) and path.startswith(self._git.root + b"/") and not self.before.why_left_out(path)
@@ -192,6 +201,8 @@ def _add_named(git: Git, record: Record, path: bytes, spelled: bytes, named: Nam
         record.uncovered[path] = entries.DENIED if denied(path) else entries.UNREADABLE
         record.changes.pop(path, None)
         return
+    if named.data is not None:
+        git.save(named.data)
     changes = {spelled: Change(None, keep(git, spelled, denied))}
     changes.setdefault(path, Change(None, None)).before = named.entry
     for name, change in changes.items():

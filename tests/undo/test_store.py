@@ -160,6 +160,18 @@ def test_a_snapshot_that_is_stopped_leaves_nothing_half_written(tree):
     assert not list(store.git.folder.rglob("tmp_*"))
 
 
+@pytest.mark.parametrize("size", [0, 10, 300_000])
+def test_an_edited_file_survives_pruning_while_its_turn_is_open(tree, size):
+    (tree.root / "a").write_bytes(old := os.urandom(size))
+    store = tree.store()
+    with tree.open_turn():
+        tree.edit("a", b"new")
+        os.utime(store.git.folder / "pruned", (0, 0))
+        prune.tidy(store.git, 30)
+    tree.undo()
+    assert (tree.root / "a").read_bytes() == old
+
+
 def test_denied_files_are_never_copied(tree):
     tree.sh("echo secret > .env; mkdir keys; echo secret > keys/a; ln -s .env link; echo one > file")
     deny = ["Read(.env)", "Read(keys/**)"]
