@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
+from permissions.paths import real_path
 from tools.base import Access, Call, Input, Json, Result, Tool, ToolError
 from tools.display import Diff, Hunk
 from tools.files.atomic import write_file
@@ -108,7 +109,7 @@ class ChangeTool(Tool[Input]):
     async def _plan(self, args: Input, path: Path) -> Plan:
         if getattr(args, self.path_field).endswith("/"):
             raise ToolError(f"{path}/ names a directory. Give the path of a file.")
-        real = os.path.realpath(path)
+        real = real_path(path)
         texts = [value for value in msgspec.to_builtins(args).values() if isinstance(value, str)]
         if any(mend(text) != text for text in texts):  # It would be saved as a stray byte.
             raise ToolError("The input holds half of a surrogate pair, which cannot be saved.")

@@ -25,12 +25,13 @@ Words = Sequence[str | None]
 async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace, writable: list[str]) -> str:
     """Words for something that the command would delete for good. Empty if nothing of the kind is recognised."""
     from permissions.shell.inspect import commands
+    from permissions.shell.model import program_name
 
     targets: list[str] = []
     cleaned: list[str] = []
     reverted: list[str] = []
     for words, cwd in commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):
-        program = os.path.basename(words[0] or "") if words else ""
+        program = program_name(words[0] or "") if words else ""
         if program == "git":
             folder, action, options = _git_call(words, os.fspath(cwd or workspace.cwd))
             if action == "worktree" and "remove" in options and _has_flag(options, "f", "--force"):
