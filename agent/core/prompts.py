@@ -13,7 +13,9 @@ from agent.errors import UserError
 from agent.model.assembly import text_of
 from tools.base import Json
 
-_MENTION = r'(?<!\S)@(?:"([^"\n]+)"|((?:\\ |\S)+))'
+# Thai, Chinese and Japanese are written without blanks, so next to such a script a mention can start or end anywhere.
+_MENTION = r'(?<![^\s(\u0e00-\U0010ffff])@(?=(?:"([^"\n]+)"|((?:\\ |[^ \t\r\n]){1,1000})))'
+_NAME_END = r"""(?=[.,;:!?)'"]*+(?:\Z|\s|[\u0e00-\U0010ffff]))(?:(?<![\u0e00-\U0010ffff])|(?!\w))"""
 _LINES = r"#L(\d{1,9})(?:-L?(\d{1,9}))?$"
 MOST_MENTIONS = 50
 
@@ -55,12 +57,16 @@ async def _command(text: str, seams: Seams, dispatcher: Dispatcher) -> list[Json
 async def _mentioned_files(text: str, dispatcher: Dispatcher) -> list[Json]:
     if "@" not in text or not dispatcher.toolbox.offers("Read"):
         return []
-    workspace, attached = dispatcher.toolbox.workspace, []
+    workspace, attached, seen = dispatcher.toolbox.workspace, [], set()
     mentions = dict.fromkeys(quoted or bare.replace("\\ ", " ") for quoted, bare in re.findall(_MENTION, text))
     for mention in list(mentions)[:MOST_MENTIONS]:
-        for written in (mention, mention.rstrip(".,;:!?)'\"")):  # A sentence may end right after the name.
-            name, lines = _split_lines(written)
+        ends = [found.start() for found in re.finditer(_NAME_END, mention)]
+        for end in reversed(ends):  # The sentence may go on right after the name.
+            name, lines = _split_lines(mention[:end])
             if "\0" not in name and os.path.isfile(path := workspace.path(name)):
+                if mention[:end] in seen:
+                    break
+                seen.add(mention[:end])
                 result = (await dispatcher.run("Read", {"file_path": str(path)} | lines)).result
                 attached += [note_block(f"The user mentioned {path}. Read gave:"), *as_blocks(result.content)]
                 attached += map(note_block, result.notes)
