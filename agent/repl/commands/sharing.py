@@ -5,9 +5,14 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from agent.core.entries import Entry, current_branch
 from agent.core.session import Session
+from agent.core.session_lines import LineReader
 from agent.errors import UserError
 from agent.model import server_blocks
 from agent.model.assembly import text_of
@@ -57,7 +62,7 @@ async def export(repl: Repl, name: str) -> None:
 
 def _as_markdown(session: Session) -> Iterator[str]:
     yield f"# {session.file.title or session.file.id}"
-    for entry in session.context.history.entries:
+    for entry in _whole_conversation(session):
         if entry.is_prompt:
             yield from ("## You", text_of(entry.decoded()), "## Reins")
         elif not entry.is_meta:
@@ -70,6 +75,16 @@ def _as_markdown(session: Session) -> Iterator[str]:
                     yield _fenced(text_of(block.get("content") or ""))
                 elif line := server_blocks.one_line(block):
                     yield _fenced(line)
+
+
+def _whole_conversation(session: Session) -> list[Entry]:
+    """What compaction replaced is only in the session file."""
+    live = session.context.history.entries
+    if not live or not session.file.path.exists():
+        return live
+    records = (replace(record, is_compact_summary=False) for record in LineReader(session.file.path).records())
+    stored, _ = current_branch(records)
+    return [*takewhile(lambda entry: entry.uuid != live[0].uuid, stored), *live]
 
 
 def _fenced(text: str) -> str:
