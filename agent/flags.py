@@ -26,7 +26,7 @@ SUBCOMMANDS = {
     "undo": ("agent.undo.cli", "take back the file changes of the latest prompt"),
     "mcp": ("agent.mcp_cli", "add, list, remove and log in to MCP servers"),
     "tools": ("agent.tools_cli", "list the built-in tools, and which are available"),
-    "doctor": ("agent.doctor", "check the installation and the settings"),
+    "doctor": ("agent.doctor.cli", "check the installation and the settings"),
     "completion": ("agent.completion", "print a completion script for bash, zsh or fish"),
 }
 

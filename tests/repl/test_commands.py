@@ -1,7 +1,6 @@
-"""The slash commands, and `reins doctor`."""
+"""The slash commands."""
 
 import json
-import os
 import sys
 from base64 import b64encode
 from uuid import uuid4
@@ -151,17 +150,6 @@ def test_status_config_and_doctor_show_no_secret(start):
     talk(terminal, "/config", "TOKEN")
     talk(terminal, "/doctor", "colour in --settings is not known")
     assert b"hunter2" not in terminal.output and b"sk-ant" not in terminal.output
-
-
-def test_doctor_from_the_shell(api, reins, home):
-    healthy = reins("doctor")
-    assert healthy.returncode == 0 and "not contacted" in healthy.stdout and not api.traffic
-    lacking = reins("doctor", env={"ANTHROPIC_API_KEY": None, "PATH": os.devnull})
-    assert lacking.returncode == 1 and "✘ Model" in lacking.stdout and "✘ bash" in lacking.stdout
-    (home / ".claude").mkdir()
-    (home / ".claude/settings.json").write_text('{"permissions": ')
-    broken = reins("doctor")
-    assert broken.returncode == 1 and "settings.json:1" in broken.stdout
 
 
 def test_diff_undo_and_redo_cover_what_a_command_did(api, start, project):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -69,11 +68,12 @@ def _shown(key: str, value: object) -> str:
 
 
 async def doctor(repl: Repl, arguments: str) -> None:
-    from agent.doctor import MARKS, examine
+    from agent.doctor.checks import examine
+    from agent.doctor.finding import MARKS
 
     colours = {"ok": GREEN, "note": CYAN, "warning": YELLOW, "error": RED}
     rows = [
         (f"{paint(MARKS[found.level], colours[found.level])} {found.subject}", one_line(found.text))
-        for found in await asyncio.to_thread(examine, repl.config, repl.options.local is not None)
+        for found in await examine(repl.options, repl.config)
     ]
     repl.screen.show(lambda columns: columns_of(rows, columns))

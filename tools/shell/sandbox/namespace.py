@@ -7,13 +7,18 @@ sockets inside and hands them over, which lets the proxy listen there with no re
 from __future__ import annotations
 
 import os
+import re
 import socket
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from shlex import quote
 
 from tools.base import ToolError
 from tools.shell import process
 
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 BATCH = 16
 MAKE_SOCKETS = f"""
 import _socket, array, os, sys
@@ -46,7 +51,13 @@ class Namespace:
         self._spare: list[socket.socket] = []
 
     async def create(self) -> None:
-        self._handles = await self._make_sockets([self.bwrap, "--unshare-user", "--unshare-net", "--bind", "/", "/"])
+        inside = [self.bwrap, "--unshare-user", "--unshare-net", "--bind", "/", "/"]
+        try:
+            self._handles = await self._make_sockets(inside)
+        except Unavailable as error:
+            if _is_apparmor(str(error)):
+                raise Unavailable(f"{error}. {_apparmor_fix(self.bwrap)}") from None
+            raise
 
     @property
     def enter(self) -> list[str]:
@@ -83,6 +94,19 @@ class Namespace:
             self._spare.append(socket.socket(fileno=descriptor))
             self._spare[-1].setblocking(False)
         return [user, net]
+
+
+def _is_apparmor(complaint: str) -> bool:
+    """Since 24.04, Ubuntu lets only programs with a profile make use of a user namespace."""
+    with suppress(OSError):
+        return APPARMOR_SWITCH.read_text().strip() == "1" and bool(re.search("(?i)permission|permitted", complaint))
+    return False
+
+
+def _apparmor_fix(bwrap: str) -> str:
+    profile = f"abi <abi/4.0>, profile bwrap {os.path.realpath(bwrap)} flags=(unconfined) {{ userns, }}"
+    command = f"echo {quote(profile)} | sudo tee /etc/apparmor.d/bwrap && sudo systemctl reload apparmor"
+    return f"AppArmor keeps bubblewrap from using namespaces. The user can allow it with `{command}`"
 
 
 async def check(argv: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
