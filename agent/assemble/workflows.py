@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cache, partial
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
 from agent.assemble.commands import offer
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from agent.assemble.app import App
     from agent.extensions.workflows import Studio
 
+ENGINE = "quickjs"
+NEEDED = "the quickjs-ng package, which an Intel Mac must compile: reinstall Reins with `--with quickjs-ng`"
+
 
 def wire(app: App) -> None:
     session, bare = app.session, app.options.bare
@@ -25,7 +29,10 @@ def wire(app: App) -> None:
 
         return Studio(session, app.config, app.plugins, lambda: app.agents.team, bare=bare)
 
-    session.toolbox.add("Workflow", lazily("tools.workflow.tool:Workflow", studio))
+    needed = "" if PathFinder.find_spec(ENGINE) else NEEDED
+    session.toolbox.add("Workflow", lazily("tools.workflow.tool:Workflow", studio), unavailable=needed)
+    if needed:
+        return
     if app.plugins or any(os.path.isdir(home / "workflows") for _, home in homes(app.config, bare)):
         offer(
             session, *(Command(name, "Run this saved workflow", partial(_request, name)) for name in studio().saved())

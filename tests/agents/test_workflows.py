@@ -9,6 +9,7 @@ from tests.agents.stage import is_alive, settle, until
 from tests.support.replies import Hold, Reply, call, error
 from tools.workflow import engine
 
+pytest.importorskip("quickjs")
 pytestmark = pytest.mark.anyio
 HEAD = "// A comment may come first.\nexport const meta = {name: 'job', description: 'Does a job'}\n"
 
@@ -177,3 +178,10 @@ async def test_saved_and_plugin_workflows_nest_one_level(run, put, project):
     assert "There are: outer" in await run(name="other")
     assert returned(await run("return 0", scriptPath=str(inner), args="path"))[0] == "path"
     assert "Permission denied" in await run(options={"disallowed_tools": ["Read(kit/**)"]}, scriptPath=str(inner))
+
+
+async def test_without_its_engine_the_tool_says_what_it_lacks(session_of, monkeypatch):
+    monkeypatch.setattr("agent.assemble.workflows.ENGINE", "not_installed")
+    async with session_of() as session:
+        assert not session.toolbox.offers("Workflow")
+        assert "quickjs-ng" in session.toolbox.offered["Workflow"].unavailable
