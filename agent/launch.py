@@ -9,6 +9,8 @@ import sys
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("reins: Windows is not supported. Use WSL: run `wsl --install`, then install Reins inside it.")
     if search_path := os.environ.get("PYTHONPATH"):
         foreign = {os.path.abspath(entry) for entry in search_path.split(os.pathsep)}
         sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in foreign]

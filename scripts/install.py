@@ -1,6 +1,5 @@
 """The slow half of scripts/setup: make .venv and install this checkout into it. It needs the standard library only."""
 
-import fcntl
 import importlib.util
 import re
 import shutil
@@ -15,6 +14,10 @@ PYTHON = VENV / "bin" / "python"
 
 
 def main(purpose: str, recipe: str) -> None:
+    if sys.platform == "win32":
+        sys.exit("Windows is not supported. Use WSL: run `wsl --install`, then clone Reins inside it.")
+    import fcntl  # Windows lacks it.
+
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Two first runs take turns.
         if not PYTHON.exists() or has_moved():
@@ -40,7 +43,7 @@ def announce(extras: list[str]) -> None:
     project = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
 
     def names(requirements: list[str]) -> str:
-        return ", ".join(re.split(r"[<>=~!; ]", requirement)[0] for requirement in requirements)
+        return ", ".join(sorted({re.split(r"[<>=~!; ]", requirement)[0] for requirement in requirements}))
 
     print(f"Installing Reins into {VENV}, with: {names(project['dependencies'])}.")
     for extra in extras:

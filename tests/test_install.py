@@ -30,6 +30,14 @@ def test_a_projects_own_packages_never_load(api, reins, project, search_path):
     assert f"[{search_path}]" in api.result(show).text, "The user's commands still need their own search path."
 
 
+@pytest.mark.parametrize(("file", "arguments"), [("agent/launch.py", ()), ("scripts/install.py", ("run", ""))])
+def test_windows_is_told_to_use_wsl(file, arguments):
+    pretend = "sys.platform = 'win32'; sys.modules.update(fcntl=None, termios=None)"
+    code = f"import runpy, sys, venv; {pretend}; runpy.run_path(sys.argv[1])['main'](*{arguments})"
+    done = subprocess.run([sys.executable, "-c", code, CHECKOUT / file], capture_output=True, text=True)
+    assert done.returncode == 1 and "Use WSL" in done.stderr and done.stderr.count("\n") == 1
+
+
 @pytest.fixture
 def checkout(tmp_path):
     """The real scripts in a small checkout, with a `uv` that installs nothing but a `reins` that echoes."""
