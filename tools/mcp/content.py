@@ -85,8 +85,9 @@ def _json_or_text(text: str) -> Any:
 
 
 def _decoded(encoded: str) -> bytes:
+    data = encoded.rpartition(",")[2]  # Some send a `data:` URL, and some the alphabet for URLs.
     try:
-        return base64.b64decode(encoded.rpartition(",")[2] + "==", altchars="-_")  # Some send a `data:` URL.
+        return base64.b64decode(data.replace("-", "+").replace("_", "/") + "==")
     except ValueError:
         raise ToolError("It is not valid base64.") from None
 

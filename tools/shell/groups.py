@@ -1,7 +1,7 @@
 """Every process group that we started, so that none outlives its owner or this program.
 
 A child leads a session of its own, and one number names the child, its group and its session. Programs such as
-`timeout` leave the group but stay in the session, so where /proc lists processes the whole session is ended.
+`timeout` leave the group but stay in the session, so the whole session is ended.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 SWEEP_SECONDS = 3
+MOST_MAC_PROCESSES = 100_000
 
 # Our end of its input closes however we die, even by `kill -9`. It then kills whatever is still on its list.
 WATCHDOG = """
@@ -109,8 +110,10 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
 
 def _living(sessions: Collection[int]) -> dict[int, int]:
     """The process groups that still run in these sessions, each with its session."""
-    if sys.platform != "linux":
-        return {group: group for group in sessions if _signal(group, 0)}
+    return _living_by_proc(sessions) if sys.platform == "linux" else _living_by_asking(sessions)
+
+
+def _living_by_proc(sessions: Collection[int]) -> dict[int, int]:
     found = {}
     for name in filter(str.isdecimal, os.listdir("/proc")):
         try:
@@ -122,6 +125,27 @@ def _living(sessions: Collection[int]) -> dict[int, int]:
         except (OSError, ValueError):
             continue  # It ended while we looked.
     return found
+
+
+def _living_by_asking(sessions: Collection[int]) -> dict[int, int]:
+    found = {group: group for group in sessions if _signal(group, 0)}
+    for pid in _mac_process_ids():
+        with suppress(OSError):  # It ended while we looked.
+            if (session := os.getsid(pid)) in sessions:
+                found[os.getpgid(pid)] = session
+    return found
+
+
+def _mac_process_ids() -> list[int]:
+    """Empty on other systems, and on a Python built without ctypes."""
+    try:
+        import ctypes
+
+        list_all = ctypes.CDLL(None).proc_listallpids
+    except (ImportError, AttributeError):
+        return []
+    pids = (ctypes.c_int * MOST_MAC_PROCESSES)()
+    return pids[: max(list_all(pids, ctypes.sizeof(pids)), 0)]
 
 
 def _send(sessions: Collection[int], number: int) -> None:

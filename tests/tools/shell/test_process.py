@@ -32,7 +32,9 @@ async def test_a_signal_gives_the_status_that_a_shell_would():
     assert (await sh("kill -9 $$")).status == 137
 
 
-async def test_it_works_without_pidfd(monkeypatch):
+async def test_it_works_on_a_python_built_against_an_old_c_library(monkeypatch):
+    monkeypatch.setattr(process, "GROUPS", groups.Groups())
+    monkeypatch.delattr(os, "posix_spawn")
     monkeypatch.delattr(os, "pidfd_open", raising=False)
     assert await sh("echo hi; exit 2") == process.Finished(2, b"hi\n", b"")
 
@@ -46,12 +48,22 @@ async def test_no_descriptor_leaks_even_when_the_program_is_missing():
     await until(lambda: len(os.listdir("/dev/fd")) <= before)
 
 
-@pytest.mark.parametrize("child", ["sleep 60", "(trap '' TERM; exec sleep 60)", "timeout 60 sleep 60"])
+@pytest.mark.parametrize("child", ["sleep 60", "(trap '' TERM; exec sleep 60)", "set -m; sleep 60"])
 async def test_a_cancel_ends_every_child(child, project):
     running = asyncio.create_task(sh(f"{child} & sleep 0.05; echo $! > pid; wait"))
     pid = await pid_in(project / "pid")
     running.cancel()
     await asyncio.wait([running])
+    await until(lambda: not is_alive(pid))
+
+
+async def test_a_child_in_a_group_of_its_own_is_found_without_proc(project, monkeypatch):
+    if sys.platform == "linux":
+        monkeypatch.setattr(groups, "_living_by_proc", groups._living_by_asking)
+        monkeypatch.setattr(groups, "_mac_process_ids", lambda: [*map(int, filter(str.isdecimal, os.listdir("/proc")))])
+    pid = int((await sh("set -m; sleep 60 & echo $!", owner=project)).stdout)
+    assert os.getpgid(pid) == pid
+    await process.end_all(project, grace=0.05)
     await until(lambda: not is_alive(pid))
 
 

@@ -41,8 +41,11 @@ class Changes:
         self._rarely.pop(folder, None)
         stamps = self._often
         if folder not in stamps and len(stamps) >= FEW:
-            if self._watch:
-                self._watches = self._watches or Watches()
+            if self._watch and not self._watches:
+                try:
+                    self._watches = Watches()
+                except (ImportError, AttributeError):  # A Python built without ctypes, or a system without inotify.
+                    self._watch = False
             if self._watches and self._watches.add(folder):
                 return
             stamps = self._rarely if rarely else self._often

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import sys
 from contextlib import suppress
 
 import pytest
@@ -53,3 +54,12 @@ def test_a_flood_of_events_loses_none(project, monkeypatch):
         os.rename(project / f"a/{number}", project / f"a/{number + 1}")
     (project / "b/key").touch()
     assert str(project / "b/key") in survey.look()
+
+
+def test_it_keeps_up_on_a_python_without_ctypes(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctypes", None)
+    monkeypatch.setattr(changes, "FEW", 0)
+    followed = changes.Changes(watch=True)
+    followed.follow(str(project), rarely=False)
+    (project / "key").touch()
+    assert followed.take() == {str(project)}
