@@ -114,6 +114,7 @@ async def test_without_persistence_nothing_stays(api, session_of, home):
     assert not [path for path in home.rglob("*") if path.is_file()]
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 async def test_what_a_full_disk_refused_is_written_once_there_is_room(api, session_of):
     api.script("One.", "Two.", "Three.", "Four.")
     async with session_of() as session:

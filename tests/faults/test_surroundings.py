@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -130,6 +131,7 @@ def test_a_closed_pipe_ends_the_run_quietly_and_the_session_resumes(api, start, 
     assert reins("-c", "-p", "more").stdout == "Resumed.\n" and "First answer." in api.requests[-1].text
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_output_that_cannot_be_written_is_a_failure_that_says_so(api, start):
     api.script("Answer.")
     process = start("sh", "-c", f"exec {RUN} go > /dev/full")
@@ -146,6 +148,7 @@ def test_a_standard_stream_that_was_never_open_harms_no_file(api, start, home, c
     assert all(json.loads(line) for line in path.read_text().splitlines())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, opening a terminal does not make it one's own")
 @pytest.mark.parametrize("flags", [["-p"], []], ids=["print", "repl"])
 def test_a_hang_up_ends_the_run_and_its_children_and_the_session_resumes(api, start, reins, project, flags):
     api.script(call("Bash", command="echo early-result"), LINGERING, "Resumed.")

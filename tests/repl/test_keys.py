@@ -53,7 +53,7 @@ def test_new_lines_and_pastes_never_send(api, start):
 
 
 def test_line_editing_the_stash_and_the_editor(start, home):
-    terminal = start(env={"EDITOR": program(home / "edit", 'sed -i "s/two/2/" "$1"')})
+    terminal = start(env={"EDITOR": program(home / "edit", 'sed -i.old "s/two/2/" "$1"')})
     for keys, line in [
         ("one two three", "one two three"),
         (ctrl("w"), "one two"),

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-NAMES = ["a", "b", "a.b", "-x", ":(top)*", "new\nline", os.fsdecode(b"caf\xe9"), "git~1", "é \\"]
+CAFE = "café" if sys.platform == "darwin" else os.fsdecode(b"caf\xe9")  # A Mac's disk takes only UTF-8 names.
+NAMES = ["a", "b", "a.b", "-x", ":(top)*", "new\nline", CAFE, "git~1", "é \\"]
 SPELLINGS = ["a", "A", "b", "B", "\u00e9", "e\u0301", "\u00c9"]
 EXAMPLES = int(os.environ.get("REINS_TEST_EXAMPLES", "40"))
 contents = st.sampled_from([b"", b"one\n", b"two\n", b"one\r\n", b"\xef\xbb\xbf$Id$", b"\0\xff"])

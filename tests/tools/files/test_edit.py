@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 
 import msgspec
@@ -132,7 +133,8 @@ def test_a_change_needs_a_read_of_the_present_content(use, edit, project):
 
 
 def test_what_was_read_survives_a_resume(use, workspace, project):
-    for name in ("same", "changed", "caf\udce9"):
+    odd = "café" if sys.platform == "darwin" else "caf\udce9"  # A Mac's disk takes only UTF-8 names.
+    for name in ("same", "changed", odd):
         (project / name).write_text("old")
         use(Read, file_path=name)
     (project / "changed").write_text("older")

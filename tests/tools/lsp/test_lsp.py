@@ -137,7 +137,7 @@ async def test_a_hover_does_not_quote_a_denied_file(answers, code):
 @needs_ty
 async def test_it_sees_what_a_command_changed(answers, code):
     look = [lsp("goToDefinition", "main.py", 5, 24) for _ in "12"]
-    change = call("Bash", command="sed -i '1i # moved' shapes.py")
+    change = call("Bash", command="(echo '# moved'; cat shapes.py) > new && mv new shapes.py")
     said = await answers([lsp("documentSymbol", "shapes.py"), look[0], change, look[1]], settings=settings(TY))
     assert said[1].startswith("shapes.py:11:5") and said[3].startswith("shapes.py:12:5")
 

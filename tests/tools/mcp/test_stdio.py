@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.replies import Hold, Reply, call
-from tests.tools.mcp.peers import DEMO, flag, is_running, odd, until
+from tests.tools.mcp.peers import DEMO, flag, odd, until
+from tests.tools.shell.waiting import is_alive
 
 pytestmark = pytest.mark.anyio
 
@@ -121,9 +122,9 @@ async def test_turning_a_server_off_ends_its_processes_and_withdraws_its_tools(a
         await app.mcp.toggle("odd", False)
         assert "no tool named" in (await app.use("mcp__odd__a_b")).text
         await app.mcp.toggle("odd", True)
-        assert not any(map(is_running, pids))
+        assert not any(map(is_alive, pids))
         pids = (await app.use("mcp__odd__pid")).text.split()
-    await until(lambda: not any(map(is_running, pids)))
+    await until(lambda: not any(map(is_alive, pids)))
 
 
 async def test_a_server_does_not_outlive_a_killed_reins(api):
@@ -133,10 +134,10 @@ async def test_a_server_does_not_outlive_a_killed_reins(api):
         try:
             await until(lambda: len(api.requests) == 2)
             pids = api.result(pid).text.split()
-            assert all(map(is_running, pids))
+            assert all(map(is_alive, pids))
         finally:
             reins.kill()
-    await until(lambda: not any(map(is_running, pids)))
+    await until(lambda: not any(map(is_alive, pids)))
 
 
 def test_a_script_has_its_tools_at_once_and_one_of_them_can_approve(api, reins, project):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from shlex import quote
 
 import msgspec
@@ -22,6 +23,8 @@ def bubblewrap():
 @pytest.fixture
 def configure(workspace):
     """`configure(deny=[rules], network={...})` sets the rules and the `sandbox` settings."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux has the sandbox")
 
     def configure(allow=(), deny=(), **settings):
         rules = [*(parse_rule(rule, "allow") for rule in allow), *(parse_rule(rule, "deny") for rule in deny)]
