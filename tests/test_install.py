@@ -38,6 +38,19 @@ def test_windows_is_told_to_use_wsl(file, arguments):
     assert done.returncode == 1 and "Use WSL" in done.stderr and done.stderr.count("\n") == 1
 
 
+def test_the_main_job_needs_no_module_that_a_build_may_leave_out(api, reins, project, home):
+    lacks = "import sys; sys.modules.update(dict.fromkeys('_ctypes _sqlite3 _bz2 _lzma _curses readline'.split()))"
+    (home / "sitecustomize.py").write_text(lacks)
+    steps = [call("Bash", command="echo needle > a.txt"), call("Grep", pattern="needle"), call("Glob", pattern="*")]
+    api.script(*steps, "Done")
+    env = {"PYTHONPATH": str(home)}
+    done = reins("-p", "Go", "--allowedTools", "Bash,Write", env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert all("a.txt" in api.result(step).text for step in steps[1:])
+    undone = reins("undo", "--yes", env=env)
+    assert not (project / "a.txt").exists(), undone.stderr
+
+
 @pytest.fixture
 def checkout(tmp_path):
     """The real scripts in a small checkout, with a `uv` that installs nothing but a `reins` that echoes."""

@@ -20,10 +20,12 @@ def birth_time(path: bytes) -> int | None:
             return int(os.lstat(path).st_birthtime * 10**9)
         except (OSError, AttributeError):
             return None
+    if not (statx := _statx()):
+        return None
     import ctypes
 
-    statx, answer = _statx(), ctypes.create_string_buffer(STATX.size)
-    if not statx or statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, answer) != 0:
+    answer = ctypes.create_string_buffer(STATX.size)
+    if statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, answer) != 0:
         return None
     mask, seconds, nanoseconds = STATX.unpack(answer)
     return int(seconds * 10**9 + nanoseconds) if mask & STATX_BTIME and seconds else None
@@ -31,6 +33,9 @@ def birth_time(path: bytes) -> int | None:
 
 @cache
 def _statx() -> Callable[..., int] | None:
-    import ctypes
-
+    """None in an old C library, and on a Python built without ctypes."""
+    try:
+        import ctypes
+    except ImportError:
+        return None
     return getattr(ctypes.CDLL(None), "statx", None)
