@@ -146,6 +146,7 @@ def test_the_policy_can_be_shown(bubblewrap, configure, runner, workspace, write
     write(".env")
     configure(deny=["Read(.env)"], network={"allowedDomains": ["site.test:443"]})
     shown = runner.run(workspace.shared(Shell).sandbox.describe())
-    assert f"Hidden:\n  {project}/.env" in shown and "Allowed hosts:\n  site.test:443" in shown
+    assert f"Hidden:\n  {workspace.policy.state}\n  {project}/.env\n" in shown
+    assert "Allowed hosts:\n  site.test:443" in shown
     configure(enabled=False)
     assert "is off" in runner.run(workspace.shared(Shell).sandbox.describe())
