@@ -33,6 +33,9 @@ jobs:
       - name: Let the sandbox's tests use namespaces
         if: runner.os == 'Linux'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install a current bash
+        if: runner.os == 'macOS'
+        run: brew install bash
       - run: .ci/run
 
   wheels:
