@@ -7,10 +7,13 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from rich.console import RenderableType
 
 from agent.errors import UserError
 from agent.lab.bench import Bench, Call, parse_call
-from agent.lab.screen import count, one_line, verdict_json
+from agent.lab.screen import verdict_json
+from agent.repl.render.lines import count, one_line
+from agent.repl.render.verdicts import verdict_tree
 from agent.settings.files import Json, parse_json, read_bytes
 from agent.settings.rules import parse_mode
 from permissions import MODES, Mode
@@ -34,7 +37,8 @@ class JsonCase(Struct):
 
 def run(bench: Bench, args: Namespace) -> int:
     screen = bench.screen
-    results, lines = [], []
+    results = []
+    lines: list[RenderableType] = []
     for case in _read(args.file):
         verdict = bench.decide(case.call, bench.config.policy.fork(mode=case.mode))
         passed = verdict.decision in EXPECTATIONS[case.expect]
@@ -42,7 +46,7 @@ def run(bench: Bench, args: Namespace) -> int:
         results.append(about | verdict_json(verdict))
         if not passed:
             lines.append(f"{one_line(str(args.file))}:{case.line}: expected {case.expect}, got {verdict.decision}")
-            lines += [screen.headline(verdict.decision, case.call.label), *screen.tree(verdict), ""]
+            lines += [verdict_tree(verdict, case.call.label, screen.path), ""]
     failed = sum(not result["passed"] for result in results)
     lines.append(f"{count(len(results), 'case')}: {len(results) - failed:,} passed, {failed:,} failed.")
     screen.report({"passed": len(results) - failed, "failed": failed, "cases": results}, lines)

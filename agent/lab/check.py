@@ -6,9 +6,13 @@ import os
 import sys
 from argparse import Namespace
 
+from rich.console import RenderableType
+
 from agent.errors import UserError
 from agent.lab.bench import Bench, Call, parse_call, unknown_tool
-from agent.lab.screen import one_line, verdict_json
+from agent.lab.screen import verdict_json
+from agent.repl.render.lines import one_line
+from agent.repl.render.verdicts import verdict_tree
 from agent.settings.files import MAX_BYTES, Json, parse_json
 from permissions import Policy
 from permissions.families import facts_of
@@ -22,10 +26,10 @@ def run(bench: Bench, args: Namespace) -> int:
     return EXIT_CODES[data["decision"]]
 
 
-def explain(bench: Bench, call: Call, policy: Policy) -> tuple[Json, list[str]]:
+def explain(bench: Bench, call: Call, policy: Policy) -> tuple[Json, list[RenderableType]]:
     verdict = bench.decide(call, policy)
     offers = bench.rules_to_save(call, policy) if verdict.decision == "ask" else []
-    lines = [bench.screen.headline(verdict.decision, call.label), *bench.screen.tree(verdict)]
+    lines: list[RenderableType] = [verdict_tree(verdict, call.label, bench.screen.path)]
     if offers:
         lines += ["", f"To stop it asking, allow {one_line(', '.join(offers))}"]
     return verdict_json(verdict) | {"tool": call.tool, "mode": policy.mode, "suggested_rules": offers}, lines

@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from agent.errors import UserError
 from agent.lab.bench import Bench
-from agent.lab.screen import Screen, count, warn
+from agent.lab.screen import Screen, warn
+from agent.repl.render.lines import count
 from agent.settings.load import Overrides, load_config
 from agent.text import to_json
 from permissions import MODES, split_rules

@@ -11,13 +11,19 @@ from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
 
 from agent.lab.bench import Bench
-from agent.lab.screen import count, one_line
+from agent.repl.render.console import plain
+from agent.repl.render.lines import BOLD, CYAN, RED, YELLOW, count
 from agent.settings.files import line_of
 from agent.settings.keys import KNOWN_PERMISSIONS
 from agent.settings.load import Config, load_config
 from permissions.lint import Severity, lint, shown
+
+_SEVERITY_COLOURS = {"error": RED, "warning": YELLOW, "note": CYAN}
 
 
 class Entry(Struct):
@@ -38,12 +44,14 @@ def run(bench: Bench, args: Namespace) -> int:
         config = load_config(config.places.launch, os.environ, replace(config.overrides, trust=True))
     entries = sorted([*_on_loading(config), *_on_rules(config)], key=lambda entry: (str(entry.file), entry.line or 0))
 
-    lines = []
+    lines: list[RenderableType] = []
     for entry in entries:
         place = f"{screen.path(entry.file)}:{entry.line or 1}" if entry.file else "command line"
-        subject = screen.paint("bold", f"{entry.behavior} {entry.rule}".strip())
-        lines.append(f"{one_line(place)}: {screen.paint(entry.severity, entry.severity)} [{entry.kind}] {subject}")
-        lines += [f"    {one_line(entry.message)}", f"    Fix: {one_line(entry.fix)}"]
+        severity = plain(entry.severity, _SEVERITY_COLOURS[entry.severity])
+        subject = plain(f"{entry.behavior} {entry.rule}".strip(), BOLD)
+        advice = Text("\n").join([plain(entry.message), plain(f"Fix: {entry.fix}")])
+        lines.append(Text.assemble(plain(place), ": ", severity, f" [{entry.kind}] ", subject))
+        lines.append(Padding(advice, (0, 0, 0, 4), expand=False))
     totals = Counter(entry.severity for entry in entries)
     summary = ", ".join(count(totals[name], name) for name in ("error", "warning", "note") if totals[name])
     lines += [*([""] if lines else []), f"{count(len(config.policy.rules), 'rule')}: {summary or 'nothing to report'}."]

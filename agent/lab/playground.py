@@ -6,11 +6,13 @@ import sys
 from argparse import Namespace
 
 from msgspec.structs import replace
+from rich.console import RenderableType
 
 from agent.errors import UserError
 from agent.lab.bench import Bench, parse_call
 from agent.lab.check import explain
-from agent.lab.screen import one_line
+from agent.repl.render.console import plain
+from agent.repl.render.lines import DIM, YELLOW, one_line
 from agent.settings.files import Json
 from agent.settings.rules import BEHAVIORS
 from permissions import MODES, Rule, RuleError, parse_rule
@@ -54,11 +56,11 @@ class Playground:
         modes = [mode for mode in MODES if mode != "bypassPermissions" or self.bench.config.may_bypass]
         self.policy.mode = modes[(modes.index(self.policy.mode) + 1) % len(modes)]
 
-    def answer(self, typed: str) -> tuple[Json, list[str]]:
+    def answer(self, typed: str) -> tuple[Json, list[RenderableType]]:
         try:
             return explain(self.bench, parse_call(typed), self.policy)
         except (UserError, ToolError) as error:
-            return {"error": str(error)}, [self.bench.screen.paint("dim", str(error))]
+            return {"error": str(error)}, [plain(error, DIM)]
 
     def changes(self) -> list[str]:
         now = dict.fromkeys(_line(rule) for rule in self.policy.rules)
@@ -90,7 +92,7 @@ def _answer_lines(playground: Playground, first: str) -> None:
             known = set(playground.problems)
             playground.edit(f"{playground.text}{line}\n")
             if problems := [problem for problem in playground.problems if problem not in known]:
-                screen.report({"problems": problems}, [screen.paint("warning", problem) for problem in problems])
+                screen.report({"problems": problems}, [plain(problem, YELLOW) for problem in problems])
         elif line:
             screen.report(*playground.answer(line))
 

@@ -9,6 +9,8 @@ from prompt_toolkit.layout import AnyContainer, Dimension, FormattedTextControl,
 from prompt_toolkit.widgets import Frame, TextArea
 
 from agent.lab.playground import Playground
+from agent.repl.render.console import draw, plain
+from agent.repl.render.lines import YELLOW
 
 _KEYS = " Tab call/rules   Shift+Tab mode   Enter next call   Up earlier call   Esc leave"
 
@@ -21,8 +23,8 @@ def application(playground: Playground, first_call: str) -> Application[None]:
     rules.buffer.on_text_changed += lambda buffer: playground.edit(buffer.text)
 
     def verdict() -> ANSI:
-        problems = [playground.bench.screen.paint("warning", problem) for problem in playground.problems[:3]]
-        return ANSI("\n".join(problems + playground.answer(call.text)[1]))
+        problems = [plain(problem, YELLOW) for problem in playground.problems[:3]]
+        return ANSI("\n".join(draw(app.output.get_size().columns - 3, *problems, *playground.answer(call.text)[1])))
 
     keys = KeyBindings()
     keys.add("tab")(focus_next)

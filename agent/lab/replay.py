@@ -8,11 +8,15 @@ from collections import Counter
 from pathlib import Path
 
 from msgspec import Struct
+from rich.console import RenderableType
+from rich.text import Text
 
 from agent.errors import UserError
 from agent.lab.bench import Bench
-from agent.lab.screen import Screen, count, one_line
 from agent.lab.sessions import Past
+from agent.repl.render.console import grid, plain
+from agent.repl.render.lines import YELLOW, count
+from agent.repl.render.verdicts import COLOURS, badge, clipped
 from agent.settings.files import read_json
 from agent.settings.layers import Layer
 from agent.settings.load import Config, Overrides, load_config
@@ -51,10 +55,9 @@ def run(bench: Bench, args: Namespace) -> int:
 
     removed = sum(change.times for change in changes if change.before == "ask")
     added = sum(change.times for change in changes if change.after == "ask")
-    lines = [f"{past.summary}, compared with {one_line(baseline)}.", "", f"{'':6}{'before':>8}{'after':>8}"]
-    for decision in ("allow", "ask", "deny"):
-        lines.append(f"{bench.screen.badge(decision)} {totals['before'][decision]:8,}{totals['after'][decision]:8,}")
-    lines += _listed(changes, bench.screen)
+    counts = [(badge(name), f"{totals['before'][name]:,}", f"{totals['after'][name]:,}") for name in COLOURS]
+    table = grid([("", "before", "after"), *counts], 1, 2, gap=3)
+    lines = [plain(f"{past.summary}, compared with {baseline}."), "", table, *_listed(changes)]
     lines += ["", f"Prompts: {removed:,} gone, {added:,} new." if changes else "No verdict changes."]
     data = {"calls": past.total, "baseline": baseline, "prompts_removed": removed, "prompts_added": added}
     bench.screen.report(data | {side: dict(total) for side, total in totals.items()} | {"changes": changes}, lines)
@@ -85,15 +88,20 @@ def _leave_out(policy: Policy, texts: list[str]) -> None:
     policy.set_rules(rule for rule in policy.rules if rule.text not in texts)
 
 
-def _listed(changes: list[Change], screen: Screen) -> list[str]:
-    lines = []
+def _listed(changes: list[Change]) -> list[RenderableType]:
+    lines: list[RenderableType] = []
     for before, after in sorted({(change.before, change.after) for change in changes}):
         group = [change for change in changes if (change.before, change.after) == (before, after)]
         total = count(sum(change.times for change in group), "call")
-        lines += ["", f"{screen.paint(before, before)} → {screen.paint(after, after)}: {total}"]
-        for change in group[:_SHOWN]:
-            mark = f"  {screen.paint('warning', '(you declined this)')}" if change.declined else ""
-            lines.append(f"{change.times:6,}× {one_line(change.call, 100)}{mark}")
+        heading = Text.assemble((before, COLOURS[before]), " → ", (after, COLOURS[after]), f": {total}")
+        lines += ["", heading, grid(map(_row, group[:_SHOWN]), 0, gap=1)]
         if len(group) > _SHOWN:
             lines.append(f"        and {len(group) - _SHOWN:,} more; --json lists them all")
     return lines
+
+
+def _row(change: Change) -> tuple[str, Text]:
+    call = clipped(change.call, limit=100)
+    if change.declined:
+        call.append("  (you declined this)", YELLOW)
+    return f"{change.times:6,}×", call

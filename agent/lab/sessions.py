@@ -12,7 +12,8 @@ from msgspec import Struct
 from agent.core.session_index import session_files
 from agent.errors import UserError
 from agent.lab.bench import Call
-from agent.lab.screen import count, warn
+from agent.lab.screen import warn
+from agent.repl.render.lines import count
 from agent.settings.places import Places
 from permissions import Policy
 from permissions.families import facts_of

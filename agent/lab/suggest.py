@@ -7,11 +7,16 @@ from argparse import Namespace
 from collections import Counter
 
 from msgspec import Struct
+from rich.console import RenderableType
+from rich.text import Text
 
 from agent.errors import UserError
 from agent.lab.bench import Bench
-from agent.lab.screen import count, one_line, warn
+from agent.lab.screen import warn
 from agent.lab.sessions import Past, PastCall
+from agent.repl.render.console import grid, plain
+from agent.repl.render.lines import BOLD, DIM, count, one_line
+from agent.repl.render.verdicts import clipped
 from agent.settings.updates import apply_updates, rules_update
 from permissions import Policy, parse_rule
 from permissions.lint.effect import escape_of
@@ -110,11 +115,9 @@ def run(bench: Bench, args: Namespace) -> int:
     removed = sum(suggestion.prompts_removed for suggestion in suggestions)
     rules = [text for suggestion in suggestions for text in suggestion.rules]
 
-    lines = [f"{past.summary}; {prompts:,} would ask under the rules in force.", ""]
-    lines += ["prompts  rule"] if suggestions else []
-    for suggestion in suggestions:
-        lines.append(f"{suggestion.prompts_removed:7,}  {screen.paint('bold', ' + '.join(suggestion.rules))}")
-        lines.append(f"         {screen.paint('dim', 'as in ' + one_line(suggestion.example, 100))}")
+    lines: list[RenderableType] = [f"{past.summary}; {prompts:,} would ask under the rules in force.", ""]
+    if suggestions:
+        lines.append(grid([("prompts", "rule"), *map(_row, suggestions)], 0))
     lines += [f"Left out {one_line(text)}: {why}." for text, why in advisor.left_out.items()]
     if not rules:
         lines.append("No narrow rule would remove more than one prompt.")
@@ -129,3 +132,8 @@ def run(bench: Bench, args: Namespace) -> int:
     data = {"calls": past.total, "prompts": prompts, "prompts_removed": removed, "rules": rules}
     screen.report(data | {"suggestions": suggestions, "left_out": advisor.left_out}, lines)
     return 0
+
+
+def _row(suggestion: Suggestion) -> tuple[str, Text]:
+    rules, example = plain(" + ".join(suggestion.rules), BOLD), clipped(f"as in {suggestion.example}", DIM, limit=106)
+    return f"{suggestion.prompts_removed:,}", Text("\n").join([rules, example])

@@ -8,8 +8,9 @@ import msgspec
 
 from agent.core.host import Answer, Approval
 from agent.repl.dialog import Dialog, Option
+from agent.repl.render.console import prose
 from agent.repl.render.displays import render_display
-from agent.repl.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, prose, wrap
+from agent.repl.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, wrap
 from agent.repl.screen import Screen
 from agent.settings.updates import Update
 from agent.text import to_json

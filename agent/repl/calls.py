@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from agent.core.dispatch import INTERRUPTED
+from agent.repl.render.console import prose
 from agent.repl.render.displays import diff_summary, ends, output_line, render_brief, render_display
 from agent.repl.render.lines import (
     BOLD,
@@ -19,7 +20,6 @@ from agent.repl.render.lines import (
     indent,
     one_line,
     paint,
-    prose,
     unstyled,
     width,
 )
@@ -44,7 +44,7 @@ class ShownCall:
         self._summary = ""
         self._behind = ""
         """What the model was given, where the display only sums that up."""
-        self._colour = GREEN
+        self._colour: str = GREEN
 
     def add_output(self, text: str) -> None:
         self.output = unstyled((self.output + text)[-KEPT_OUTPUT:])

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from prompt_toolkit.filters import vi_navigation_mode
 
 from agent.repl.keys import HELP
-from agent.repl.render.lines import CYAN, DIM, YELLOW, columns_of, fit, indent, one_line, paint
+from agent.repl.render.console import draw, grid, plain
+from agent.repl.render.lines import CYAN, DIM, YELLOW, fit, indent, one_line, paint
 from agent.repl.status import Setting, StatusLine, status_row
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ QUEUE_ROWS = 4
 
 
 def key_help(columns: int) -> list[str]:
-    return indent(columns_of([(paint(keys, CYAN), meaning) for keys, meaning in HELP], columns - 2), "  ")
+    return indent(draw(columns - 2, grid((plain(keys, CYAN), meaning) for keys, meaning in HELP)), "  ")
 
 
 class Footer:

@@ -22,12 +22,14 @@ from prompt_toolkit.layout import (
 )
 from prompt_toolkit.layout.processors import BeforeInput, ConditionalProcessor, PasswordProcessor
 from prompt_toolkit.widgets import SearchToolbar
+from rich.console import RenderableType
 
 from agent.repl.dialog import Dialog, Picked, Render
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
 from agent.repl.pager import Pager
-from agent.repl.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint, prose
+from agent.repl.render.console import draw, prose
+from agent.repl.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint
 from agent.repl.terminal import Rows, Terminal
 
 TYPING_PAUSE = 1.5
@@ -83,6 +85,10 @@ class Screen:
         is_row = is_row and len(lines) == 1
         self.terminal.write(lines if is_row and self._after_row else ["", *lines])
         self._after_row = is_row
+
+    def draw(self, *parts: RenderableType) -> None:
+        """Add a block that rich lays out."""
+        self.show(lambda columns: draw(columns, *parts))
 
     def extend(self, lines: list[str]) -> None:
         """Write lines of a block that comes in parts. `remember` takes the whole of it."""

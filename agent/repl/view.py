@@ -14,6 +14,7 @@ from agent.model import server_blocks
 from agent.model.assembly import text_of
 from agent.repl.calls import ShownCall
 from agent.repl.early import MARK
+from agent.repl.render.console import prose
 from agent.repl.render.displays import more, render_display
 from agent.repl.render.lines import (
     BOLD,
@@ -26,7 +27,6 @@ from agent.repl.render.lines import (
     indent,
     one_line,
     paint,
-    prose,
     tokens,
 )
 from agent.repl.screen import Screen

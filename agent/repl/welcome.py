@@ -10,7 +10,8 @@ from agent.assemble.app import App
 from agent.model.endpoint import KEY_FILE
 from agent.options import Options
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.lines import BOLD, DIM, fit, indent, one_line, paint, prose
+from agent.repl.render.console import prose
+from agent.repl.render.lines import BOLD, DIM, fit, indent, one_line, paint
 from agent.repl.screen import Screen
 from agent.settings.load import Config
 from agent.settings.places import Places

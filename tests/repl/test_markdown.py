@@ -5,9 +5,11 @@ import re
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from rich.text import Text
 
 from agent.repl.render.code import highlight
-from agent.repl.render.lines import BOLD, fold, paint, unstyled, width, wrap
+from agent.repl.render.console import draw, folded, grid, prose, styled, wrapped
+from agent.repl.render.lines import BOLD, colourless, fold, paint, unstyled, width, wrap
 from agent.repl.render.stream import MarkdownStream, render_markdown
 
 LINES = [
@@ -56,7 +58,8 @@ def test_only_our_own_styles_reach_the_terminal(text):
 
 @given(st.text(" ab漢é\t", max_size=80), st.integers(2, 20))
 def test_wrapping_fits_and_loses_nothing(text, columns):
-    for rows in (wrap(paint(text, BOLD), columns), fold(paint(text, BOLD), columns)):
+    ours, rich = paint(text, BOLD), Text(text.replace("\t", " "), BOLD)
+    for rows in (wrap(ours, columns), fold(ours, columns), wrapped(rich, columns), folded(rich, columns)):
         assert all(width(row) <= columns for row in rows)
         assert "".join("".join(map(unstyled, rows)).split()) == "".join(text.split())
         assert all(row.startswith("\x1b[1m") for row in rows if unstyled(row).strip())
@@ -89,8 +92,8 @@ def test_a_long_table_is_let_go_page_by_page():
 
 
 def test_a_docstring_is_not_cut_between_pieces():
-    lines = highlight(["x = 1"] * 10 + ['"""', "if", "if", "if", '"""'], "python")
-    assert lines[-2] == lines[-4] != highlight(["if"], "python")[0]
+    lines = list(map(styled, highlight(["x = 1"] * 10 + ['"""', "if", "if", "if", '"""'], "python")))
+    assert lines[-2] == lines[-4] != styled(highlight(["if"], "python")[0])
 
 
 def test_links_show_where_they_lead():
@@ -100,9 +103,41 @@ def test_links_show_where_they_lead():
 @pytest.mark.parametrize(
     ("columns", "expected"),
     [
-        (40, ["Name       Count", "─────────  ─────", "漢字 pear     12"]),
+        (40, ["Name       Count", "────────────────", "漢字 pear     12"]),
         (12, ["• Name: 漢字", "  pear", "  Count: 12"]),
     ],
 )
 def test_tables_line_up_or_become_lists(columns, expected):
     assert plain("Name | Count\n--|--:\n漢字 pear | 12", columns) == expected
+
+
+@pytest.mark.parametrize("text", ["List<String> x", "<div>kept</div>", "[red]a[/red] [/b]", ":smile: 1.5"])
+def test_markup_of_any_kind_stays_text(text):
+    assert plain(text) == prose(text, 40) == draw(40, text) == [text]
+    assert plain(f"a | b\n-|-\n{text} | y")[2].startswith(text)
+
+
+@given(st.lists(st.text("abc漢", min_size=1, max_size=60), min_size=2, max_size=4), st.integers(20, 60))
+def test_no_cell_is_cut(cells, columns):
+    heading = "|".join("#" * len(cells)) + "|\n" + "-|" * len(cells)
+    table, aligned = plain(f"|{heading}\n{'|'.join(cells)}", columns), draw(columns, grid([cells]))
+    for lines in (table, aligned):
+        assert all(width(line) <= columns for line in lines)
+        assert sorted(re.findall("[abc漢]", "".join(lines))) == sorted("".join(cells))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Some **bold** words that go on, and `code` too, past the edge.",
+        "a | bb\n-|-:\nlong words in a cell that wraps around | 2",
+    ],
+)
+def test_the_open_block_looks_as_it_will_when_finished(text):
+    stream = MarkdownStream()
+    stream.add(text)
+    assert [unstyled(line).rstrip() for line in stream.preview(30)] == [line.rstrip() for line in plain(text, 30)]
+
+
+def test_without_colour_other_styles_stay():
+    assert colourless("\x1b[1;36ma\x1b[0m \x1b[31mb\x1b[2;48;2;1;2;3mc") == "\x1b[1ma\x1b[0m b\x1b[2mc"

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from agent import __version__
 from agent.repl import commands
 from agent.repl.footer import key_help
-from agent.repl.render.lines import BOLD, CYAN, GREEN, RED, YELLOW, columns_of, indent, one_line, paint
+from agent.repl.render.console import draw, grid, plain
+from agent.repl.render.lines import BOLD, CYAN, GREEN, RED, YELLOW, indent, paint
 from agent.text import to_json
 
 if TYPE_CHECKING:
@@ -20,15 +21,14 @@ _PRIVATE = ("env", "mcpServers", "hooks", "permissions")
 
 def show_table(repl: Repl, rows: Iterable[tuple[str, object]]) -> None:
     """Names and values, which may be foreign text. A row with no value is left out."""
-    styled = [(paint(one_line(name), CYAN), one_line(str(value))) for name, value in rows if value]
-    repl.screen.show(lambda columns: columns_of(styled, columns))
+    repl.screen.draw(grid((plain(name, CYAN), plain(value)) for name, value in rows if value))
 
 
 async def show_help(repl: Repl, arguments: str) -> None:
-    rows = [(paint(one_line(e.usage[:30]), CYAN), one_line(e.summary[:100])) for e in commands.listing(repl.opened)]
+    table = grid((plain(e.usage[:30], CYAN), plain(e.summary[:100])) for e in commands.listing(repl.opened))
 
     def render(columns: int) -> list[str]:
-        listed = indent(columns_of(rows, columns - 2), "  ")
+        listed = indent(draw(columns - 2, table), "  ")
         return [paint("Commands", BOLD), *listed, "", paint("Keys", BOLD), *key_help(columns)]
 
     repl.screen.show(render)
@@ -73,7 +73,7 @@ async def doctor(repl: Repl, arguments: str) -> None:
 
     colours = {"ok": GREEN, "note": CYAN, "warning": YELLOW, "error": RED}
     rows = [
-        (f"{paint(MARKS[found.level], colours[found.level])} {found.subject}", one_line(found.text))
+        (plain(MARKS[found.level], colours[found.level]), found.subject, plain(found.text))
         for found in await examine(repl.options, repl.config)
     ]
-    repl.screen.show(lambda columns: columns_of(rows, columns))
+    repl.screen.draw(grid(rows, gap=1))

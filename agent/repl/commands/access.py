@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from agent.errors import UserError
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.lines import BOLD, DIM, GREEN, RED, YELLOW, indent, one_line, paint, prose, wrap
-from agent.settings.rules import directory
+from agent.repl.render.console import plain, prose
+from agent.repl.render.lines import DIM
+from agent.repl.render.verdicts import rule_listing
+from agent.settings.rules import BEHAVIORS, directory
 from agent.settings.updates import apply_updates, rules_update
 from tools.base import Json
 from tools.shell.shell import Shell
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
-    from permissions import Decision, Rule, Source
+    from permissions import Decision
 
-_COLOURS = {"allow": GREEN, "ask": YELLOW, "deny": RED}
 _DESTINATIONS = {"session": "session", "local": "localSettings", "project": "projectSettings", "user": "userSettings"}
 _USAGE = "Change them with /permissions allow, ask, deny or remove, and a rule such as Bash(npm test *)."
 
@@ -26,25 +27,13 @@ async def permissions(repl: Repl, arguments: str) -> None:
     repl.config.refresh()
     if not verb:
         rules = repl.config.policy.rules
-        repl.screen.show(lambda columns: _listing(rules, columns))
-    elif verb in _COLOURS and text.strip():
-        await _add(repl, cast("Decision", verb), text.strip())
+        repl.screen.draw(*(rule_listing(rules, str) or ["No rules are in force."]), plain(_USAGE, DIM))
+    elif verb in BEHAVIORS and text.strip():
+        await _add(repl, verb, text.strip())
     elif verb == "remove":
         await _remove(repl, text.strip())
     else:
         raise UserError(_USAGE)
-
-
-def _listing(rules: tuple[Rule, ...], columns: int) -> list[str]:
-    by_source: dict[Source, list[Rule]] = {}
-    for rule in rules:
-        by_source.setdefault(rule.source, []).append(rule)
-    lines = [] if rules else ["No rules are in force."]
-    for source, some in by_source.items():
-        lines += wrap(f"{paint(source.scope, BOLD)} {paint(one_line(str(source.path or '')), DIM)}", columns)
-        for rule in some:
-            lines += indent(prose(rule.text, columns - 8), paint(f"  {rule.behavior:6}", _COLOURS[rule.behavior]))
-    return [*lines, *prose(_USAGE, columns, DIM)]
 
 
 async def _add(repl: Repl, behavior: Decision, text: str) -> None:

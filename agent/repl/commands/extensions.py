@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from agent.repl.commands.about import show_table
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.lines import DIM, RED, count, one_line, paint, prose
+from agent.repl.render.console import prose
+from agent.repl.render.lines import DIM, RED, count, one_line, paint
 
 if TYPE_CHECKING:
     from agent.extensions.mcp.live import Mcp

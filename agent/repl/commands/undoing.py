@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from agent.errors import UserError
 from agent.repl.dialog import Dialog, Option
 from agent.repl.pager import Pager
+from agent.repl.render.console import prose
 from agent.repl.render.displays import diff_summary, render_brief, render_display
-from agent.repl.render.lines import BOLD, DIM, YELLOW, count, indent, one_line, paint, prose, wrap
+from agent.repl.render.lines import BOLD, DIM, YELLOW, count, indent, one_line, paint, wrap
 from agent.undo.views import Checkpoint, FileChange, Plan
 
 if TYPE_CHECKING:

@@ -6,39 +6,43 @@ from functools import lru_cache
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Token, _TokenType
+from pygments.token import Token
 from pygments.util import ClassNotFound
+from rich.style import Style
+from rich.syntax import ANSISyntaxTheme, Syntax
+from rich.text import Text
 
-from agent.repl.render.lines import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, paint
+from agent.repl.render.lines import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW
 
 SHORTEST_PIECE, LONGEST_PIECE = 12, 80
 LONGEST_LEXED = 8000
 """Characters. Some lexers take seconds over minified code."""
 
 _STYLES = {
-    Token.Comment: (DIM,),
-    Token.Comment.Preproc: (MAGENTA,),
-    Token.Keyword: (MAGENTA,),
-    Token.Keyword.Type: (CYAN,),
-    Token.Operator.Word: (MAGENTA,),
-    Token.String: (GREEN,),
-    Token.Number: (YELLOW,),
-    Token.Name.Builtin: (CYAN,),
-    Token.Name.Class: (BLUE, BOLD),
-    Token.Name.Decorator: (YELLOW,),
-    Token.Name.Function: (BLUE,),
-    Token.Name.Tag: (BLUE,),
-    Token.Name.Variable: (CYAN,),
-    Token.Generic.Deleted: (RED,),
-    Token.Generic.Inserted: (GREEN,),
-    Token.Generic.Heading: (BOLD,),
-    Token.Generic.Subheading: (CYAN,),
+    Token.Comment: Style(dim=True),
+    Token.Comment.Preproc: Style(color=MAGENTA),
+    Token.Keyword: Style(color=MAGENTA),
+    Token.Keyword.Type: Style(color=CYAN),
+    Token.Operator.Word: Style(color=MAGENTA),
+    Token.String: Style(color=GREEN),
+    Token.Number: Style(color=YELLOW),
+    Token.Name.Builtin: Style(color=CYAN),
+    Token.Name.Class: Style(color=BLUE, bold=True),
+    Token.Name.Decorator: Style(color=YELLOW),
+    Token.Name.Function: Style(color=BLUE),
+    Token.Name.Tag: Style(color=BLUE),
+    Token.Name.Variable: Style(color=CYAN),
+    Token.Generic.Deleted: Style(color=RED),
+    Token.Generic.Inserted: Style(color=GREEN),
+    Token.Generic.Heading: Style(bold=True),
+    Token.Generic.Subheading: Style(color=CYAN),
 }
+_THEME = ANSISyntaxTheme({tuple(kind): style for kind, style in _STYLES.items()})
 
 
-def highlight(lines: list[str], language: str) -> list[str]:
-    """The lines must be harmless already."""
-    done: list[str] = []
+def highlight(lines: list[str], language: str) -> list[Text]:
+    """The lines must be free of control characters already."""
+    done: list[Text] = []
     while len(done) < len(lines):
         rest = lines[len(done) : len(done) + LONGEST_PIECE]
         done += _highlighted(rest[: piece_length(rest) or len(rest)], language)
@@ -59,15 +63,14 @@ def _is_closed(text: str) -> bool:
     return text.rfind("/*") <= text.rfind("*/") and not any(text.count(quote) % 2 for quote in ('"""', "'''", "`"))
 
 
-def _highlighted(lines: list[str], language: str) -> list[str]:
-    text, lexer = "\n".join(lines) + "\n", find_lexer(language)
-    if not lexer or len(text) > LONGEST_LEXED:
-        return lines
-    tokens = [(_style(kind), words) for kind, words in lexer.get_tokens(text)]
-    if "".join(words for _, words in tokens) != text:  # What is shown for approval must be what runs.
-        return lines
-    painted = ("\n".join(paint(part, *style) for part in words.split("\n")) for style, words in tokens)
-    return "".join(painted).split("\n")[:-1]
+def _highlighted(lines: list[str], language: str) -> list[Text]:
+    code = "\n".join(lines) + "\n"
+    if len(code) <= LONGEST_LEXED and (lexer := find_lexer(language)):
+        text = Syntax(code, lexer, theme=_THEME).highlight(code)
+        if text.plain == code:  # What is shown for approval must be what runs.
+            text.spans = [span for span in text.spans if span.style]
+            return list(text.split(allow_blank=True))[:-1]
+    return list(map(Text, lines))
 
 
 @lru_cache(32)
@@ -76,8 +79,3 @@ def find_lexer(language: str) -> Lexer | None:
         return get_lexer_by_name(language, stripnl=False, startinline=True) if language else None
     except ClassNotFound:
         return None
-
-
-@lru_cache(256)
-def _style(kind: _TokenType) -> tuple[int, ...]:
-    return _STYLES.get(kind) or (_style(kind.parent) if kind.parent is not None else ())

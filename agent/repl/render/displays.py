@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
+from rich.text import Text
+
+from agent.repl.render.code import highlight
+from agent.repl.render.console import draw, folded, grid, plain, prose, styled
 from agent.repl.render.lines import (
     BOLD,
     CYAN,
@@ -16,36 +20,32 @@ from agent.repl.render.lines import (
     fit,
     fold,
     indent,
-    one_line,
     paint,
-    wrap,
 )
 from agent.text import harmless
-from tools.display import Diff, Display, Hunk, Item, Listing, Text
+from tools import display as kinds
+from tools.display import Diff, Display, Hunk, Item, Listing
 
-_MARKS = {"": "•", "pending": "☐", "in_progress": paint("▸", CYAN), "completed": paint("✔", GREEN)}
-_ITEM_STYLES = {"in_progress": (BOLD,), "completed": (DIM,)}
+_MARKS = {"": ("•", ""), "pending": ("☐", ""), "in_progress": ("▸", CYAN), "completed": ("✔", GREEN)}
+_ITEM_STYLES = {"in_progress": BOLD, "completed": DIM}
+_SIGN_STYLES = {"+": GREEN, "-": RED}
 
 
 def render_display(display: Display, columns: int) -> list[str]:
     """The whole of it: nothing is cut."""
     match display:
-        case Text(text, "markdown"):
+        case kinds.Text(text, "markdown"):
             from agent.repl.render.stream import render_markdown
 
             return [row for line in render_markdown(text, columns) for row in fold(line, columns)]
-        case Text(text, language):
-            lines = harmless(text).split("\n")
-            if language:
-                from agent.repl.render.code import highlight
-
-                lines = highlight(lines, language)
-            return [row for line in lines for row in fold(line, columns)]
+        case kinds.Text(text, language):
+            lines = harmless(text).replace("\t", "    ").split("\n")
+            return [row for line in highlight(lines, language) for row in folded(line, columns)]
         case Diff():
             return list(diff_rows(display, columns))
         case Listing(items):
-            return [row for item in items for row in _item(item, columns)]
-    return [row for asked in display.questions for row in wrap(one_line(asked.question), columns)]
+            return draw(columns, grid(map(_item, items), gap=1)) if items else []
+    return [row for asked in display.questions for row in prose(asked.question, columns)]
 
 
 def render_brief(display: Display, columns: int, most: int) -> list[str]:
@@ -53,13 +53,13 @@ def render_brief(display: Display, columns: int, most: int) -> list[str]:
     if isinstance(display, Diff):
         rows = list(islice(diff_rows(display, columns, whole=False), most))
         return rows + more(sum(len(hunk.lines) + 1 for hunk in display.hunks) - 1 - len(rows))
-    if isinstance(display, Text) and not display.language:
+    if isinstance(display, kinds.Text) and not display.language:
         return ends(display.text, columns, most)
     rows = render_display(display, columns)
     return rows if len(rows) <= most + 1 else rows[:most] + more(len(rows) - most)
 
 
-def ends(text: str, columns: int, most: int, style: int = DIM) -> list[str]:
+def ends(text: str, columns: int, most: int, style: str = DIM) -> list[str]:
     """The first line and the last few, which is where a command says how it went."""
     lines = text.strip("\r\n").split("\n")
     left_out = len(lines) - most if len(lines) > most + 1 else 0
@@ -93,45 +93,46 @@ def diff_rows(diff: Diff, columns: int, *, whole: bool = True) -> Iterator[str]:
         if at:
             yield paint("⋮".rjust(digits), DIM)
         for number, sign, text in _hunk_lines(hunk):
-            style = {"+": (GREEN,), "-": (RED,)}.get(sign, ())
-            margin = f"{paint(str(number).rjust(digits), DIM)} {paint(sign, *style)} "
-            text = paint(text.replace("\t", "    "), *style)
-            yield from indent(fold(text, room) if whole else [fit(text, room)], margin)
+            text.style = _SIGN_STYLES.get(sign, "")
+            if not whole:
+                text.truncate(max(room, 1), overflow="ellipsis")
+            margin = Text.assemble((str(number).rjust(digits), DIM), " ", (sign, text.style), " ")
+            yield from indent(folded(text, room), styled(margin))
 
 
-def _hunk_lines(hunk: Hunk) -> Iterator[tuple[int | str, str, str]]:
+def _hunk_lines(hunk: Hunk) -> Iterator[tuple[int | str, str, Text]]:
     old, new = hunk.old_start, hunk.new_start
     signs = "".join(line[:1] or " " for line in hunk.lines)
     for at, sign in enumerate(signs):
-        text = _content(hunk.lines[at])
+        text = Text(_content(hunk.lines[at]))
         other = at + {"-": 1, "+": -1}.get(sign, 0)
         first = min(at, other)
         is_pair = first >= 0 and other != at and signs[first : first + 2] == "-+"
         if is_pair and signs[first - 1 : first] != "-" and signs[first + 2 : first + 3] != "+":
-            text = _change_marked(text, _content(hunk.lines[other]))
+            _mark_change(text, _content(hunk.lines[other]))
         yield "" if sign == "\\" else old if sign == "-" else new, harmless(sign), text
         old, new = old + (sign in " -"), new + (sign in " +")
 
 
 def _content(line: str) -> str:
-    return harmless(line[1:].removesuffix("\r")).replace("\n", "␊")
+    return harmless(line[1:].removesuffix("\r")).replace("\n", "␊").replace("\t", "    ")
 
 
-def _change_marked(text: str, other: str) -> str:
+def _mark_change(line: Text, other: str) -> None:
     """Where one line replaces another, mark the stretch that differs, unless that is most of it."""
+    text = line.plain
     start = _shared_start(text, other)
     kept = _shared_start(text[start:][::-1], other[start:][::-1])
-    if start + kept < max(len(text), len(other)) / 2:
-        return text
-    return text[:start] + paint(text[start : len(text) - kept], REVERSE) + text[len(text) - kept :]
+    if start + kept >= max(len(text), len(other)) / 2:
+        line.stylize(REVERSE, start, len(text) - kept)
 
 
 def _shared_start(one: str, other: str) -> int:
     return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
-def _item(item: Item, columns: int) -> list[str]:
-    link = paint(f" {one_line(item.link)}", DIM) if item.link not in ("", item.text) else ""
-    text = paint(one_line(item.text), *_ITEM_STYLES.get(item.state, ())) + link
-    lines = [text, *(paint(one_line(line), DIM) for line in item.detail.splitlines())]
-    return indent([row for line in lines for row in wrap(line, columns - 2)], f"{_MARKS[item.state]} ")
+def _item(item: Item) -> tuple[Text, Text]:
+    text = Text.assemble(plain(item.text, _ITEM_STYLES.get(item.state, "")))
+    if item.link not in ("", item.text):
+        text.append(plain(f" {item.link}", DIM))
+    return Text(*_MARKS[item.state]), Text("\n").join([text, *(plain(line, DIM) for line in item.detail.splitlines())])

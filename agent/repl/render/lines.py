@@ -1,4 +1,4 @@
-"""Styled lines: plain strings that hold colour codes and no other escape.
+"""Styled lines: plain strings that hold colour codes and no other escape. These build the rows of every frame.
 
 Only the terminal's own palette is used, so the user's theme, light or dark, decides what is legible.
 """
@@ -6,24 +6,28 @@ Only the terminal's own palette is used, so the user's theme, light or dark, dec
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from wcwidth import clip
 from wcwidth import width as width
 
 from agent.text import harmless
 
-BOLD, DIM, ITALIC, UNDERLINE, REVERSE, STRIKE = 1, 2, 3, 4, 7, 9
-RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = range(31, 37)
+# Styles go by rich's names for them.
+BOLD, DIM, ITALIC, UNDERLINE, REVERSE, STRIKE = "bold", "dim", "italic", "underline", "reverse", "strike"
+RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = _COLOURS = "red", "green", "yellow", "blue", "magenta", "cyan"
+_NUMBERS = {BOLD: 1, DIM: 2, ITALIC: 3, UNDERLINE: 4, REVERSE: 7, STRIKE: 9} | {
+    c: n for n, c in enumerate(_COLOURS, 31)
+}
 RESET = "\x1b[0m"
 _CODE = r"\x1b\[[\d;]*m"
 
 
-def paint(text: str, *styles: int) -> str:
+def paint(text: str, *styles: str) -> str:
     """`text` is one line that is harmless already. It may hold styles of its own."""
     if not text or not styles:
         return text
-    start = "".join(f"\x1b[{style}m" for style in styles)
+    start = "".join(f"\x1b[{_NUMBERS[style]}m" for style in styles)
     return start + text.replace(RESET, RESET + start) + RESET
 
 
@@ -32,7 +36,13 @@ def unstyled(text: str) -> str:
 
 
 def colourless(text: str) -> str:
-    return re.sub(r"\x1b\[(?:[349]\d|10\d)m", "", text)
+    """Bold, dim and the like stay."""
+
+    def without_colours(code: re.Match[str]) -> str:
+        kept = re.sub(r";(?:[34]8;5;\d+|[34]8;2(?:;\d+){3}|[349]\d|10\d)(?!\d)", "", f";{code[0][2:-1]}")
+        return f"\x1b[{kept[1:]}m" if kept else ""
+
+    return re.sub(_CODE, without_colours, text)
 
 
 def only_styles(line: str) -> str:
@@ -54,11 +64,6 @@ def pad(line: str, columns: int) -> str:
     return line + " " * (columns - width(line))
 
 
-def prose(text: str, columns: int, *styles: int) -> list[str]:
-    """Foreign text, made harmless and wrapped."""
-    return [paint(row, *styles) for line in harmless(text).split("\n") for row in wrap(line, columns)]
-
-
 def indent(lines: Iterable[str], first: str, rest: str | None = None) -> list[str]:
     rest = " " * width(first) if rest is None else rest
     return [(rest if number else first) + line for number, line in enumerate(lines)]
@@ -76,9 +81,7 @@ def wrap(line: str, columns: int) -> list[str]:
         if used + 1 + size <= columns:
             rows[-1] += f" {word}"
             used += 1 + size
-        elif (
-            rows and size > len(word) + 2 and used + 2 < columns
-        ):  # Chinese and Japanese have no spaces, and break anywhere.
+        elif rows and size > len(word) + 2 and used + 2 < columns:  # Chinese and Japanese break anywhere.
             rows[-1:] = _pieces(f"{rows[-1]} {word}", columns)
             used = width(rows[-1])
         else:
@@ -112,14 +115,6 @@ def _self_contained(rows: Iterable[str]) -> list[str]:
         carried = "".join(re.findall(_CODE, row.rpartition(RESET)[2]))
         done.append(row + RESET if carried else row)
     return done
-
-
-def columns_of(rows: Sequence[tuple[str, str]], columns: int) -> list[str]:
-    """Styled names, with their meanings lined up beside them, or below them where there is no room."""
-    left = max((width(name) for name, _ in rows), default=0) + 2
-    if left > columns * 0.6:
-        return [row for name, text in rows for row in [*wrap(name, columns), *indent(wrap(text, columns - 2), "  ")]]
-    return [row for name, text in rows for row in indent(wrap(text, columns - left), pad(name, left))]
 
 
 def count(number: int, noun: str) -> str:

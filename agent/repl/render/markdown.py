@@ -1,4 +1,7 @@
-"""Parsed Markdown as styled lines. Prose is wrapped; code stands at column 0, for the terminal to wrap."""
+"""Parsed Markdown as styled lines. Prose is wrapped; code stands at column 0, for the terminal to wrap.
+
+rich draws the parts. Its own Markdown class is not used, as it drops the `<String>` of `List<String>`.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,13 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
 
 from agent.repl.render.code import highlight
-from agent.repl.render.lines import BLUE, BOLD, CYAN, DIM, ITALIC, STRIKE, UNDERLINE, indent, pad, paint, width, wrap
+from agent.repl.render.console import draw, styled, wrapped
+from agent.repl.render.lines import BLUE, BOLD, CYAN, DIM, ITALIC, STRIKE, UNDERLINE, indent, paint, width
 from agent.text import harmless
 
 
@@ -29,12 +36,40 @@ LISTS = ("bullet_list", "ordered_list")
 CODE_END = paint("───", DIM)
 _INLINE_STYLES = {"strong": (BOLD,), "em": (ITALIC,), "s": (STRIKE,), "link": (BLUE, UNDERLINE)}
 _NARROWEST = 8
+GAP = 2
+"""Between the columns of a table."""
 TABLE_PAGE = 100
 """Rows. A longer table begins again with its heading, so that a stream need not hold all of it to line it up."""
 
 
 class Code(str):
     """A line that takes no margin, so that it can be copied."""
+
+
+Spans = list[tuple[str, tuple[str, ...]]]
+"""Pieces of text, each with its styles."""
+
+
+class Painter:
+    """Draws the text of finished blocks."""
+
+    def flow(self, spans: Spans, columns: int) -> list[str]:
+        return wrapped(_text(spans), columns)
+
+    def table(self, rows: list[list[Spans]], sizes: list[int], on_right: list[bool]) -> list[str]:
+        columns = (
+            Column(_text(name), width=size, justify="right" if right else "default", overflow="fold")
+            for name, size, right in zip(rows[0], sizes, on_right, strict=True)
+        )
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        table.header_style, table.border_style = "", DIM
+        for row in rows[1:]:
+            table.add_row(*map(_text, row))
+        return draw(sum(sizes) + GAP * len(sizes), table)
+
+
+def _text(spans: Spans) -> Text:
+    return Text.assemble(*((text, " ".join(styles)) for text, styles in spans))
 
 
 def parse_blocks(text: str) -> list[Node]:
@@ -44,30 +79,29 @@ def parse_blocks(text: str) -> list[Node]:
     return Node(tokens).children
 
 
-def render_block(node: Node, columns: int) -> list[str]:
+def render_block(node: Node, columns: int, painter: Painter) -> list[str]:
     columns = max(columns, _NARROWEST)
     match node.type:
         case "paragraph":
-            return _flow(_inline(node), columns)
+            return painter.flow(_inline(node), columns)
         case "heading":
-            return _flow(_inline(node), columns, *((BOLD, UNDERLINE) if node.tag == "h1" else (BOLD,)))
+            return painter.flow(_inline(node, BOLD, UNDERLINE) if node.tag == "h1" else _inline(node, BOLD), columns)
         case "fence" | "code_block":
-            body = highlight(code_lines(node), language_of(node))
-            return [Code(line) for line in (code_start(node), *body, CODE_END)]
+            return [Code(line) for line in (code_start(node), *code_rows(code_lines(node), node), CODE_END)]
         case "blockquote":
             bar = paint("│ ", DIM)
-            return _margin(_children(node, columns - 2), bar, bar)
+            return _margin(_children(node, columns - 2, painter), bar, bar)
         case "bullet_list" | "ordered_list":
-            first = int(node.attrs.get("start", 1))
-            return [row for at, item in enumerate(node.children) for row in render_item(item, first + at, columns)]
+            items = enumerate(node.children, int(node.attrs.get("start", 1)))
+            return [row for number, item in items for row in render_item(item, number, columns, painter)]
         case "table":
-            return _table(node, columns)
+            return _table(node, columns, painter)
     return [paint("─" * min(columns, 40), DIM)]
 
 
-def render_item(item: Node, number: int, columns: int) -> list[str]:
+def render_item(item: Node, number: int, columns: int, painter: Painter) -> list[str]:
     marker = f"{number}. " if item.info else "• "
-    lines = _children(item, columns - len(marker))
+    lines = _children(item, columns - len(marker), painter)
     return _margin(["", *lines] if not lines or isinstance(lines[0], Code) else lines, marker, " " * len(marker))
 
 
@@ -75,20 +109,21 @@ def code_lines(node: Node) -> list[str]:
     return node.content.removesuffix("\n").split("\n") if node.content else []
 
 
-def language_of(node: Node) -> str:
-    return re.split(r"[\s:{,]", node.info.strip().lower())[0]
+def code_rows(lines: list[str], block: Node) -> list[str]:
+    language = re.split(r"[\s:{,]", block.info.strip().lower())[0]
+    return list(map(styled, highlight(lines, language)))
 
 
 def code_start(node: Node) -> str:
     return paint(f"─── {node.info.strip()}".strip(), DIM)
 
 
-def _children(node: Node, columns: int) -> list[str]:
+def _children(node: Node, columns: int, painter: Painter) -> list[str]:
     lines: list[str] = []
     for child in node.children:
         if lines and child.type not in LISTS:
             lines.append("")
-        lines += render_block(child, columns)
+        lines += render_block(child, columns, painter)
     return lines
 
 
@@ -99,76 +134,67 @@ def _margin(lines: list[str], first: str, rest: str) -> list[str]:
     ]
 
 
-def _flow(text: str, columns: int, *styles: int) -> list[str]:
-    return [row for line in text.split("\n") for row in wrap(paint(line, *styles), columns)]
-
-
-def _inline(holder: Node) -> str:
+def _inline(holder: Node, *base: str) -> Spans:
     source = holder.children[0].content
     if not re.search(r"[\n\\`*_~\[<&]", source):
-        return source
+        return [(source, base)]
     tokens: list[Token] = []
     PARSER.inline.parse(source, PARSER, {}, tokens)
-    parts: list[str] = []
+    spans: Spans = []
     opened: list[tuple[Token, int]] = []
     for token in tokens:
         if token.nesting > 0:
-            opened.append((token, len(parts)))
+            opened.append((token, len(spans)))
         elif token.nesting < 0:
             opener, start = opened.pop()
-            if opener.type == "link_open":
-                parts.append(_address(opener.attrs["href"], "".join(parts[start:]), opener.markup))
+            # A link never hides where it leads.
+            if opener.type == "link_open" and opener.markup != "autolink":
+                spans += _address(opener.attrs["href"], _words(spans[start:]))
         elif token.type.endswith("break"):
-            parts.append("\n")
+            spans.append(("\n", ()))
         elif token.type == "image":
-            parts.append(f"[{token.content or 'image'}]{_address(token.attrs['src'])}")
+            spans += [(f"[{token.content or 'image'}]", base), *_address(token.attrs["src"])]
         else:
             styles = [style for opener, _ in opened for style in _INLINE_STYLES[opener.type.removesuffix("_open")]]
-            text = harmless(token.content).replace("\n", " ")  # An entity can spell a control character.
-            parts.append(paint(text, *styles, *([CYAN] if token.type == "code_inline" else [])))
-    return "".join(parts)
+            if token.type == "code_inline":
+                styles.append(CYAN)
+            # An entity can spell a control character.
+            spans.append((harmless(token.content).replace("\n", " "), (*base, *styles)))
+    return spans
 
 
-def _address(target: object, shown: str = "", markup: str = "") -> str:
-    """A link never hides where it leads."""
-    is_plain = markup == "autolink" or shown == paint(str(target), *_INLINE_STYLES["link"])
-    return "" if is_plain else paint(f" ({target})", DIM)
+def _address(target: object, shown: str = "") -> Spans:
+    return [] if shown == str(target) else [(f" ({target})", (DIM,))]
 
 
-def _table(node: Node, columns: int) -> list[str]:
-    head, *body = ([_inline(cell) for cell in row.children] for part in node.children for row in part.children)
-    head = [paint(cell, BOLD) for cell in head]
-    on_right = ["right" in str(cell.attrs.get("style")) for cell in node.children[0].children[0].children]
-    pages = (body[first : first + TABLE_PAGE] for first in range(0, len(body) or 1, TABLE_PAGE))
-    return [line for page in pages for line in ["", *_table_page([head, *page], on_right, columns)]][1:]
+def _words(spans: Spans) -> str:
+    return "".join(text for text, _ in spans)
 
 
-def _table_page(rows: list[list[str]], on_right: list[bool], columns: int) -> list[str]:
-    sizes = [max(map(width, column)) for column in zip(*rows, strict=True)]
-    room, widest = columns - 2 * (len(sizes) - 1), min(max(sizes), columns)
-    while widest >= _NARROWEST and sum(min(size, widest) for size in sizes) > room:
+def _table(node: Node, columns: int, painter: Painter) -> list[str]:
+    heading, *rows = (row.children for part in node.children for row in part.children)
+    head, body = [_inline(cell, BOLD) for cell in heading], [list(map(_inline, row)) for row in rows]
+    on_right = ["right" in str(cell.attrs.get("style")) for cell in heading]
+    pages = ([head, *body[first : first + TABLE_PAGE]] for first in range(0, len(body) or 1, TABLE_PAGE))
+    return [line for page in pages for line in ["", *_table_page(page, on_right, columns, painter)]][1:]
+
+
+def _table_page(rows: list[list[Spans]], on_right: list[bool], columns: int, painter: Painter) -> list[str]:
+    """The widest columns give way first."""
+    wanted = [max(width(_words(cell).expandtabs(4)) or 1 for cell in column) for column in zip(*rows, strict=True)]
+    room, widest = columns - GAP * (len(wanted) - 1), min(max(wanted), columns)
+    while widest >= _NARROWEST and sum(min(size, widest) for size in wanted) > room:
         widest -= 1
-    sizes = [min(size, widest) for size in sizes]
-    if (widest < _NARROWEST and widest < max(width(cell) for row in rows for cell in row)) or sum(sizes) > room:
-        return _records(rows, columns)
-    head, *body = (_table_row(row, sizes, on_right) for row in rows)
-    return [*head, paint("  ".join("─" * size for size in sizes), DIM), *(line for row in body for line in row)]
+    sizes = [min(size, widest) for size in wanted]
+    if widest < min(_NARROWEST, max(wanted)) or sum(sizes) > room:
+        return _records(rows, columns, painter)
+    return painter.table(rows, sizes, on_right)
 
 
-def _table_row(cells: list[str], sizes: list[int], on_right: list[bool]) -> list[str]:
-    wrapped = [wrap(cell, size) for cell, size in zip(cells, sizes, strict=True)]
-    height = max(map(len, wrapped))
-    filled = [
-        [" " * (size - width(line)) + line if right else pad(line, size) for line in lines + [""] * height]
-        for lines, size, right in zip(wrapped, sizes, on_right, strict=True)
-    ]
-    return ["  ".join(cell[at] for cell in filled).rstrip() for at in range(height)]
-
-
-def _records(rows: list[list[str]], columns: int) -> list[str]:
+def _records(rows: list[list[Spans]], columns: int, painter: Painter) -> list[str]:
     """A table too wide for the window: each row becomes a list of its fields."""
     lines: list[str] = []
-    for row in rows[1:] or [[""] * len(rows[0])]:
-        fields = (f"{name}: {cell}" for name, cell in zip(rows[0], row, strict=True))
-        lines += indent((line for field in fields for line in wrap(field, columns - 2)), "• ")
+    for row in rows[1:] or [[[] for _ in rows[0]]]:
+        fields: list[Spans] = [[*name, (": ", ()), *cell] for name, cell in zip(rows[0], row, strict=True)]
+        lines += indent((line for field in fields for line in painter.flow(field, columns - 2)), "• ")
     return lines

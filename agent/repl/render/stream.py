@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from copy import copy
+from itertools import zip_longest
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from agent.repl.render.code import LONGEST_PIECE, highlight, piece_length
-from agent.repl.render.lines import wrap
+from agent.repl.render.code import LONGEST_PIECE, piece_length
+from agent.repl.render.lines import DIM, pad, paint, width, wrap
 from agent.repl.render.markdown import (
     CODE_END,
+    GAP,
     LISTS,
     TABLE_PAGE,
+    Painter,
+    Spans,
     code_lines,
+    code_rows,
     code_start,
-    language_of,
     parse_blocks,
     render_block,
     render_item,
@@ -29,6 +33,26 @@ def render_markdown(text: str, columns: int) -> list[str]:
     stream = MarkdownStream()
     stream.add(text)
     return stream.finish(columns)
+
+
+class _OpenBlockPainter(Painter):
+    """The block that is still open is drawn again in every frame, so it takes a way that is quicker than rich."""
+
+    def flow(self, spans: Spans, columns: int) -> list[str]:
+        text = "".join(paint(words, *styles) for words, styles in spans)
+        return [row for line in text.split("\n") for row in wrap(line, columns)]
+
+    def table(self, rows: list[list[Spans]], sizes: list[int], on_right: list[bool]) -> list[str]:
+        head, *body = (self._row(row, sizes, on_right) for row in rows)
+        rule = paint("─" * (sum(sizes) + GAP * (len(sizes) - 1)), DIM)
+        return [*head, rule, *(line for row in body for line in row)]
+
+    def _row(self, cells: list[Spans], sizes: list[int], on_right: list[bool]) -> list[str]:
+        def filled(line: str, size: int, right: bool) -> str:
+            return " " * (size - width(line)) + line if right else pad(line, size)
+
+        lines = zip_longest(*map(self.flow, cells, sizes), fillvalue="")
+        return [(" " * GAP).join(map(filled, line, sizes, on_right)).rstrip() for line in lines]
 
 
 class MarkdownStream:
@@ -46,6 +70,7 @@ class MarkdownStream:
         """The marker of the list that the last unit was an item of."""
         self._spaced = False
         self._number = 0
+        self._painter = Painter()
 
     def add(self, text: str) -> None:
         whole, newline, rest = text.rpartition("\n")
@@ -71,7 +96,9 @@ class MarkdownStream:
     def preview(self, columns: int) -> list[str]:
         """The rest, as it would look if the text ended here."""
         if len(self._lines) + len(self._partial) <= LONG_BLOCK:
-            return copy(self).finish(columns)
+            rest = copy(self)
+            rest._painter = _OpenBlockPainter()
+            return rest.finish(columns)
         end = (self._lines[-LONG_BLOCK:] + harmless(self._partial[-LONG_BLOCK:]))[-LONG_BLOCK // 3 :]
         return [row for line in end.split("\n") for row in wrap(line, columns)]
 
@@ -91,12 +118,12 @@ class MarkdownStream:
     def _render(self, unit: Node, source: list[str], columns: int) -> list[str]:
         if self._in_code:
             self._in_code = False
-            return [*highlight(code_lines(unit), language_of(unit)), CODE_END]
+            return [*code_rows(code_lines(unit), unit), CODE_END]
         if unit.type != "list_item":
-            return self._gap("") + render_block(unit, columns)
+            return self._gap("") + render_block(unit, columns, self._painter)
         written, goes_on = int(unit.info or 0), unit.markup == self._list
         self._number = max(written, self._number + 1) if goes_on else written
-        lines = self._gap(unit.markup) + render_item(unit, self._number, columns)
+        lines = self._gap(unit.markup) + render_item(unit, self._number, columns, self._painter)
         self._spaced = not source[_span(unit)[1] - 1].strip()
         return lines
 
@@ -118,7 +145,7 @@ class MarkdownStream:
         start = [] if self._in_code else [*self._gap(""), code_start(unit)]
         self._in_code = True
         del source[1 : 1 + taken]
-        return start + highlight(code[:taken], language_of(unit))
+        return start + code_rows(code[:taken], unit)
 
     def _take_rows(self, unit: Node, source: list[str], columns: int) -> list[str]:
         """The same for the full pages of a table. Its two lines of heading stay, with at least one row."""
@@ -127,7 +154,7 @@ class MarkdownStream:
             return []
         [pages] = parse_blocks("\n".join(source[: 2 + taken]))
         del source[2 : 2 + taken]
-        return self._gap("") + render_block(pages, columns)
+        return self._gap("") + render_block(pages, columns, self._painter)
 
 
 def _span(unit: Node) -> tuple[int, int]:
