@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -30,7 +29,10 @@ class PathPattern:
         self.base = base.rstrip("/")
         self.segments = segments
         self.folders_only = folders_only
-        self._compiled: dict[bool, re.Pattern[str]] = {}
+        self._names = list(segments)
+        while self._names[-1:] == ["**"]:  # What is inside is covered anyway.
+            self._names.pop()
+        self._compiled: dict[bool, globs.Pattern] = {}
 
     @property
     def glob(self) -> str:
@@ -38,16 +40,20 @@ class PathPattern:
         return "/".join([globs.escape(self.base), *self.segments]) or "/"
 
     def matches(self, path: str, is_folder: bool = False, fold: bool = False) -> bool:
-        subject = path.rstrip("/") + ("//" if is_folder else "/")
-        base = self.base + "/"
+        subject, base = path.rstrip("/") + "/", self.base + "/"
         if fold:
             subject, base = folded(subject), folded(base)
         if not subject.startswith(base):
             return False
+        below = subject[len(base) : -1]
+        if not self._names:
+            return bool(below) or is_folder or not self.folders_only
+        if is_folder and not self.folders_only and not self._names[-1].strip("*"):
+            below = f"{below}/any".lstrip("/")  # `secrets/*` speaks of all that is in the folder, and so of the folder.
         if fold not in self._compiled:
-            segments = [folded(segment) for segment in self.segments] if fold else self.segments
-            self._compiled[fold] = re.compile(globs.path_regex(segments) + ("(?s:.)" if self.folders_only else ""))
-        return self._compiled[fold].match(subject, len(base)) is not None
+            line = "/".join(["", *self._names, ""] if self.folders_only else ["", *self._names])
+            self._compiled[fold] = globs.Pattern(folded(line) if fold else line)
+        return bool(below) and self._compiled[fold].covers(below, is_folder)
 
     def may_match_below(self, folder: str, fold: bool = False) -> bool:
         base = self.base or "/"
@@ -140,7 +146,7 @@ def _key(entry: PathRule) -> str:
 
 
 def _floats(spec: str, is_limit: bool) -> bool:
-    """Whether a pattern matches at any depth."""
+    """Whether a rule matches at any depth. A restriction does so more readily than a line of a .gitignore."""
     if spec.startswith(("/", "~/")) or spec == "~":
         return False
     segments = [segment for segment in spec.split("/") if segment not in ("", ".")]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from permissions import globs
 from permissions.shell.model import Reach
@@ -12,9 +11,8 @@ from permissions.shell.model import Reach
 MAX_ENTRIES = 20_000
 _MAX_ARCHIVE_BYTES = 200 * 2**20
 
-Fits = Callable[[str, bool], bool]
-Ignores = list[tuple[str, bool, Fits]]
-"""Each pattern with the folder that it counts from, and whether it is negated."""
+Ignores = list[tuple[str, globs.Pattern]]
+"""Each pattern with the folder that it counts from."""
 
 
 class TooMany(Exception):
@@ -75,18 +73,6 @@ def archive_names(path: str) -> Iterator[tuple[str, bool, bool]]:
         raise TooMany from None
 
 
-def ignore_pattern(line: str, fold: bool = False) -> tuple[bool, Fits]:
-    """One gitignore line: whether it is negated, and its test for a relative path."""
-    glob = line.removeprefix("!")
-    segments = glob.strip("/").split("/")
-    if "/" not in glob.rstrip("/"):
-        segments.insert(0, "**")
-    if segments[-1] == "**":
-        segments.append("*")
-    pattern = re.compile(globs.path_regex(segments, whole=True), re.IGNORECASE if fold else 0)
-    return glob != line, lambda path, is_folder: (is_folder or glob[-1:] != "/") and bool(pattern.match(f"{path}/"))
-
-
 def repository_top(folder: str) -> str | None:
     while not os.path.lexists(os.path.join(folder, ".git")):
         if folder == os.path.dirname(folder):
@@ -119,11 +105,11 @@ def _index(top: str) -> bytes | None:
 def _ignores(folder: str, names: tuple[str, ...]) -> Ignores:
     text = "\n".join(os.fsdecode(read_small(os.path.join(folder, name))) for name in names)
     lines = (line.rstrip() for line in text.split("\n"))
-    return [(os.path.join(folder, ""), *ignore_pattern(line)) for line in lines if line and line[0] != "#"]
+    return [(os.path.join(folder, ""), globs.Pattern(line)) for line in lines if line and line[0] != "#"]
 
 
 def _unignored(ignores: Ignores, path: str, is_folder: bool) -> bool | None:
-    return next((negated for base, negated, fits in reversed(ignores) if fits(path[len(base) :], is_folder)), None)
+    return next((line.negated for base, line in reversed(ignores) if line.names(path[len(base) :], is_folder)), None)
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

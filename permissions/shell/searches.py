@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from permissions import globs
 from permissions.shell.facts.programs import FIND_VALUED, RG_TYPES
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage
 from permissions.shell.options import Options, flag_set
-from permissions.shell.reach import ignore_pattern
 
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _FD_ACTIONS = ("-x", "-X", "--exec", "--exec-batch")
@@ -45,16 +45,16 @@ def rg_reach(options: Options, reach: Reach) -> None:
     written = [
         (arg.text, f == "--iglob" or bool(fold)) for f, arg in options.flags if f in ("-g", "--glob", "--iglob") and arg
     ]
-    overrides = [ignore_pattern(glob, ignore_case) for text, ignore_case in written for glob in _alternatives(text)]
+    overrides = [globs.Pattern(glob, ignore_case) for text, ignore_case in written for glob in _alternatives(text)]
 
     def choose(path: str, is_folder: bool) -> bool | None:
         # A glob that matches outranks hidden and ignored status.
-        for negated, fits in reversed(overrides):
-            if fits(path, is_folder):
-                return not negated
+        for override in reversed(overrides):
+            if override.names(path, is_folder):
+                return not override.negated
         if is_folder:
             return None
-        if any(not negated for negated, _ in overrides):
+        if any(not override.negated for override in overrides):
             return False
         return any(globs.name_matches(glob, os.path.basename(path)) for glob in names) if names else None
 
@@ -62,12 +62,12 @@ def rg_reach(options: Options, reach: Reach) -> None:
 
 
 def _alternatives(glob: str) -> list[str]:
-    """One level of braces. An include that is too intricate takes everything, and such an exclude nothing."""
-    found = re.fullmatch(r"([^{}]*+)\{([^{}]*+)\}([^{}]*+)", glob)
-    choices = [found[1] + choice + found[3] for choice in found[2].split(",")] if found else [glob]
-    if any("{" in choice or UNKNOWN in choice or "/" in choice.strip("!/*") for choice in choices):
-        return [] if glob.startswith("!") else ["*"]
-    return choices
+    """An include that is too intricate takes everything, and such an exclude nothing."""
+    with suppress(ValueError):
+        choices = globs.expand_braces(glob)
+        if not any("{" in choice or UNKNOWN in choice or "/" in choice.strip("!/*") for choice in choices):
+            return choices
+    return [] if glob.startswith("!") else ["*"]
 
 
 def split_fd(args: list[Arg]) -> tuple[list[Arg], list[list[Arg]]]:

@@ -9,10 +9,11 @@ from heapq import heappush, heapreplace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from permissions.globs import expand_braces
 from tools.base import Result, ToolError
 from tools.display import Text
 from tools.search.links import links_under
-from tools.search.patterns import compile_globs, expand_braces
+from tools.search.patterns import compile_globs
 from tools.search.ripgrep import NAMES, Ripgrep
 from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line
 

@@ -13,10 +13,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from permissions.globs import expand_braces
 from tools.base import Json, Result, ToolError
 from tools.display import Text
 from tools.files.disk import file_size
-from tools.search.patterns import at_any_depth, compile_globs, expand_braces
+from tools.search.patterns import compile_names
 from tools.search.ripgrep import COUNTS, LINES, NAMES, Ripgrep
 from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line, require_path
 
@@ -182,8 +183,8 @@ class LineSearch:
             wanted.append(text)  # The space or comma may be part of a name.
         below = {form for glob in wanted for form in self._from_root(glob)}
         try:
-            patterns = [at_any_depth(choice) for glob in below for choice in expand_braces(glob)]
-            matches = compile_globs(patterns).fullmatch
+            patterns = [choice for glob in below for choice in expand_braces(glob)]
+            matches = compile_names(patterns).fullmatch
         except ValueError as error:
             raise ToolError(f"glob is not valid: {error}.") from None
         return arguments + ([] if self.args.type else name_filter(patterns)), matches

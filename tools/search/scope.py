@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from permissions.globs import expand_braces
 from tools.base import ToolError
-from tools.search.patterns import expand_braces
 
 if TYPE_CHECKING:
     from tools.workspace import Workspace
