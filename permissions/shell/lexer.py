@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NoReturn
 
 from permissions.shell.syntax import (
@@ -28,20 +29,14 @@ _ANSI_ESCAPE = r"(?s)\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U[0-9a-fA
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"", "\a\b\x1b\x1b\f\n\r\t\v\\'\"", strict=True))
 
 
-class Lexer:
+class Cursor:
+    """A place in the source."""
+
     def __init__(self, source: str, dialect: Dialect, depth: int = 0) -> None:
         self.source = source
         self.dialect = dialect
         self.depth = depth
         self.at = 0
-
-    def substitution(self) -> Sequence:
-        """The commands from here to the closing parenthesis."""
-        raise NotImplementedError
-
-    def script(self, source: str) -> Sequence:
-        """The commands of a separate text."""
-        raise NotImplementedError
 
     def refuse(self, why: str = "") -> NoReturn:
         rest = self.source[self.at : self.at + 20].partition("\n")[0]
@@ -72,60 +67,72 @@ class Lexer:
     def at_word(self) -> bool:
         return self.peek() not in BREAKS or self.peek(2) in ("<(", ">(")
 
+
+class Lexer:
+    """A word may hold commands. `substitution` reads those up to a closing parenthesis, `script` those of a text."""
+
+    def __init__(self, cursor: Cursor, substitution: Callable[[], Sequence], script: Callable[[str], Sequence]) -> None:
+        self._cursor = cursor
+        self._substitution = substitution
+        self._script = script
+
     def word(self) -> Word:
-        if not self.at_word():
-            self.refuse()
-        start = self.at
+        cursor = self._cursor
+        if not cursor.at_word():
+            cursor.refuse()
+        start = cursor.at
         pieces: list[Piece] = []
-        while self.at_word():
-            if plain := self.match(_PLAIN):
+        while cursor.at_word():
+            if plain := cursor.match(_PLAIN):
                 _add(pieces, plain[0], False)
-            elif (opener := self.peek(2)) in ("<(", ">("):
-                self.at += 2
-                pieces.append(Substitution(self.substitution(), True, opener))
+            elif (opener := cursor.peek(2)) in ("<(", ">("):
+                cursor.at += 2
+                pieces.append(Substitution(self._substitution(), True, opener))
             else:
                 self._quote_or_expansion(pieces)
-        return Word(pieces, self.source[start : self.at])
+        return Word(pieces, cursor.source[start : cursor.at])
 
     def quoted(self, pieces: list[Piece], heredoc: bool = False) -> None:
         """The inside of double quotes, or the whole body of a heredoc."""
+        cursor = self._cursor
         _add(pieces, "", True)
-        while char := self.peek():
-            if plain := self.match(_PLAIN_IN_QUOTES):
+        while char := cursor.peek():
+            if plain := cursor.match(_PLAIN_IN_QUOTES):
                 _add(pieces, plain[0], True)
             elif char == '"':
-                self.at += 1
+                cursor.at += 1
                 if not heredoc:
                     return
                 _add(pieces, char, True)
             elif char == "\\":
-                following = self.peek(2)[1:]
+                following = cursor.peek(2)[1:]
                 escapes = following in ("$", "`", "\\", "\n") or (following == '"' and not heredoc)
-                self.at += 1 + escapes
+                cursor.at += 1 + escapes
                 _add(pieces, following.strip("\n") if escapes else char, True)
             elif char == "`":
                 pieces.append(self._backticks(True, in_string=not heredoc))
             else:
                 self._dollar(pieces, True)
         if not heredoc:
-            self.refuse("a double quote is never closed")
+            cursor.refuse("a double quote is never closed")
 
     def arithmetic(self, closer: str) -> Arithmetic:
-        self.descend()
+        cursor = self._cursor
+        cursor.descend()
         pieces: list[Piece] = []
         open_brackets = 0
-        while open_brackets or not self.take(closer):
-            char = self.peek()
+        while open_brackets or not cursor.take(closer):
+            char = cursor.peek()
             open_brackets += (char in "([") - (char in ")]")
             if char in "'\\" or open_brackets < 0:
-                self.refuse()
+                cursor.refuse()
             self._inner_step(pieces, True)
-        self.depth -= 1
+        cursor.depth -= 1
         return Arithmetic(pieces)
 
     def _inner_step(self, pieces: list[Piece], quoted: bool) -> None:
         """One step inside `${...}` or arithmetic."""
-        char = self.peek()
+        char = self._cursor.peek()
         if char == "$":
             self._dollar(pieces, quoted)
         elif char == "`":
@@ -134,114 +141,122 @@ class Lexer:
             self._quote_or_expansion(pieces)
         else:
             pieces.append(Text(char, True))
-            self.at += 1
+            self._cursor.at += 1
 
     def _quote_or_expansion(self, pieces: list[Piece]) -> None:
-        if self.take("\\\n"):
+        cursor = self._cursor
+        if cursor.take("\\\n"):
             return
-        if self.take("\\"):
-            _add(pieces, self.peek() or self.refuse(), True)
-            self.at += 1
-        elif self.take("'"):
-            end = self.source.find("'", self.at)
+        if cursor.take("\\"):
+            _add(pieces, cursor.peek() or cursor.refuse(), True)
+            cursor.at += 1
+        elif cursor.take("'"):
+            end = cursor.source.find("'", cursor.at)
             if end < 0:
-                self.refuse("a single quote is never closed")
-            _add(pieces, self.source[self.at : end], True)
-            self.at = end + 1
-        elif self.take('"'):
+                cursor.refuse("a single quote is never closed")
+            _add(pieces, cursor.source[cursor.at : end], True)
+            cursor.at = end + 1
+        elif cursor.take('"'):
             self.quoted(pieces)
-        elif self.peek() == "`":
+        elif cursor.peek() == "`":
             pieces.append(self._backticks(False))
         else:
             self._dollar(pieces, False)
 
     def _backticks(self, quoted: bool, in_string: bool = False) -> Substitution:
-        found = self.match(r"(?s)`((?:[^`\\]|\\.)*+)`") or self.refuse("a backtick is never closed")
-        if quoted and (not in_string or self.depth > 1) and '\\"' in found[1]:
-            self.refuse('shells disagree about \\" inside nested backticks')
+        cursor = self._cursor
+        found = cursor.match(r"(?s)`((?:[^`\\]|\\.)*+)`") or cursor.refuse("a backtick is never closed")
+        if quoted and (not in_string or cursor.depth > 1) and '\\"' in found[1]:
+            cursor.refuse('shells disagree about \\" inside nested backticks')
         escaped = r'\\([$`\\"])|\\\n' if in_string else r"\\([$`\\])|\\\n"
-        return Substitution(self.script(re.sub(escaped, r"\1", found[1])), quoted)
+        return Substitution(self._script(re.sub(escaped, r"\1", found[1])), quoted)
 
     def _dollar(self, pieces: list[Piece], quoted: bool) -> None:
-        self.at += 1
-        if self.take("(("):
+        cursor = self._cursor
+        cursor.at += 1
+        if cursor.take("(("):
             pieces.append(self.arithmetic("))"))
-        elif self.peek(3) == "(\\\n" and self.source.startswith(("(", "\\"), self.at + 3):
-            self.refuse("a line continuation splits an expansion")
-        elif self.take("("):
-            pieces.append(Substitution(self.substitution(), quoted))
-        elif self.take("{"):
+        elif cursor.peek(3) == "(\\\n" and cursor.source.startswith(("(", "\\"), cursor.at + 3):
+            cursor.refuse("a line continuation splits an expansion")
+        elif cursor.take("("):
+            pieces.append(Substitution(self._substitution(), quoted))
+        elif cursor.take("{"):
             pieces.append(self._braced(quoted))
-        elif not quoted and self.take("'"):
+        elif not quoted and cursor.take("'"):
             _add(pieces, self._ansi_string(), True)
-        elif name := self.match(_NAME):
+        elif name := cursor.match(_NAME):
             pieces.append(self._bare(name[0], quoted))
-        elif self.peek() == "[" or self.peek(2) == "\\\n" or (self.peek() == '"' and not quoted):
-            self.refuse(f"shells disagree about `${self.peek()}`")
-        elif self.dialect == "zsh" and self.peek() in ("~", "=", "^", "+"):
-            self.refuse(f"`${self.peek()}` is syntax that only zsh has")
+        elif cursor.peek() == "[" or cursor.peek(2) == "\\\n" or (cursor.peek() == '"' and not quoted):
+            cursor.refuse(f"shells disagree about `${cursor.peek()}`")
+        elif cursor.dialect == "zsh" and cursor.peek() in ("~", "=", "^", "+"):
+            cursor.refuse(f"`${cursor.peek()}` is syntax that only zsh has")
         else:
             _add(pieces, "$", quoted)
 
     def _bare(self, name: str, quoted: bool) -> Parameter:
-        following = self.peek()
+        cursor = self._cursor
+        following = cursor.peek()
         if name == "$" and following in ("(", "{", "'"):
-            self.refuse(f"shells disagree about `$${following}`")
-        if self.dialect == "zsh" and (following == "[" or (name == "#" and _NAME.match(following))):
-            self.refuse(f"`${name}{following}` is syntax that only zsh has")
+            cursor.refuse(f"shells disagree about `$${following}`")
+        if cursor.dialect == "zsh" and (following == "[" or (name == "#" and _NAME.match(following))):
+            cursor.refuse(f"`${name}{following}` is syntax that only zsh has")
         # A brace expansion or a joined line can lengthen the name, and zsh reads `:h` as a modifier.
-        changed = self.peek(2) == "\\\n" or (not quoted and following in ("{", ",", "}"))
-        modified = self.dialect == "zsh" and (following == ":" or (name.isdigit() and following.isdigit()))
+        changed = cursor.peek(2) == "\\\n" or (not quoted and following in ("{", ",", "}"))
+        modified = cursor.dialect == "zsh" and (following == ":" or (name.isdigit() and following.isdigit()))
         return Parameter(name, quoted, plain=not changed and not modified)
 
     def _braced(self, quoted: bool) -> Parameter:
-        prefix, name = (self.match(_BRACED_NAME) or self.refuse("unusual syntax after `${`")).groups()
+        cursor = self._cursor
+        prefix, name = (cursor.match(_BRACED_NAME) or cursor.refuse("unusual syntax after `${`")).groups()
         found = Parameter(name, quoted, plain=not prefix, counts=prefix == "#", evaluates=prefix == "!")
-        if self.take("[@]") or self.take("[*]"):
+        if cursor.take("[@]") or cursor.take("[*]"):
             found.plain = found.evaluates = False
             found.quoted = False  # Even in quotes it gives several words.
-        elif self.take("["):
+        elif cursor.take("["):
             found.plain, found.inner = False, [self.arithmetic("]")]
-        if self.take("}"):
+        if cursor.take("}"):
             return found
         found.plain = found.counts = False
-        if operator := self.match(r":?[-=?+]|[#%/^,]|@[A-Za-z](?=\})"):
+        if operator := cursor.match(r":?[-=?+]|[#%/^,]|@[A-Za-z](?=\})"):
             found.assigns = operator[0].endswith("=")
             found.evaluates |= operator[0] == "@P"
             self._operand(found.inner, quoted)
-        elif self.take(":"):
+        elif cursor.take(":"):
             found.inner.append(self.arithmetic("}"))
         else:
-            self.refuse("unusual syntax after `${`")
+            cursor.refuse("unusual syntax after `${`")
         return found
 
     def _operand(self, pieces: list[Piece], quoted: bool) -> None:
         """The word in `${name:-word}`. Quotes, braces and parentheses here differ by shell and operator."""
-        self.descend()
-        while not self.take("}"):
-            char, start = self.peek(), self.at
-            if char in ("", "{") or (char == "(" and not quoted) or self.peek(2) in ("$'", "<(", ">("):
-                self.refuse("unusual syntax inside `${...}`")
+        cursor = self._cursor
+        cursor.descend()
+        while not cursor.take("}"):
+            char, start = cursor.peek(), cursor.at
+            if char in ("", "{") or (char == "(" and not quoted) or cursor.peek(2) in ("$'", "<(", ">("):
+                cursor.refuse("unusual syntax inside `${...}`")
             self._inner_step(pieces, quoted)
-            inside = self.source[start + 1 : self.at - 1]
+            inside = cursor.source[start + 1 : cursor.at - 1]
             if quoted and (
                 (char == "'" and set(inside) & set('$`"{}\\')) or (char == '"' and set(inside) & set("'\\}"))
             ):
-                self.refuse("shells disagree about quotes inside a quoted `${...}`")
-        self.depth -= 1
+                cursor.refuse("shells disagree about quotes inside a quoted `${...}`")
+        cursor.depth -= 1
 
     def _ansi_string(self) -> str:
+        cursor = self._cursor
+
         def decode(escape: re.Match[str]) -> str:
             code = escape[1]
             if code in _ANSI_LETTERS:
                 return _ANSI_LETTERS[code]
             number = int(code, 8) if code[0] in "01234567" else int(code[1:] or "0", 16)
             if not 0 < number < (0xD800 if code[0] in "uU" else 0x80):
-                self.refuse(f"shells disagree about \\{code} in $'...'")
+                cursor.refuse(f"shells disagree about \\{code} in $'...'")
             return chr(number)
 
-        self.bash_only("$'...'")
-        return re.sub(_ANSI_ESCAPE, decode, (self.match(_ANSI_STRING) or self.refuse("a quote is never closed"))[1])
+        cursor.bash_only("$'...'")
+        return re.sub(_ANSI_ESCAPE, decode, (cursor.match(_ANSI_STRING) or cursor.refuse("a quote is never closed"))[1])
 
 
 def _add(pieces: list[Piece], text: str, quoted: bool) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from permissions.shell.redirects import BLANKS, RedirectReader
+from permissions.shell.lexer import Cursor, Lexer
 from permissions.shell.syntax import (
     MAX_LENGTH,
     Assignment,
@@ -16,6 +16,7 @@ from permissions.shell.syntax import (
     Dialect,
     Piece,
     Pipeline,
+    Redirect,
     Sequence,
     Simple,
     Text,
@@ -33,6 +34,9 @@ _MAX_ALIASES = 2000
 _MAX_COMMANDS = 20_000
 _AFTER_HEREDOC = "bash 5.2 joins the commands that follow a heredoc inside `$(...)`"
 
+BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
+_REDIRECT = re.compile(r"([0-9]*+)(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|()(&>>?)")
+_DELIMITER = r"""[ \t]*((?:[\w.,:@%+=/!-]|\\[\w.-]|'[^'\n\\]*'|"[^"\n\\$`]*")++)(?![^ \t\n;&|<>)])"""
 _BARE_WORD = re.compile(r"""[^ \t\n;&|<>()'"`$\\]++(?![^ \t\n;&|<>()])""")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(\[|\+?=)")
 
@@ -44,9 +48,12 @@ def parse(source: str, dialect: Dialect = "bash", aliases: Mapping[str, str] | N
     return Parser(source, dialect, aliases or {}).whole()
 
 
-class Parser(RedirectReader):
+class Parser(Cursor):
     def __init__(self, source: str, dialect: Dialect, aliases: Mapping[str, str], depth: int = 0) -> None:
         super().__init__(source, dialect, depth)
+        self.lexer = Lexer(self, self._substitution, self._script)
+        self._heredocs: list[tuple[Redirect, str, bool]] = []
+        self._in_substitution = False
         self._aliases = aliases
         self._expanding: dict[str, int] = {}  # Each alias in progress, and how much text remains after it.
         self._alias_count = self._command_count = 0
@@ -57,13 +64,13 @@ class Parser(RedirectReader):
             self.refuse()
         return body
 
-    def script(self, source: str) -> Sequence:
+    def _script(self, source: str) -> Sequence:
         return Parser(source, self.dialect, self._aliases, self.depth + 1).whole()
 
-    def heredoc_text(self, source: str, pieces: list[Piece]) -> None:
-        Parser(source, self.dialect, self._aliases, self.depth + 1).quoted(pieces, heredoc=True)
+    def _heredoc_text(self, source: str, pieces: list[Piece]) -> None:
+        Parser(source, self.dialect, self._aliases, self.depth + 1).lexer.quoted(pieces, heredoc=True)
 
-    def substitution(self) -> Sequence:
+    def _substitution(self) -> Sequence:
         outer = self._heredocs, self._in_substitution
         self._heredocs, self._in_substitution = [], True
         start = self.at
@@ -165,7 +172,7 @@ class Parser(RedirectReader):
         start = self.at
         if self.take("(("):
             self.bash_only("((...))")
-            return Compound("arithmetic", words=[Word([self.arithmetic("))")], self.source[start : self.at])])
+            return Compound("arithmetic", words=[Word([self.lexer.arithmetic("))")], self.source[start : self.at])])
         if self.match(r"\((?:\\\n)+\("):
             self.refuse("a line continuation splits an operator")
         self.take("(")
@@ -215,7 +222,7 @@ class Parser(RedirectReader):
             found = Compound("while", [[Pipeline([self._parenthesised()])]])
         elif name.isidentifier() and self.take(name):
             self._newlines()
-            words = self._words() if self._keyword("in") else [Parser('"$@"', "bash", {}).word()]
+            words = self._words() if self._keyword("in") else [Parser('"$@"', "bash", {}).lexer.word()]
             found = Compound("for", words=words, name=name)
         else:
             self.refuse()
@@ -228,12 +235,12 @@ class Parser(RedirectReader):
     def _words(self) -> list[Word]:
         words = []
         while self.match(BLANKS) and self.at_word():
-            words.append(self.word())
+            words.append(self.lexer.word())
         return words
 
     def _case(self) -> Compound:
         self.match(BLANKS)
-        found = Compound("case", words=[self.word()])
+        found = Compound("case", words=[self.lexer.word()])
         self._newlines()
         self._expect("in")
         self._newlines()
@@ -256,7 +263,7 @@ class Parser(RedirectReader):
             if self.peek() == "\n":
                 self._newlines()
             elif self.at_word():
-                found.words.append(self.word())
+                found.words.append(self.lexer.word())
             else:
                 operator = (self.match(r"&&|\|\|?|[<>()]") or self.refuse())[0]
                 if self.peek() == "#" or (operator == "(" and self.dialect == "zsh" and self.peek() in "e+"):
@@ -289,7 +296,7 @@ class Parser(RedirectReader):
         return found
 
     def _argument(self, before: list[Word]) -> Word:
-        word = self.word()
+        word = self.lexer.word()
         text = word.source.replace("\\\n", "")
         if not before and (text in _KEYWORDS or _ASSIGNMENT.match(text)):
             self.refuse(f"`{text}` is not understood here")
@@ -308,14 +315,14 @@ class Parser(RedirectReader):
         name, operator = (self.match(_ASSIGNMENT) or self.refuse()).groups()
         pieces: list[Piece] = []
         if operator == "[":
-            pieces.append(self.arithmetic("]"))
+            pieces.append(self.lexer.arithmetic("]"))
             if not self.match(r"\+?=") or re.search(r"[\s;&|<>]", self.source[start : self.at]):
                 self.refuse("an array element is set in an unusual way")
         plain = operator == "=" and self.peek() != "("
         if not plain:
             self.bash_only("an array or +=")
         value_start = self.at
-        pieces += self._array() if self.peek() == "(" else self.word().pieces if self.at_word() else []
+        pieces += self._array() if self.peek() == "(" else self.lexer.word().pieces if self.at_word() else []
         return Assignment(name, Word(pieces, self.source[value_start : self.at]), self.source[start : self.at], plain)
 
     def _array(self) -> list[Piece]:
@@ -324,9 +331,51 @@ class Parser(RedirectReader):
         self._newlines()
         while not self.take(")"):
             if self.take("["):
-                pieces.append(self.arithmetic("]"))
-            pieces += self.word().pieces
+                pieces.append(self.lexer.arithmetic("]"))
+            pieces += self.lexer.word().pieces
             self._newlines()
         if self.at_word():
             self.refuse()
         return [*pieces, Text("\0", True)]  # No one value stands for an array.
+
+    # Redirects
+
+    def _redirect(self) -> Redirect | None:
+        found = self.match(_REDIRECT)
+        if not found:
+            return None
+        descriptor, operator = found[1] or "", found[2] or found[4]
+        if operator[0] == "&":
+            self.bash_only(operator)
+        if self.dialect != "bash" and (len(descriptor) > 1 or self.peek() == "!" or self.match(r"[0-9]*-[0-9]*>")):
+            self.refuse("shells disagree about this redirect")
+        if operator not in ("<<", "<<-"):
+            self.match(BLANKS)
+            target = self.lexer.word()
+            if operator[-1] == "&" and target.source[0] == "-" and target.source != "-":
+                self.refuse(f"bash reads what follows {operator}- as a separate word")
+            return Redirect(descriptor, operator, target)
+        written = (self.match(_DELIMITER) or self.refuse("a heredoc has an unusual delimiter"))[1]
+        delimiter = re.sub(r"""\\(.)|'([^']*)'|"([^"]*)\"""", r"\1\2\3", written)
+        redirect = Redirect(descriptor, operator, Word([], written))
+        self._heredocs.append((redirect, delimiter, delimiter == written))
+        return redirect
+
+    def _heredoc_body(self, redirect: Redirect, delimiter: str, expands: bool) -> None:
+        lines = []
+        line_pattern = r"(?s)((?:[^\\\n]|\\.?)*+)\n?" if expands else r"([^\n]*)\n?"
+        while self.peek() and (found := self.match(line_pattern)):
+            line = found[1].lstrip("\t") if redirect.operator == "<<-" else found[1]
+            if line == delimiter:
+                break
+            joined = re.sub(r"\\\n\t*", "", line).lstrip("\t") if "\n" in line else line
+            if "\n" in line and delimiter in (joined, line.rpartition("\n")[2].lstrip("\t")):
+                self.refuse("a line continuation touches the end of a heredoc")
+            if self._in_substitution and joined.startswith(delimiter) and ")" in joined:
+                self.refuse("shells disagree about where this heredoc ends")
+            lines.append(line + "\n")
+        if expands:
+            body = re.sub(r"(\\\\)|\\\n", r"\1", "".join(lines))
+            self._heredoc_text(body, redirect.target.pieces)
+        else:
+            redirect.target.pieces.append(Text("".join(lines), True))

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from permissions.shell.model import UNKNOWN, Arg
-from permissions.shell.syntax import Compound, Unanalysable
+from permissions.shell.facts import names
+from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Usage
+from permissions.shell.syntax import (
+    MAX_NESTING,
+    Compound,
+    Dialect,
+    Unanalysable,
+)
+from permissions.verdict import ShellProfile
 
 _MAX_FOLDERS = 4
 _MAX_VARIABLES = 1000
@@ -71,3 +83,116 @@ def _either(one: Arg | None, two: Arg | None) -> Arg:
     if one is not None and one == two:
         return one
     return ANY_NUMBER if all(value is None or value.is_number for value in (one, two)) else ANY_TEXT
+
+
+class Context(Struct, frozen=True):
+    """What a command inherits from whatever runs it."""
+
+    dialect: Dialect
+    aliases: dict[str, str] = {}
+    stdin: Listing | Arg | bool = False
+    """Names from a listing, a heredoc's text, or just whether something is piped in."""
+    kept: list[Arg] = []
+    outer: Step | None = None
+    limits_only: bool = False
+    captured: bool = False
+
+
+class Shell:
+    """The shell as a walk has left it so far: its state, and the steps that it has taken."""
+
+    def __init__(self, profile: ShellProfile, state: State) -> None:
+        self.profile = profile
+        self.state = state
+        self.context = Context(profile.kind, profile.aliases)
+        self.steps: list[Step] = []
+        self.jumps: list[State] = []
+        """The states at each `break`, `continue` and `return` so far."""
+        self.calls: list[str] = []
+        """The functions being run."""
+        self.frozen: set[str] = set()
+        """Read-only variables."""
+        self.folders_changed = False
+        self.depth = 0
+
+    @property
+    def cwd(self) -> str | None:
+        return self.state.folders[0] if len(self.state.folders) == 1 else None
+
+    @property
+    def zsh(self) -> bool:
+        return self.context.dialect == "zsh"
+
+    def emit(self, args: list[Arg], usage: Usage, source: str = "", free: str = "") -> Step:
+        context = self.context
+        step = Step(
+            args, self.cwd, usage, source, [], context.kept, context.outer, free, context.limits_only, context.captured
+        )
+        step.has_input = context.stdin is not False
+        self.steps.append(step)
+        return step
+
+    def opaque(self, source: str, why: str) -> None:
+        self.emit([], Usage(opaque=why), source.replace(UNKNOWN, "…"))
+
+    @contextmanager
+    def inside(self, **changes: Any) -> Iterator[None]:
+        context = self.context
+        self.context = replace(context, **changes)
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise Unanalysable(f"it nests deeper than {MAX_NESTING} levels")
+        try:
+            yield
+        finally:
+            self.context, self.depth = context, self.depth - 1
+
+    def variable(self, name: str) -> Arg:
+        state = self.state
+        if name in state.variables:
+            return state.variables[name]
+        if name.isdigit() and state.arguments is not None:
+            return state.arguments[int(name)] if int(name) < len(state.arguments) else Arg("")
+        if name == "PWD":
+            return Arg(self.cwd) if self.cwd else ANY_TEXT
+        if name in names.NUMERIC_VARIABLES:
+            return ANY_NUMBER
+        from_input = name in names.INPUT_VARIABLES or name.startswith(("BASH_", "ZSH_")) or not name.isidentifier()
+        return ANY_TEXT if from_input or state.unsure else Arg(UNKNOWN)
+
+    def assign(self, name: str, value: Arg, source: str) -> None:
+        if not name.isidentifier():
+            self.opaque(source, "a variable's name is computed or has a subscript, which can run commands")
+            self.state = self.state.forgetting()
+            return
+        self.check_value(name, value, source)
+        if not names.is_free_variable(name, self.zsh):
+            why = f"setting {name} can change what later commands do"
+            self.emit([Arg(f"{name}={value.text}", source)], Usage(why=why), source)
+        if name != "_":
+            self.store(name, value)
+
+    def store(self, name: str, value: Arg) -> None:
+        self.state = self.state.set(name, ANY_TEXT if name in self.frozen else value)
+
+    def check_value(self, name: str, value: Arg, source: str) -> None:
+        runs = (
+            name in names.CODE_VARIABLES
+            or name.startswith("BASH_FUNC_")
+            or (self.zsh and name in names.ZSH_CODE_VARIABLES)
+        )
+        if runs or (name in names.NUMERIC_VARIABLES and not value.is_number):
+            self.opaque(source, f"the shell can run what {name} holds")
+
+    def calculate(self, text: str, source: str, tainted: bool = False) -> None:
+        """Arithmetic evaluates the values of its variables too, and a subscript in one can hold a command."""
+        if len(text) > 2000:
+            raise Unanalysable("its arithmetic is longer than 2,000 characters")
+        used = set(re.findall(r"(?<![\w#])[A-Za-z_]\w*", text))
+        glued = re.search(rf"[A-Za-z_]\w{{0,99}}{UNKNOWN}|{UNKNOWN}[A-Za-z_]", text)
+        if tainted or glued or "$" in text or "`" in text or not all(self.variable(name).is_number for name in used):
+            self.opaque(source, "arithmetic on text that is not surely a number can run commands")
+        if re.search(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=", text):
+            for name in sorted(used):
+                if re.search(rf"\b{name}\s*+(?:\[|\+\+|--|(?:[-+*/%&|^]|<<|>>)?=(?!=))|(?:\+\+|--)\s*+{name}\b", text):
+                    self.assign(name, ANY_NUMBER, source)
