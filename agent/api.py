@@ -6,14 +6,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from agent.assemble.app import configure, open_app
-from agent.assemble.local import local_server
+from agent import UserError
+from agent.assemble import open_app
+from agent.core.build import configure
 from agent.core.events import Event, Notice, TurnEnded
 from agent.core.host import Answer, Approval
 from agent.core.session import Session
-from agent.errors import UserError
+from agent.features.local import local_server
 from agent.options import Options
 from tools.base import Call, Result, Tool, ToolError
+from tools.registry import Offer
 
 __all__ = [
     "Answer",
@@ -62,7 +64,7 @@ async def open_session(
     with local_server(options, config, None, lambda line: on_event(Notice(line))) as local:
         async with open_app(options, config, _Callbacks(on_event, approve), local) as app:
             for tool in tools:
-                app.session.toolbox.add(tool.name, tool, deferred=False, builtin=False)
+                app.session.toolbox.add(Offer(tool.name, tool, deferred=False, builtin=False))
             if app.mcp:
                 await app.mcp.ready()
             yield app.session

@@ -3,6 +3,7 @@
 Many projects have an `agent` or `tools` package of their own. With `PYTHONPATH=.` Python would run theirs as ours.
 """
 
+import gc
 import os
 import site
 import sys
@@ -16,6 +17,7 @@ def main() -> None:
         sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in foreign]
         site.addsitedir(os.path.dirname(__file__))  # Our own install may have been among them.
 
+    gc.disable()  # Start-up makes many objects and no garbage. `assemble` turns collection back on.
     from agent import cli
 
     cli.main()

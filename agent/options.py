@@ -8,8 +8,16 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agent.model.request import Effort
+from agent.model.catalogue import Effort
 from permissions import Rule
+
+STREAM_ONLY = (
+    "include_partial_messages",
+    "replay_user_messages",
+    "forward_subagent_text",
+    "include_hook_events",
+    "session_mirror",
+)
 
 
 class Options(Struct, kw_only=True):
@@ -60,7 +68,7 @@ class Options(Struct, kw_only=True):
     add_dir: list[str] = []
     trust: bool | None = None
     inherited_rules: list[Rule] | None = None
-    """Those of the session that made a routine. The settings can add limits to them, but no grant or folder."""
+    """Those of the session that made a routine. The settings can add restrictions to them, but no grant or folder."""
 
     continue_latest: bool = False
     resume: str | None = None
@@ -81,6 +89,11 @@ class Options(Struct, kw_only=True):
     agents: str | None = None
     agent: str | None = None
     bare: bool = False
+
+    @property
+    def is_lone_prompt(self) -> bool:
+        """The run gets one prompt, answers it and ends."""
+        return self.print and self.input_format == "text"
 
     def for_new_session(self, resume: str | None = None) -> Options:
         """The same run, after /clear or /resume."""

@@ -14,19 +14,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agent import UserError
 from agent.api import open_session
 from agent.core.events import Event, FromSubagent, TurnEnded
-from agent.core.seams import Prompt
-from agent.errors import UserError
+from agent.core.inbox import Prompt
+from agent.features.schedules.routines.store import Home, Routine, RoutinePermissions, Run, decode, least
 from agent.headless.driver import Driver
 from agent.model.usage import Ledger
 from agent.options import Options
-from agent.text import harmless
-from tools.base import Json, ToolError
-from tools.locks import try_lock
-from tools.routines.powers import Powers, least
-from tools.routines.store import Home, Routine, Run, decode
-from tools.text import mend
+from agent.text import escape_controls
+from tools.base import ToolError
+from tools.concurrency import try_lock
+from tools.text import Json, replace_surrogates
 
 
 def main(folder: str, run_id: str = "") -> int:
@@ -36,7 +35,7 @@ def main(folder: str, run_id: str = "") -> int:
         return 0
     run = home.run(run_id) if run_id else Run.begin()
     if run_id:  # The session's key goes only to the session's own server.
-        routine = replace(routine, powers=decode(sys.stdin.buffer.read(), Powers), env={})
+        routine = replace(routine, powers=decode(sys.stdin.buffer.read(), RoutinePermissions), env={})
     try:
         if not try_lock(os.open(home.folder, os.O_RDONLY)):
             raise UserError("An earlier run of this routine is still going.")
@@ -46,7 +45,7 @@ def main(folder: str, run_id: str = "") -> int:
         with suppress(asyncio.CancelledError):
             asyncio.run(_converse(home, routine, run))
     except (UserError, ToolError, OSError) as error:
-        run.status, run.result = "not_started", mend(str(error))
+        run.status, run.result = "not_started", replace_surrogates(str(error))
         last = next(home.runs(), run)
         if not (run_id or run.session_id) and (last.status, last.result) == (run.status, run.result):
             run.id = last.id  # Cron may try every minute for years.
@@ -60,7 +59,7 @@ async def _converse(home: Home, routine: Routine, run: Run) -> None:
     def follow(event: Event) -> None:
         """What it spends is saved at once, so that a run that is killed still counts against the budget."""
         if isinstance(event, TurnEnded):
-            run.status, run.result = event.ending, mend(event.text)
+            run.status, run.result = event.ending, replace_surrogates(event.text)
         run.denied += _denials(event)
         if ledger.dollars != run.dollars:
             run.dollars = ledger.dollars
@@ -109,4 +108,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main(*sys.argv[1:3]))
     except (ToolError, OSError) as failure:
-        sys.exit(f"reins: {harmless(str(failure))}")
+        sys.exit(f"reins: {escape_controls(str(failure))}")

@@ -12,7 +12,7 @@ from benchmarks.rig.table import Row, Target
 from tests.support.replies import call
 
 SERVERS = [f"server{number}" for number in range(5)]
-SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tests/tools/mcp/demo_server.py")]}
+SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tests/features/mcp/demo_server.py")]}
 SKILL = "---\nname: {name}\ndescription: Use when: {when}\nallowed-tools: Read, Grep\n---\n{steps}"
 READY, UNCHANGED = Target(times=1.2, of="bare"), Target(times=1.1, of="bare")
 

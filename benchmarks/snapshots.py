@@ -2,11 +2,11 @@
 
 import time
 
+from agent.features.undo.records import Record
+from agent.features.undo.snapshots import take_snapshot
+from agent.features.undo.store import Store
+from agent.features.undo.turns import OpenTurn
 from agent.settings.load import Overrides, load_config
-from agent.undo.records import Record
-from agent.undo.snapshots import take_snapshot
-from agent.undo.store import Store
-from agent.undo.turns import OpenTurn
 from benchmarks.rig.clock import PATIENCE, in_turns, timed
 from benchmarks.rig.scratch import Scratch, source
 from benchmarks.rig.table import Row, Target

@@ -69,7 +69,7 @@ def _by_pattern(judge: Judge, tool: str, fits: Callable[[Rule], bool]) -> Findin
 
 def _name_matches(rule: Rule, name: str) -> bool:
     spec = rule.spec or ""
-    if rule.is_limit:
+    if rule.is_restriction:
         spec, name = spec.casefold(), name.casefold()
     return wildcard.matches(spec, name)
 
@@ -86,9 +86,9 @@ def _reads(judge: Judge, input: Json, facts: ToolFacts) -> list[Part]:
 
 def _about_host(judge: Judge, host: str | None) -> Findings:
     if host is None:
-        limits = [*judge.book.patterns("WebFetch", "deny"), *judge.book.patterns("WebFetch", "ask")]
+        restrictions = [*judge.book.patterns("WebFetch", "deny"), *judge.book.patterns("WebFetch", "ask")]
         unclear = "the host in this URL is unclear"
-        return Findings(guard=unclear, guarded=limits[0]) if limits else Findings(otherwise=unclear)
+        return Findings(guard=unclear, guarded=restrictions[0]) if restrictions else Findings(otherwise=unclear)
     return _by_pattern(judge, "WebFetch", lambda rule: domains.matches((rule.spec or "")[len("domain:") :], host))
 
 

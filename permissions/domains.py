@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import ipaddress
+import socket
+from urllib.parse import urlsplit
+
 from permissions import wildcard
 
 # Fetched without asking. Only their maintainers can publish there, or read what was requested.
@@ -27,8 +31,6 @@ DOCUMENTATION_HOSTS = (
 
 def host_of(url: str) -> str | None:
     """None when there is no host, or when HTTP clients could disagree about it."""
-    from urllib.parse import urlsplit
-
     url = url.strip()
     try:
         parts = urlsplit(url if "://" in url else f"//{url}")
@@ -46,13 +48,9 @@ def canonical(host: str) -> str:
         host = host.encode("idna").decode()
     host = host.lower().strip("[]").rstrip(".")
     if ":" in host:
-        import ipaddress
-
         address = ipaddress.IPv6Address(host)
         return str(address.ipv4_mapped or address)
     if host[:1].isdigit():  # 2130706433 and 0x7f.1 are both 127.0.0.1.
-        import socket
-
         try:
             return socket.inet_ntoa(socket.inet_aton(host))
         except OSError:

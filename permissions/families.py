@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ class ToolFacts(Struct, frozen=True):
     main: str = ""
     """The input field that the text in parentheses describes."""
     fields: str = ""
-    """The other top-level scalar fields, which a limit may name as `field:value`."""
+    """The other top-level scalar fields, which a restriction may name as `field:value`."""
     reads: str = ""
     """A field that names local files which the tool sends or runs."""
 
@@ -80,7 +81,7 @@ OTHER_TOOLS: dict[str, ToolFacts] = {
     "ReadMcpResourceDirTool": ToolFacts(fields="server uri"),
     "StructuredOutput": ToolFacts(),
 }
-ALIASES = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
+FORMER_NAMES = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
 
 # Every other RemoteTrigger action starts or changes work that runs unattended, and always asks.
 REMOTE_LOOKUPS = ("list", "get", "list_runs", "get_run_log")
@@ -92,5 +93,9 @@ def facts_of(tool: str) -> ToolFacts | None:
     """None for a name that is neither built in nor an MCP name."""
     if tool.startswith("mcp__"):
         return _MCP
-    tool = ALIASES.get(tool, tool)
+    tool = FORMER_NAMES.get(tool, tool)
     return TOOLS.get(tool) or OTHER_TOOLS.get(tool)
+
+
+def plain_mcp_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)

@@ -27,7 +27,7 @@ class Findings(Struct):
     ask: Rule | None = None
     guard: str = ""
     guarded: Rule | None = None
-    """The limit that the guard stands in for."""
+    """The restriction that the guard stands in for."""
     protected: str = ""
     allow: Rule | None = None
     free: str = ""
@@ -52,7 +52,7 @@ class Judge:
         self.tool = tool
         self.cwd = cwd
         self.hook = hook
-        self.harmless = False
+        self.needs_no_approval = False
         self.is_shell = tool in ("Bash", "PowerShell") or (tool == "Monitor" and input.get("ws") is None)
         self.sandboxed = sandboxed and self.is_shell and self.mode != "plan"
         self.names = ("Monitor", "Bash") if tool == "Monitor" and self.is_shell else (tool,)
@@ -68,7 +68,7 @@ class Judge:
     def settle(self, kind: PartKind, text: str, found: Findings) -> Part:
         """The first step that fits decides."""
         decision, reason, rule = self._restricted(found) or self._permitted(found)
-        if rule and rule.reason and rule.is_limit:
+        if rule and rule.reason and rule.is_restriction:
             reason += f" ({rule.reason.rstrip('.')})"
         if decision == "ask" and self.mode == "dontAsk":
             return Part(kind, text, "deny", f"{reason}, and dontAsk mode refuses whatever needs approval", rule)
@@ -92,10 +92,10 @@ class Judge:
 
     def _permitted(self, found: Findings) -> tuple[Decision, str, Rule | None]:
         if self.mode == "bypassPermissions":
-            return "allow", "bypassPermissions mode allows whatever no limit or guard covers", None
+            return "allow", "bypassPermissions mode allows whatever no deny or ask rule or guard covers", None
         if found.protected:
             return "ask", found.protected, None
-        if found.free or self.harmless:
+        if found.free or self.needs_no_approval:
             return "allow", found.free or "this call needs no approval", None
         planning = self.is_shell and self.mode == "plan"
         rule = found.allow or self._allow
@@ -115,15 +115,15 @@ class Judge:
         place = paths.locate(os.path.join(self.cwd, path))
         return self.settle(access, self.shown(place), self.about_file(access, place))
 
-    def limits_on(self, access: Access, place: Location) -> Findings:
+    def restrictions_on(self, access: Access, place: Location) -> Findings:
         """Only what can forbid a file, or force a question about it."""
-        found = Findings(self.book.limits(access, "deny").any_hop(place))
-        found.ask = self.book.limits(access, "ask").any_hop(place)
+        found = Findings(self.book.restrictions(access, "deny").any_hop(place))
+        found.ask = self.book.restrictions(access, "ask").any_hop(place)
         if access == "read" and self.lies_in(place, self.key_files):
             found.forbidden = "the credentials that Reins stores are never readable"
         if access == "read" and not self.sandboxed and self.policy.is_record(place.final, place.folds_case):
             why = "it is a record of earlier sessions, which can hold a copy of any file"
-            if denies := [entry.rule for entry in self.book.limits("read", "deny").entries]:
+            if denies := [entry.rule for entry in self.book.restrictions("read", "deny").entries]:
                 found.guard, found.guarded = why, denies[0]
             elif not (self._allow or self.book.grants("read", self.tool).both_ends(place)):
                 found.protected = why
@@ -134,7 +134,7 @@ class Judge:
         return found
 
     def about_file(self, access: Access, place: Location) -> Findings:
-        found = self.limits_on(access, place)
+        found = self.restrictions_on(access, place)
         own = self.policy.free_writes if access == "write" else [*self.policy.free_reads, *self.policy.free_writes]
         inside = found.inside = self.is_working(place)
         if (access == "write" or not inside) and any(paths.within(place.final, os.path.realpath(p)) for p in own):

@@ -19,7 +19,7 @@ class Anchors(Struct, frozen=True):
     project: str
     home: str
     copies: tuple[str, ...] = ()
-    """Worktrees of the project. A limit on a file also covers its copy in each."""
+    """Worktrees of the project. A restriction on a file also covers its copy in each."""
 
 
 class PathPattern:
@@ -69,9 +69,9 @@ class PathRule:
         """A `!p` rule, which takes paths out of the earlier rules of its list and file."""
         self._spec = spec.removeprefix("!")
         self._patterns: list[PathPattern] | None = None
-        # A limit on a linked folder also holds under the folder's real name, so there only the glob's text is sure.
+        # A restriction on a linked folder also holds under its real name, so there only the glob's text is sure.
         segments = [part for part in self._spec.split("/") if part not in ("~", ".", "..")]
-        if ".." in self._spec or (rule.is_limit and not _floats(self._spec, True)):
+        if ".." in self._spec or (rule.is_restriction and not _floats(self._spec, True)):
             segments = [part for part in segments if not globs.is_literal(part) and ".." not in self._spec]
         elif self._spec.startswith("//"):  # Its first name may be a link.
             segments = segments[3:]
@@ -115,7 +115,7 @@ class PathRules:
         return found[0] if found else None
 
     def any_hop(self, place: Location) -> Rule | None:
-        """How limits match."""
+        """How restrictions match."""
         for hop in place.hops if self.entries else ():
             if rule := self.match(hop, place.is_folder, place.folds_case):
                 return rule
@@ -145,14 +145,14 @@ def _key(entry: PathRule) -> str:
     return entry.needle or os.path.commonpath([pattern.base or "/" for pattern in entry.patterns])
 
 
-def _floats(spec: str, is_limit: bool) -> bool:
+def _floats(spec: str, is_restriction: bool) -> bool:
     """Whether a rule matches at any depth. A restriction does so more readily than a line of a .gitignore."""
     if spec.startswith(("/", "~/")) or spec == "~":
         return False
     segments = [segment for segment in spec.split("/") if segment not in ("", ".")]
     if not segments or segments[0] == "..":
         return False
-    if is_limit:
+    if is_restriction:
         return segments[0] == "**" or segments[1:] in ([], ["**"])
     return "/" not in spec.rstrip("/")
 
@@ -168,15 +168,15 @@ def _patterns(spec: str, rule: Rule, anchors: Anchors) -> list[PathPattern]:
         bases = list(anchors.roots)
     segments = [segment for segment in spec.split("/") if segment not in ("", ".")]
     folders_only = bool(segments) and (spec.endswith("/") or segments[-1] == "**")
-    if _floats(spec, rule.is_limit):
+    if _floats(spec, rule.is_restriction):
         segments.insert(0, "**")
     bases = list(dict.fromkeys([*bases, *map(os.path.realpath, bases)]))
-    patterns = [found for base in bases for found in _from(base, segments, folders_only, rule.is_limit)]
-    if rule.is_limit and rule.spec and rule.spec.removeprefix("!").startswith("/") and "/" not in bases:
+    patterns = [found for base in bases for found in _from(base, segments, folders_only, rule.is_restriction)]
+    if rule.is_restriction and rule.spec and rule.spec.removeprefix("!").startswith("/") and "/" not in bases:
         absolute = _from("/", segments, folders_only, True)
         if segments[:1] != ["**"] and not any(pattern.matches(anchors.project, True) for pattern in absolute):
             patterns += absolute
-    return patterns + _in_copies(patterns, anchors) if rule.is_limit else patterns
+    return patterns + _in_copies(patterns, anchors) if rule.is_restriction else patterns
 
 
 def _in_copies(patterns: list[PathPattern], anchors: Anchors) -> list[PathPattern]:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from permissions import domains, paths
-from permissions.families import ALIASES
+from permissions.calls import BadInput, parts_of
+from permissions.families import FORMER_NAMES
+from permissions.judge import Findings, Judge
+from permissions.path_rules import Anchors, PathRules
+from permissions.paths import Records
+from permissions.rulebook import Rulebook
 from permissions.rules import Decision, Rule, RuleError, parse_rule
+from permissions.secrets import looks_secret
 from permissions.verdict import Json, Mode, ShellProfile, Verdict, verdict_of
-
-if TYPE_CHECKING:
-    from permissions.records import Records
-    from permissions.rulebook import Rulebook
 
 MAX_SAVED_RULES = 5
 KEY_FILES = ("api-key", "oauth.sqlite3", "oauth.sqlite3-journal", "mcp.json")
@@ -49,7 +52,7 @@ class Policy:
         self.free_reads: list[Path] = []
         self.free_writes: list[Path] = []
         self.copies: list[str] = []
-        """Worktrees of the project, in which its limits hold too. Forks share the list."""
+        """Worktrees of the project, in which its restrictions hold too. Forks share the list."""
         self._rules = [tuple(rules)]  # One cell, shared with forks.
         self._mode: Mode | Policy = mode
         self._roots: tuple[str, ...] = (os.fspath(root),)
@@ -92,18 +95,15 @@ class Policy:
         shell: ShellProfile | None = None,
         hook: Literal["allow", "ask"] | None = None,
         sandboxed: bool = False,
-        harmless: bool = False,
+        needs_no_approval: bool = False,
         must_ask: str = "",
     ) -> Verdict:
         """Judge one call. `hook` is a PreToolUse hook's answer; `sandboxed` says that the sandbox vouches for it.
 
-        The tool itself may know that this call is `harmless`, or why it `must_ask`. Limits outrank both.
+        The tool itself may know that this call is `needs_no_approval`, or why it `must_ask`. Restrictions outrank both.
         """
-        from permissions.calls import BadInput, parts_of
-        from permissions.judge import Findings, Judge
-
-        judge = Judge(self, ALIASES.get(tool, tool), input, os.fspath(cwd or self.root), hook, sandboxed)
-        judge.harmless = harmless
+        judge = Judge(self, FORMER_NAMES.get(tool, tool), input, os.fspath(cwd or self.root), hook, sandboxed)
+        judge.needs_no_approval = needs_no_approval
         try:
             parts = parts_of(judge, input, shell)
         except Exception as error:  # Whatever went wrong, the call must not pass unjudged.
@@ -117,8 +117,6 @@ class Policy:
         self, tool: str, input: Json, *, cwd: Path | None = None, shell: ShellProfile | None = None
     ) -> list[str]:
         """The allow rules behind "don't ask again". Empty unless they would let this very call through."""
-        from permissions.secrets import looks_secret
-
         verdict = self.decide(tool, input, cwd=cwd, shell=shell)
         offers = list(dict.fromkeys(part.offer for part in verdict.parts if part.offer))
         if verdict.decision != "ask" or len(offers) > MAX_SAVED_RULES:
@@ -132,14 +130,14 @@ class Policy:
         return offers if trial.decide(tool, input, cwd=cwd, shell=shell).decision == "allow" else []
 
     def fires(self, rule_text: str, tool: str, input: Json, *, cwd: Path | None = None) -> bool:
-        """Whether a hook's `if` covers a call. It matches as a limit does, and also when it cannot tell."""
+        """Whether a hook's `if` covers a call. It matches as a restriction does, and also when it cannot tell."""
         rule = parse_rule(rule_text, "ask")
         verdict = self._with([rule], "bypassPermissions").decide(tool, input, cwd=cwd)
         return any(part.rule == rule for part in verdict.parts)
 
     def hides(self, tool: str) -> bool:
         """A tool under a bare deny is not offered to the model."""
-        tool = ALIASES.get(tool, tool)
+        tool = FORMER_NAMES.get(tool, tool)
         return any(rule.spec is None and rule.behavior == "deny" and rule.names(tool) for rule in self.rules)
 
     def working_directories(self) -> list[str]:
@@ -151,12 +149,10 @@ class Policy:
         return any(paths.within(place.final, folder, place.folds_case) for folder in self.working_directories())
 
     def search_filter(self, approved: Path | None = None) -> Callable[[str], bool] | None:
-        """A test for absolute paths that Read limits keep out of search results; None if nothing is limited.
+        """A test for absolute paths that Read restrictions keep out of search results; None if nothing is limited.
 
         Pass the root of a search that was let through as `approved`: ask rules that cover it have had their answer.
         """
-        from permissions.search import search_filter
-
         return search_filter(self, approved)
 
     def domains(self, behavior: Decision) -> list[str]:
@@ -179,8 +175,6 @@ class Policy:
     @property
     def records(self) -> Records:
         """The usual folders count too: they keep what was stored before a variable moved them."""
-        from permissions.records import Records
-
         ours, claudes = (self.state or self.home / ".reins", self.home / ".reins"), (self.claude, self.home / ".claude")
         return self.book.prepared((ours, claudes), lambda: Records(ours, claudes))
 
@@ -192,9 +186,6 @@ class Policy:
     def book(self) -> Rulebook:
         copies = tuple(self.copies)
         if self._book is None or self._book.rules is not self.rules or self._book.anchors.copies != copies:
-            from permissions.path_rules import Anchors
-            from permissions.rulebook import Rulebook
-
             anchors = Anchors(self._roots, os.fspath(self.project), os.fspath(self.home), copies)
             self._book = Rulebook(self.rules, anchors)
         return self._book
@@ -203,3 +194,48 @@ class Policy:
         trial = self.fork(mode=mode)
         trial._rules = [tuple(rules)]
         return trial
+
+
+def search_filter(policy: Policy, approved: Path | None) -> Callable[[str], bool] | None:
+    book = policy.book
+    asking = book.restrictions("read", "ask").entries
+    if approved is not None:
+        root = paths.locate(os.fspath(approved))
+        asking = [
+            e
+            for e in asking
+            if e.exempts or not any(e.matches(hop, root.is_folder, root.folds_case) for hop in root.hops)
+        ]
+    restrictions = PathRules(
+        (entry.rule for entry in (*book.restrictions("read", "deny").entries, *asking)), book.anchors
+    )
+    keys = [key for key in policy.key_files if os.path.exists(key)]
+    start = paths.locate(os.fspath(approved or policy.root))
+    # A search that begins among the records has been judged as a read of them. Links lead across working directories.
+    skips_records = not policy.is_record(start.final, start.folds_case) and any(
+        policy.records.below(folder, start.folds_case) for folder in (start.final, *policy.working_directories())
+    )
+    if not restrictions and not keys and not skips_records:
+        return None
+
+    @cache
+    def survey(folder: str) -> tuple[paths.Location, set[str]]:
+        """One look at each folder costs far less than one at each file."""
+        try:
+            with os.scandir(folder or "/") as entries:
+                links = {entry.name for entry in entries if entry.is_symlink()}
+        except OSError:
+            links = set()
+        return paths.locate(folder or "/"), links
+
+    def hidden(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        place, links = survey(folder)
+        hops = paths.locate(path).hops if name in links else [f"{hop.rstrip('/')}/{name}" for hop in place.hops]
+        if skips_records and policy.is_record(hops[-1], place.folds_case):
+            return True
+        fold = place.folds_case
+        is_key = any(paths.within(hop, key, fold) for key in keys for hop in hops)
+        return is_key or any(restrictions.match(hop, False, fold) for hop in hops)
+
+    return hidden

@@ -45,7 +45,7 @@ class Rulebook:
     def patterns(self, tool: str, behavior: Decision) -> list[Rule]:
         return self.for_tool(tool, behavior)[1]
 
-    def limits(self, access: Access, behavior: Decision) -> PathRules:
+    def restrictions(self, access: Access, behavior: Decision) -> PathRules:
         """A Read deny blocks writes too."""
         families = ("read",) if access == "read" else ("edit", "read") if behavior == "deny" else ("edit",)
         return self.prepared(
@@ -55,8 +55,8 @@ class Rulebook:
             ),
         )
 
-    def first_limit(self, access: Access) -> Rule | None:
-        entries = (entry for behavior in ("deny", "ask") for entry in self.limits(access, behavior).entries)
+    def first_restriction(self, access: Access) -> Rule | None:
+        entries = (entry for behavior in ("deny", "ask") for entry in self.restrictions(access, behavior).entries)
         return next((entry.rule for entry in entries if not entry.exempts), None)
 
     def grants(self, access: Access, tool: str) -> PathRules:
@@ -65,7 +65,7 @@ class Rulebook:
         return self.prepared(
             ("grants", access, tool),
             lambda: PathRules(
-                (r for r in self.rules if not r.is_limit and r.tool in tools and _family(r)), self.anchors
+                (r for r in self.rules if not r.is_restriction and r.tool in tools and _family(r)), self.anchors
             ),
         )
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from permissions import domains, wildcard
-from permissions.families import ALIASES, ToolFacts, facts_of
+from permissions.families import FORMER_NAMES, ToolFacts, facts_of
 
 Decision = Literal["allow", "ask", "deny"]
 Scope = Literal["managed", "flag", "local", "project", "user", "session"]
@@ -50,7 +50,7 @@ class Rule(Struct, frozen=True):
     """Set for `Tool(field:value)`, where `spec` is the value."""
 
     @property
-    def is_limit(self) -> bool:
+    def is_restriction(self) -> bool:
         return self.behavior != "allow"
 
     def names(self, tool: str) -> bool:
@@ -70,7 +70,7 @@ def parse_rule(text: str, behavior: Decision, source: Source = SESSION, reason: 
     if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
         raise RuleError("it holds half of a character, or bytes that are not UTF-8")
     tool, spec = _split(text.strip())
-    tool = ALIASES.get(tool, tool)
+    tool = FORMER_NAMES.get(tool, tool)
     if "*" in tool and behavior == "allow" and not _has_literal_server(tool):
         raise RuleError("an allow rule may use * in a tool name only after a server, as in mcp__github__get_*")
     facts = facts_of(tool)

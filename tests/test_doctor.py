@@ -7,13 +7,13 @@ import threading
 
 import pytest
 
-from agent.assemble.app import configure
-from agent.doctor.programs import try_programs
+from agent.core.build import configure
+from agent.features.doctor.checks import try_programs
 from agent.options import Options
 from tests.support.replies import Cut, Hold, Reply, Response, call, error, raw_call, thinking
-from tests.tools.shell.sandbox.conftest import bubblewrap  # noqa: F401
+from tests.tools.sandbox.conftest import bubblewrap  # noqa: F401
+from tools.sandbox import namespace
 from tools.shell import process
-from tools.shell.sandbox import namespace
 
 OPENS = call("open_locker", number=213)
 ANSWER = Reply("Marzipan.", usage={"cache_read_input_tokens": 1400})

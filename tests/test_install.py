@@ -11,7 +11,7 @@ import pytest
 from tests.support.replies import call
 
 CHECKOUT = Path(__file__).parent.parent
-DECOYS = ("agent", "tools", "permissions", "msgspec", "urllib3", "asyncio")
+DECOYS = ("agent", "tools", "permissions", "msgspec", "httptools", "asyncio")
 
 
 @pytest.mark.parametrize("search_path", [".", "{project}", ":", "{project}/../project/", ".:{checkout}"])

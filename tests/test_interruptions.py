@@ -18,7 +18,8 @@ from msgspec import Struct
 
 from agent.api import Options, Result, Tool, open_session
 from agent.core import compaction, events
-from agent.core.seams import Prompt
+from agent.core.feature import Feature
+from agent.core.inbox import Prompt
 from agent.model.transport import ApiError
 from tests.support import replies
 from tests.support.conversation import SERVER_CALLS, is_server_result, walk
@@ -37,6 +38,16 @@ TOKEN = r"<(?:prompt|result|note) \d+>"
 class Work(Struct):
     number: int
     writes: bool = False
+
+
+class Yielding(Feature):
+    """It gives way to other tasks, as a snapshot and a hook do."""
+
+    async def before_turn(self):
+        await asyncio.sleep(0)
+
+    async def on_prompt(self, prompt):
+        return await asyncio.sleep(0, [])
 
 
 class Step(Tool[Work]):
@@ -146,8 +157,7 @@ class Play:
         options = Options(environ=environ, settings=settings, tools=[], allowed_tools=["Step"], bare=True, **options)
         async with open_session(options, tools=[Step], on_event=self._see) as self.session:
             self.session.model.provider.transport = self.model
-            self.session.seams.before_turn.append(lambda: asyncio.sleep(0))  # As a snapshot does.
-            self.session.seams.on_prompt.append(lambda prompt: asyncio.sleep(0, []))  # As a hook does.
+            self.session.add(Yielding())
             yield self.session
 
     async def converse(self):

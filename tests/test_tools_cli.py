@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from permissions.families import TOOLS
 
 
@@ -26,3 +28,13 @@ def test_the_table_says_what_would_enable_a_tool(reins):
 
     assert row() == ["TodoWrite", "no", "no", "(CLAUDE_CODE_ENABLE_TASKS=0)"]
     assert row(CLAUDE_CODE_ENABLE_TASKS="0") == ["TodoWrite", "no", "yes"]
+
+
+@pytest.mark.anyio
+async def test_every_tool_that_is_named_by_a_string_can_be_built(session_of):
+    server = {"command": "never-started", "extensionToLanguage": {".py": "python"}}
+    async with session_of(
+        approve=lambda approval: None, settings=json.dumps({"lspServers": {"one": server}})
+    ) as session:
+        made = {name: offer.make(session.workspace) for name, offer in session.toolbox.offered.items()}
+    assert len(made) >= 39 and all(tool.name == name and tool.schema() for name, tool in made.items())

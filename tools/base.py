@@ -10,18 +10,33 @@ import msgspec
 from msgspec import Struct
 
 from tools.display import Display
-from tools.schema import input_schema
+from tools.text import Json
 
 if TYPE_CHECKING:
     from permissions import ShellProfile
     from tools.workspace import Workspace
 
-Json = dict[str, Any]
 Input = TypeVar("Input")
 
 
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
+def input_schema(struct: type) -> dict[str, Any]:
+    """The daily tools write their annotations as real types, since evaluating strings would slow every start."""
+    (top,), definitions = msgspec.json.schema_components([struct], ref_template="{name}")
+
+    def slim(schema: dict[str, Any]) -> dict[str, Any]:
+        schema = dict(schema)
+        if name := schema.pop("$ref", None):
+            # A class's docstring is for readers of the code; fields describe themselves with `Meta`.
+            schema = {k: v for k, v in definitions[name].items() if k not in ("title", "description")} | schema
+        if choices := [slim(c) for c in schema.pop("anyOf", ()) if c != {"type": "null"}]:
+            return (choices[0] if len(choices) == 1 else {"anyOf": choices}) | slim(schema)
+        if "properties" in schema:
+            schema["properties"] = {key: slim(value) for key, value in schema["properties"].items()}
+        if "items" in schema:
+            schema["items"] = slim(schema["items"])
+        return {k: v for k, v in schema.items() if k not in ("default", "required") or v}
+
+    return slim(top)
 
 
 class ToolError(Exception):
@@ -63,7 +78,7 @@ class Access(Struct):
     input: Json
     shell: ShellProfile | None = None
     sandboxed: bool = False
-    harmless: bool = False
+    needs_no_approval: bool = False
     """This call needs no approval, though the tool's calls usually do. Deny and ask rules still count."""
     must_ask: str = ""
     """Why the call needs approval whatever the rules allow."""

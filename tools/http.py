@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
+import ssl
+from binascii import b2a_base64
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote, urlsplit
+from importlib import import_module
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
 
-if TYPE_CHECKING:
-    import ssl
-
-    import urllib3
+from tools.concurrency import in_thread
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
@@ -36,8 +36,6 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
 
     SSL_CERT_FILE and SSL_CERT_DIR replace the system's store; NODE_EXTRA_CA_CERTS adds to either.
     """
-    import ssl
-
     variable = "SSL_CERT_FILE"
     file, folder = env.get(variable) or None, env.get("SSL_CERT_DIR") or None
     try:
@@ -59,8 +57,6 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
 def renew_client_certificate(context: ssl.SSLContext, env: Mapping[str, str]) -> None:
     """Short-lived certificates are replaced on disk while a session runs. A pair that is half written is left alone."""
     if env.get("CLAUDE_CODE_CLIENT_CERT"):
-        import ssl
-
         with suppress(OSError):
             _load_client_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), env)
             _load_client_certificate(context, env)
@@ -80,17 +76,42 @@ def _load_client_certificate(context: ssl.SSLContext, env: Mapping[str, str]) ->
         ) from None
 
 
-def pool_for(url: str, env: Mapping[str, str], **options: Any) -> urllib3.PoolManager:
-    """Connections to `url`. They neither retry nor follow redirects: callers decide that."""
-    import urllib3
+def client_options(url: str, env: Mapping[str, str], tls: ssl.SSLContext | None = None) -> dict[str, Any]:
+    """For an httpx2 client that is to reach `url`. It neither retries nor follows redirects: callers decide that."""
+    import httpx2
 
-    options, proxy = {"retries": False, **options}, proxy_for(url, env)
-    if urlsplit(url).scheme != "http":
-        options["ssl_context"] = tls_context(env)
-    if proxy and urlsplit(proxy).scheme == "https":
-        options["proxy_ssl_context"] = options["ssl_context"] = tls_context(env)
-    if not proxy:
-        return urllib3.PoolManager(**options)
-    login = urllib3.util.parse_url(proxy).auth
-    headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+    proxy = proxy_for(url, env)
+    is_secure = proxy is not None and proxy.startswith("https:")
+    tls = tls or (tls_context(env) if is_secure or urlsplit(url).scheme != "http" else None)
+    way = httpx2.Proxy(proxy, ssl_context=tls if is_secure else None) if proxy else None
+    # Plain HTTP verifies nothing, and should not wait for the store of certificates to load.
+    return {"verify": tls or False, "proxy": way, "trust_env": False}
+
+
+async def post(
+    url: str, env: Mapping[str, str], body: bytes, headers: Mapping[str, str], limit: int
+) -> tuple[int, bytes]:
+    """Send JSON, and give the status and up to `limit` bytes of the answer. Raises OSError. It has no time limit."""
+    httpx2 = await in_thread(import_module, "httpx2")
+    sent, received = httpx2.Headers({"Content-Type": "application/json"}), bytearray()
+    try:
+        sent.update(headers)
+        client = httpx2.AsyncClient(timeout=None, **await in_thread(client_options, url, env))
+        async with client, client.stream("POST", url, content=body, headers=sent) as response:
+            async for piece in response.aiter_bytes():
+                received += piece
+                if len(received) >= limit:
+                    break
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        raise OSError(f"the request failed: {str(error) or type(error).__name__}") from error
+    return response.status_code, bytes(received[:limit])
+
+
+def login_of(url: SplitResult, header: str) -> dict[str, str]:
+    """The header for a `user:password@` in the URL."""
+    login = unquote(url.netloc.rpartition("@")[0])
+    return {header: f"Basic {b2a_base64(login.encode(), newline=False).decode()}"} if login else {}
+
+
+def port_of(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)

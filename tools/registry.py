@@ -8,14 +8,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from tools.base import Json, Tool
+from permissions.families import FORMER_NAMES
+from tools.base import Tool
+from tools.text import Json
 from tools.workspace import Workspace
 
 Factory = Callable[[Workspace], Tool[Any]]
-FORMER_NAMES = {"Task": "Agent", "KillShell": "TaskStop", "BashOutput": "TaskOutput"}
 
 
 class Offer(Struct):
+    """A tool that a session may have. It is made when it is first declared or called."""
+
+    name: str
     make: Factory
     deferred: bool = True
     """Left out of the opening context until ToolSearch loads it."""
@@ -25,7 +29,7 @@ class Offer(Struct):
 
 
 def lazily(location: str, *arguments: Any) -> Factory:
-    """Makes `Class(workspace, *arguments)` from "module:Class"."""
+    """For a deferred tool: makes `Class(workspace, *arguments)` from "module:Class", without importing it sooner."""
     module, name = location.split(":")
 
     def make(workspace: Workspace) -> Tool[Any]:
@@ -53,10 +57,8 @@ class Toolbox:
         """Whether the server can load a deferred tool from a `tool_reference` block."""
         self._made: dict[str, tuple[Offer, Tool[Any]]] = {}
 
-    def add(
-        self, name: str, make: Factory, *, deferred: bool = True, unavailable: str = "", builtin: bool = True
-    ) -> None:
-        self.offered[name] = Offer(make, deferred, unavailable, builtin)
+    def add(self, offer: Offer) -> None:
+        self.offered[offer.name] = offer
 
     def offers(self, name: str) -> bool:
         offer = self.offered.get(name)

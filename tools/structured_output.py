@@ -12,7 +12,8 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from tools.base import Call, Json, Result, Tool
+from tools.base import Call, Result, Tool
+from tools.text import Json
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:

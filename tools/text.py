@@ -1,6 +1,21 @@
-"""Text that can be encoded."""
+"""Text and JSON, as every part passes them around."""
+
+from __future__ import annotations
+
+from typing import Any
 
 
-def mend(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Join surrogate pairs, and put U+FFFD for lone halves and stray bytes, which UTF-8 and the API both refuse."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+Json = dict[str, Any]
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

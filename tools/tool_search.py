@@ -1,7 +1,5 @@
 """ToolSearch: loads the tools that are kept out of the opening context."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated
 

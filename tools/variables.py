@@ -1,11 +1,14 @@
-"""The environment: its numbers, switches and secrets."""
+"""The environment: its numbers, switches, secrets and programs."""
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 
 from tools.base import ToolError
 
+VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}"
 SECRET_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -30,3 +33,23 @@ def number(env: Mapping[str, str], variable: str, default: int, least: int = 1) 
 def switch(env: Mapping[str, str], variable: str, default: bool = False) -> bool:
     value = env.get(variable, "").strip().lower()
     return value in ("1", "true", "yes", "on") if value else default
+
+
+def find_program(name: str, env: Mapping[str, str]) -> str | None:
+    """Look a program up in PATH. Relative entries are skipped, since they would find a project's files."""
+    paths = (os.path.join(folder, name) for folder in os.get_exec_path(env) if os.path.isabs(folder))
+    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
+
+
+def system_program(name: str, env: Mapping[str, str]) -> str | None:
+    """System folders come first: PATH often leads into the project, where a confined command can plant a program."""
+    return find_program(name, {"PATH": os.defpath}) or find_program(name, env)
+
+
+def fill_variables(text: str, env: Mapping[str, str]) -> str:
+    """With `${VAR}` and `${VAR:-default}` filled in. A variable that is not set stays as written."""
+
+    def value(found: re.Match[str]) -> str:
+        return env.get(found[1], found[0]) if found[2] is None else env.get(found[1]) or found[2]
+
+    return re.sub(VARIABLE, value, text)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from tools import variables
 from tools.background import BackgroundTasks
 from tools.base import ToolError
+from tools.sandbox.settings import SandboxSettings
 
 if TYPE_CHECKING:
     from permissions import Policy
@@ -35,14 +36,39 @@ class Journal(Protocol):
         """Every value remembered under `kind`, oldest first."""
 
 
+class ChangeObserver:
+    """Whoever keeps copies of the files that tools change. This base keeps none."""
+
+    async def before_change(self, path: Path) -> None:
+        """A file is about to be changed or made. Raising stops that."""
+
+    async def undo_gap(self, paths: list[str]) -> str:
+        """Words for what there is no copy of at or under these paths, apart from ignored files. Empty if nothing."""
+        return ""
+
+
 class Workspace:
-    def __init__(self, root: Path, env: dict[str, str], policy: Policy, journal: Journal) -> None:
+    def __init__(
+        self,
+        root: Path,
+        env: dict[str, str],
+        policy: Policy,
+        journal: Journal,
+        *,
+        observer: ChangeObserver | None = None,
+        sandbox_settings: Callable[[], SandboxSettings] = SandboxSettings,
+        parent: Workspace | None = None,
+    ) -> None:
         self.root = root
         self.cwd = root
         self.env = env
         """For settings and for child processes. It holds no key to the model."""
         self.policy = policy
         self.journal = journal
+        self.observer = observer or ChangeObserver()
+        self.sandbox_settings = sandbox_settings
+        self.parent = parent
+        """That of the agent which started this one."""
         self.tasks = BackgroundTasks()
         self.cleanup = AsyncExitStack()
         """Unwound when the agent ends. Whatever starts a process or opens a connection registers its end here."""
@@ -55,6 +81,12 @@ class Workspace:
             self._shared[kind] = kind(self)
         found: Shared = self._shared[kind]
         return found
+
+    @property
+    def wants_sandbox(self) -> bool:
+        """Asked before each command, as settings and mode can change. A subagent is confined if its parent is."""
+        inherited = self.parent is not None and self.parent.wants_sandbox
+        return inherited or self.policy.mode == "auto" or self.sandbox_settings().enabled
 
     def path(self, written: str) -> Path:
         """A model's path, made absolute. `..` stays, because only the OS knows where it leads after a link."""

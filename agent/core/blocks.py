@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from agent.text import to_json
-from tools.base import Json, Result, text_block
+from tools.base import Result
+from tools.text import Json, text_block
 
 THINKING = ("thinking", "redacted_thinking")
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")

@@ -1,4 +1,4 @@
-"""Replacing a long conversation with a summary of it."""
+"""Replacing a long conversation with a summary of it, and with the instructions that are still in use."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from agent.model.client import Model
 from agent.model.request import Conversation, Message
 from agent.model.transport import ApiError
 from agent.text import shorten, to_json
-from tools.base import Json, text_block
+from tools.text import Json, text_block
+from tools.workspace import Workspace
 
 REQUEST = """\
 This conversation is about to be replaced by your summary of it, and the work will go on from that summary alone. \
@@ -25,6 +26,15 @@ SUMMARISER = "You summarise a coding session so that it can be continued."
 VERBATIM = blocks.note_block("The user's latest message follows, word for word.")
 CHARACTERS_PER_TOKEN = 2.5
 """On the low side, so that a summary request fits even when the text is dense."""
+
+_IN_USE = "instructions_used"
+MOST_EACH, MOST_IN_ALL = 20_000, 100_000
+"""In characters."""
+RECOGNISED_BY = 200
+_IN_USE_HEADING = (
+    "These skills and commands were used before the summary, oldest first. "
+    "They still apply to whatever is left of their work. Do not repeat what is done."
+)
 
 
 class Timing(Struct):
@@ -142,3 +152,42 @@ def _extended(conversation: Conversation, request: str) -> Conversation:
 
 def _summary_in(reply: Json) -> str:
     return text_of(reply["content"]).strip() if reply.get("stop_reason") in ("end_turn", "stop_sequence") else ""
+
+
+class _Used(Struct):
+    name: str
+    text: str
+
+
+def record_instructions(workspace: Workspace, name: str, text: str) -> None:
+    """One character over the limit is kept, to show that there was more."""
+    used = {"name": name, "text": text.strip()[: MOST_EACH + 1]}
+    if used["text"] and [used] != workspace.journal.recall(_IN_USE)[-1:]:
+        workspace.journal.remember(_IN_USE, used)
+
+
+def instructions_in_use(history: History, carried: list[Json], window: int) -> list[str]:
+    """The newest get the room first. One that was rewound, is yet to be read or is `carried` anyway is left out."""
+    if not (records := history.file.recall(_IN_USE, _Used)):
+        return []
+    said = _plain("\n".join(text_of(entry.decoded()) for entry in history.entries if entry.is_meta))
+    kept, room = text_of(carried[1:]), min(MOST_IN_ALL, window // 2)
+    most_each = min(MOST_EACH, room // 2)
+    texts: dict[str, str] = {}
+    for used in reversed(records):
+        if used.name in texts or _plain(used.text)[:RECOGNISED_BY] not in said:
+            continue
+        if used.text in kept:
+            texts[used.name] = ""
+        elif (size := min(len(used.text), most_each)) > room:
+            texts[used.name] = f"/{used.name} was used too, but there is no room for it here."
+        else:
+            rest = "\n[The rest is left out. Load it again if you need it.]" if size < len(used.text) else ""
+            texts[used.name] = f"/{used.name}:\n{used.text[:size]}{rest}"
+            room -= size
+    return [_IN_USE_HEADING, *reversed(texts.values())] if any(texts.values()) else []
+
+
+def _plain(text: str) -> str:
+    """Without the escape that a note may have put in."""
+    return text.replace("&lt;", "<")

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from agent.core import compaction
+from agent import UserError
+from agent.core import compaction, hooks
 from agent.core.blocks import note_block
+from agent.core.compaction import instructions_in_use
 from agent.core.events import Compacted, Trigger, Waiting
+from agent.core.feature import Features, Told
 from agent.core.history import LOST_CALL, History
 from agent.core.host import Host
+from agent.core.inbox import Prompt
 from agent.core.prefix import Prefix
-from agent.core.seams import Prompt, Seams
-from agent.errors import UserError
 from agent.model.client import Model
 from agent.model.request import Conversation
-from tools.base import Json
+from tools.text import Json
 
 ABANDONED_CHARACTERS = 40_000
 
 
 class Context:
-    def __init__(self, history: History, prefix: Prefix, seams: Seams, host: Host) -> None:
+    def __init__(
+        self, history: History, prefix: Prefix, features: Features, host: Host, timing: compaction.Timing
+    ) -> None:
         self.history = history
         self.prefix = prefix
-        self.timing = compaction.Timing()
-        self._seams = seams
+        self.timing = timing
+        self._features = features
         self._host = host
         self._file = history.file
         self._notes: list[Json] = list(self._file.latest("notes", (), list[Json]))
@@ -64,8 +68,9 @@ class Context:
     def catch_up(self) -> None:
         """Append any news, and the notes that have waited."""
         if self.history.accepts_text:
-            news = _as_notes([self.prefix.news()]) if self.history.entries else self._opening()
-            self.history.add_user([*news, *self._reminders(), *self._notes], is_meta=True)
+            first = _as_notes([self.prefix.news()]) if self.history.entries else self._opening()
+            self._prepare_request()
+            self.history.add_user([*first, *self._news(), *self._notes], is_meta=True)
             self._notes = []
             self._save_notes()
 
@@ -86,33 +91,38 @@ class Context:
             raise UserError("The conversation cannot be compacted while DISABLE_COMPACT is set.")
         if not self.has_replies:
             raise UserError("There is nothing to compact yet.")
-        hooks, tokens = self._seams.hooks, self.history.tokens
-        before = await hooks.fire("PreCompact", trigger, trigger=trigger, custom_instructions=focus)
+        fire, tokens = self._features.hooks.fire, self.history.tokens
+        before = await fire(hooks.PreCompact(trigger, focus))
         if before.blocked is not None or before.stop is not None:
             raise UserError(f"A hook blocked compaction: {before.blocked or before.stop}")
         self._host.show(Waiting("compaction"))
-        # Asking for reminders also brings the server tools in line with the rules. What they say follows the summary.
-        self._notes = [*self._reminders(), *self._notes]
+        self._prepare_request()
+        self._notes = [*self._news(), *self._notes]  # They follow the summary.
         self._save_notes()
         summary = await compaction.summarise(model, self.history, None if overflowed else self.conversation(), focus)
         carried = compaction.carried_over(summary, self.history)
         content = [*self._opening(), *self._still_needed(model, carried), *carried]
         self.history.restart(content, {"trigger": trigger, "preTokens": tokens})
         self._host.show(Compacted(trigger, tokens))
-        await hooks.fire("PostCompact", trigger, trigger=trigger, compact_summary=summary)
-        self.attach(_as_notes((await hooks.fire("SessionStart", "compact", source="compact")).context))
+        await fire(hooks.PostCompact(trigger, summary))
+        self.attach(_as_notes((await fire(hooks.SessionStart("compact", model.info.id))).context))
 
     def _opening(self) -> list[Json]:
-        return _as_notes([*(give() for give in self._seams.opening), self.prefix.news(everything=True)])
+        told = Told(self._file, afresh=True)
+        texts = [text for feature in self._features for text in (feature.opening(), feature.news(told))]
+        return _as_notes([*texts, self.prefix.news(everything=True)])
 
     def _still_needed(self, model: Model, carried: list[Json]) -> list[Json]:
-        from agent.core import in_use
+        instructions = instructions_in_use(self.history, carried, self.timing.window_of(model))
+        return _as_notes([*instructions, *(feature.after_compaction() for feature in self._features)])
 
-        instructions = in_use.restored(self.history, carried, self.timing.window_of(model))
-        return _as_notes([*instructions, *(give() for give in self._seams.after_compaction)])
+    def _prepare_request(self) -> None:
+        for feature in self._features:
+            feature.before_request()
 
-    def _reminders(self) -> list[Json]:
-        return _as_notes(give() for give in self._seams.reminders)
+    def _news(self) -> list[Json]:
+        told = Told(self._file)
+        return _as_notes(feature.news(told) for feature in self._features)
 
     def _save_notes(self) -> None:
         if self._notes != self._file.latest("notes", []):

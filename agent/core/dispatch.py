@@ -12,14 +12,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from agent.core import hooks
 from agent.core.blocks import as_blocks
 from agent.core.events import CallFinished, CallOutput, CallStarted
 from agent.core.gate import Attempt, Denied, Gate
+from agent.core.hooks import HookEvent
 from agent.model.assembly import UNPARSED
 from agent.text import new_uuid, shorten, to_json
-from tools.base import Call, Json, Result, Tool, ToolError, text_block
+from tools.base import Call, Result, Tool, ToolError
 from tools.registry import Toolbox
-from tools.text import mend
+from tools.text import Json, replace_surrogates, text_block
 
 INTERRUPTED = "The user interrupted this call. It may have run in part."
 PREVIEW_CHARACTERS = 4000
@@ -51,7 +53,7 @@ class Dispatcher:
         self.gate = gate
         self.output_limit = sys.maxsize
         """In characters, for every tool."""
-        self._seams = gate.seams
+        self._features = gate.features
         self._host = gate.host
         self._slots = asyncio.Semaphore(toolbox.workspace.number("CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY", 10))
 
@@ -121,11 +123,10 @@ class Dispatcher:
     async def _carry_out(self, attempt: Attempt[Any], handled: Handled) -> None:
         await self.gate.admit(attempt)
         async with AsyncExitStack() as stack:
-            if self._seams.around_write and not attempt.tool.is_read_only(attempt.args):
-                for around in self._seams.around_write:
-                    await stack.enter_async_context(around(attempt.tool.name, attempt.raw))
+            if not attempt.tool.is_read_only(attempt.args):
+                await self._features.enter(stack, lambda feature: feature.around_write(attempt.tool.name, attempt.raw))
             await self._run_admitted(attempt, handled)
-        attempt.notes += [note for follow in self._seams.after_call if (note := await follow(handled.result))]
+        attempt.notes += [note for feature in self._features if (note := await feature.after_call(handled.result))]
 
     async def _run_admitted(self, attempt: Attempt[Any], handled: Handled) -> None:
         tool = attempt.tool
@@ -150,7 +151,7 @@ class Dispatcher:
         if len(text := result.text) > limit:
             try:
                 path = tool.workspace.output_file(f"{call_id.replace('/', '_')}.txt")
-                path.write_bytes(mend(text).encode())
+                path.write_bytes(replace_surrogates(text).encode())
                 short = f"{shorten(text, PREVIEW_CHARACTERS)}\n\nThe whole output is in {path}"
             except OSError as error:
                 short = f"{shorten(text, limit)}\n\nThe whole output could not be saved: {error}"
@@ -159,12 +160,11 @@ class Dispatcher:
         return result
 
     async def _fire_post_hook(self, attempt: Attempt[Any], result: Result, seconds: float) -> None:
+        event: HookEvent = hooks.PostToolUse(*attempt.call, result.data, round(seconds * 1000))
         if result.is_error:
-            event, fields = "PostToolUseFailure", {"error": result.text, "is_interrupt": False}
-        else:
-            event, fields = "PostToolUse", {"tool_response": result.data, "duration_ms": round(seconds * 1000)}
-        outcome = await self._seams.hooks.fire(event, attempt.tool.name, **attempt.hook_fields, **fields)
-        attempt.heed(outcome)
+            event = hooks.PostToolUseFailure(*attempt.call, result.text)
+        outcome = await self._features.hooks.fire(event)
+        attempt.apply(outcome)
         if outcome.blocked:
             attempt.notes.append(f"A hook objects to the {attempt.tool.name} call: {outcome.blocked}")
         if (output := outcome.output) is not None:

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from agent.model.retries import Retrying as Retrying
+from agent.model.transport import Retrying as Retrying
 from agent.model.usage import Usage
 from tools.background import Task
-from tools.base import Json, Result
+from tools.base import Result
+from tools.text import Json
 
 Ending = Literal[
     "completed",

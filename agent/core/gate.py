@@ -8,19 +8,24 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec import Struct
 
+from agent import UserError
+from agent.core import hooks
 from agent.core.events import Notice
+from agent.core.feature import Features
 from agent.core.hooks import HookOutcome
 from agent.core.host import Answer, Approval, Host
-from agent.core.seams import Seams
-from agent.errors import UserError
-from tools.base import Access, Input, Json, Tool
-from tools.threads import in_thread
+from agent.settings.updates import always_updates, apply_updates
+from tools.base import Access, Input, Tool
+from tools.concurrency import in_thread
+from tools.text import Json
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from agent.settings.load import Config
     from permissions import Verdict
 
+DECLINED = "The user declined this call."
+"""Stored sessions hold these words, and `reins permissions replay` looks for them."""
 LONG_COMMAND = 4000
 """Past this many characters, the analysis could hold up an interrupt."""
 
@@ -42,14 +47,15 @@ class Attempt(Struct, Generic[Input]):
     interrupted: bool = False
 
     @property
-    def hook_fields(self) -> Json:
-        return {"tool_name": self.tool.name, "tool_input": self.raw, "tool_use_id": self.id}
+    def call(self) -> tuple[str, Json, str]:
+        """The first fields of every hook event about it."""
+        return self.tool.name, self.raw, self.id
 
     def replace_input(self, raw: Json | None) -> None:
         if raw is not None:
             self.raw, self.args = raw, self.tool.parse(raw)
 
-    def heed(self, outcome: HookOutcome) -> None:
+    def apply(self, outcome: HookOutcome) -> None:
         self.notes += outcome.context
         self.stop = self.stop or outcome.stop
 
@@ -58,13 +64,13 @@ class Gate(Struct):
     config: Config
     workspace: Workspace
     host: Host
-    seams: Seams
+    features: Features
     one_question: asyncio.Lock
     """Shared with subagents, so that the user faces one approval at a time."""
 
     async def admit(self, attempt: Attempt[Any]) -> None:
         """Return if the call may run as `attempt` now has it. Otherwise raise Denied."""
-        outcome = await self.seams.hooks.fire("PreToolUse", attempt.tool.name, **attempt.hook_fields)
+        outcome = await self.features.hooks.fire(hooks.PreToolUse(*attempt.call))
         self._obey(attempt, outcome)
         access, verdict = await self._judge(attempt, outcome)
         if not _settles(verdict, attempt, outcome) and not await self._a_hook_allows(attempt, access, outcome):
@@ -83,7 +89,7 @@ class Gate(Struct):
             cwd=self.workspace.cwd,
             shell=access.shell,
             hook=outcome.permission,
-            harmless=access.harmless,
+            needs_no_approval=access.needs_no_approval,
             must_ask=access.must_ask,
             sandboxed=access.sandboxed,
         )
@@ -96,21 +102,18 @@ class Gate(Struct):
 
     async def _tell_hooks_of_denial(self, attempt: Attempt[Any], reason: str) -> None:
         if self.workspace.policy.mode == "auto":
-            said = await self.seams.hooks.fire(
-                "PermissionDenied", attempt.tool.name, **attempt.hook_fields, reason=reason
-            )
+            said = await self.features.hooks.fire(hooks.PermissionDenied(*attempt.call, reason))
             if said.extra.get("retry") is True:
                 attempt.notes.append("A hook says that you may try this call again.")
 
     def _obey(self, attempt: Attempt[Any], outcome: HookOutcome) -> None:
-        attempt.heed(outcome)
+        attempt.apply(outcome)
         if outcome.blocked is not None or outcome.stop is not None:
             raise Denied(f"A hook blocked this call: {outcome.blocked or outcome.stop}")
         attempt.replace_input(outcome.input)
 
     async def _a_hook_allows(self, attempt: Attempt[Any], access: Access, earlier: HookOutcome) -> bool:
-        fields = attempt.hook_fields | {"permission_suggestions": self._always(attempt, access)}
-        outcome = await self.seams.hooks.fire("PermissionRequest", attempt.tool.name, **fields)
+        outcome = await self.features.hooks.fire(hooks.PermissionRequest(*attempt.call, self._always(attempt, access)))
         self._obey(attempt, outcome)
         if outcome.permission != "allow" or earlier.permission == "ask":
             return False
@@ -128,10 +131,8 @@ class Gate(Struct):
             tool = attempt.tool
             preview = await tool.preview(attempt.args)
             always = self._always(attempt, access)
-            notice = {"message": f"Reins needs your permission to use {tool.name}", "title": "Reins"}
-            await self.seams.hooks.fire(
-                "Notification", "permission_prompt", notification_type="permission_prompt", **notice
-            )
+            notice = hooks.Notification("permission_prompt", f"Reins needs your permission to use {tool.name}")
+            await self.features.hooks.fire(notice)
             answer = await self.host.approve(
                 Approval(attempt.id, tool.name, attempt.raw, tool.label(attempt.args), verdict, preview, always)
             )
@@ -141,22 +142,18 @@ class Gate(Struct):
     def _follow(self, attempt: Attempt[Any], answer: Answer) -> None:
         attempt.interrupted = answer.interrupt
         if not answer.allow:
-            raise Denied(f"The user declined this call. {answer.comment}".strip())
+            raise Denied(f"{DECLINED} {answer.comment}".strip())
         attempt.replace_input(answer.input)
         self._apply(answer.updates)
         if answer.comment:
             attempt.notes.append(f"The user approved the {attempt.tool.name} call, and added: {answer.comment}")
 
     def _always(self, attempt: Attempt[Any], access: Access) -> list[Json]:
-        from agent.settings.updates import always_updates
-
         if attempt.tool.needs_answer or access.must_ask:
             return []
         return always_updates(self.config, attempt.tool.name, access.input, cwd=self.workspace.cwd, shell=access.shell)
 
     def _apply(self, updates: list[Json]) -> None:
-        from agent.settings.updates import apply_updates
-
         try:
             notes = apply_updates(self.config, updates)
         except UserError as error:

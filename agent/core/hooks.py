@@ -1,12 +1,30 @@
-"""Where extensions get a say in the loop."""
+"""The events at which hooks have a say, and what they can say. An event's fields are its handlers' input."""
 
 from __future__ import annotations
 
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
-from tools.base import Json
+from tools.text import Json
+
+
+class HookOrigin(Struct):
+    scope: str
+    """A settings scope, or plugin, skill, agent or callback."""
+    where: str
+    variables: dict[str, str] = {}
+    """For its commands, such as CLAUDE_PLUGIN_ROOT."""
+
+
+class DeclaredHooks(Struct):
+    """Hooks as a file writes them, not yet checked."""
+
+    events: Any
+    origin: HookOrigin
+    guards_only: bool = False
+    """They belong to an agent further up, so only those on PreToolUse count."""
 
 
 class HookOutcome(Struct):
@@ -29,9 +47,146 @@ class HookOutcome(Struct):
     """The other fields of `hookSpecificOutput`."""
 
 
-class Hooks:
-    """No hooks at all. `agent.extensions.hooks` has the kind that runs handlers."""
+class HookEvent(Struct):
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
 
-    async def fire(self, event: str, subject: str = "", /, **fields: Any) -> HookOutcome:
-        """`subject` is what matchers are tested against; `fields` join the handler's input."""
-        return HookOutcome()
+    @property
+    def subject(self) -> str:
+        """What matchers are tested against."""
+        return ""
+
+    @property
+    def fields(self) -> Json:
+        return msgspec.structs.asdict(self)
+
+
+class _Matched(HookEvent):
+    """Its first field is its subject."""
+
+    @property
+    def subject(self) -> str:
+        return str(getattr(self, self.__struct_fields__[0]))
+
+
+# The session
+
+
+class SessionStart(_Matched):
+    source: str
+    model: str
+
+
+class SessionEnd(_Matched):
+    reason: str
+
+
+class SubagentStart(_Matched):
+    agent_type: str
+
+
+class Notification(_Matched):
+    notification_type: Literal["permission_prompt", "idle_prompt", "push_notification"]
+    message: str
+    title: str = "Reins"
+
+
+class PreCompact(_Matched):
+    trigger: str
+    custom_instructions: str
+
+
+class PostCompact(_Matched):
+    trigger: str
+    compact_summary: str
+
+
+# A turn
+
+
+class UserPromptSubmit(HookEvent):
+    prompt: str
+    prompt_id: str
+
+
+class UserPromptExpansion(_Matched):
+    command_name: str
+    command_args: str
+    prompt: str
+
+
+class Stop(HookEvent):
+    stop_hook_active: bool
+    last_assistant_message: str
+
+
+class SubagentStop(_Matched):
+    agent_type: str
+    stop_hook_active: bool
+    last_assistant_message: str
+
+
+class StopFailure(_Matched):
+    error: str
+    error_details: str
+
+
+# A call
+
+
+class ToolEvent(_Matched):
+    tool_name: str
+    tool_input: Json
+    tool_use_id: str
+
+
+class PreToolUse(ToolEvent):
+    pass
+
+
+class PermissionRequest(ToolEvent):
+    permission_suggestions: list[Json]
+
+
+class PermissionDenied(ToolEvent):
+    reason: str
+
+
+class PostToolUse(ToolEvent):
+    tool_response: Any
+    duration_ms: int
+
+
+class PostToolUseFailure(ToolEvent):
+    error: str
+    is_interrupt: bool = False
+
+
+class PostToolBatch(HookEvent):
+    tool_calls: list[Json]
+
+
+# What some tools do
+
+
+class TaskEvent(HookEvent):
+    task_id: str
+    task_subject: str
+    task_description: str
+
+
+class TaskCreated(TaskEvent):
+    pass
+
+
+class TaskCompleted(TaskEvent):
+    pass
+
+
+class WorktreeCreate(HookEvent):
+    name: str
+
+
+class WorktreeRemove(HookEvent):
+    worktree_path: str

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
 from agent.core.events import Event
-from tools.base import Json
 from tools.display import Display
+from tools.text import Json
 
 if TYPE_CHECKING:
     from permissions import Verdict
+
+AskClient = Callable[..., Awaitable[Json]]
+"""Sends a control request to the program that drives a run."""
 
 
 class Approval(Struct):

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 from msgspec import Raw, Struct
 
+from agent import UserError
 from agent.core import blocks
 from agent.core.history import LOST_CALL, History
-from agent.core.session_lines import LineReader, Place
-from agent.errors import UserError
+from agent.core.transcript import LineReader, Place, decode_line
 from agent.text import to_json
-from tools.base import Json, Result
+from tools.base import Result
+from tools.text import Json
 
 
 class Said(Struct):
@@ -31,7 +30,7 @@ class Said(Struct):
         return [blocks.decode(part) for part in kept if part is not None]
 
 
-class Line(Struct, rename="camel"):
+class ImportedLine(Struct, rename="camel"):
     type: str
     uuid: str
     parent_uuid: str | None = None
@@ -65,13 +64,13 @@ def import_conversation(source: Path, history: History) -> None:
     for link in main_line:
         if link.reply in replies and history.entries:
             _add_reply([_said(part) for part in replies.pop(link.reply)], results, history)
-        elif not link.reply and (line := _parse(link.place.read())) and line.type == "user":
+        elif not link.reply and (line := decode_line(link.place.read(), ImportedLine)) and line.type == "user":
             _add_words(line, history)
     if not history.entries:
         raise UserError(f"{source} holds no conversation")
 
 
-def _add_words(line: Line, history: History) -> None:
+def _add_words(line: ImportedLine, history: History) -> None:
     if line.message and (words := [part for part in line.message.parts if part["type"] != "tool_result"]):
         history.leave_server_calls()
         history.add_user(words, uuid=line.uuid, is_meta=line.is_meta)
@@ -99,8 +98,8 @@ def _main_line(links: dict[str, Link]) -> list[Link]:
 
 
 def _links(source: Path) -> Iterator[tuple[str, Link]]:
-    for place, text in LineReader(source).lines():
-        if (line := _parse(text)) and not line.is_sidechain:
+    for place, line in LineReader(source).decoded(ImportedLine):
+        if line and not line.is_sidechain:
             said = line.message or Said()
             is_reply = line.type == "assistant" and line.message and said.model != "<synthetic>"
             parts = [] if is_reply or isinstance(said.content, str) else said.content
@@ -110,13 +109,5 @@ def _links(source: Path) -> Iterator[tuple[str, Link]]:
 
 
 def _said(link: Link) -> Said:
-    line = _parse(link.place.read())
+    line = decode_line(link.place.read(), ImportedLine)
     return line.message if line and line.message else Said()
-
-
-def _parse(text: bytes) -> Line | None:
-    try:
-        # JavaScript may have cut an emoji in half, which only the standard library's parser lets through.
-        return msgspec.json.decode(to_json(json.loads(text.decode(errors="replace"))), type=Line)
-    except (ValueError, RecursionError):
-        return None

@@ -7,9 +7,28 @@ from __future__ import annotations
 
 import asyncio
 
+from msgspec import Struct, field
+
 from agent.core.history import History
-from agent.core.seams import Prompt
+from agent.model.assembly import text_of
+from agent.text import new_uuid
 from tools.background import News
+from tools.text import Json
+
+
+class Prompt(Struct):
+    """Something that the user said."""
+
+    content: str | list[Json]
+    uuid: str = field(default_factory=new_uuid)
+    joins_turn: bool = False
+    """Joins a running turn at its next step, where otherwise it would wait for a turn of its own."""
+    verbatim: bool = False
+    """`/command` and `@file` are plain text in it."""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
 
 
 class Inbox:

@@ -13,13 +13,13 @@ from msgspec import Raw, Struct
 from agent.core.history import History
 from agent.model.request import Conversation
 from agent.text import to_json
-from tools.base import Json
 from tools.registry import Toolbox
+from tools.text import Json
 
 STREAMED = "eager_input_streaming"
 
 
-class Wishes(Struct):
+class RequestedPrefix(Struct):
     """What this run would put in a new prefix."""
 
     system: str
@@ -36,7 +36,7 @@ class Wishes(Struct):
     """Those whose input is to be sent as it is written. None where the server may refuse the request for that."""
 
 
-class Frozen(Struct):
+class StoredPrefix(Struct):
     system: str
     tools: list[Json]
     server_tools: list[Json]
@@ -46,12 +46,12 @@ class Frozen(Struct):
 
 
 class Prefix:
-    def __init__(self, wishes: Wishes, toolbox: Toolbox, history: History) -> None:
-        self.wishes = wishes
+    def __init__(self, requested: RequestedPrefix, toolbox: Toolbox, history: History) -> None:
+        self.requested = requested
         self._toolbox = toolbox
         self._history = history
         self._file = history.file
-        self._frozen: Frozen | None = None
+        self._frozen: StoredPrefix | None = None
         self._loaded: dict[str, Json] = {
             tool["name"]: tool for tool in self._file.recall("loaded_tool", Json) if "name" in tool
         }
@@ -61,29 +61,31 @@ class Prefix:
         toolbox.by_reference = not any("tool_reference" in kinds for kinds in self._file.recall("dropped", list[str]))
 
     @property
-    def frozen(self) -> Frozen:
+    def frozen(self) -> StoredPrefix:
         if self._frozen is None:
             self._frozen = self._stored()
-            self._change(self._as_wished(self._frozen))
+            self._change(self._as_requested(self._frozen))
         assert self._frozen
         return self._frozen
 
-    def preview(self) -> Frozen:
+    def preview(self) -> StoredPrefix:
         """The prefix that the next request would have, without freezing it yet."""
-        return self._frozen or self._as_wished(self._stored())
+        return self._frozen or self._as_requested(self._stored())
 
-    def _stored(self) -> Frozen | None:
-        stored: Frozen | None = self._file.latest("prefix", None, Frozen)
+    def _stored(self) -> StoredPrefix | None:
+        stored: StoredPrefix | None = self._file.latest("prefix", None, StoredPrefix)
         return stored
 
     def conversation(self) -> Conversation:
-        self._follow_wishes()
+        self._follow_requested()
         frozen = self.frozen
         if self._encoded is None:
             deferred = [tool | {"defer_loading": True} for tool in self._loaded.values() if not self._has(tool["name"])]
             tools = [*frozen.tools, *frozen.server_tools, *deferred]
             self._encoded = Raw(to_json(tools)) if tools else ()
-        return Conversation(frozen.system, self._history.messages, self._encoded, self.wishes.fields, self.wishes.betas)
+        return Conversation(
+            frozen.system, self._history.messages, self._encoded, self.requested.fields, self.requested.betas
+        )
 
     def news(self, everything: bool = False) -> str:
         """Tells the model of deferred tools that it has not heard of."""
@@ -107,7 +109,7 @@ class Prefix:
         self._history.drop("tool_reference")
 
     def stop_streaming_input(self) -> None:
-        self.wishes.streamed_tools = ()
+        self.requested.streamed_tools = ()
         self._change(msgspec.structs.replace(self.frozen, tools=_unstreamed(self.frozen.tools)))
 
     def save_loaded_tools(self) -> None:
@@ -118,31 +120,33 @@ class Prefix:
                 self._file.remember("loaded_tool", self._loaded[name])
 
     def _definition(self, name: str) -> Json:
-        return self._toolbox.definition(name) | ({STREAMED: True} if name in self.wishes.streamed_tools else {})
+        return self._toolbox.definition(name) | ({STREAMED: True} if name in self.requested.streamed_tools else {})
 
     def _has(self, name: str) -> bool:
         return any(tool.get("name") == name for tool in self.frozen.tools)
 
-    def _as_wished(self, stored: Frozen | None) -> Frozen:
-        wishes = self.wishes
-        if stored and stored.is_local != wishes.is_local:
+    def _as_requested(self, stored: StoredPrefix | None) -> StoredPrefix:
+        requested = self.requested
+        if stored and stored.is_local != requested.is_local:
             stored = None
-        frozen = Frozen("", [], [], is_local=wishes.is_local) if stored is None else msgspec.structs.replace(stored)
-        if stored is None or wishes.system_asked not in (None, stored.system_asked):
-            frozen.system, frozen.system_asked = wishes.system, wishes.system_asked
-        if stored is None or wishes.tools_asked not in (None, stored.tools_asked):
+        frozen = (
+            StoredPrefix("", [], [], is_local=requested.is_local) if stored is None else msgspec.structs.replace(stored)
+        )
+        if stored is None or requested.system_asked not in (None, stored.system_asked):
+            frozen.system, frozen.system_asked = requested.system, requested.system_asked
+        if stored is None or requested.tools_asked not in (None, stored.tools_asked):
             names = self._toolbox.names()
             upfront = [name for name in names if "ToolSearch" not in names or not self._toolbox.defers(name)]
-            frozen.tools, frozen.tools_asked = [self._definition(name) for name in upfront], wishes.tools_asked
-        elif not wishes.streamed_tools:
+            frozen.tools, frozen.tools_asked = [self._definition(name) for name in upfront], requested.tools_asked
+        elif not requested.streamed_tools:
             frozen.tools = _unstreamed(frozen.tools)
-        frozen.server_tools = wishes.server_tools
+        frozen.server_tools = requested.server_tools
         return frozen
 
-    def _follow_wishes(self) -> None:
-        # Rules decide which server tools there are, so these follow the present wishes, once no call waits on them.
-        if self.frozen.server_tools != self.wishes.server_tools and self._history.accepts_text:
-            self._change(msgspec.structs.replace(self.frozen, server_tools=self.wishes.server_tools))
+    def _follow_requested(self) -> None:
+        # Rules decide which server tools there are, so these follow what is requested now, once no call waits on them.
+        if self.frozen.server_tools != self.requested.server_tools and self._history.accepts_text:
+            self._change(msgspec.structs.replace(self.frozen, server_tools=self.requested.server_tools))
         self.save_loaded_tools()
         if not self._toolbox.by_reference:
             self._declare(list(self._loaded.values()))
@@ -151,7 +155,7 @@ class Prefix:
         new = [tool for tool in definitions if not self._has(tool["name"])]
         self._change(msgspec.structs.replace(self.frozen, tools=[*self.frozen.tools, *new]))
 
-    def _change(self, frozen: Frozen) -> None:
+    def _change(self, frozen: StoredPrefix) -> None:
         if frozen != self._frozen:
             if self._history.has_replies:
                 self._history.drop()

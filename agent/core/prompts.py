@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 
+from agent import UserError
+from agent.core import hooks
 from agent.core.blocks import as_blocks, note_block
+from agent.core.compaction import record_instructions
 from agent.core.dispatch import Dispatcher
+from agent.core.feature import Features
 from agent.core.hooks import HookOutcome
-from agent.core.seams import Prompt, Seams
-from agent.errors import UserError
+from agent.core.inbox import Prompt
 from agent.model.assembly import text_of
-from tools.base import Json
+from tools.text import Json
 
 # Thai, Chinese and Japanese are written without blanks, so next to such a script a mention can start or end anywhere.
 _MENTION = r'(?<![^\s(\u0e00-\U0010ffff])@(?=(?:"([^"\n]+)"|((?:\\ |[^ \t\r\n]){1,1000})))'
@@ -20,16 +23,16 @@ _LINES = r"#L(\d{1,9})(?:-L?(\d{1,9}))?$"
 MOST_MENTIONS = 50
 
 
-async def expand(prompt: Prompt, seams: Seams, dispatcher: Dispatcher) -> list[Json]:
+async def expand(prompt: Prompt, features: Features, dispatcher: Dispatcher) -> list[Json]:
     """The blocks that go with a prompt. Raises UserError if it must not be sent."""
     if not as_blocks(prompt.content):
         raise UserError("The prompt is empty.")
-    attached = _context_from(await seams.hooks.fire("UserPromptSubmit", prompt=prompt.text, prompt_id=prompt.uuid))
+    attached = _context_from(await features.hooks.fire(hooks.UserPromptSubmit(prompt.text, prompt.uuid)))
     if not prompt.verbatim:
-        made = await _command(prompt.text, seams, dispatcher)
+        made = await _command(prompt.text, features, dispatcher)
         attached += made + await _mentioned_files(f"{prompt.text}\n{text_of(made)}", dispatcher)
-    for give in seams.on_prompt:
-        attached += await give(prompt)
+    for feature in features:
+        attached += await feature.on_prompt(prompt)
     return attached
 
 
@@ -39,18 +42,14 @@ def _context_from(outcome: HookOutcome) -> list[Json]:
     return [note_block(text) for text in outcome.context]
 
 
-async def _command(text: str, seams: Seams, dispatcher: Dispatcher) -> list[Json]:
+async def _command(text: str, features: Features, dispatcher: Dispatcher) -> list[Json]:
     found = re.fullmatch(r"/(\S+)\s*(.*)", text.strip(), re.DOTALL) if text.lstrip().startswith("/") else None
-    if not found or not (command := seams.commands.get(found[1])):
+    if not found or not (command := features.commands.get(found[1])):
         return []
     name, arguments = found.groups()
-    outcome = await seams.hooks.fire(
-        "UserPromptExpansion", name, command_name=name, command_args=arguments, prompt=text
-    )
-    from agent.core import in_use
-
+    outcome = await features.hooks.fire(hooks.UserPromptExpansion(name, arguments, text))
     context, instructions = _context_from(outcome), await command.expand(arguments)
-    in_use.record(dispatcher.toolbox.workspace, name, instructions)
+    record_instructions(dispatcher.toolbox.workspace, name, instructions)
     return context + as_blocks(instructions)
 
 

@@ -4,39 +4,48 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from msgspec.structs import replace
 
+from agent import UserError
+from agent.core import hooks
 from agent.core.context import Context
 from agent.core.dispatch import Dispatcher
 from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnStarted, error_name
-from agent.core.inbox import Inbox
-from agent.core.seams import Prompt
+from agent.core.feature import Feature, Hooks
+from agent.core.gate import Gate
+from agent.core.inbox import Inbox, Prompt
 from agent.core.turn import Turn
-from agent.errors import UserError
 from agent.model.client import Model
 from agent.model.transport import ApiError
 from tools.background import Task
-from tools.base import Json
+from tools.registry import Toolbox
+from tools.text import Json
 
 
 class Session:
-    def __init__(self, context: Context, dispatcher: Dispatcher, model: Model) -> None:
+    """`agent.core.build` makes one, and `open` gives it its features."""
+
+    def __init__(self, gate: Gate, toolbox: Toolbox, context: Context, dispatcher: Dispatcher, model: Model) -> None:
+        self.config, self.host, self.workspace, self.features = gate.config, gate.host, gate.workspace, gate.features
+        self.gate = gate
+        self.toolbox = toolbox
         self.context = context
         self.dispatcher = dispatcher
         self.model = model
+        self.history = context.history
+        self.file = context.history.file
+        self.requested = context.prefix.requested
+        self.inbox = Inbox(context.history)
         self.fallback_models: list[str] = []
         self.max_turns: int | None = None
         self.denials: list[Json] = []
         """The calls denied since the last turn ended, those of subagents too."""
-        self.file = context.history.file
-        self.host = dispatcher.gate.host
-        self.seams = dispatcher.gate.seams
-        self.toolbox = dispatcher.toolbox
-        self.workspace = self.toolbox.workspace
-        self.inbox = Inbox(context.history)
+        self.end_reason = "other"
+        """Why it is being closed, as SessionEnd hooks are told."""
         self._work: asyncio.Task[None] | None = None
         self._shown_mode = self.workspace.policy.mode
         self.follow_mode()
@@ -44,6 +53,29 @@ class Session:
         self.workspace.tasks.on_news = self.inbox.tell
         self.file.current_folder = lambda: self.workspace.cwd
         self.file.on_trouble = lambda text: self.host.show(Notice(text, "error"))
+
+    @property
+    def hooks(self) -> Hooks:
+        return self.features.hooks
+
+    @asynccontextmanager
+    async def open(self, features: Sequence[Feature]) -> AsyncIterator[None]:
+        """On leaving, everything that the session started has ended."""
+        async with self.workspace.cleanup:
+            for feature in features:
+                self.add(feature)
+            for feature in features:
+                await feature.start()
+            yield
+
+    def add(self, feature: Feature) -> None:
+        self.features.add(feature)
+        for offer in feature.tools():
+            self.toolbox.add(offer)
+        self.workspace.cleanup.push_async_callback(feature.close)
+
+    def warn(self, text: str) -> None:
+        self.host.show(Notice(text, "warning"))
 
     async def ask(self, text: str) -> TurnEnded:
         """Submit a prompt, and run turns until it has been answered."""
@@ -65,10 +97,9 @@ class Session:
         except Exception as error:
             report.ending, report.text = "stopped", f"Reins ran into a fault of its own: {error!r}"
         if report.ending == "api_error":
-            name = error_name(report.error_status)
-            await self.seams.hooks.fire("StopFailure", name, error=name, error_details=report.text)
-        for finish in self.seams.after_turn:
-            await finish()
+            await self.hooks.fire(hooks.StopFailure(error_name(report.error_status), report.text))
+        for feature in self.features:
+            await feature.after_turn()
         self.announce_mode()
         report.denials, self.denials = self.denials, []
         report.seconds = time.monotonic() - began

@@ -14,12 +14,11 @@ from typing import Any
 
 import msgspec
 
-from agent import __version__
-from agent.core.session_lines import LineReader, Place, Record
-from agent.errors import UserError
+from agent import UserError, __version__
+from agent.core.transcript import LineReader, Place, Record
 from agent.text import to_json
-from tools.base import Json
-from tools.locks import try_lock
+from tools.concurrency import try_lock
+from tools.text import Json
 
 FORMAT = 1
 HEADER = "reins-session"

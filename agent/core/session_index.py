@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import unicodedata
@@ -13,7 +12,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tools.text import mend
+from agent.core.transcript import decode_line
+from tools.text import replace_surrogates
 
 _KEY_LENGTH = 200
 _EDGE_BYTES = 16_384
@@ -76,7 +76,7 @@ def _began_in_lookalike(session: str, cwd: Path) -> bool:
     One that began under another key was moved here on purpose, as after renaming a project, and is this folder's.
     """
     began = _first_folder(session)
-    if began == mend(str(cwd)) or _key(began).lower() != _key(mend(str(cwd))).lower():
+    if began == replace_surrogates(str(cwd)) or _key(began).lower() != _key(replace_surrogates(str(cwd))).lower():
         return False
     try:
         return not os.path.samefile(began, cwd)  # A disk may ignore letter case, or how an accent is encoded.
@@ -90,14 +90,9 @@ def _first_folder(session: str) -> str:
         for line in file:
             if b'"cwd"' in line:
                 with suppress(ValueError, RecursionError):
-                    if folder := _stamp_in(line).cwd:
+                    if folder := (decode_line(line, _Stamp) or _Stamp()).cwd:
                         return folder
     return ""
-
-
-def _stamp_in(line: bytes) -> _Stamp:
-    # Only the standard library's parser lets half an emoji through.
-    return msgspec.convert(json.loads(line.decode("utf-8-sig", "replace")), _Stamp)
 
 
 def _entries_under_key(state: Path, cwd: Path) -> list[os.DirEntry[str]]:

@@ -1,25 +1,25 @@
-"""Getting the next reply, mending the conversation first where the server refuses it."""
+"""Getting the next reply, repairing the conversation first where the server refuses it."""
 
 from __future__ import annotations
 
 import asyncio
 from typing import TYPE_CHECKING
 
+from agent import UserError
 from agent.core import compaction
 from agent.core.context import Context
 from agent.core.events import Notice, Replied, Retrying, Streamed, Waiting
 from agent.core.prefix import STREAMED
-from agent.errors import UserError
 from agent.model.assembly import Assembly
 from agent.model.client import Model
 from agent.model.transport import ApiError
-from tools.base import Json, text_block
+from tools.text import Json, text_block
 
 if TYPE_CHECKING:
     from agent.core.session import Session
 
 
-class Asker:
+class ReplyRequester:
     """Asks the model for the replies of one turn."""
 
     def __init__(self, session: Session) -> None:
@@ -44,7 +44,7 @@ class Asker:
                 if error.is_overflow:
                     await self._make_room(error)
                     continue
-                remedy = _mend(context, error) or self._fall_back(error)
+                remedy = _repair(context, error) or self._fall_back(error)
                 if not remedy or remedy in tried:
                     raise
                 tried.add(remedy)
@@ -106,7 +106,7 @@ class Asker:
         self._session.host.show(Notice(text, "warning"))
 
 
-def _mend(context: Context, error: ApiError) -> str:
+def _repair(context: Context, error: ApiError) -> str:
     """Change a conversation that the server refused. Gives what was done, or "" if nothing here would help."""
     history = context.history
     if error.mentions("image input is not supported"):

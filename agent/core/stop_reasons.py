@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agent.model.assembly import UNPARSED
-from tools.base import Json
+from tools.text import Json
 
 CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "server_timeout")
 CUT_OFF_NOTE = (

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
-from agent.core import stop_reasons
+from agent import UserError
+from agent.core import hooks, stop_reasons
 from agent.core.blocks import is_server_work
 from agent.core.dispatch import Handled
 from agent.core.events import Ending, Notice, PromptTaken, Replied, TurnEnded
+from agent.core.hooks import HookEvent
+from agent.core.inbox import Prompt
 from agent.core.prompts import expand
-from agent.core.seams import Prompt
-from agent.core.step import Asker
-from agent.errors import UserError
+from agent.core.step import ReplyRequester
 from agent.model.assembly import text_of
 from agent.model.transport import ApiError
 from agent.model.usage import Usage
-from tools.base import Json
+from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.core.session import Session
@@ -36,7 +38,7 @@ class Turn:
         self.session = session
         self.context = session.context
         self.report = TurnEnded("completed", "", Usage())
-        self._asker = Asker(session)
+        self._requester = ReplyRequester(session)
         self._streak = 0
         """How many replies in a row have stopped for the same reason."""
         self._stop_objections = 0
@@ -62,7 +64,7 @@ class Turn:
             raise
         finally:
             self.context.history.close_calls("This call did not run: the turn was stopped first.")
-            self._asker.end_fallback()
+            self._requester.end_fallback()
 
     async def _step(self) -> bool:
         """One reply and its consequences. False when the turn is over."""
@@ -85,8 +87,8 @@ class Turn:
         self.context.settle()
         self._take_news()
         prompt = self.session.inbox.hold_first()
-        for prepare in self.session.seams.before_turn:
-            await prepare()
+        for feature in self.session.features:
+            await feature.before_turn()
         if prompt:
             await self._take(prompt)
         await self._take_in_arrivals()
@@ -108,7 +110,7 @@ class Turn:
         self.report.prompt_uuids.append(prompt.uuid)
         session.host.show(PromptTaken(prompt.uuid, prompt.content))
         try:
-            self.context.add_prompt(prompt, await expand(prompt, session.seams, session.dispatcher))
+            self.context.add_prompt(prompt, await expand(prompt, session.features, session.dispatcher))
         except Exception:  # Not an interrupt, after which the prompt stays held.
             session.inbox.release()
             raise
@@ -129,7 +131,7 @@ class Turn:
         report, began = self.report, time.monotonic()
         self._if_interrupted = "aborted_streaming"
         try:
-            reply = await self._asker.ask()
+            reply = await self._requester.ask()
         finally:
             report.api_seconds += time.monotonic() - began
         reason = stop_reasons.reason_of(reply)
@@ -166,7 +168,7 @@ class Turn:
                 self.report.structured_output = done.result.data
                 return await self._must_go_on()
         batch = [done.hook_fields | {"tool_response": done.result.data} for done in handled]
-        if objection := await self._objection("PostToolBatch", tool_calls=batch):
+        if objection := await self._objection(hooks.PostToolBatch(batch)):
             raise Ended("stopped", objection)
         return True
 
@@ -182,16 +184,18 @@ class Turn:
     # The end
 
     async def _must_go_on(self) -> bool:
-        """The model is done. An extension or a hook may think otherwise."""
-        reasons = (give() for give in self.session.seams.before_stop)
+        """The model is done. A feature or a hook may think otherwise."""
+        reasons = (feature.reason_to_go_on() for feature in self.session.features)
         if reason := next(filter(None, reasons), "") or await self._ask_stop_hooks():
             self.context.settle()
             self.context.note(reason)
         return bool(reason)
 
     async def _ask_stop_hooks(self) -> str:
-        fields = {"stop_hook_active": self._stop_objections > 0, "last_assistant_message": self.report.text}
-        if not (objection := await self._objection(self.session.seams.stop_event, **fields)):
+        async with AsyncExitStack() as stack:
+            await self.session.features.enter(stack, lambda feature: feature.around_stop_hooks())
+            objection = await self._objection(hooks.Stop(self._stop_objections > 0, self.report.text))
+        if not objection:
             return ""
         self._stop_objections += 1
         if self._stop_objections > MOST_STOP_OBJECTIONS:
@@ -199,9 +203,9 @@ class Turn:
             return ""
         return f"A hook says that you are not done: {objection}"
 
-    async def _objection(self, event: str, **fields: object) -> str:
+    async def _objection(self, event: HookEvent) -> str:
         """Run an event's hooks. Empty unless one of them blocks."""
-        outcome = await self.session.seams.hooks.fire(event, **fields)
+        outcome = await self.session.hooks.fire(event)
         for text in outcome.context:
             self.context.note(text)
         if outcome.stop is not None:

@@ -10,7 +10,8 @@ from msgspec import Struct
 from agent.core.host import Answer, Approval
 from agent.core.session import Session
 from agent.headless.channel import Channel, ClientError
-from tools.base import Call, Json, ToolError
+from tools.base import Call, ToolError
+from tools.text import Json
 
 
 class Ruling(Struct, rename="camel"):

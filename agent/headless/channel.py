@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
-from agent.errors import UserError
+from agent import UserError
 from agent.text import new_uuid
-from tools.base import Json
+from tools.text import Json
 
 LINE_LIMIT = 32 * 1024 * 1024
 

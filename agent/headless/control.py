@@ -6,22 +6,28 @@ import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from agent.assemble import output_style
-from agent.assemble.app import App
+from agent import UserError
+from agent.assemble import App
+from agent.commands import HEADLESS
 from agent.core.context_usage import context_usage
-from agent.errors import UserError
-from agent.headless import mcp_requests
 from agent.headless.channel import Channel
-from agent.headless.local_commands import LOCAL_COMMANDS
 from agent.headless.output import complain
 from agent.model.catalogue import ALIASES
 from agent.text import to_json
-from tools.base import Json, ToolError
+from tools.base import ToolError
+from tools.text import Json
+
+if TYPE_CHECKING:
+    from agent.features.mcp.server import Server
+    from agent.features.mcp.servers import McpServers
 
 _FOLLOWED = {"subtype", "hooks", "skills", "agents", "forwardSubagentText", "systemPromptSnapshot"}
 _ALWAYS_SO = {"excludeDynamicSections", "askWhenAutoModeCannotCheck"}
 """Our system prompt holds nothing of the user's, and auto mode asks about whatever it cannot confine."""
+
+_HINTS = {"readOnlyHint": "readOnly", "destructiveHint": "destructive", "openWorldHint": "openWorld"}
 
 
 class Control:
@@ -37,7 +43,7 @@ class Control:
             "rewind_files": self._rewind_files,
             "stop_task": self._stop_task,
             "get_context_usage": self._get_context_usage,
-            **mcp_requests.handlers(app),
+            **_mcp_handlers(app),
         }
 
     async def answer(self, message: Json) -> None:
@@ -61,27 +67,27 @@ class Control:
         if unknown := [name for name, value in request.items() if value and name not in _FOLLOWED | _ALWAYS_SO]:
             complain(f"Reins does not know these fields of initialize, so they do not apply: {', '.join(unknown)}")
         if (keeps_prompt := request.get("systemPromptSnapshot")) is not None:
-            wishes = self._session.context.prefix.wishes
+            wishes = self._session.requested
             wishes.system_asked = None if keeps_prompt else wishes.system_asked or [None, None]
         for event, groups in (request.get("hooks") or {}).items():
             for group in groups:
                 self._add_hooks(event, group)
         if isinstance(names := request.get("skills"), list):
-            self._app.skills.only = names
-        self._app.agents.catalogue.define(request.get("agents") or {}, "initialize")
+            self._app.skills.library.only = names
+        self._app.subagents.catalogue.define(request.get("agents") or {}, "initialize")
         self._app.options.forward_subagent_text |= request.get("forwardSubagentText") is True
         return self._introduction()
 
     def _introduction(self) -> Json:
-        commands = [(name, about, "") for name, about in LOCAL_COMMANDS.items()]
-        commands += [(one.name, one.description, one.argument_hint) for one in self._session.seams.commands.values()]
-        catalogue = self._app.agents.catalogue
+        commands = [(one.name, one.summary, one.hint) for one in HEADLESS]
+        commands += [(one.name, one.description, one.argument_hint) for one in self._session.features.commands.values()]
+        catalogue = self._app.subagents.catalogue
         return {
             "commands": [{"name": name, "description": about, "argumentHint": hint} for name, about, hint in commands],
             "agents": [{"name": one.name, "description": one.description} for one in catalogue.all.values()],
             "models": [{"value": name, "displayName": name.title(), "description": id} for name, id in ALIASES.items()],
-            "output_style": self._app.output_style,
-            "available_output_styles": list(output_style.available(self._app)),
+            "output_style": self._app.output_style.name,
+            "available_output_styles": list(self._app.output_style.available()),
             "account": {"apiKeySource": self._session.model.provider.key_source},
             "pid": os.getpid(),
             "hooks_applied": True,
@@ -139,7 +145,7 @@ class Control:
             "mcpTools": [self._mcp_tool(name) for name in self._session.toolbox.names() if name.startswith("mcp__")],
             "agents": [
                 {"agentType": one.name, "source": one.scope, "tokens": len(one.description) // 4}
-                for one in self._app.agents.catalogue.all.values()
+                for one in self._app.subagents.catalogue.all.values()
                 if one.origin
             ],
             "gridRows": [],
@@ -155,3 +161,47 @@ class Control:
         toolbox = self._session.toolbox
         size, is_loaded = len(to_json(toolbox.definition(name))), name in toolbox.requested or not toolbox.defers(name)
         return {"name": name, "serverName": name.split("__")[1], "tokens": size // 4, "isLoaded": is_loaded}
+
+
+def _mcp_handlers(app: App) -> dict[str, Callable[[Json], Awaitable[Json]]]:
+    def mcp(request: Json) -> McpServers:
+        if not app.mcp:
+            raise UserError(f"There is no MCP server named {request['serverName']}.")
+        return app.mcp
+
+    async def status(request: Json) -> Json:
+        return {"mcpServers": [_status(server) for server in _servers(app)]}
+
+    async def reconnect(request: Json) -> Json:
+        await mcp(request).reconnect(request["serverName"])
+        return {}
+
+    async def toggle(request: Json) -> Json:
+        if not isinstance(request.get("enabled"), bool):
+            raise UserError("mcp_toggle needs `enabled`, as true or false.")
+        await mcp(request).toggle(request["serverName"], request["enabled"])
+        return {}
+
+    return {"mcp_status": status, "mcp_reconnect": reconnect, "mcp_toggle": toggle}
+
+
+def _servers(app: App) -> list[Server]:
+    return list(app.mcp.servers.values()) if app.mcp else []
+
+
+def _status(server: Server) -> Json:
+    spec = server.entry.spec  # As written, and without the variables and headers that hold secrets.
+    reach: Json = {"stdio": {"command": spec.command, "args": spec.args}, "sdk": {"name": server.name}}
+    config = {"type": spec.type} | reach.get(spec.type, {"url": spec.url})
+    status: Json = {"name": server.name, "status": server.status, "scope": server.entry.scope, "config": config}
+    if server.error:
+        status["error"] = server.error
+    if server.status == "connected":
+        status["serverInfo"] = {key: server.catalogue.info.get(key, "") for key in ("name", "version")}
+        status["tools"] = [_tool(tool) for tool in server.catalogue.tools]
+    return status
+
+
+def _tool(tool: Json) -> Json:
+    hints = {_HINTS[key]: value for key, value in tool.get("annotations", {}).items() if key in _HINTS}
+    return {"name": tool["name"], "description": tool.get("description", "")[:300], "annotations": hints}

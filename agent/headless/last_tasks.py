@@ -16,6 +16,8 @@ from tools.shell.servers import Look, look_at
 from tools.variables import number
 
 CEILING = "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"
+
+
 LOOK_SECONDS = 5
 
 

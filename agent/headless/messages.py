@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from agent.commands import HEADLESS
 from agent.core import events
 from agent.core.blocks import result_block
-from agent.headless import mcp_requests
-from agent.headless.local_commands import LOCAL_COMMANDS
+from agent.model.server_blocks import one_line, sources
 from agent.model.usage import Spending
-from tools.base import Json, text_block
+from tools.text import Json, text_block
 
 if TYPE_CHECKING:
-    from agent.assemble.app import App
+    from agent.assemble import App
 
 COMPATIBLE_VERSION = "2.1.358"
 """The Claude Code release whose output this follows. Its client reads the number to know what it may rely on."""
@@ -119,8 +119,6 @@ def result(report: events.TurnEnded, app: App) -> Json:
     if report.structured_output is not None:
         message["structured_output"] = report.structured_output
     if blocks := report.server_blocks:
-        from agent.model.server_blocks import one_line, sources
-
         message["server_tool_calls"] = list(filter(None, map(one_line, blocks)))
         message["sources"] = [{"title": source.text, "url": source.link} for source in sources(blocks)]
     if report.prompt_uuids:
@@ -139,16 +137,16 @@ def _init(app: App) -> Json:
         "init",
         cwd=session.workspace.root,
         tools=["Task" if name == "Agent" else name for name in session.toolbox.names()],
-        **mcp_requests.init_fields(app),
+        **_mcp_fields(app),
         model=session.model.info.id,
         permissionMode=session.workspace.policy.mode,
-        slash_commands=[*LOCAL_COMMANDS, *session.seams.commands],
+        slash_commands=[*(command.name for command in HEADLESS), *session.features.commands],
         apiKeySource=session.model.provider.key_source,
         claude_code_version=COMPATIBLE_VERSION,
         capabilities=["interrupt_receipt_v1"],
-        output_style=app.output_style,
-        agents=list(app.agents.catalogue.all),
-        skills=[skill.name for skill in app.skills.all.values() if skill.for_user],
+        output_style=app.output_style.name,
+        agents=list(app.subagents.catalogue.all),
+        skills=[skill.name for skill in app.skills.library.all.values() if skill.for_user],
         plugins=[{"name": plugin.name, "path": plugin.root} for plugin in app.plugins],
     )
 
@@ -174,3 +172,12 @@ def _model_usage(spending: Spending) -> Json:
         "contextWindow": spending.model.context_window,
         "maxOutputTokens": spending.model.max_output,
     }
+
+
+def _mcp_fields(app: App) -> Json:
+    servers = app.mcp.servers.values() if app.mcp else ()
+    fields = {"mcp_servers": [{"name": server.name, "status": server.status} for server in servers]}
+    if not (app.mcp and app.mcp.problems):
+        return fields
+    errors = [{"name": one.name, "type": "invalid_config", "message": one.message} for one in app.mcp.problems]
+    return fields | {"mcp_server_errors": errors}

@@ -4,31 +4,64 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from agent.core import events
 from agent.core.blocks import is_server_work
 from agent.core.host import Answer, Approval
+from agent.core.session_file import SessionFile
+from agent.headless.approvals import ask_tool
 from agent.headless.messages import failure_to_start, messages_for
+from agent.model.server_blocks import one_line, sources_as_text
 from agent.options import Options
-from agent.text import harmless, new_uuid, to_json
-from tools.base import Json
-from tools.text import mend
+from agent.settings.places import Places
+from agent.text import escape_controls, new_uuid, to_json
+from tools.text import Json, replace_surrogates
 
 if TYPE_CHECKING:
-    from agent.assemble.app import App
-    from agent.headless.mirror import Mirror
+    from agent.assemble import App
 
 CLIENT_LINE_LIMIT = 1024 * 1024
 """The official client gives up on a longer line."""
 _DEBUG_WORDS = {"api": "waiting streamed retrying replied", "hooks": "hook", "tools": "call"}
 
 
+class Mirror:
+    def __init__(self, file: SessionFile, places: Places) -> None:
+        self._file = file
+        # The client takes a file's key from its place in Claude Code's folder, and drops lines from anywhere else.
+        # It compares the paths as text, so links must stay unresolved.
+        claude = os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude"
+        self._named_folder = Path(claude, "projects", file.path.parent.name)
+        came_from_store = file.path.is_relative_to(places.claude / "projects")
+        self._sent = {path: path.stat().st_size for path in self._paths()} if came_from_store else {}
+
+    def news(self) -> Iterator[Json]:
+        for path in self._paths():
+            name = self._named_folder / path.relative_to(self._file.path.parent)
+            for line in self._new_lines(path):
+                with suppress(ValueError):  # A crash may have torn it.
+                    yield {"type": "transcript_mirror", "filePath": name, "entries": [msgspec.json.decode(line)]}
+
+    def _paths(self) -> list[Path]:
+        return [self._file.path, *self._file.folder.glob("subagents/**/*.jsonl")]
+
+    def _new_lines(self, path: Path) -> Iterator[bytes]:
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(self._sent.get(path, 0))
+            while (line := file.readline()).endswith(b"\n"):
+                self._sent[path] = file.tell()
+                yield line
+
+
 def complain(text: str) -> None:
     with suppress(OSError):
-        print(f"reins: {harmless(text)}", file=sys.stderr, flush=True)
+        print(f"reins: {escape_controls(text)}", file=sys.stderr, flush=True)
 
 
 class Output:
@@ -59,13 +92,9 @@ class Output:
         self._send_records()
         self._app = app
         if self._options.session_mirror and self._format == "stream-json":
-            from agent.headless.mirror import Mirror
-
             self._mirror = Mirror(app.session.file, app.config.places)
 
     def approve_by_tool(self, name: str) -> None:
-        from agent.headless.approvals import ask_tool
-
         async def approver(approval: Approval) -> Answer:
             assert self._app
             return await ask_tool(self._app.session, name, approval)
@@ -117,7 +146,7 @@ class Output:
             self._write(to_json(self._collected if self._options.verbose else self._collected[-1]))
         elif self._last and self._format == "text":
             text = _as_text(self._last)
-            self._write((harmless(text) if os.isatty(1) else text).encode())
+            self._write((escape_controls(text) if os.isatty(1) else text).encode())
 
     def fail_late(self, reason: str) -> None:
         """The last turn went well, but the run did not. A result that is yet to be written says so."""
@@ -142,8 +171,6 @@ class Output:
                 complain(event.text)
             case events.Replied() if self._format == "text":
                 for block in filter(is_server_work, event.message["content"]):
-                    from agent.model.server_blocks import one_line
-
                     if line := one_line(block):
                         complain(line)
             case events.Retrying():
@@ -185,7 +212,5 @@ def _as_text(report: events.TurnEnded) -> str:
     if report.structured_output is not None:
         return to_json(report.structured_output).decode()
     if not report.server_blocks:
-        return mend(report.text)
-    from agent.model.server_blocks import sources_as_text
-
-    return mend(f"{report.text}\n\n{sources_as_text(report.server_blocks).strip()}".rstrip())
+        return replace_surrogates(report.text)
+    return replace_surrogates(f"{report.text}\n\n{sources_as_text(report.server_blocks).strip()}".rstrip())

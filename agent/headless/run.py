@@ -3,25 +3,63 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import select
 import signal
+import stat
+import sys
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agent.assemble.app import App, configure, open_app
-from agent.assemble.local import local_server
-from agent.core.seams import Prompt
-from agent.errors import UserError
-from agent.flags import STREAM_ONLY
-from agent.headless.driver import Driver
-from agent.headless.local_commands import run_command
+from agent import UserError
+from agent.assemble import App, open_app
+from agent.commands import CLEAR
+from agent.core.build import configure
+from agent.core.inbox import Prompt
+from agent.features.local import local_server
+from agent.headless.driver import Driver, run_command
 from agent.headless.output import Output, complain
-from agent.headless.stdin import read_prompt
 from agent.model.endpoint import LocalServer
-from agent.options import Options
+from agent.options import STREAM_ONLY, Options
 from agent.settings.load import Config
+from tools.files.text import encoding_of
 
 if TYPE_CHECKING:
     from agent.headless.client import Client
+
+LIMIT = 10 * 1024 * 1024
+PATIENCE_SECONDS = 3
+ADVICE = "if there is none, close it or add < /dev/null"
+
+
+def read_prompt(argument: str | None) -> str:
+    piped = _piped(is_needed=not (argument or "").strip())
+    prompt = "\n".join(part for part in (argument, piped) if part and part.strip())
+    if not prompt:
+        raise UserError("there is no prompt: give one as an argument, or pipe it in")
+    return prompt
+
+
+def _piped(is_needed: bool) -> str:
+    if sys.stdin is None or os.isatty(0):
+        return ""
+    data = bytearray()
+    notice_at: float | None = time.monotonic() + PATIENCE_SECONDS
+    while len(data) <= LIMIT:
+        if select.select([0], [], [], notice_at and max(notice_at - time.monotonic(), 0))[0]:
+            if not (chunk := os.read(0, 1 << 20)):
+                encoding = encoding_of(bytes(data[:4]))
+                return data[len(encoding.mark) :].decode(encoding.codec, "replace")
+            data += chunk
+        elif not (data or is_needed) and stat.S_ISSOCK(os.fstat(0).st_mode):
+            # Node gives each child a socket, and leaves it open even with nothing to send.
+            complain(f"nothing came on standard input in {PATIENCE_SECONDS} s, so it is ignored ({ADVICE})")
+            return ""
+        else:
+            complain(f"waiting for standard input to end ({ADVICE})")
+            notice_at = None
+    raise UserError("piped input is over the limit of 10 MB; put it in a file, and name that in the prompt")
 
 
 def run_headless(options: Options) -> int:
@@ -91,18 +129,18 @@ class _Run:
 
     async def _converse(self, prompts: list[Prompt]) -> None:
         options, earlier = self.options, None
+        ask_client = self.client.channel.request if self.client else None
         while True:
-            async with open_app(options, self.config, self.output, self.local, earlier) as app:
+            async with open_app(options, self.config, self.output, self.local, earlier, ask_client) as app:
                 self.output.follow(app)
-                app.ask_client = self.client.channel.request if self.client else None
                 for prompt in prompts:
                     app.session.inbox.submit(prompt)
                 if earlier:
                     self.output.emit({"type": "conversation_reset", "new_conversation_id": app.session.file.id})
-                    await run_command(app.session, "clear")
+                    await run_command(app.session, CLEAR)
                 if not await self._drive(app):
                     return
-                app.end_reason, prompts = "clear", app.session.inbox.take_back()
+                app.session.end_reason, prompts = "clear", app.session.inbox.take_back()
             options, earlier = options.for_new_session(), app
 
     async def _drive(self, app: App) -> bool:

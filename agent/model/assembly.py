@@ -10,8 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from agent.model.transport import ApiError
-from tools.base import Json
-from tools.text import mend
+from tools.text import Json, replace_surrogates
 
 UNPARSED = "unparsed_json"
 """The only key of a call's input when the model's JSON was cut off or invalid."""
@@ -70,7 +69,7 @@ class Assembly:
         """The message so far."""
         blocks = {index: dict(block) for index, block in sorted(self._blocks.items())}
         for (index, field), pieces in self._pieces.items():
-            whole = mend("".join(pieces))
+            whole = replace_surrogates("".join(pieces))
             if field != "partial_json":
                 blocks[index][field] = f"{blocks[index].get(field) or ''}{whole}"
             elif whole.strip():
@@ -109,7 +108,11 @@ class Assembly:
         if kind == "text":
             block["text"] = block.get("text") or ""
         if kind.endswith("tool_use"):
-            block |= {"id": mend(str(block["id"])), "name": str(block["name"]), "input": {**(block.get("input") or {})}}
+            block |= {
+                "id": replace_surrogates(str(block["id"])),
+                "name": str(block["name"]),
+                "input": {**(block.get("input") or {})},
+            }
         self._blocks[index] = block
 
     def _extend(self, index: int, delta: Json) -> None:

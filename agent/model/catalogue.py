@@ -8,6 +8,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+
 ALIASES = {
     "opus": "claude-opus-5-6",
     "sonnet": "claude-sonnet-5-6",

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,18 +15,20 @@ from msgspec.structs import asdict, replace
 
 from agent.model.assembly import Assembly, text_of
 from agent.model.catalogue import ModelInfo
-from agent.model.platforms import ANTHROPIC, Platform
+from agent.model.endpoint import ANTHROPIC, Platform
+from agent.model.names import SMALL
 from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, without_refused
-from agent.model.retries import Retrying, delay_before_retry
-from agent.model.transport import ApiError, Request, Transport
+from agent.model.transport import ApiError, Request, Retrying, Transport, delay_before_retry
 from agent.model.usage import Ledger, Usage
-from tools.base import Json
+from tools.text import Json
 
 Watcher = Callable[[Json | Retrying], None]
 MOST_RESUMPTIONS = 5
 RETRIES_BEFORE_FALLBACK = 2
 LEAST_OUTPUT_TOKENS = 4000
 """With less room than this for a reply, it is the conversation that has to shrink."""
+
+Value = TypeVar("Value")
 
 
 class _Asked(Struct):
@@ -162,3 +165,17 @@ def _resumed(conversation: Conversation, reply: Json, token: str) -> Conversatio
     return replace(
         conversation.continued(reply["content"]), fields=fields, betas=[*conversation.betas, RESUMPTION_BETA]
     )
+
+
+async def on_small_model(main: Model, ask: Callable[[Model], Awaitable[Value]]) -> Value:
+    """Gateways and clouds refuse a model that they lack with almost any status. The main one is known to work."""
+    small = main.sibling(SMALL)
+    if small.info.id == main.info.id or (main.provider.ledger.budget and not small.info.price):
+        return await ask(main)
+    impatient = replace(small.provider, max_retries=min(small.provider.max_retries, RETRIES_BEFORE_FALLBACK))
+    try:
+        return await ask(replace(small, provider=impatient))
+    except ApiError as error:
+        if error.status == 401:
+            raise
+        return await ask(main)

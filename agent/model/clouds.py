@@ -18,12 +18,11 @@ from anthropic import (
     AsyncAnthropicVertex,
 )
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model.catalogue import describe
-from agent.model.endpoint import Endpoint, checked_key
-from agent.model.platforms import ANTHROPIC_AWS, BEDROCK, FOUNDRY, MANTLE, VERTEX, Platform
-from agent.model.regions import aws_region
-from tools.base import Json
+from agent.model.endpoint import ANTHROPIC_AWS, BEDROCK, FOUNDRY, MANTLE, VERTEX, Endpoint, Platform, checked_key
+from agent.model.names import aws_region
+from tools.text import Json
 from tools.variables import switch
 
 Client = AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicBedrockMantle | AsyncAnthropicVertex

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import asyncio
 import zlib
-from binascii import b2a_base64
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from tools.http import login_of, port_of
 
 if TYPE_CHECKING:
     import ssl
@@ -94,7 +95,7 @@ class Connection:
         """Through a proxy, an https connection is a tunnel. Plain http is for the proxy to forward."""
         first = proxy or url
         first_tls = tls if first.scheme == "https" else None
-        opened = await asyncio.open_connection(first.hostname, _port(first), ssl=first_tls, happy_eyeballs_delay=0.25)
+        opened = await asyncio.open_connection(first.hostname, port_of(first), ssl=first_tls, happy_eyeballs_delay=0.25)
         connection = cls(*opened)
         if proxy and tls and url.scheme == "https":
             try:
@@ -108,7 +109,7 @@ class Connection:
     def is_open(self) -> bool:
         return not (self._reader.at_eof() or self._writer.is_closing())
 
-    async def send(self, line: str, headers: Mapping[str, str], body: bytes, patience: float | None) -> Response:
+    async def send(self, line: str, headers: Mapping[str, str], body: bytes, timeout: float | None) -> Response:
         """Gives the response as soon as its headers are in."""
         fields = [f"{name}: {value}" for name, value in headers.items()]
         if any("\r" in field or "\n" in field for field in fields):
@@ -116,13 +117,13 @@ class Connection:
         self._writer.write("\r\n".join([f"{line} HTTP/1.1", *fields, "", ""]).encode("latin-1") + body)
         response = Response()
         while not response.status:
-            if not await self._receive(response, patience):
+            if not await self._receive(response, timeout):
                 raise ConnectionResetError("the server hung up without an answer")
         return response
 
-    async def read(self, response: Response, patience: float) -> bytes:
+    async def read(self, response: Response, timeout: float) -> bytes:
         """The next piece of the body, or nothing at its end."""
-        while not ((piece := response.take_body()) or response.complete) and await self._receive(response, patience):
+        while not ((piece := response.take_body()) or response.complete) and await self._receive(response, timeout):
             pass
         return piece
 
@@ -138,14 +139,14 @@ class Connection:
     def close(self) -> None:
         self._writer.transport.abort()
 
-    async def _receive(self, response: Response, patience: float | None) -> bool:
-        async with asyncio.timeout(patience):
+    async def _receive(self, response: Response, timeout: float | None) -> bool:
+        async with asyncio.timeout(timeout):
             data = await self._reader.read(1 << 16)
         response.feed(data)
         return bool(data)
 
     async def _tunnel(self, url: SplitResult, tls: ssl.SSLContext, proxy: SplitResult) -> None:
-        target = host_of(url) if url.port else f"{host_of(url)}:{_port(url)}"
+        target = host_of(url) if url.port else f"{host_of(url)}:{port_of(url)}"
         headers = {"host": target} | login_of(proxy, "proxy-authorization")
         response = await self.send(f"CONNECT {target}", headers, b"", None)
         if response.status in (401, 403, 407):
@@ -157,7 +158,7 @@ class Connection:
 
 def split_url(url: str) -> SplitResult:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or not _port(parts):
+    if parts.scheme not in ("http", "https") or not parts.hostname or not port_of(parts):
         raise ValueError("only an http or https URL with a host will do")
     return parts
 
@@ -165,13 +166,3 @@ def split_url(url: str) -> SplitResult:
 def host_of(url: SplitResult) -> str:
     host = url.netloc.rpartition("@")[2]
     return host if host.isascii() else host.encode("idna").decode()
-
-
-def login_of(url: SplitResult, header: str) -> dict[str, str]:
-    """The header for a `user:password@` in the URL."""
-    login = unquote(url.netloc.rpartition("@")[0])
-    return {header: f"Basic {b2a_base64(login.encode(), newline=False).decode()}"} if login else {}
-
-
-def _port(url: SplitResult) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)

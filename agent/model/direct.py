@@ -10,13 +10,12 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from urllib.parse import quote
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model.body import BodyReader
-from agent.model.connection import Connection, Response, TunnelRefused, host_of, login_of, split_url
-from agent.model.redirects import MOST_REDIRECTS, TOO_MANY_REDIRECTS, redirect_target
-from agent.model.transport import CONNECT_SECONDS, ApiError
-from tools.base import Json
-from tools.http import proxy_for, renew_client_certificate, tls_context
+from agent.model.connection import Connection, Response, TunnelRefused, host_of, split_url
+from agent.model.transport import CONNECT_SECONDS, MOST_REDIRECTS, TOO_MANY_REDIRECTS, ApiError, redirect_target
+from tools.http import login_of, proxy_for, renew_client_certificate, tls_context
+from tools.text import Json
 
 IDLE_SECONDS = 60
 """A router may forget an older connection without a word, and a request on it would wait out the whole stall time."""
@@ -54,7 +53,7 @@ class DirectTransport:
             if response.status // 100 != 2:
                 raise await self._refusal(connection, response)
             reader, began = BodyReader(self._stall_seconds), time.monotonic()
-            while piece := await connection.read(response, reader.patience):
+            while piece := await connection.read(response, reader.timeout):
                 kind = None
                 for event in reader.feed(piece):
                     kind = event["type"]

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from agent.model.catalogue import EFFORTS, ModelInfo
+from agent.model.catalogue import EFFORTS, Effort, ModelInfo
 from agent.model.transport import ApiError, Request
 from agent.text import to_json
-from tools.base import Json
+from tools.text import Json
 
 if TYPE_CHECKING:
     from anthropic.types import TextBlockParam, ThinkingConfigParam
     from anthropic.types.beta import BetaOutputConfigParam
 
-Effort = Literal["low", "medium", "high", "xhigh", "max"]
 USUAL_OUTPUT_TOKENS = 64_000
 LEAST_THINKING_BUDGET = 1024
 TASK_BUDGET_BETA = "task-budgets-2026-03-13"

@@ -2,22 +2,77 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agent.model.endpoint import Endpoint
+from agent import UserError
+from agent.model.direct import DirectTransport
+from agent.model.endpoint import Endpoint, checked_key
+from agent.model.names import destination
 from agent.model.transport import ApiError, Request
-from tools.base import Json
+from tools.concurrency import in_thread
+from tools.shell.process import run
+from tools.text import Json
+from tools.variables import number
 
 if TYPE_CHECKING:
-    from agent.model.direct import DirectTransport
-    from agent.model.key_helper import KeyHelper
     from agent.model.sdk import SdkTransport
+
+TIMEOUT_SECONDS = 120
+"""Long enough to unlock a vault or to log in through a browser."""
+LIFETIME_MILLISECONDS = 300_000
+
+
+class KeyHelper:
+    def __init__(self, command: str, cwd: Path, env: Mapping[str, str]) -> None:
+        self._command = command
+        self._cwd = cwd
+        self._env = env
+        self._lifetime = number(env, "CLAUDE_CODE_API_KEY_HELPER_TTL_MS", LIFETIME_MILLISECONDS, least=0) / 1000
+        self._key = ""
+        self._expires = 0.0
+        self._last_renewal = ""
+        self._one_run = asyncio.Lock()
+
+    async def login(self) -> dict[str, str]:
+        """Gateways differ in which of the two headers they read."""
+        async with self._one_run:
+            if time.monotonic() >= self._expires:
+                self._key = await self._run()
+                self._expires = time.monotonic() + self._lifetime
+        return {"x-api-key": self._key, "authorization": f"Bearer {self._key}"}
+
+    async def renew(self, refused: Mapping[str, str]) -> bool:
+        """After a 401: whether there is another key to try. One that is refused when brand new ends the attempts."""
+        key = refused["x-api-key"]
+        if key == self._last_renewal:
+            self._expires = 0
+            return False
+        if key == self._key:
+            self._expires = 0
+        self._last_renewal = (await self.login())["x-api-key"]
+        return self._last_renewal != key
+
+    def accepted(self) -> None:
+        """The key has worked, so a later 401 means that it has expired since."""
+        self._last_renewal = ""
+
+    async def _run(self) -> str:
+        done = await run(["/bin/sh", "-c", self._command], cwd=self._cwd, env=self._env, timeout=TIMEOUT_SECONDS)
+        if done.status is None:
+            raise UserError(f"apiKeyHelper gave no key within {TIMEOUT_SECONDS} s")
+        if done.status:
+            complaint = done.stderr.decode(errors="replace").strip()[-500:]
+            raise UserError(f"apiKeyHelper failed with exit code {done.status}. {complaint}".strip())
+        return checked_key(done.stdout.decode("utf-8-sig", "replace"), "the output of apiKeyHelper")
 
 
 class _Addressed(Struct):
@@ -65,15 +120,10 @@ class Route:
 
     async def _open(self, model: str) -> DirectTransport | SdkTransport:
         if self.through_sdk:
-            from tools.threads import in_thread
-
             return await in_thread(self._open_sdk, model)  # Its import takes long enough to hold up Esc.
-        from agent.model.direct import DirectTransport
-
         return DirectTransport(self.endpoint.url, self.env, self.stall_seconds)
 
     def _open_sdk(self, model: str) -> SdkTransport:
-        from agent.model.regions import destination
         from agent.model.sdk import SdkTransport
 
         platform, region = destination(self.endpoint.platform, model, self.env)

@@ -12,14 +12,13 @@ from typing import Any, cast
 import anthropic
 import httpx2
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model import clouds
 from agent.model.body import BodyReader
 from agent.model.endpoint import Endpoint
-from agent.model.redirects import MOST_REDIRECTS, TOO_MANY_REDIRECTS, redirect_target
-from agent.model.transport import CONNECT_SECONDS, ApiError
-from tools.base import Json
+from agent.model.transport import CONNECT_SECONDS, MOST_REDIRECTS, TOO_MANY_REDIRECTS, ApiError, redirect_target
 from tools.http import proxy_for, renew_client_certificate, tls_context
+from tools.text import Json
 
 
 class SdkTransport:
@@ -86,7 +85,7 @@ class SdkTransport:
         while piece:
             for event in reader.feed(piece):
                 yield event
-            async with asyncio.timeout(reader.patience):
+            async with asyncio.timeout(reader.timeout):
                 piece = await anext(pieces, b"")
         for event in reader.finish():
             yield event

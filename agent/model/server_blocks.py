@@ -11,8 +11,8 @@ from typing import Any
 from msgspec import Struct
 
 from agent.model.assembly import text_of
-from tools.base import Json
 from tools.display import Display, Item, Listing, Text
+from tools.text import Json, plural
 
 _LABEL_FIELDS = ("query", "url", "path", "command", "code", "pattern")
 _ERRORS = {
@@ -28,7 +28,7 @@ _ERRORS = {
 }
 
 
-class Outcome(Struct):
+class ServerResult(Struct):
     """How a server call went."""
 
     summary: str
@@ -53,36 +53,36 @@ def describe_call(block: Json) -> tuple[str, str]:
     return name, next((given[field] for field in _LABEL_FIELDS if isinstance(given.get(field), str)), "")
 
 
-def describe_result(block: Json) -> Outcome:
+def describe_result(block: Json) -> ServerResult:
     content: Any = block.get("content")
     match content:
         case {"error_code": code} as failure:
             why = failure.get("error_message") or _ERRORS.get(code)
-            return Outcome(f"Failed: {why} ({code})" if why else f"Failed: {code}", is_error=True)
+            return ServerResult(f"Failed: {why} ({code})" if why else f"Failed: {code}", is_error=True)
         case list() as pages if block["type"] == "web_search_tool_result":
             links = [Item(page.get("title") or page["url"], link=page["url"]) for page in pages]
-            return Outcome(f"Found {len(links)} page{'s' * (len(links) != 1)}", Listing(links) if links else None)
+            return ServerResult(f"Found {plural(len(links), 'page')}", Listing(links) if links else None)
         case {"type": "web_fetch_result", "url": url} as page:
             title = (page.get("content") or {}).get("title") or url
-            return Outcome("Fetched the page", Listing([Item(title, link=url)]))
+            return ServerResult("Fetched the page", Listing([Item(title, link=url)]))
         case {"return_code": status} as run:
             output = "\n".join(run[stream].rstrip() for stream in ("stdout", "stderr") if run.get(stream))
             files = "".join(f", made the file {file.get('file_id')}" for file in run.get("content") or ())
-            return Outcome(f"Exit code {status}{files}", Text(output) if output else None, status != 0)
+            return ServerResult(f"Exit code {status}{files}", Text(output) if output else None, status != 0)
         case {"type": "advisor_result", "text": advice}:
-            return Outcome("The advisor answered", Text(advice, "markdown"))
+            return ServerResult("The advisor answered", Text(advice, "markdown"))
         case {"type": "advisor_redacted_result"}:
-            return Outcome("The advisor answered, for the model's eyes only")
+            return ServerResult("The advisor answered, for the model's eyes only")
         case {"tool_references": found}:
-            return Outcome(f"Loaded {', '.join(tool['tool_name'] for tool in found) or 'nothing'}")
+            return ServerResult(f"Loaded {', '.join(tool['tool_name'] for tool in found) or 'nothing'}")
         case {"lines": list() as lines}:
-            return Outcome("Edited the file", Text("\n".join(lines), "diff"))
+            return ServerResult("Edited the file", Text("\n".join(lines), "diff"))
         case {"file_type": "text", "content": str() as text}:
-            return Outcome("Read the file", Text(text))
+            return ServerResult("Read the file", Text(text))
         case str() | list():
             failed, text = bool(block.get("is_error")), text_of(content)
-            return Outcome("Failed" if failed else "Done", Text(text) if text else None, failed)
-    return Outcome("Done")
+            return ServerResult("Failed" if failed else "Done", Text(text) if text else None, failed)
+    return ServerResult("Done")
 
 
 def one_line(block: Json) -> str:

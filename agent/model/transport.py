@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import random
 import re
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from ssl import SSLCertVerificationError
 from typing import Any, Protocol
+from urllib.parse import SplitResult, urljoin, urlsplit
 
 from msgspec import Struct
 
-from tools.base import Json
+from tools.text import Json
 
 CONNECT_SECONDS = 30
 
@@ -58,6 +62,18 @@ _OVERFLOWS = (
     "exceeds the context length",
     "exceeded model token limit",
     "reduce the length of the messages",
+)
+
+MOST_REDIRECTS = 5
+TOO_MANY_REDIRECTS = "the server redirects in a circle. Check ANTHROPIC_BASE_URL"
+
+LONGEST_WAIT = 600
+"""Seconds. A server that asks for more has in effect said no."""
+_LASTING = (
+    "enforced_spend_limit_reached",
+    "insufficient_quota",  # OpenAI's spend limit, and LiteLLM's. Both can come as 429.
+    "budget_exceeded",
+    "image input is not supported",  # llama-server answers 500 to an image that its model cannot see.
 )
 
 
@@ -153,8 +169,6 @@ def gist(text: str) -> str:
 
 def _tls_advice(error: BaseException) -> str:
     """Empty unless a TLS handshake failed in a way that it always will."""
-    from ssl import SSLCertVerificationError
-
     if isinstance(error, SSLCertVerificationError):
         return "Add a private certificate authority to the system's store, or name it in NODE_EXTRA_CA_CERTS"
     if re.search("ALERT_(.*CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)", str(error)):
@@ -162,3 +176,54 @@ def _tls_advice(error: BaseException) -> str:
     if "WRONG_VERSION_NUMBER" in str(error):
         return "The server does not speak TLS: check whether its address should start with http://"
     return ""
+
+
+def redirect_target(url: str, status: int, location: str) -> SplitResult:
+    """The key and the conversation go to no other origin, and only 307 and 308 ask for the same POST again."""
+    shown = location
+    with suppress(ValueError):
+        shown = urljoin(url, location)
+        if status in (307, 308) and _origin(target := urlsplit(shown)) == _origin(urlsplit(url)):
+            return target
+    raise ApiError(
+        f"the server redirects to {_without_secrets(shown)}, and the request was not sent there. "
+        "If that is the API, put its address in ANTHROPIC_BASE_URL; if it is a login page, renew your login",
+        status,
+    )
+
+
+def _without_secrets(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url.partition("?")[0][:200])
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+
+
+class Retrying(Struct):
+    """The attempt so far, with whatever it streamed, is void."""
+
+    attempt: int
+    max_retries: int
+    delay: float
+    status: int | None
+    reason: str
+
+
+def delay_before_retry(error: ApiError, attempt: int) -> float | None:
+    """Seconds to wait after failed attempt number `attempt`, counted from 1. None means give up."""
+    if not _is_transient(error):
+        return None
+    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            asked = float(error.headers[header]) * unit
+            return max(asked, 0) if asked <= LONGEST_WAIT else None
+    return min(0.5 * 2.0 ** min(attempt - 1, 4), 8) * random.uniform(0.75, 1)
+
+
+def _is_transient(error: ApiError) -> bool:
+    if error.is_overflow or error.mentions(*_LASTING):
+        return False
+    if advice := error.headers.get("x-should-retry"):
+        return advice == "true"
+    return error.status is None or error.status in (408, 409, 429) or error.status >= 500

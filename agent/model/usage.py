@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from agent.model.catalogue import ModelInfo, describe
-from tools.base import Json
+from tools.text import Json
 
 DOLLARS_PER_SEARCH = 0.01
 LONG_PROMPT = 100_000

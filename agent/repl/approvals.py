@@ -7,15 +7,15 @@ from functools import lru_cache
 import msgspec
 
 from agent.core.host import Answer, Approval
+from agent.render.console import prose
+from agent.render.displays import render_display
+from agent.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.console import prose
-from agent.repl.render.displays import render_display
-from agent.repl.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, wrap
 from agent.repl.screen import Screen
 from agent.settings.updates import Update
 from agent.text import to_json
-from tools.base import Json
 from tools.display import Diff, Question, Questions, Text
+from tools.text import Json
 
 REASONS_SHOWN = 6
 STOP = Answer(allow=False, interrupt=True)
@@ -80,13 +80,13 @@ async def _plan(screen: Screen, plan: Text) -> Answer:
         return STOP
     if picked.index == 2:
         return Answer(False, picked.text, interrupt=not picked.text)
-    return Answer(True, picked.text, updates=[ACCEPT_EDITS] * picked.index)
+    return Answer(True, picked.text, updates=([ACCEPT_EDITS] if picked.index else []))
 
 
 async def _questions(screen: Screen, approval: Approval, questions: list[Question]) -> Answer:
     answers = {}
     for number, question in enumerate(questions, 1):
-        title = question.header + f" ({number} of {len(questions)})" * (len(questions) > 1)
+        title = question.header + (f" ({number} of {len(questions)})" if len(questions) > 1 else "")
         if (answer := await _question(screen, title, question, expected=number > 1)) is None:
             return STOP
         answers[question.question] = answer

@@ -1,17 +1,24 @@
-"""Images that go with a prompt: named by their path, or dropped on the window."""
+"""Images that go with a prompt: named by their path, dropped on the window, or taken from the clipboard."""
 
 from __future__ import annotations
 
 import asyncio
 import os
 import re
+import time
+from base64 import b64decode
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
-from agent.errors import UserError
-from tools.base import Json, ToolError, text_block
+from agent import UserError
+from tools.base import ToolError
 from tools.files.disk import locate
+from tools.files.images import image_block
+from tools.shell.process import run
+from tools.text import Json, text_block
+from tools.variables import find_program
 from tools.workspace import Workspace
 
 MOST_IMAGES, LARGEST = 20, 64 * 2**20
@@ -19,6 +26,13 @@ _MOST_ENDINGS, _MOST_STARTS, _LONGEST_NAME = 200, 100, 2000
 _ENDING = r"(?ai)\.(?:png|jpe?g|gif|webp)(?!\.?\w)"
 # A name may start after a blank, a quote or a bracket, and anywhere in a script that is written without blanks.
 _START = r"""(?<![^\s'"`(<\[\u0e00-\U0010ffff])(?=\S)"""
+
+_SECONDS = 10
+_POWERSHELL = (
+    "Add-Type -AssemblyName System.Windows.Forms, System.Drawing; $image = [Windows.Forms.Clipboard]::GetImage(); "
+    "if ($image) { $bytes = New-Object IO.MemoryStream; $image.Save($bytes, [Drawing.Imaging.ImageFormat]::Png); "
+    "[Convert]::ToBase64String($bytes.ToArray()) }"
+)
 
 
 def named_images(text: str, workspace: Workspace) -> list[Path]:
@@ -46,8 +60,6 @@ def _file_named(written: str, workspace: Workspace) -> Path | None:
 
 
 async def with_images(text: str, paths: list[Path], workspace: Workspace) -> list[Json]:
-    from tools.files.images import image_block
-
     content = [text_block(text)]
     for path in paths:
         try:
@@ -60,3 +72,32 @@ async def with_images(text: str, paths: list[Path], workspace: Workspace) -> lis
         except (ToolError, OSError) as error:
             raise UserError(f"Cannot attach {workspace.shown(path)}. {error}") from None
     return content
+
+
+def _from_applescript(output: bytes) -> bytes:
+    """It prints data as `«data PNGf89504E47…»`."""
+    found = re.search(rb"data PNGf((?:[0-9A-Fa-f]{2})++)", output)
+    return bytes.fromhex(found[1].decode()) if found else b""
+
+
+# Each command, with what turns its output into the bytes of a PNG. A Mac has osascript, and WSL has powershell.exe.
+_READERS: dict[tuple[str, ...], Callable[[bytes], bytes]] = {
+    ("osascript", "-e", "the clipboard as «class PNGf»"): _from_applescript,
+    ("wl-paste", "--type", "image/png"): bytes,
+    ("xclip", "-selection", "clipboard", "-target", "image/png", "-out"): bytes,
+    ("pngpaste", "-"): bytes,
+    ("powershell.exe", "-NoProfile", "-NonInteractive", "-STA", "-Command", _POWERSHELL): b64decode,
+}
+
+
+async def save_clipboard_image(workspace: Workspace) -> Path:
+    commands = [argv for argv in _READERS if find_program(argv[0], workspace.env)]
+    for argv in commands:
+        done = await run(argv, env=workspace.env, timeout=_SECONDS, limit=2 * LARGEST)
+        if done.status == 0 and (image := _READERS[argv](done.stdout)).startswith(b"\x89PNG"):
+            path = workspace.output_file(f"clipboard-{time.time_ns() // 10**6}.png")
+            path.write_bytes(image)
+            return path
+    if commands:
+        raise UserError("The clipboard holds no image.")
+    raise UserError("Pasting an image needs wl-paste or xclip. The path of an image file works without.")

@@ -5,27 +5,13 @@ from __future__ import annotations
 import time
 
 from agent.core.dispatch import INTERRUPTED
-from agent.repl.render.console import prose
-from agent.repl.render.displays import diff_summary, ends, output_line, render_brief, render_display
-from agent.repl.render.lines import (
-    BOLD,
-    DIM,
-    GREEN,
-    RED,
-    YELLOW,
-    count,
-    duration,
-    fit,
-    fold,
-    indent,
-    one_line,
-    paint,
-    unstyled,
-    width,
-)
-from agent.text import harmless, shorten
+from agent.render.console import prose
+from agent.render.displays import diff_summary, ends, output_line, render_brief, render_display
+from agent.render.lines import BOLD, DIM, GREEN, RED, YELLOW, fit, fold, indent, one_line, paint, unstyled, width
+from agent.text import duration, escape_controls, shorten
 from tools.base import Result
 from tools.display import Diff, Display, Listing, Text
+from tools.text import plural
 
 OUTPUT_ROWS, DIFF_ROWS, LIST_ROWS, LIVE_ROWS = 4, 30, 8, 5
 KEPT_OUTPUT = 8000
@@ -58,7 +44,7 @@ class ShownCall:
         if isinstance(display, Text) and not display.language and display.text != text:
             self._behind = shorten(text, KEPT_OUTPUT)
             self._display = Text(display.text.removeprefix(f"{self.name} "))  # The row begins with that word.
-        notes = [count(len(self.steps), "call")] * bool(self.steps) + [one_line(summary)] * bool(summary)
+        notes = ([plural(len(self.steps), "call")] if self.steps else []) + ([one_line(summary)] if summary else [])
         self._summary = diff_summary(display) if isinstance(display, Diff) else paint(" · ".join(notes), DIM)
 
     @property
@@ -86,7 +72,7 @@ class ShownCall:
         return [f"{self._mark} {self.title(columns - 2 - width(summary))}{summary}", *indent(body, "  ")]
 
     def whole(self, columns: int) -> list[str]:
-        first, *rest = harmless(self.label).split("\n")
+        first, *rest = escape_controls(self.label).split("\n")
         head = [f"{paint(one_line(self.name), BOLD)} {first}  {self._summary}".rstrip(), *rest]
         lines = [row for line in head for row in fold(line, columns - 2)]
         lines += [paint(fit(step, columns - 2), DIM) for step in self.steps[-REMEMBERED_STEPS:]]

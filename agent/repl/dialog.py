@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from agent.repl.render.console import prose
-from agent.repl.render.lines import BOLD, CYAN, DIM, YELLOW, fit, indent, one_line, paint, wrap
+from agent.render.console import prose
+from agent.render.lines import BOLD, CYAN, DIM, YELLOW, fit, indent, one_line, paint, wrap
 
 Render = Callable[[int], list[str]]
 """From a width to styled lines."""

@@ -15,10 +15,9 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 
-from agent.repl.render.lines import count
 from agent.settings.places import Places
-from agent.text import harmless, to_json
-from tools.text import mend
+from agent.text import escape_controls, to_json
+from tools.text import plural, replace_surrogates
 
 INLINE_LINES, INLINE_CHARACTERS = 12, 2000
 HISTORY_BYTES = 2_000_000
@@ -38,7 +37,7 @@ class SavedHistory(History):
 
     def __init__(self, path: Path, project: Path) -> None:
         super().__init__()
-        self._path, self._project = path, mend(str(project))
+        self._path, self._project = path, replace_surrogates(str(project))
 
     def load_history_strings(self) -> Iterable[str]:
         lines: list[bytes] = []
@@ -92,8 +91,8 @@ class Draft:
     def paste(self, text: str) -> None:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = text.rstrip("\n").count("\n") + 1
-        if lines > INLINE_LINES or len(text) > INLINE_CHARACTERS or harmless(text) != text:
-            label = f"[Paste #{len(self._pastes) + 1}: {count(lines, 'line')}]"
+        if lines > INLINE_LINES or len(text) > INLINE_CHARACTERS or escape_controls(text) != text:
+            label = f"[Paste #{len(self._pastes) + 1}: {plural(lines, 'line')}]"
             self._pastes[label], text = text, label
         self.buffer.insert_text(text)
 

@@ -14,7 +14,7 @@ from prompt_toolkit.key_binding.vi_state import InputMode
 from prompt_toolkit.keys import Keys
 
 from agent.repl import outside
-from agent.repl.clipboard import save_clipboard_image
+from agent.repl.attachments import save_clipboard_image
 from agent.repl.pager import Pager
 
 if TYPE_CHECKING:
@@ -247,12 +247,10 @@ class Keyboard:
         self.draft.buffer.delete_before_cursor(len(self.draft.paste_at_cursor))
 
     def _to_background(self) -> None:
-        from tools.shell.shell import Shell
-
-        if not self.repl.app.session.workspace.shared(Shell).move_to_background():
+        if not self.repl.app.builtin_tools.users_shell.move_to_background():
             self.draft.buffer.cursor_left()
 
     async def _paste_image(self) -> None:
         path = await save_clipboard_image(self.repl.app.session.workspace)
-        gap = " " * bool(self.draft.buffer.document.text_before_cursor[-1:].strip())
+        gap = " " if self.draft.buffer.document.text_before_cursor[-1:].strip() else ""
         self.draft.buffer.insert_text(f"{gap}{shlex.quote(str(path))} ")

@@ -7,14 +7,17 @@ import os
 import shutil
 from base64 import b64encode
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from agent import UserError
 from agent.core.events import CallOutput
-from agent.errors import UserError
 from agent.repl.calls import ShownCall
 from agent.text import new_uuid
 from tools.base import Call, Result
-from tools.text import mend
+from tools.shell.process import run
+from tools.text import replace_surrogates
+from tools.variables import find_program
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -39,11 +42,9 @@ async def edit_file(repl: Repl, path: Path) -> None:
 
 
 async def edit_draft(repl: Repl) -> None:
-    from tempfile import TemporaryDirectory
-
     with TemporaryDirectory(prefix="reins-") as folder:
         path = Path(folder, "prompt.md")
-        path.write_bytes(mend(repl.draft.text).encode())
+        path.write_bytes(replace_surrogates(repl.draft.text).encode())
         await edit_file(repl, path)
         repl.draft.buffer.save_to_undo_stack()
         repl.draft.set(path.read_text("utf-8-sig", "replace").rstrip("\n"))
@@ -51,9 +52,7 @@ async def edit_draft(repl: Repl) -> None:
 
 async def copy(repl: Repl, text: str) -> str:
     """Gives what was done. Over SSH, or without a clipboard program, the terminal is asked (OSC 52)."""
-    from tools.shell.process import find_program, run
-
-    env, data = repl.app.session.workspace.env, mend(text).encode()
+    env, data = repl.app.session.workspace.env, replace_surrogates(text).encode()
     for argv in () if env.get("SSH_TTY") else _CLIPBOARD_WRITERS:
         if find_program(argv[0], env) and (await run(argv, env=env, stdin=data, timeout=3)).status == 0:
             return "Copied"
@@ -63,10 +62,8 @@ async def copy(repl: Repl, text: str) -> str:
 
 async def run_command(repl: Repl, command: str) -> None:
     """`!command` is the user's own act, so no rule is asked. The model reads its output with the next prompt."""
-    from agent.assemble.powershell import users_shell
-
     session, view, call_id = repl.app.session, repl.view, new_uuid()
-    shell = users_shell(repl.app)
+    shell = repl.app.builtin_tools.users_shell
     shown = view.calls[call_id] = ShownCall("!", command, by_user=True)
     result = None
     try:

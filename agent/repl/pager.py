@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from agent.render.lines import REVERSE, fit, fold, pad, paint, unstyled
 from agent.repl.dialog import Render
-from agent.repl.render.lines import REVERSE, fit, fold, pad, paint, unstyled
 
 _FAR = 10**9
 

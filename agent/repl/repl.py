@@ -9,32 +9,44 @@ import time
 from collections import deque
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.enums import EditingMode
 
-from agent.assemble.app import App, open_app
+from agent import UserError, __version__
+from agent.assemble import App, open_app
 from agent.core import events
+from agent.core.build import configure
 from agent.core.host import Answer, Approval
-from agent.core.seams import Prompt
-from agent.errors import UserError
+from agent.core.inbox import Prompt
 from agent.model.endpoint import NoCredentials
-from agent.repl import commands, outside, welcome
+from agent.render.lines import BOLD, DIM, fit, one_line, paint
+from agent.repl import outside, slash
 from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
 from agent.repl.draft import Draft
+from agent.repl.first_run import find_a_model, settle_trust
 from agent.repl.footer import Footer
 from agent.repl.keys import Keyboard
+from agent.repl.picker import pick_session
+from agent.repl.replay import replay
 from agent.repl.screen import Screen
 from agent.repl.suggestions import Suggestions
 from agent.repl.view import View
+from agent.settings.places import Places
 from tools.base import ToolError
+from tools.planning.checklist import Checklist
 
 if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
     from agent.options import Options
     from agent.repl.early import EarlyPrompt
     from agent.settings.load import Config
+
+
+def converse(options: Options, local: LocalServer | None, early: EarlyPrompt) -> int:
+    return asyncio.run(Repl(options, configure(options), local, early).run())
 
 
 class Repl:
@@ -103,7 +115,7 @@ class Repl:
         loop.set_exception_handler(lambda _, context: self.report(context.get("exception") or context["message"]))
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
-        welcome.greet(self.screen, self.config.places)
+        _greet(self.screen, self.config.places)
         started = asyncio.Event()
         self._main = asyncio.create_task(self._converse(started))
         try:
@@ -124,13 +136,13 @@ class Repl:
 
     def reopen(self, reason: str, resume: str | None = None) -> None:
         """Close this conversation once the running command is done, and open another."""
-        self.app.end_reason, self._next = reason, self.options.for_new_session(resume=resume)
+        self.app.session.end_reason, self._next = reason, self.options.for_new_session(resume=resume)
 
     def submit(self, text: str, *, joins_turn: bool = True) -> None:
         prompt = Prompt(text, joins_turn=joins_turn)
-        found = commands.parse(text, self.opened)
+        found = slash.parse(text, self.opened)
         if found and self.opened and self._in_turn and not found[0].needs_idle:
-            self.spawn(commands.run(self, *found, text))
+            self.spawn(slash.run(self, *found, text))
         elif found or text.startswith("!") or not self._in_turn or self._waiting:
             self._waiting.append(Prompt(text))
             if self._idle:
@@ -192,7 +204,7 @@ class Repl:
                         last = app
                         await self._serve(app)
                 except NoCredentials:
-                    found = await welcome.find_a_model(self.screen, self.options, self.config)
+                    found = await find_a_model(self.screen, self.options, self.config)
                     self._next, self._status = (options if found else None), int(not found)
                 except (UserError, OSError) as error:
                     if not last or options.resume is None:
@@ -211,9 +223,7 @@ class Repl:
             self.screen.terminal.stop()
 
     async def _first_options(self) -> Options | None:
-        from agent.repl.commands.conversation import pick_session
-
-        if not await welcome.settle_trust(self.screen, self.config):
+        if not await settle_trust(self.screen, self.config):
             return None
         self.first_mode = self.config.policy.mode
         if self.options.resume == "":
@@ -238,7 +248,7 @@ class Repl:
                     self._idle = self.spawn(inbox.wait())
                     await asyncio.wait([self._idle])
         except asyncio.CancelledError:
-            app.end_reason = "prompt_input_exit"
+            app.session.end_reason = "prompt_input_exit"
             raise
         finally:
             self.view.end()
@@ -248,22 +258,18 @@ class Repl:
             self.opened = self._job = None
 
     def _settle_in(self, app: App) -> None:
-        from tools.planning.checklist import Checklist
-
         session = app.session
-        app.hooks.start()
+        app.hooks.begin()
         if app.mcp:
-            app.mcp.start()
+            app.mcp.connect()
         self.draft.put_back([prompt.text for prompt in session.inbox.take_back()])
         with self.reporting():
-            if session.context.history.entries:
-                from agent.repl.replay import replay
-
+            if session.history.entries:
                 replay(self.view, session)
             self.view.checklist = session.workspace.shared(Checklist).listing()
             self.footer.watch(app)
         self.suggestions.update()
-        self.spawn(welcome.warm_up(app))
+        self.spawn(_warm_up())
         self.screen.terminal.application.invalidate()
 
     async def _turn(self, app: App) -> None:
@@ -279,8 +285,8 @@ class Repl:
 
     async def _carry_out(self, prompt: Prompt) -> None:
         text = prompt.text
-        if found := commands.parse(text, self.opened):
-            await commands.run(self, *found, text)
+        if found := slash.parse(text, self.opened):
+            await slash.run(self, *found, text)
         elif text.startswith("!"):
             self.view.begin("Running your command")
             await outside.run_command(self, text[1:].strip())
@@ -296,3 +302,18 @@ class Repl:
             self.draft.put_back([text])
             raise
         session.inbox.submit(prompt)
+
+
+def _greet(screen: Screen, places: Places) -> None:
+    here, home = places.launch, places.home
+    folder = str("~" / here.relative_to(home) if here.is_relative_to(home) else here)
+    line = f"{paint('Reins', BOLD)} {paint(f'{__version__} · {one_line(folder)}', DIM)}"
+    screen.extend([fit(line, screen.columns)])
+
+
+async def _warm_up() -> None:
+    """Load, while the user types, what the first answer will need."""
+    await asyncio.sleep(0.02)  # The status row comes first.
+    stream = await asyncio.to_thread(import_module, "agent.render.stream")
+    await asyncio.sleep(0.3)  # The lexers would hold up an answer that is already on its way.
+    await asyncio.to_thread(stream.warm_up)

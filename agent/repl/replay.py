@@ -12,19 +12,20 @@ from msgspec import Struct
 
 from agent.core.history import Entry
 from agent.core.session import Session
+from agent.core.transcript import LineReader
 from agent.model import server_blocks
 from agent.model.assembly import text_of
+from agent.render.displays import render_answer
 from agent.repl.calls import ShownCall
-from agent.repl.render.lines import count
-from agent.repl.render.stream import render_markdown
 from agent.repl.view import View
-from tools.base import Json, Result, ToolError
+from tools.base import Result, ToolError
 from tools.display import Diff, Display, Hunk, Text
+from tools.text import Json, plural
 
 ENTRIES_WRITTEN = 200
 
 
-class Outcome(Struct, rename="camel"):
+class StoredResult(Struct, rename="camel"):
     """What the stored result of a call tells of how it looked."""
 
     file_path: str = ""
@@ -34,20 +35,20 @@ class Outcome(Struct, rename="camel"):
     stdout: str | None = None
 
 
-class Line(Struct, rename="camel"):
+class StoredLine(Struct, rename="camel"):
     uuid: str = ""
-    tool_use_result: Outcome = msgspec.field(default_factory=Outcome)
+    tool_use_result: StoredResult = msgspec.field(default_factory=StoredResult)
     is_compact_summary: bool = False
 
 
 def replay(view: View, session: Session) -> None:
-    lines, first = _stored_lines(session), session.context.history.entries[0]
+    lines, first = _stored_lines(session), session.history.entries[0]
     if lines[first.uuid].is_compact_summary:
         view.screen.say("This conversation goes on from a summary, which Ctrl+O shows.")
-        view.screen.remember(partial(render_markdown, text_of(first.decoded())))
-    entries = [entry for entry in session.context.history.entries if not entry.is_meta]
+        view.screen.remember(partial(render_answer, text_of(first.decoded())))
+    entries = [entry for entry in session.history.entries if not entry.is_meta]
     if (earlier := len(entries) - ENTRIES_WRITTEN) > 0:
-        view.screen.say(f"Ctrl+O also shows the {count(earlier, 'message')} before these.")
+        view.screen.say(f"Ctrl+O also shows the {plural(earlier, 'message')} before these.")
     try:
         for at, entry in enumerate(entries):
             view.screen.only_remembers = at < earlier
@@ -57,13 +58,13 @@ def replay(view: View, session: Session) -> None:
     view.end()
 
 
-def _show(view: View, entry: Entry, outcome: Outcome, session: Session) -> None:
+def _show(view: View, entry: Entry, outcome: StoredResult, session: Session) -> None:
     if entry.is_prompt:
         view.prompt(text_of(entry.decoded()))
         return
     for block in blocks_of(entry):
         if block["type"] == "text":
-            view.screen.show(partial(render_markdown, block["text"]))
+            view.screen.show(partial(render_answer, block["text"]))
         elif block["type"] == "tool_use":
             view.calls[block["id"]] = ShownCall(block["name"], label_of(block, session))
         elif block["type"] == "tool_result":
@@ -76,26 +77,23 @@ def _show(view: View, entry: Entry, outcome: Outcome, session: Session) -> None:
             view.server_result(block)
 
 
-def _stored_lines(session: Session) -> defaultdict[str, Line]:
+def _stored_lines(session: Session) -> defaultdict[str, StoredLine]:
     """The history holds only what the model reads, so the rest comes from the file."""
-    found, decode = defaultdict[str, Line](Line), msgspec.json.Decoder(Line).decode
-    live = {entry.uuid for entry in session.context.history.entries}
-    with suppress(OSError), session.file.read_from.open("rb") as file:
-        for raw in file:
-            with suppress(ValueError):
-                if (line := decode(raw)).uuid in live:
-                    found[line.uuid] = line
+    found, live = defaultdict[str, StoredLine](StoredLine), {entry.uuid for entry in session.history.entries}
+    with suppress(OSError):
+        lines = LineReader(session.file.read_from).decoded(StoredLine)
+        found.update((line.uuid, line) for _, line in lines if line and line.uuid in live)
     return found
 
 
-def _display(text: str, outcome: Outcome) -> Display | None:
+def _display(text: str, outcome: StoredResult) -> Display | None:
     if outcome.type == "create" and outcome.content:
         added = [f"+{line}" for line in outcome.content.removesuffix("\n").split("\n")]
         return Diff(outcome.file_path, [Hunk(0, 0, 1, len(added), added)])
     if outcome.structured_patch:
         return Diff(outcome.file_path, outcome.structured_patch)
     lines = len(text.splitlines())
-    return Text(count(lines, "line")) if lines > 1 and outcome.stdout is None else None
+    return Text(plural(lines, "line")) if lines > 1 and outcome.stdout is None else None
 
 
 def blocks_of(entry: Entry) -> Iterator[Json]:
@@ -105,10 +103,10 @@ def blocks_of(entry: Entry) -> Iterator[Json]:
         if block["type"] == "text":
             words += block["text"]
             continue
-        yield from [{"type": "text", "text": words}] * bool(words)
+        yield from ([{"type": "text", "text": words}] if words else [])
         words = ""
         yield block
-    yield from [{"type": "text", "text": words}] * bool(words)
+    yield from ([{"type": "text", "text": words}] if words else [])
 
 
 def label_of(call: Json, session: Session) -> str:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import TYPE_CHECKING
 
-from agent.errors import UserError
-from agent.flags import STREAM_ONLY
-from agent.options import Options
+from agent import UserError
+from agent.options import STREAM_ONLY, Options
 from agent.repl.early import EarlyPrompt
-from agent.yes_or_no import agrees
 
 if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
@@ -28,18 +25,14 @@ def run_repl(options: Options) -> int:
         status = _converse(options, None)
         if options.local is None:  # A first run may end with the choice of a local model.
             return status
-    from agent.assemble.app import configure
-    from agent.assemble.local import local_server
+    from agent.repl.local_model import local_model
 
-    with local_server(options, configure(options), agrees, lambda line: print(line, file=sys.stderr)) as local:
+    with local_model(options) as local:
         return _converse(options, local)
 
 
 def _converse(options: Options, local: LocalServer | None) -> int:
     with EarlyPrompt() as early:
-        import asyncio
+        from agent.repl.repl import converse
 
-        from agent.assemble.app import configure
-        from agent.repl.repl import Repl
-
-        return asyncio.run(Repl(options, configure(options), local, early).run())
+        return converse(options, local, early)

@@ -24,12 +24,12 @@ from prompt_toolkit.layout.processors import BeforeInput, ConditionalProcessor, 
 from prompt_toolkit.widgets import SearchToolbar
 from rich.console import RenderableType
 
+from agent.render.console import draw, prose
+from agent.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint
 from agent.repl.dialog import Dialog, Picked, Render
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
 from agent.repl.pager import Pager
-from agent.repl.render.console import draw, prose
-from agent.repl.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint
 from agent.repl.terminal import Rows, Terminal
 
 TYPING_PAUSE = 1.5

@@ -3,19 +3,97 @@
 from __future__ import annotations
 
 import asyncio
+import heapq
+import os
 import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from agent.repl import commands
-from agent.repl.file_index import FileIndex
-from agent.repl.render.lines import BOLD, CYAN, DIM, fit, one_line, pad, paint
+from agent.commands import find_command
+from agent.render.lines import BOLD, CYAN, DIM, fit, one_line, pad, paint
+from agent.repl import slash
+from tools.base import ToolError
+from tools.search.ripgrep import find_ripgrep
+from tools.shell.process import run
+from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
 
+FRESH_SECONDS = 10
+BATCH = 4000
+"""Paths searched between two chances for a key to be handled."""
+
 SHOWN, MOST_PATHS = 8, 40
+
+
+class FileIndex:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._paths: list[str] = []
+        self._listed_at = float("-inf")
+        self._listing: asyncio.Task[None] | None = None
+        workspace.cleanup.push_async_callback(self._close)
+
+    async def find(self, typed: str, most: int) -> list[str]:
+        """What is in the folder typed so far comes first, then the best matches anywhere in the project."""
+        if time.monotonic() - self._listed_at > FRESH_SECONDS and (not self._listing or self._listing.done()):
+            self._listing = asyncio.create_task(self._list())
+        found = await asyncio.to_thread(self._in_folder, typed, most)
+        if typed and not typed.startswith(("/", "~", "./", "../")) and not (found and typed.endswith("/")):
+            if not self._paths and self._listing:
+                await asyncio.wait([self._listing])
+            found += await self._matching(typed.casefold(), most)
+        is_hidden = self._workspace.policy.search_filter() or (lambda path: False)
+        return [path for path in dict.fromkeys(found) if not is_hidden(str(self._workspace.path(path)))][:most]
+
+    def _in_folder(self, typed: str, most: int) -> list[str]:
+        start = typed.rpartition("/")[2]
+        folder = typed.removesuffix(start)
+        try:
+            with os.scandir(self._workspace.path(folder)) as entries:
+                names = [
+                    entry.name + ("/" if entry.is_dir() else "")
+                    for entry in entries
+                    if entry.name.casefold().startswith(start.casefold()) and (start or entry.name[0] != ".")
+                ]
+        except (OSError, ToolError):
+            return []
+        return [folder + name for name in heapq.nsmallest(most, names, key=str.casefold)]
+
+    async def _matching(self, typed: str, most: int) -> list[str]:
+        def rank(path: str) -> tuple[bool, bool, int]:
+            name = path.rpartition("/")[2].casefold()
+            return not name.startswith(typed), typed not in name, len(path)
+
+        scattered = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, typed[:80])))
+        paths = self._paths
+        best: list[str] = []
+        for matches in (lambda path: typed in path, scattered.match):
+            for start in range(0, len(paths), BATCH):
+                batch: Iterable[str] = (path for path in paths[start : start + BATCH] if matches(path.casefold()))
+                best = heapq.nsmallest(most, [*best, *batch], key=rank)
+                await asyncio.sleep(0)
+            if best:
+                break
+        return best
+
+    async def _list(self) -> None:
+        workspace = self._workspace
+        with suppress(ToolError, OSError):  # Without ripgrep, completion still goes folder by folder.
+            argv = [find_ripgrep(workspace.env), "--no-config", "--files", "--null", "--hidden", "--glob=!.git"]
+            listed = await run(argv, cwd=workspace.cwd, env=workspace.env, timeout=10, limit=32 * 2**20)
+            self._paths = os.fsdecode(listed.stdout).split("\0")[:-1]
+        self._listed_at = time.monotonic()
+
+    async def _close(self) -> None:
+        if self._listing:
+            self._listing.cancel()
+            await asyncio.wait([self._listing])
 
 
 class Suggestion(Struct):
@@ -47,7 +125,7 @@ class Suggestions:
             self._find_paths(found[1], len(before) - len(found[0]), "@")
         elif re.fullmatch(r"/[^\s/]*", before):
             self._offer(self._commands(before[1:].lower()), 0)
-        elif (found := re.fullmatch(r"/(\S+) (\S*)", before)) and (command := commands.find(found[1])):
+        elif (found := re.fullmatch(r"/(\S+) (\S*)", before)) and (command := find_command(found[1])):
             choices = [choice for choice in command.choices if choice.startswith(found[2])]
             self._offer([Suggestion(choice, choice, runs=bool(found[2])) for choice in choices], found.start(2))
         else:
@@ -92,8 +170,8 @@ class Suggestions:
         self.items, self._start, self._at = items, start, 0
 
     def _commands(self, typed: str) -> list[Suggestion]:
-        known = [entry for entry in commands.listing(self._repl.opened) if typed in entry.name.lower()]
-        if alias := commands.find(typed):
+        known = [entry for entry in slash.listing(self._repl.opened) if typed in entry.name.lower()]
+        if alias := find_command(typed):
             known = [alias, *(entry for entry in known if entry.name != alias.name)]
         known.sort(key=lambda entry: (entry is not alias and entry.name != typed, not entry.name.startswith(typed)))
         return [
@@ -106,7 +184,7 @@ class Suggestions:
             paths = await index.find(typed.replace("\\ ", " "), MOST_PATHS)
             if sign and typed and app and app.mcp:
                 paths[:0] = [name for name in app.mcp.mentions() if name.casefold().startswith(typed.casefold())]
-            written = (sign + path.replace(" ", "\\ ") + " " * (path[-1] != "/") for path in paths)
+            written = (sign + path.replace(" ", "\\ ") + (" " if path[-1] != "/" else "") for path in paths)
             self._offer([Suggestion(path, text) for path, text in zip(paths, written, strict=True)], start)
             self._repl.screen.terminal.application.invalidate()
 

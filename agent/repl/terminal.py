@@ -21,8 +21,8 @@ from prompt_toolkit.layout.screen import Char
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from agent.render.lines import REVERSE, colourless, paint
 from agent.repl.early import EarlyPrompt
-from agent.repl.render.lines import REVERSE, colourless, paint
 
 FRAME_SECONDS = 0.08
 """The least time between frames that output causes. A key is drawn at once."""

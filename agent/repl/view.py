@@ -12,30 +12,20 @@ import msgspec
 from agent.core import events
 from agent.model import server_blocks
 from agent.model.assembly import text_of
+from agent.render.console import prose
+from agent.render.displays import more, render_answer, render_display
+from agent.render.lines import BOLD, CYAN, DIM, ITALIC, YELLOW, fit, indent, one_line, paint
 from agent.repl.calls import ShownCall
 from agent.repl.early import MARK
-from agent.repl.render.console import prose
-from agent.repl.render.displays import more, render_display
-from agent.repl.render.lines import (
-    BOLD,
-    CYAN,
-    DIM,
-    ITALIC,
-    YELLOW,
-    duration,
-    fit,
-    indent,
-    one_line,
-    paint,
-    tokens,
-)
 from agent.repl.screen import Screen
+from agent.text import duration, tokens
 from tools.background import Task
-from tools.base import Json, Result
+from tools.base import Result
 from tools.display import Listing
+from tools.text import Json
 
 if TYPE_CHECKING:
-    from agent.repl.render.stream import MarkdownStream
+    from agent.render.stream import MarkdownStream
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 TICK = 0.2
@@ -137,7 +127,7 @@ class View:
         lines = list(self._unfinished(columns))
         if calls := list(self.calls.values()):
             lines += ["", *(row for call in calls[:CALLS_SHOWN] for row in call.running(columns))]
-            lines += [paint(f"  and {len(calls) - CALLS_SHOWN} more", DIM)] * (len(calls) > CALLS_SHOWN)
+            lines += [paint(f"  and {len(calls) - CALLS_SHOWN} more", DIM)] if len(calls) > CALLS_SHOWN else []
         if working := list(self._working.values())[-CALLS_SHOWN:]:
             rows = (f"◌ {one_line(task.description[:80])} · {one_line(task.activity[:columns])}" for task in working)
             lines += ["", *(paint(fit(row, columns), DIM) for row in rows)]
@@ -152,7 +142,7 @@ class View:
         if open_items and self.shows_checklist:
             first = max(0, min(open_items[0] - 1, len(self.checklist.items) - CHECKLIST_ROWS))
             shown = Listing(self.checklist.items[first : first + CHECKLIST_ROWS])
-            lines += [""] * (self._began is None) + indent(render_display(shown, columns - 2), "  ")
+            lines += ([""] if self._began is None else []) + indent(render_display(shown, columns - 2), "  ")
         return lines
 
     def _activity_row(self, began: float, columns: int) -> str:
@@ -160,7 +150,7 @@ class View:
         activity = one_line(next(reversed(self._hooks.values()), self._activity))
         if self._retry and self._retry[1] > now:
             activity = f"Trying again in {duration(math.ceil(self._retry[1] - now))}"
-        keys = "Esc to stop" + " · Ctrl+B to background" * any(call.output for call in self.calls.values())
+        keys = "Esc to stop" + (" · Ctrl+B to background" if any(call.output for call in self.calls.values()) else "")
         spinner = paint(SPINNER[int(now / TICK) % len(SPINNER)], CYAN)
         return fit(f"{spinner} {activity}{paint(f' · {duration(now - began)} · {keys}', DIM)}", columns)
 
@@ -212,7 +202,7 @@ class View:
 
     def _add_words(self, text: str) -> None:
         if not self._stream:
-            from agent.repl.render.stream import MarkdownStream
+            from agent.render.stream import MarkdownStream
 
             self._end_thought()
             self._stream, self._has_written, self._activity = MarkdownStream(), False, "Writing"
@@ -233,18 +223,16 @@ class View:
             return []
         if self._preview[0] != (state := (len(self._words), columns)):
             lines = self._stream.preview(columns)
-            self._preview = state, [""] * bool(lines and not self._has_written) + lines
+            self._preview = state, ([""] if lines and not self._has_written else []) + lines
         return self._preview[1]
 
     def _end_words(self) -> None:
         self._end_thought()
         if stream := self._stream:
-            from agent.repl.render.stream import render_markdown
-
             text, self._stream, self._words, self._preview = "".join(self._words), None, [], (None, [])
             self._write(stream.finish(self.screen.columns))
             if self._has_written:
-                self.screen.remember(partial(render_markdown, text))
+                self.screen.remember(partial(render_answer, text))
 
     def _end_thought(self) -> None:
         """Thinking stays out of the scrollback, and is there for Ctrl+O."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fcntl
+import json
 import os
 import re
 import stat
@@ -9,7 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agent.errors import UserError
+from agent import UserError
+from tools.files.atomic import write_file
 
 Json = dict[str, Any]
 
@@ -25,8 +28,6 @@ def read_json(path: Path, *, allow_pipe: bool = False) -> Json:
 def parse_json(raw: bytes, origin: str) -> Json:
     if not raw.strip(b" \t\r\n\xef\xbb\xbf"):
         return {}
-    import json  # Unlike msgspec, it reads byte-order marks, reports lines and shows repeated keys.
-
     try:
         data = json.loads(raw, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
@@ -46,8 +47,6 @@ def parse_json(raw: bytes, origin: str) -> Json:
 
 def line_of(path: Path | None, text: str, under: str = "", *, repeat: bool = False) -> int | None:
     """The line of a JSON file on which the string `text` first stands after the key `under`, or stands again."""
-    import json
-
     if path is None or not os.path.isfile(path):
         return None
     raw = read_bytes(path)
@@ -61,8 +60,6 @@ def line_of(path: Path | None, text: str, under: str = "", *, repeat: bool = Fal
 
 def update_json(path: Path, change: Callable[[Json], object]) -> None:
     """Let `change` alter the file's object in place, and save it. Other processes doing the same wait their turn."""
-    import fcntl
-
     target = Path(os.path.realpath(path))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -123,10 +120,6 @@ def _cause(text: str, at: int, message: str) -> str:
 
 
 def _rewrite(target: Path, change: Callable[[Json], object]) -> None:
-    import json
-
-    from tools.files.atomic import write_file
-
     raw = read_bytes(target)
     data = parse_json(raw, str(target))
     change(data)

@@ -10,10 +10,9 @@ from typing import Any
 
 import msgspec
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings.files import MAX_BYTES, read_json
-from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS
-from agent.settings.layers import Layer
+from agent.settings.layers import KNOWN, KNOWN_PERMISSIONS, Layer
 
 _PERMISSION_LABELS = {"allow": "allow rule", "additionalDirectories": "directory", "defaultMode": "mode"}
 _DEFINITIONS = {"skill": "skills/*/SKILL.md", "command": "commands/**/*.md", "agent": "agents/**/*.md"}
@@ -63,7 +62,7 @@ def _powers(path: Path) -> list[str]:
         text = file.read(MAX_BYTES).replace(b"\0", b"")  # UTF-16 then reads as ASCII does.
     front_matter = text.partition(b"\n---")[0] if b"---" in text[:16] else b""
     fields = [field.decode() for field in re.findall(_GRANTING_FIELD, front_matter)]
-    return fields + ["shell commands"] * (b"!`" in text or b"```!" in text)
+    return fields + (["shell commands"] if b"!`" in text or b"```!" in text else [])
 
 
 def _hook_actions(groups: Any) -> Iterator[str]:

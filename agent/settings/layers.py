@@ -10,10 +10,77 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings.files import Json, line_of
-from agent.settings.keys import WHOLE_ENTRIES
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE, Places
+
+NOTES = "permissionNotes"
+
+# A key maps to the type that it may have, to the one value that tightens, or to a table for the object under it.
+# What is missing here needs trust, so a new key is safe before anyone has thought about it.
+BEFORE_TRUST: dict[str, Any] = {
+    "$schema": str,
+    "alwaysThinkingEnabled": bool,
+    "autoCompactEnabled": bool,
+    "autoCompactWindow": int | str,
+    "autoMemoryEnabled": False,
+    "deniedMcpServers": list,
+    "disabledMcpjsonServers": list,
+    "disableSkillShellExecution": True,
+    "editorMode": str,
+    "effortLevel": str,
+    "enableAllProjectMcpServers": False,
+    "fallbackModel": str | list,
+    "model": str,
+    "outputStyle": str,
+    "permissions": {"ask": list, "deny": list, "disableBypassPermissionsMode": str | bool},
+    "preferredNotifChannel": str,
+    "sandbox": {
+        "allowUnsandboxedCommands": False,
+        "autoAllowBashIfSandboxed": False,
+        "credentials": {"envVars": list, "files": list},
+        "enabled": True,
+        "failIfUnavailable": True,
+        "filesystem": {"denyRead": list, "denyWrite": list},
+        "network": {"deniedDomains": list},
+    },
+    "undo": True,
+    "zeroDataRetention": True,
+    NOTES: dict,
+}
+
+KNOWN = {
+    *BEFORE_TRUST,
+    "advisorModel",
+    "agent",
+    "allowedHttpHookUrls",
+    "allowedMcpServers",
+    "allowManagedHooksOnly",
+    "allowManagedPermissionRulesOnly",
+    "apiKeyHelper",
+    "claudeMdExcludes",
+    "cleanupPeriodDays",
+    "defaultShell",
+    "disableAllHooks",
+    "enabledMcpjsonServers",
+    "enabledPlugins",
+    "env",
+    "hooks",
+    "httpHookAllowedEnvVars",
+    "lspServers",
+    "modelOverrides",
+    "notificationWebhook",
+    "pluginConfigs",
+    "serverTools",
+    "statusLine",
+    "transport",
+    "worktree",
+}
+
+KNOWN_PERMISSIONS = {*BEFORE_TRUST["permissions"], "additionalDirectories", "allow", "defaultMode"}
+
+# Each entry describes one program. Mixing the arguments of two scopes would describe neither.
+WHOLE_ENTRIES = {"lspServers"}
 
 Scope = Literal["managed", "flag", "local", "project", "user"]
 

@@ -11,11 +11,10 @@ from typing import Any, TypeVar, overload
 import msgspec
 from msgspec import Struct
 
-from agent.errors import UserError
-from agent.settings import approved, trust
+from agent import UserError
+from agent.settings import approved, grants, trust
 from agent.settings.files import Json, parse_json, read_json
-from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS
-from agent.settings.layers import Layer, managed_files, merge, merged_value, settings_files
+from agent.settings.layers import KNOWN, KNOWN_PERMISSIONS, Layer, managed_files, merge, merged_value, settings_files
 from agent.settings.places import find_places, locate
 from agent.settings.rules import (
     BEHAVIORS,
@@ -166,8 +165,6 @@ class Config:
         own = [folder / ".claude" for folder in folders if os.path.isdir(folder / ".claude")]
         if not (mcp or own or any(layer.held_back for layer in self.layers)) or self.trusted:
             return []
-        from agent.settings import grants
-
         found = [grant for layer in self.layers for grant in grants.from_settings(layer)]
         found += [grant for folder in mcp for grant in grants.from_mcp_file(folder)]
         found += [grant for folder in own if folder != self.places.claude for grant in grants.from_definitions(folder)]
@@ -209,11 +206,11 @@ class Config:
             self.policy.mode = self._first_mode()
 
     def _note_empty_files(self, paths: list[Path]) -> None:
-        """A failed or half-done save leaves an empty file, and that must not lift the limits which it held."""
+        """A failed or half-done save leaves an empty file, and that must not lift the restrictions which it held."""
         for path in paths:
             if os.path.isfile(path) and not os.path.getsize(path):
                 message = f"{path} is empty. If it is meant to hold no settings, write {{}} in it."
-                if any(rule.source.path == path and rule.is_limit for rule in self.policy.rules):
+                if any(rule.source.path == path and rule.is_restriction for rule in self.policy.rules):
                     raise UserError(message)
                 self._warn([message])
 
@@ -247,8 +244,8 @@ class Config:
         directories = [path for layer in layers for path in directories_of(layer, self.places)]
         if (inherited := self.overrides.inherited) is not None:
             carried = [] if _managed_rules_only(layers) else [r for r in inherited if r.source.scope == "flag"]
-            kept = [rule for rule in inherited if rule.is_limit or rule in carried or rule in rules]
-            rules, directories = [rule for rule in rules if rule.is_limit] + kept, []
+            kept = [rule for rule in inherited if rule.is_restriction or rule in carried or rule in rules]
+            rules, directories = [rule for rule in rules if rule.is_restriction] + kept, []
         env = self._environ | {name: value for layer in layers for name, value in _variables(layer).items()}
 
         self.layers, self.env, self.skipped = layers, env, skipped

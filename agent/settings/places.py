@@ -1,5 +1,4 @@
-"""Where settings, state and the project are. Git's own files are read directly: git is slow to start, and it obeys
-the configuration of a repository that nobody has trusted yet."""
+"""Where settings, state and the project are."""
 
 from __future__ import annotations
 
@@ -10,6 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from permissions.git_layout import (
+    is_linked_worktree,
+    shared_folder,
+    top_of,
+)
 from permissions.paths import real_path
 
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
@@ -67,12 +71,6 @@ def locate(text: str, base: Path, home: Path) -> Path:
     return home / text[2:] if text == "~" or text.startswith("~/") else base / text
 
 
-def git_folder(checkout: Path) -> Path | None:
-    """The folder that holds this working tree's index."""
-    marker = checkout / ".git"
-    return marker if os.path.isdir(marker) else _follow(marker, b"gitdir: ")
-
-
 def _same_folder(one: Path, other: Path) -> bool:
     if os.path.exists(one) and os.path.exists(other):
         return one.samefile(other)
@@ -80,29 +78,11 @@ def _same_folder(one: Path, other: Path) -> bool:
 
 
 def _checkout(launch: Path, home: Path) -> Path:
-    for folder in (launch, *launch.parents):
-        # A repository of dotfiles must not turn every download under the home folder into one trusted project.
-        if folder == home:
-            break
-        if os.path.lexists(folder / ".git"):
-            return folder
-    return launch
+    top = Path(top_of(str(launch)) or launch)
+    # A repository of dotfiles must not turn every download under the home folder into one trusted project.
+    return launch if launch.is_relative_to(home) and home.is_relative_to(top) else top
 
 
 def _main_checkout(checkout: Path) -> Path:
-    git = git_folder(checkout)
-    if git is None or git.parts[-3:-1] != (".git", "worktrees"):
-        return checkout
-    # Any archive can hold a `.git` file that names a trusted repository, so the repository must name it back.
-    return git.parents[2] if _follow(git / "gitdir") == checkout / ".git" else checkout
-
-
-def _follow(pointer: Path, prefix: bytes = b"") -> Path | None:
-    if not os.path.isfile(pointer):
-        return None
-    try:
-        with pointer.open("rb") as file:
-            target = file.readline(8192).strip().removeprefix(prefix)
-        return Path(os.path.realpath(pointer.parent / os.fsdecode(target)))
-    except (OSError, ValueError):
-        return None
+    shared = Path(shared_folder(str(checkout)))
+    return shared.parent if shared.name == ".git" and is_linked_worktree(str(checkout)) else checkout

@@ -7,15 +7,49 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings.files import Json, line_of
-from agent.settings.keys import NOTES
-from agent.settings.layers import Layer
+from agent.settings.layers import NOTES, Layer
 from agent.settings.places import Places, locate
-from permissions import MODES, Decision, Mode, Rule, RuleError, Source, parse_rule
+from permissions import MODES, Decision, Mode, Policy, Rule, RuleError, Source, parse_rule
+from permissions.families import facts_of
+from permissions.secrets import looks_secret
 
 BEHAVIORS: tuple[Decision, ...] = ("deny", "ask", "allow")
+
+
+def input_for(tool: str, text: str) -> Json | None:
+    """The input that `Tool(text)` stands for. None if the tool has no main field."""
+    if tool == "WebFetch":
+        return {"url": f"https://{text.removeprefix('domain:')}" if "://" not in text else text}
+    if tool == "Skill":
+        return dict(zip(("skill", "args"), text.split(maxsplit=1), strict=False))
+    if tool == "WebSearch":
+        return {"query": text}
+    facts = facts_of(tool)
+    return {facts.main: text} if facts and facts.main else None
+
+
+def check_examples(rule: Rule, match: list[str | Json], not_match: list[str | Json], places: Places) -> None:
+    # An ask can also come from a guard, or from no rule at all. A denial can only come from a match.
+    tested = replace(rule, behavior="deny") if rule.is_restriction else rule
+    policy = Policy([tested], root=places.launch, home=places.home, project=places.checkout)
+    for example in match:
+        if policy.decide(rule.tool, _input(rule, example)).decision != tested.behavior:
+            raise RuleError(f"it does not match its example {example!r}")
+    for example in not_match:
+        verdict = policy.decide(rule.tool, _input(rule, example))
+        if verdict.decision == tested.behavior and any(part.rule for part in verdict.parts):
+            raise RuleError(f"it matches its example {example!r}")
+
+
+def _input(rule: Rule, example: str | Json) -> Json:
+    input = input_for(rule.tool, example) if isinstance(example, str) else example
+    if input is None:
+        raise RuleError(f"write its example {example!r} as an object, the tool's input")
+    return input
 
 
 class Note(Struct, forbid_unknown_fields=True):
@@ -34,14 +68,12 @@ class Skipped(Struct):
     cause: str
 
     def __str__(self) -> str:
-        from permissions.secrets import looks_secret
-
         text = "that holds a secret" if looks_secret(self.text) else self.text[:200]
         return f"{_where(self.path, self.text, 'allow')}: skipped the allow rule {text}: {self.cause}"
 
 
 def check_spelling(layer: Layer) -> None:
-    """An unknown key is ignored, but a limit under a nearly right one must not vanish unseen."""
+    """An unknown key is ignored, but a restriction under a nearly right one must not vanish unseen."""
     for names, data in ((("permissions",), layer.data), (("deny", "ask"), layer.read("permissions", dict) or {})):
         for key in data:
             if key not in names and (meant := key.strip().lower()) in names:
@@ -63,7 +95,7 @@ def source_of(layer: Layer, places: Places) -> Source:
 
 
 def rules_of(layer: Layer, places: Places, skipped: list[Skipped]) -> list[Rule]:
-    """A bad allow rule is skipped with a warning. A bad limit is an error: going on without it would allow more."""
+    """A bad allow rule is skipped with a warning. A bad restriction is an error: without it more would be allowed."""
     source = source_of(layer, places)
     notes: dict[str, Note] = layer.read(NOTES, dict[str, Note]) or {}
     rules = []
@@ -103,8 +135,6 @@ def _rule(text: Any, behavior: Decision, source: Source, notes: dict[str, Note],
     note = notes.get(text)
     rule = parse_rule(text, behavior, source, note.reason if note else "")
     if note and (note.match or note.not_match):
-        from agent.settings.examples import check_examples
-
         check_examples(rule, note.match, note.not_match, places)
     return rule
 

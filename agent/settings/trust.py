@@ -5,11 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings import approved
 from agent.settings.files import Json, read_json, update_json
-from agent.settings.keys import HARMLESS
-from agent.settings.layers import Layer
+from agent.settings.layers import BEFORE_TRUST, Layer
 from agent.settings.places import LOCAL_FILE, Places
 
 
@@ -51,7 +50,7 @@ def _is_users(layer: Layer, places: Places) -> bool:
 
 
 def _restricted(layer: Layer, places: Places, sandboxed: bool) -> Layer:
-    kept, held = _split(layer.data, HARMLESS)
+    kept, held = _split(layer.data, BEFORE_TRUST)
     sandbox = kept.get("sandbox", {})
     if sandbox.get("enabled") and not sandboxed and "autoAllowBashIfSandboxed" not in sandbox:
         # Turning the sandbox on tightens, but by default it also lets commands run without a prompt.

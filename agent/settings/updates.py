@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings import approved, trust
 from agent.settings.files import Json, update_json
-from agent.settings.ignore import ignore_local_file
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE
 from agent.settings.rules import directory, parse_mode
 from permissions import Decision, Rule, RuleError, Source, parse_rule
+from permissions.git_layout import (
+    shared_folder,
+)
 
 if TYPE_CHECKING:
     from agent.settings.load import Config
@@ -204,3 +206,27 @@ def _session_rules(config: Config, update: Update) -> list[Rule]:
         except RuleError as error:
             raise UserError(f"Cannot use the {update.behavior} rule {text}: {error}") from None
     return rules
+
+
+def ignore_local_file(project: Path) -> None:
+    local = project / LOCAL_FILE
+    ignores = local.with_name(".gitignore")
+    try:
+        local.parent.mkdir(exist_ok=True)
+        if not os.path.lexists(ignores):
+            # This outranks the project's other patterns, and holds in a repository that is only made later.
+            ignores.write_text(f"/{local.name}\n/{ignores.name}\n")
+        elif (git := Path(shared_folder(str(project)))).is_dir():
+            _exclude(git / "info/exclude", f"/{LOCAL_FILE}".encode())
+    except OSError as error:
+        raise UserError(f"Cannot save {local}: {error.strerror}.") from None
+
+
+def _exclude(file: Path, pattern: bytes) -> None:
+    if file.resolve() != file:  # In a downloaded repository, a link could lead to any file.
+        return
+    file.parent.mkdir(exist_ok=True)
+    with file.open("a+b") as opened:
+        opened.seek(0)
+        if pattern not in opened.read().splitlines():
+            opened.write(b"\n" + pattern + b"\n")

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from permissions.lint.finding import Finding, rewritten, shown
-from permissions.lint.witness import ANY, family, trial, witnesses
+from permissions.lint.finding import ANY, Finding, family, rewritten, shown, trial, witnesses
 from permissions.policy import Policy
 from permissions.rules import Rule
 
@@ -39,11 +38,11 @@ _SHELL_KEYWORDS = ("do", "done", "then", "else", "elif", "fi", "esac", "for", "w
 
 
 def effect_findings(rule: Rule, policy: Policy) -> Iterator[Finding]:
-    if rule.is_limit:
+    if rule.is_restriction:
         return
     if rule.spec is None and family(rule) in ("bash", "powershell"):
         fix = "Allow the commands that you use by name; `reins permissions suggest` finds them."
-        yield Finding("arbitrary-code", "warning", rule, "It allows every command that no limit stops.", fix)
+        yield Finding("arbitrary-code", "warning", rule, "It allows every command that no deny or ask rule stops.", fix)
     elif command := escape_of(rule, policy):
         fix = "Name the script or subcommand that you need after the program, or turn the sandbox on."
         if re.search(r"\w\*$", spec := rule.spec or "") and not command.startswith(f"{spec[:-1]} "):
@@ -54,7 +53,7 @@ def effect_findings(rule: Rule, policy: Policy) -> Iterator[Finding]:
 
 
 def escape_of(rule: Rule, policy: Policy) -> str | None:
-    """A command that this allow rule approves, that no limit stops, and that runs whatever its caller likes."""
+    """A command that this allow rule approves, that no restriction stops, and that runs whatever its caller likes."""
     if family(rule) != "bash" or rule.spec is None:
         return None
     alone = trial(policy, [rule])

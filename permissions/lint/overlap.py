@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
-from permissions.lint.finding import Finding, shown
-from permissions.lint.witness import ANY, family, trial, witnesses
+from permissions.lint.finding import ANY, Finding, family, shown, trial, witnesses
 from permissions.policy import Policy
 from permissions.rules import Rule
 from permissions.verdict import Json
@@ -44,7 +43,7 @@ def overlap_findings(policy: Policy, wanted: set[int]) -> list[Finding]:
 def _shadowed(rule: Rule, inputs: list[Json], others: list[Rule], policy: Policy) -> Finding | None:
     for behavior in _STRICTER[rule.behavior]:
         stricter = [other for other in others if other.behavior == behavior]
-        if behavior == "ask":  # Only as a deny does a Read limit reach writes.
+        if behavior == "ask":  # Only as a deny does a Read restriction reach writes.
             stricter = [other for other in stricter if family(other) == family(rule) or other.spec is None]
         if winner := _covering(rule, inputs, stricter, policy):
             place = "" if winner.source == rule.source else f" from {winner.source}"
@@ -57,15 +56,15 @@ def _shadowed(rule: Rule, inputs: list[Json], others: list[Rule], policy: Policy
 def _redundant(rule: Rule, inputs: list[Json], others: list[Rule], policy: Policy) -> Finding | None:
     """Only within one list: another file may not be there for everyone who uses this one."""
     peers = [other for other in others if (other.behavior, other.source) == (rule.behavior, rule.source)]
-    if rule.is_limit:
+    if rule.is_restriction:
         peers = [other for other in peers if other.tool == rule.tool or other.spec is None]
     if family(rule) == "bash" and rule.spec and rule.spec.endswith(":*") and " " in rule.spec[:-2].strip():
         inputs = [*inputs, {"command": f"{rule.spec[:-2].rstrip()}:{ANY}"}]
     if not (wider := _covering(rule, inputs, peers, policy)):
         return None
-    fix = "Remove it, unless Claude Code reads this file too: it matches limits more literally."
+    fix = "Remove it, unless Claude Code reads this file too: it matches deny or ask rules more literally."
     message = f"{shown(wider.text)} covers it already."
-    return Finding("redundant", "note", rule, message, fix if rule.is_limit else "Remove it.")
+    return Finding("redundant", "note", rule, message, fix if rule.is_restriction else "Remove it.")
 
 
 def _covering(rule: Rule, inputs: list[Json], others: list[Rule], policy: Policy) -> Rule | None:
@@ -75,7 +74,7 @@ def _covering(rule: Rule, inputs: list[Json], others: list[Rule], policy: Policy
             return other
     for other in sorted(others, key=lambda other: len(other.text)) if inputs else ():  # The widest, most often.
         # An ask can also come from a guard, or from no rule at all. A denial can only come from a match.
-        tested = replace(other, behavior="deny") if other.is_limit else other
+        tested = replace(other, behavior="deny") if other.is_restriction else other
         alone = trial(policy, [tested])
         verdicts = (alone.decide(rule.tool, input) for input in inputs)
         if all(v.decision == tested.behavior and any(part.rule for part in v.parts) for v in verdicts):
@@ -87,7 +86,7 @@ def _names_all(bare: Rule, rule: Rule) -> bool:
     is_server = rule.tool.startswith("mcp__") and "__" not in rule.tool[5:] and "*" not in rule.tool
     tool = f"{rule.tool}__{ANY}" if is_server else rule.tool.replace("*", ANY)
     if family(rule) in ("read", "edit") and rule.spec is None and rule.tool != bare.tool:
-        return bare.tool.lower() == family(rule) and not rule.is_limit
+        return bare.tool.lower() == family(rule) and not rule.is_restriction
     return bare.names(tool) and not (rule.spec or "").startswith("!")
 
 
@@ -96,7 +95,7 @@ def _exempts(rule: Rule) -> bool:
 
 
 def _without_exceptions(rules: tuple[Rule, ...], wanted: set[int]) -> list[Rule]:
-    """The rules that hold as written: a path limit with a `!` rule after it may have holes."""
+    """The rules that hold as written: a path restriction with a `!` rule after it may have holes."""
     holed = set()
     whole = []
     for rule in reversed(rules):

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator
 
 from permissions.families import OTHER_TOOLS, TOOLS, facts_of
-from permissions.lint.finding import Finding, Kind, rewritten, shown
-from permissions.lint.witness import family
+from permissions.lint.finding import Finding, Kind, family, rewritten, shown
 from permissions.policy import Policy
 from permissions.rules import Rule
 from permissions.secrets import looks_secret
@@ -38,7 +37,7 @@ def nearest_tool(name: str) -> str | None:
 
 
 def _broken(kind: Kind, rule: Rule, message: str, fix: str) -> Finding:
-    return Finding(kind, "error" if rule.is_limit else "warning", rule, message, fix)
+    return Finding(kind, "error" if rule.is_restriction else "warning", rule, message, fix)
 
 
 def _unknown_tool(rule: Rule) -> Iterator[Finding]:
@@ -73,9 +72,9 @@ def _path(rule: Rule, spec: str, policy: Policy) -> Iterator[Finding]:
         yield dead("A backslash does not separate folders.", spec.replace("\\", "/"))
     elif re.search(r"\{[^{},]*,[^{}]*\}", spec):
         yield _broken("dead", rule, "Braces are not expanded in paths.", "Write one rule for each choice.")
-    elif not rule.is_limit and _meant_absolute(spec, rule, policy):
+    elif not rule.is_restriction and _meant_absolute(spec, rule, policy):
         yield dead("One leading / counts from the settings' own folder, not the file system's root.", "/" + spec)
-    elif spec.startswith("!") and not _follows_a_path_limit(rule, policy):
+    elif spec.startswith("!") and not _follows_a_path_restriction(rule, policy):
         fix = "Move it below the rule that it makes an exception to."
         yield Finding("dead", "warning", rule, "It exempts nothing: no path rule comes before it in its list.", fix)
 
@@ -86,7 +85,7 @@ def _meant_absolute(spec: str, rule: Rule, policy: Policy) -> bool:
     return not os.path.exists(os.path.join(rule.source.anchor or policy.project, spec.split("/")[1]))
 
 
-def _follows_a_path_limit(rule: Rule, policy: Policy) -> bool:
+def _follows_a_path_restriction(rule: Rule, policy: Policy) -> bool:
     for earlier in policy.rules:
         if earlier is rule:
             break
@@ -103,7 +102,7 @@ def _command(rule: Rule, spec: str) -> Iterator[Finding]:
     elif re.match(r"[\w-]+:\* ", spec):
         better = spec.replace(":* ", " * ", 1)
         yield _broken("dead", rule, ":* has its meaning only at the end.", f"Change it to {rewritten(rule, better)}.")
-    elif rule.is_limit and "*" not in spec and _usually_takes_more(spec.split()):
+    elif rule.is_restriction and "*" not in spec and _usually_takes_more(spec.split()):
         message = f"With no *, it stops only that very command: `{shown(spec)} x` gets past it."
         yield Finding("exact", "warning", rule, message, f"Change it to {rewritten(rule, spec + ' *')}.")
     elif not rule.text.strip().endswith(f"({spec})") and not rule.text.partition("(")[2].startswith("command"):

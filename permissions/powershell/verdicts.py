@@ -15,10 +15,9 @@ from permissions.powershell.syntax import Command
 from permissions.powershell.walker import CmdletStep, steps_of
 from permissions.rules import Decision, Rule
 from permissions.shell.model import Arg, Step, base_name
-from permissions.shell.offers import MAX_EXACT_LENGTH, writes_from_elsewhere
 from permissions.shell.patterns import STAR, CommandRule, CommandRules, Pattern
 from permissions.shell.syntax import Unanalysable
-from permissions.shell.verdicts import Line
+from permissions.shell.verdicts import MAX_EXACT_LENGTH, CommandJudge, writes_from_elsewhere
 from permissions.verdict import Part
 
 _PROGRAM_FLAGS = {"-recurse": r"-[a-z]*r[a-z]*|--recursive", "-force": r"-[a-z]*f[a-z]*|--force"}
@@ -29,7 +28,7 @@ def judge_powershell(judge: Judge, script: str) -> list[Part]:
     return _Script(judge, script, steps_of(script, judge.cwd, os.fspath(judge.policy.home))).parts()
 
 
-class _Script(Line):
+class _Script(CommandJudge):
     def _rules(self, behavior: Decision) -> CommandRules:
         book = self.judge.book
         return book.prepared(("scripts", behavior), lambda: _Rules(book.patterns("PowerShell", behavior)))
@@ -65,12 +64,14 @@ class _Rule(CommandRule):
         """A program's own arguments keep their case in an allow rule: `-d` is not `-D`."""
         if not self._folded:
             return None
-        is_limit, is_cmdlet = self.rule.is_limit, isinstance(step, CmdletStep)
-        name = facts.kin(base_name(step.args[0].text).removesuffix(".exe") if is_limit else step.args[0].text)
+        is_restriction, is_cmdlet = self.rule.is_restriction, isinstance(step, CmdletStep)
+        name = facts.kin(base_name(step.args[0].text).removesuffix(".exe") if is_restriction else step.args[0].text)
         folded = Step([Arg(name), *(a.with_text(a.text.lower()) for a in step.args[1:])], step.cwd, step.usage)
         folded.kept = step.kept
         may_fold = (
-            is_limit or is_cmdlet or (step.args[0].text in facts.KIN and self.patterns[0].words[0] not in facts.KIN)
+            is_restriction
+            or is_cmdlet
+            or (step.args[0].text in facts.KIN and self.patterns[0].words[0] not in facts.KIN)
         )
         fits = not is_cmdlet and self._fits(self.patterns[0], step)
         if not fits and may_fold:
@@ -78,7 +79,7 @@ class _Rule(CommandRule):
         return [step] if fits else None
 
     def _fits_folded(self, pattern: Pattern, step: Step) -> bool:
-        if not self.rule.is_limit or not facts.is_cmdlet(step.program):
+        if not self.rule.is_restriction or not facts.is_cmdlet(step.program):
             return self._fits(pattern, step)
         name, *wanted = self._words_folded
         given = [piece for arg in step.args[1:] for piece in _pieces(arg.text)]

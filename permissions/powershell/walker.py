@@ -6,16 +6,18 @@ import base64
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 from shlex import quote
 
 from permissions.powershell import facts
 from permissions.powershell.cmdlets import Place, usage_of
 from permissions.powershell.parser import parse
 from permissions.powershell.syntax import Assignment, Command, Effect, Item, Redirect, Word
-from permissions.shell import walker as bash
+from permissions.shell import inspect as bash
 from permissions.shell.facts.names import is_safe_variable
 from permissions.shell.model import UNKNOWN, Arg, Step, Touch, Usage
 from permissions.shell.syntax import Unanalysable
+from permissions.shell.walker import steps_of as bash_steps
 from permissions.verdict import ShellProfile
 
 _MAX_INNER_SCRIPTS = 8
@@ -63,10 +65,10 @@ class _Walker:
         return self.steps[-1]
 
     def _suspects(self, text: str) -> None:
-        """Whatever looks like a command in a script that could not be parsed. It only counts against limits."""
+        """Whatever looks like a command in a script that could not be parsed. It only counts against restrictions."""
         for piece in re.split(r"[;|&\r\n(){}]", text[:20_000].replace(UNKNOWN, "")):
             if words := re.sub("[\"'`]", "", piece).split():
-                self._add([Arg(word) for word in words], Usage(), piece).limits_only = True
+                self._add([Arg(word) for word in words], Usage(), piece).restrictions_only = True
 
     def _item(self, item: Item) -> None:
         if isinstance(item, Effect):
@@ -145,7 +147,7 @@ class _Walker:
         name = "mkdir" if name.lower() == "md" else name.replace("\\", "/")
         words = [quote(name), *(word for arg in args for word in self._for_bash(arg))]
         line = (": | " if piped else "") + " ".join(words)
-        steps = bash.steps_of(line, ShellProfile(), self.place.cwd, self.place.home)[piped:]
+        steps = bash_steps(line, ShellProfile(), self.place.cwd, self.place.home)[piped:]
         for step in steps:
             step.source = source if step.source == " ".join(words) else step.source
         self.steps += steps
@@ -199,3 +201,49 @@ def _may_move(command: Command) -> bool:
     """A script runs in the session itself, and so may change its location."""
     name = facts.canonical(command.name.text)
     return name in facts.MOVES or name.endswith(".ps1") or name == "invoke-expression"
+
+
+def is_read_only(script: str) -> bool:
+    """Whether the script surely changes nothing, not even the location."""
+    steps = steps_of(script, None, UNKNOWN)
+    return all(step.program not in facts.MOVES and _changes_nothing(step) for step in steps)
+
+
+def exit_one_is_normal(script: str) -> bool:
+    """Whether status 1 surely comes from a program for which it means "no match" or "they differ"."""
+    try:
+        items = parse(script)
+    except (Unanalysable, RecursionError):
+        return False
+    if any(isinstance(item, Redirect) and item.target.text != "$null" for item in items):
+        return False
+    last = next((item for item in items if isinstance(item, Command) and item.last_of), None)
+    while last and facts.canonical(last.name.text) in facts.PURE:  # `git diff | Select-Object -First 5`
+        last = last.fed_by
+    words = [word.text.replace(UNKNOWN, "x") for word in (last.name, *last.args)] if last else []
+    return bool(words) and bash.exit_one_is_normal(" ".join(map(quote, words)))
+
+
+def as_bash(script: str, *, cwd: Path, home: Path) -> str:
+    """A Bash line that runs the same programs and deletes the same files. It is only ever analysed.
+
+    `pwsh` stands for whatever else is not read-only.
+    """
+    lines = []
+    for step in steps_of(script, str(cwd), str(home)):
+        if step.args and not isinstance(step, CmdletStep) and not step.args[0].text.startswith("$"):
+            place = Arg(step.cwd or UNKNOWN)
+            lines += [] if step.free else [f"(cd {_quoted(place)}; {' '.join(map(_quoted, [*step.kept, *step.args]))})"]
+        elif not _changes_nothing(step):
+            removed = [touch for touch in step.usage.touches if touch.removes]
+            lines += ["pwsh", *(f"rm {'-r' if touch.reach else ''} -- {_quoted(touch.arg)}" for touch in removed)]
+    return "\n".join(lines) or ":"
+
+
+def _quoted(arg: Arg) -> str:
+    return quote(arg.text) if arg.known else "${value}"
+
+
+def _changes_nothing(step: Step) -> bool:
+    is_dropped_output = not (step.args or step.usage.opaque or step.usage.touches)
+    return is_dropped_output or bash.changes_nothing(step)

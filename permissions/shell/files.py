@@ -47,10 +47,10 @@ class Files:
                     found.offer = self._exact_offer(step)
                 if step.captured:
                     found = Findings(found.deny, found.forbidden, ask=found.ask)
-                if step.limits_only:
+                if step.restrictions_only:
                     found.free = "it is part of a command that is judged as written"
                 part = self.judge.settle("write" if touch.access == "write" else "read", text, found)
-                if not step.limits_only or part.decision != "allow":
+                if not step.restrictions_only or part.decision != "allow":
                     yield part
         self._new_folders |= _may_make_folders(step)
 
@@ -83,8 +83,8 @@ class Files:
     def _unknown(self, touch: Touch, rule: Rule | None) -> Findings:
         why = "the file's name is known only at run time"
         found = Findings(allow=rule, otherwise=why, writes=touch.access == "write")
-        if touch.access in ("read", "write") and (limit := self.judge.book.first_limit(_access(touch))):
-            found.guard, found.guarded = why, limit
+        if touch.access in ("read", "write") and (restriction := self.judge.book.first_restriction(_access(touch))):
+            found.guard, found.guarded = why, restriction
         if touch.removes and re.search(f"{UNKNOWN}[/*?[]", touch.arg.text):
             found.guard, found.guarded = "if the variable is empty, this removes far more than was meant", None
         return found
@@ -96,7 +96,7 @@ class Files:
             found.deny, found.ask, found.forbidden = None, None, ""  # Its size and date are no secret.
             found.guard, found.protected = "", ""
             if touch.access == "list" and touch.arg.pattern:
-                found.deny = judge.limits_on("read", paths.locate(os.path.dirname(place.written))).deny
+                found.deny = judge.restrictions_on("read", paths.locate(os.path.dirname(place.written))).deny
         if rule and (exact or found.inside):
             found.allow = found.allow or rule
         if touch.removes and (danger := self._critical(touch.arg, place)):
@@ -104,7 +104,7 @@ class Files:
         if touch.access == "write" and touch.reach and any(_holds(place, file) for file in judge.settings_files):
             found.guard = found.guard or "it holds permission settings, so every change needs approval"
         yield judge.shown(place), found
-        settled = found.deny or (found.guard and not self._has_limits(_access(touch), place))
+        settled = found.deny or (found.guard and not self._has_restrictions(_access(touch), place))
         if touch.reach and place.is_folder and not settled:
             yield from self._below(_access(touch), place, touch.reach)
 
@@ -124,15 +124,15 @@ class Files:
             return f"{arg.source} empties {parent}, which always needs approval"
         return ""
 
-    def _has_limits(self, access: Access, place: Location) -> bool:
+    def _has_restrictions(self, access: Access, place: Location) -> bool:
         book = self.judge.book
         holds_key = any(_holds(place, key) for key in self.judge.key_files)
         if access == "read" and not self.judge.sandboxed and self.judge.policy.records.below(place.final):
             return True
-        return holds_key or any(book.limits(access, kind).may_match_below(place) for kind in ("deny", "ask"))
+        return holds_key or any(book.restrictions(access, kind).may_match_below(place) for kind in ("deny", "ask"))
 
     def _below(self, access: Access, root: Location, reach: Reach) -> Iterator[tuple[str, Findings]]:
-        if access == "write" or reach.follows_links or self._has_limits(access, root):
+        if access == "write" or reach.follows_links or self._has_restrictions(access, root):
             entries = (entry for entry in walk(root.final, reach) if access == "write" or not entry[1] or entry[2])
             followed = ((name, folder, link and reach.follows_links) for name, folder, link in entries)
             yield from self._worst(access, root, followed, reach.follows_links)
@@ -144,9 +144,9 @@ class Files:
             names = ((os.path.basename(name), place.is_folder, True) for name, place in _places(source.listing))
             yield from self._worst("write", target, names, True)
         elif UNKNOWN in path:
-            if limit := self.judge.book.first_limit("write"):
+            if restriction := self.judge.book.first_restriction("write"):
                 why = "what it will hold is known only at run time"
-                yield self.judge.shown(target), Findings(guard=why, guarded=limit)
+                yield self.judge.shown(target), Findings(guard=why, guarded=restriction)
         elif touch.unpacks:
             yield from self._worst("write", target, archive_names(path), True)
         elif not touch.links:
@@ -167,7 +167,7 @@ class Files:
                 else:
                     place = root.below(name, is_folder)
                 left = may_leave and not paths.within(place.final, root.final)
-                found = judge.about_file(access, place) if left else judge.limits_on(access, place)
+                found = judge.about_file(access, place) if left else judge.restrictions_on(access, place)
                 if access == "write" and not left:
                     found.protected = judge.protection(place)
                 kind = (bool(found.deny or found.forbidden), bool(found.ask or found.guard), bool(found.protected))
@@ -183,8 +183,8 @@ class Files:
 
     def _too_many(self, access: Access, root: Location) -> Iterator[tuple[str, Findings]]:
         why = f"its contents cannot be listed, or number more than {MAX_ENTRIES:,}"
-        if self._has_limits(access, root):
-            yield self.judge.shown(root), Findings(guard=why, guarded=self.judge.book.first_limit(access))
+        if self._has_restrictions(access, root):
+            yield self.judge.shown(root), Findings(guard=why, guarded=self.judge.book.first_restriction(access))
         elif access == "write":
             yield self.judge.shown(root), Findings(protected=why)
 
@@ -209,10 +209,10 @@ class Files:
             yield touch.arg.shown, Findings(writes=True, free="nothing is listed now")
 
     def handed_over(self, step: Step) -> Findings | None:
-        """The guard for a program that is not understood, and is given a file under a Read limit."""
+        """The guard for a program that is not understood, and is given a file under a Read restriction."""
         judge = self.judge
         args = step.usage.unexplained if step.usage.understood else step.args[1:]
-        if not args or not (judge.book.first_limit("read") or any(map(os.path.exists, judge.key_files))):
+        if not args or not (judge.book.first_restriction("read") or any(map(os.path.exists, judge.key_files))):
             return None
         for arg in args:
             texts = dict.fromkeys([arg.text, re.sub(r"^-\w|^.*[=:@]", "", arg.text[:4096])])
@@ -221,13 +221,13 @@ class Files:
                 candidates = (place.written for _, place in _places(arg.listing))
             try:
                 for path in (path for path in candidates if UNKNOWN not in path and os.path.isfile(path)):
-                    found = judge.limits_on("read", place := paths.locate(path))
+                    found = judge.restrictions_on("read", place := paths.locate(path))
                     if found.deny or found.ask or found.forbidden:
                         why = f"{step.program} is given {judge.shown(place)}, and what it does with it is unknown"
                         return Findings(forbidden=found.forbidden, guard=why, guarded=found.deny or found.ask)
             except TooMany:
-                if limit := judge.book.first_limit("read"):
-                    return Findings(guard=f"it is given more than {MAX_ENTRIES:,} files", guarded=limit)
+                if restriction := judge.book.first_restriction("read"):
+                    return Findings(guard=f"it is given more than {MAX_ENTRIES:,} files", guarded=restriction)
         return None
 
 

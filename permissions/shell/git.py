@@ -6,12 +6,14 @@ import os
 from collections.abc import Callable
 
 from permissions import globs
+from permissions.git_layout import (
+    top_of,
+)
 from permissions.shell.facts import programs
 from permissions.shell.facts.names import VALUED_FLAGS
 from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing, Program
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage
 from permissions.shell.options import Options, Syntax, flag_set, read_options
-from permissions.shell.reach import repository_top
 
 Describe = Callable[[Program, Options], Usage]
 
@@ -81,7 +83,7 @@ def _spelled_in(arg: Arg, cwd: str | None, reach: Reach) -> list[Touch]:
         magic = text.startswith(":(")
         path = text.partition(")")[2] if magic else text.rpartition(":")[2]
         from_top = "top" in text.partition(")")[0] if magic else not path.startswith(("./", "../"))
-        base, text = (repository_top(os.path.realpath(cwd)) or cwd) if from_top else cwd, path.lstrip("/")
+        base, text = (top_of(os.path.realpath(cwd)) or cwd) if from_top else cwd, path.lstrip("/")
     if globs.is_literal(text) and ":(icase" not in arg.text:
         return [Touch("read", Arg(os.path.join(base, text)))] if text != arg.text else []
     listing = Listing(base, ["."], reach, _pathspec_filter([text], ":(icase" in arg.text))

@@ -9,11 +9,17 @@ import shlex
 from collections.abc import Iterator
 from functools import lru_cache
 
+from permissions.git_layout import (
+    git_folder,
+    is_top,
+    read_small,
+    shared_folder,
+    top_of,
+)
 from permissions.shell.facts import programs
 from permissions.shell.facts.names import VALUED_FLAGS
 from permissions.shell.model import Step
 from permissions.shell.options import Syntax, read_options
-from permissions.shell.reach import git_folder, read_small, repository_top
 
 _SUBMODULE_MODE = b"\0\0\xe0\0"
 _MAX_INDEX_BYTES = 2**28
@@ -23,12 +29,12 @@ _MAX_INCLUDE_DEPTH = 3
 def same_repository(folder: str, root: str) -> bool:
     """Whether git, run in `folder`, uses the configuration of the repository that holds `root`."""
     folder = os.path.realpath(folder)
-    top, own = repository_top(folder), repository_top(root)
+    top, own = top_of(folder), top_of(root)
     while folder != top and folder != os.path.dirname(folder):
         if os.path.isfile(os.path.join(folder, "HEAD")):  # It could pass for a bare repository.
             return False
         folder = os.path.dirname(folder)
-    return top == own or (top is not None and own is not None and _shared_folder(top) == _shared_folder(own))
+    return top == own or (top is not None and own is not None and shared_folder(top) == shared_folder(own))
 
 
 def names_a_program(folder: str) -> bool:
@@ -36,12 +42,12 @@ def names_a_program(folder: str) -> bool:
 
     `git status` and `git diff` also run in each submodule.
     """
-    pending, seen = [repository_top(os.path.realpath(folder))], set()
+    pending, seen = [top_of(os.path.realpath(folder))], set()
     while pending:
         if (top := pending.pop()) is None or top in seen:
             continue
         seen.add(top)
-        shared = _shared_folder(top)
+        shared = shared_folder(top)
         config = os.fsdecode(b"\n".join(map(read_small, _config_files(top))))
         hooks = [os.path.join(top, os.path.expanduser(path)) for path in re.findall(programs.GIT_HOOKS_PATH, config)]
         hooked = any(os.path.lexists(os.path.join(path, "post-index-change")) for path in (*hooks, f"{shared}/hooks"))
@@ -49,7 +55,7 @@ def names_a_program(folder: str) -> bool:
         if hooked or re.search(programs.GIT_CONFIG_RUNS, config) or "" in names:
             return True
         inner = (os.path.realpath(os.path.join(top, name)) for name in names)
-        pending += [path for path in inner if os.path.lexists(f"{path}/.git")]
+        pending += [path for path in inner if is_top(path)]
     return False
 
 
@@ -59,7 +65,7 @@ def alias_command(step: Step, home: str) -> str:
     if not words:
         return ""
     files = [f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config", f"{home}/.gitconfig"]
-    if os.path.isdir(step.usage.repository) and (top := repository_top(os.path.realpath(step.usage.repository))):
+    if os.path.isdir(step.usage.repository) and (top := top_of(os.path.realpath(step.usage.repository))):
         files += _config_files(top)
     wanted = f"alias.{words[0].text.lower()}"
     values = [value for file in files for key, value in _settings(file, home) if key == wanted]
@@ -85,13 +91,7 @@ def _settings(file: str, home: str, depth: int = 0) -> Iterator[tuple[str, str]]
 
 
 def _config_files(top: str) -> list[str]:
-    return [os.path.join(_shared_folder(top), "config"), os.path.join(git_folder(top), "config.worktree")]
-
-
-def _shared_folder(top: str) -> str:
-    folder = git_folder(top)
-    parent = os.path.dirname(folder)
-    return os.path.dirname(parent) if os.path.basename(parent) == "worktrees" else folder
+    return [os.path.join(shared_folder(top), "config"), os.path.join(git_folder(top), "config.worktree")]
 
 
 def _submodules(top: str, hash_size: int) -> list[str]:

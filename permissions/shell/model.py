@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from permissions.paths import folded
-from permissions.shell.facts.spellings import OTHER_NAMES, SHARED_NAMES
+from permissions.shell.facts.names import OTHER_NAMES, SHARED_NAMES
 
 UNKNOWN = "\0"
 """Stands in a word for text that is known only at run time. No real word can hold it."""
@@ -95,8 +95,8 @@ class Usage(Struct):
     touches: list[Touch] = []
     understood: bool = True
     """False when its arguments could be anything, files included."""
-    files_for_limits: bool = False
-    """Its touches count against limits and guards, but a rule that allows it covers them anywhere."""
+    files_for_restrictions: bool = False
+    """Its touches count against restrictions and guards, but a rule that allows it covers them anywhere."""
     unexplained: list[Arg] = []
     """Arguments that could be files, where the rest are understood."""
     opaque: str = ""
@@ -127,8 +127,8 @@ class Step(Struct, eq=False):
     """Assignments and wrappers before it that an allow rule must spell."""
     outer: Step | None = None
     free: str = ""
-    """Why it needs no approval of its own. Limits still apply."""
-    limits_only: bool = False
+    """Why it needs no approval of its own. Restrictions still apply."""
+    restrictions_only: bool = False
     """It runs inside something that is approved as written."""
     captured: bool = False
     """It comes from one of the user's own shell functions or git aliases."""

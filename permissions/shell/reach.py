@@ -6,6 +6,12 @@ import os
 from collections.abc import Iterator
 
 from permissions import globs
+from permissions.git_layout import (
+    index_file,
+    is_top,
+    read_small,
+    top_of,
+)
 from permissions.shell.model import Reach
 
 MAX_ENTRIES = 20_000
@@ -21,7 +27,7 @@ class TooMany(Exception):
 
 def walk(root: str, reach: Reach) -> Iterator[tuple[str, bool, bool]]:
     """Each entry under `root`: its relative path, whether it is a folder, and whether it is a link."""
-    top = repository_top(root)
+    top = top_of(root)
     index = _index(top) if reach.tracked and top else b""
     names = () if index is None else tuple(name for name in reach.ignore_files if top or name != ".gitignore")
     inherited: Ignores = []
@@ -34,7 +40,7 @@ def walk(root: str, reach: Reach) -> Iterator[tuple[str, bool, bool]]:
         prefix, ignores, depth = pending.pop()
         folder = os.path.join(root, prefix)
         if names:
-            nested = prefix and os.path.lexists(os.path.join(folder, ".git"))
+            nested = prefix and is_top(folder)
             ignores = ([] if nested else ignores) + _ignores(folder, names)
         for entry in _entries(folder) if reach.max_depth is None or depth <= reach.max_depth else ():
             count += 1
@@ -73,32 +79,10 @@ def archive_names(path: str) -> Iterator[tuple[str, bool, bool]]:
         raise TooMany from None
 
 
-def repository_top(folder: str) -> str | None:
-    while not os.path.lexists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            return None
-        folder = os.path.dirname(folder)
-    return folder
-
-
-def git_folder(top: str) -> str:
-    """Where a checkout keeps its index. In a worktree, `.git` is a file that names the place."""
-    pointer = read_small(os.path.join(top, ".git")).decode(errors="surrogateescape")
-    return os.path.realpath(os.path.join(top, pointer.removeprefix("gitdir:").strip() or ".git"))
-
-
-def read_small(path: str, limit: int = 2**20) -> bytes:
-    """Empty for anything but a readable regular file."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return b""
-    with open(path, "rb") as file:
-        return file.read(limit)
-
-
 def _index(top: str) -> bytes | None:
     """Git's index holds each tracked path as plain bytes. None when it is compressed, or too large to search."""
     limit = 2**19
-    data = read_small(os.path.join(git_folder(top), "index"), limit)
+    data = read_small(index_file(top), limit)
     return None if data[7:8] == b"\4" or len(data) == limit else data
 
 

@@ -94,7 +94,7 @@ class Context(Struct, frozen=True):
     """Names from a listing, a heredoc's text, or just whether something is piped in."""
     kept: list[Arg] = []
     outer: Step | None = None
-    limits_only: bool = False
+    restrictions_only: bool = False
     captured: bool = False
 
 
@@ -126,7 +126,16 @@ class Shell:
     def emit(self, args: list[Arg], usage: Usage, source: str = "", free: str = "") -> Step:
         context = self.context
         step = Step(
-            args, self.cwd, usage, source, [], context.kept, context.outer, free, context.limits_only, context.captured
+            args,
+            self.cwd,
+            usage,
+            source,
+            [],
+            context.kept,
+            context.outer,
+            free,
+            context.restrictions_only,
+            context.captured,
         )
         step.has_input = context.stdin is not False
         self.steps.append(step)

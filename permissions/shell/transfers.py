@@ -8,6 +8,7 @@ import re
 from permissions.shell.invocation import Invocation, from_table
 from permissions.shell.model import UNKNOWN, Arg, Reach, Touch, base_name
 from permissions.shell.options import Options, read_options
+from permissions.shell.searches import grep_reach
 
 
 def copy(call: Invocation, moves: bool = False, links: bool = False) -> None:
@@ -39,8 +40,6 @@ def remove(call: Invocation) -> None:
 
 
 def tar(call: Invocation) -> None:
-    from permissions.shell.searches import grep_reach
-
     args = call.args
     if args and re.fullmatch("[A-Za-z]+", args[0].text):  # `tar czf a.tgz`: each letter takes its value in turn.
         rest, valued = args[1:], call.program.syntax.valued.split()

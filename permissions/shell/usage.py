@@ -9,9 +9,12 @@ from msgspec.structs import replace
 
 from permissions.shell.facts.file_users import FILE_USERS
 from permissions.shell.facts.programs import PROGRAMS, SAFE_SET_OPTIONS, Program
+from permissions.shell.git import git_usage
 from permissions.shell.invocation import Invocation, from_table
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, is_usual_name, program_name
 from permissions.shell.options import read_options
+from permissions.shell.scripts import check_awk, check_jq, check_sed
+from permissions.shell.searches import find_usage, grep_reach, rg_reach, split_fd, with_names
 from permissions.shell.transfers import copy, remove, tar
 
 _FILE_TESTS = "-e -f -d -r -w -x -s -L -h -b -c -g -k -p -u -G -N -O -S"
@@ -24,12 +27,8 @@ def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
     if program is None:
         return _unfamiliar(name, args[1:], cwd, piped)
     if name == "git":
-        from permissions.shell.git import git_usage
-
         usage = git_usage(args, cwd, from_table)
     elif name == "find":
-        from permissions.shell.searches import find_usage
-
         usage = find_usage(args[1:], cwd)
     else:
         usage = _tabled(name, program, args[1:], cwd, piped)
@@ -57,28 +56,22 @@ def _tabled(name: str, program: Program, args: list[Arg], cwd: str | None, piped
 def _unfamiliar(name: str, args: list[Arg], cwd: str | None, piped: bool) -> Usage:
     if name not in FILE_USERS:
         return Usage(understood=False)
-    from permissions.shell.file_users import REFINEMENTS
-
     call = Invocation(FILE_USERS[name], args, cwd, piped)
     if name in REFINEMENTS:
         REFINEMENTS[name](call)
-    return Usage(touches=call.usage.touches, understood=False, files_for_limits=True)
+    return Usage(touches=call.usage.touches, understood=False, files_for_restrictions=True)
 
 
 def _grep(call: Invocation) -> None:
     recurses = any(arg.text.startswith(("rec", UNKNOWN)) for arg in call.options.values("-d --directories"))
     if not recurses and not call.options.first(call.program.recursive):
         return
-    from permissions.shell.searches import grep_reach
-
     reach = Reach(follows_links=bool(call.options.first(call.program.follows)))
     grep_reach(call.options, reach)
     _search(call, reach, True)
 
 
 def _rg(call: Invocation) -> None:
-    from permissions.shell.searches import rg_reach
-
     reach = Reach(follows_links=bool(call.options.first(call.program.follows)))
     rg_reach(call.options, reach)
     lists = bool(call.options.first("--files --type-list"))
@@ -98,8 +91,6 @@ def _search(call: Invocation, reach: Reach, default_here: bool) -> list[Touch]:
 
 
 def _fd(call: Invocation) -> None:
-    from permissions.shell.searches import split_fd, with_names
-
     own, commands = split_fd(call.args)
     options = read_options(own, call.program.syntax)
     call.usage = from_table(call.program, options)
@@ -122,8 +113,6 @@ def _fd(call: Invocation) -> None:
 
 
 def _sed(call: Invocation) -> None:
-    from permissions.shell.scripts import check_sed
-
     in_place = call.options.first("-i -I --in-place")
     if in_place and (separate := _separate_suffix(call)):
         call.options.operands.remove(separate)
@@ -153,8 +142,6 @@ def _separate_suffix(call: Invocation) -> Arg | None:
 
 
 def _awk(call: Invocation) -> None:
-    from permissions.shell.scripts import check_awk
-
     for script in call.scripts("-e --source"):
         check_awk(script.text, call.usage)
     if any(arg.text.startswith("inplace") for arg in call.options.values("-i --include")):
@@ -162,8 +149,6 @@ def _awk(call: Invocation) -> None:
 
 
 def _jq(call: Invocation) -> None:
-    from permissions.shell.scripts import check_jq
-
     if call.options.first("--args --jsonargs") and call.options.first("-n --null-input"):
         call.usage.touches = []
     call.usage.touches += [Touch("read", arg) for arg in call.options.values("--slurpfile --rawfile --argfile")]
@@ -248,4 +233,73 @@ _SPECIAL: dict[str, Callable[[Invocation], None]] = {
     "mv": lambda call: copy(call, moves=True),
     "ln": lambda call: copy(call, links=True),
     "tar": tar,
+}
+
+
+def _ditto(call: Invocation) -> None:
+    """A folder's contents are merged into the target, and a file lands inside it."""
+    if len(call.files) < 2:
+        return
+    *sources, target = call.files
+    target.access, target.reach = "write", None
+    if call.options.first("-x"):
+        target.folder, target.copy_of = True, Arg(UNKNOWN)
+    elif not call.options.first("-c"):
+        call.usage.touches = [touch for touch in call.usage.touches if touch is not target]
+        for source in (touch.arg for touch in sources):
+            if call.is_folder(source) or not source.known:
+                call.usage.touches.append(Touch("write", target.arg, folder=True, copy_of=source))
+            else:
+                inside = f"/{source.text.rpartition('/')[2]}" if call.is_folder(target.arg) or sources[1:] else ""
+                call.usage.touches.append(Touch("write", target.arg.with_text(target.arg.text + inside)))
+
+
+def _install(call: Invocation) -> None:
+    if not call.options.first(call.program.changes):
+        copy(call)
+
+
+def _dd(call: Invocation) -> None:
+    outputs = (arg for arg in call.options.operands if arg.text.startswith("of="))
+    call.usage.touches = [Touch("write", arg.with_text(arg.text.removeprefix("of="))) for arg in outputs]
+
+
+def _xattr(call: Invocation) -> None:
+    names_and_values = 2 if call.options.first("-w") else 1 if call.options.first("-d -p") else 0
+    call.usage.touches = call.files[names_and_values:]
+
+
+def _converts(call: Invocation) -> None:
+    """plutil and sips change their input only when the result has no other place."""
+    call.usage.touches = [touch for touch in call.usage.touches if touch.arg.text != "-"]
+    prints = any(arg.text == "raw" for arg in call.options.values("-extract"))
+    if prints or call.options.first(call.program.writes):
+        for touch in call.files:
+            touch.access = "read"
+
+
+def _plist_buddy(call: Invocation) -> None:
+    commands = call.options.values("-c")
+    if commands and all(arg.text.lower().startswith("print") for arg in commands):
+        for touch in call.files:
+            touch.access = "read"
+
+
+def _defaults(call: Invocation) -> None:
+    """A domain may be the path of a property list, with or without its ending."""
+    if len(call.options.operands) > 1 and "/" in call.options.operands[1].text:
+        verb, domain = call.options.operands[:2]
+        file = domain.with_text(domain.text.removesuffix(".plist") + ".plist")
+        call.usage.touches.append(Touch("read" if verb.text in ("read", "read-type", "export") else "write", file))
+
+
+REFINEMENTS: dict[str, Callable[[Invocation], None]] = {
+    **dict.fromkeys(["trash", "srm", "unlink", "shred"], remove),
+    **dict.fromkeys(["plutil", "sips"], _converts),
+    "ditto": _ditto,
+    "install": _install,
+    "dd": _dd,
+    "xattr": _xattr,
+    "plistbuddy": _plist_buddy,
+    "defaults": _defaults,
 }

@@ -9,6 +9,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from permissions.shell.builtins import apply_builtin
+from permissions.shell.expand import Values
 from permissions.shell.facts import names
 from permissions.shell.facts.programs import LINE_FILTERS, PROGRAMS
 from permissions.shell.facts.wrappers import (
@@ -29,7 +30,6 @@ from permissions.shell.syntax import (
     Unanalysable,
 )
 from permissions.shell.usage import usage_of
-from permissions.shell.values import Values
 from permissions.shell.wrappers import WRAPS, script_of, unwrap, wrapper_of
 from permissions.verdict import ShellProfile
 
@@ -417,7 +417,7 @@ class Walker:
         if name in shell.profile.functions and name not in shell.calls and key not in self._seen_captured:
             self._seen_captured.add(key)
             start = shell.state
-            with shell.inside(limits_only=True, captured=True):
+            with shell.inside(restrictions_only=True, captured=True):
                 try:
                     self._enter(step, _parsed(shell.profile.functions[name], shell.profile.kind, ()))
                 except Unanalysable as error:

@@ -69,10 +69,10 @@ def unwrap(shell: Shell, step: Step, wrapper: Wrapper, rest: list[Arg]) -> Wrapp
         folders = (os.path.join(shell.cwd, move.text) if shell.cwd and move.known else None,)
     kept = shell.context.kept + (prefix if wrapper.kind == "named" else [])
     stdin = shell.context.stdin if step.program != "xargs" else False
-    limits_only = shell.context.limits_only or wrapper.kind == "runner"
+    restrictions_only = shell.context.restrictions_only or wrapper.kind == "runner"
     # A runner's unlisted flag may have taken a value, and then the command begins a word later.
     other_reading = options.operands[1:] if odd and wrapper.kind == "runner" and inner[1:] else None
-    context = {"kept": kept, "stdin": stdin, "limits_only": limits_only}
+    context = {"kept": kept, "stdin": stdin, "restrictions_only": restrictions_only}
     return Wrapped(inner, assignments, folders, context, other_reading)
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent.errors import UserError
+from agent import UserError
 from tests.support.replies import Reply, call, error
 
 pytestmark = pytest.mark.anyio
@@ -138,7 +138,7 @@ async def test_what_is_kept_of_commands_is_bounded_and_the_newest_come_first(api
     async with session_of() as session:
         for n in range(8):
             await session.ask(f"/c{n}")
-        session.context.history.rewind([e.uuid for e in session.context.history.entries if e.is_prompt][-1])
+        session.history.rewind([e.uuid for e in session.history.entries if e.is_prompt][-1])
         await session.compact()
         await session.ask("more")
     text = api.requests[-1].text

@@ -7,7 +7,7 @@ from PIL import Image
 
 from agent.api import Answer, Result, Tool
 from agent.core.events import CallFinished, CallStarted
-from agent.core.seams import Prompt
+from agent.core.inbox import Prompt
 from tests.support.replies import Hold, Reply, call, error, raw_call, search_result, server_call, text
 
 pytestmark = pytest.mark.anyio

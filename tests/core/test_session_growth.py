@@ -7,10 +7,9 @@ import pytest
 
 from agent.core.history import History
 from agent.core.imported import import_conversation
-from agent.core.inbox import _left_waiting
-from agent.core.seams import Prompt
+from agent.core.inbox import Prompt, _left_waiting
 from agent.core.session_file import SessionFile
-from tools.base import text_block
+from tools.text import text_block
 
 OLD = "old " * 12_500
 ROUNDS = 100

@@ -5,9 +5,9 @@ import stat
 
 import pytest
 
-from agent.core.seams import Prompt
+from agent import UserError
+from agent.core.inbox import Prompt
 from agent.core.session_index import list_sessions, project_folder
-from agent.errors import UserError
 from tests.support.replies import Reply, call
 
 pytestmark = pytest.mark.anyio

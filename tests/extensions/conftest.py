@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agent.assemble.app import configure, open_app
+from agent.assemble import open_app
+from agent.core.build import configure
 from agent.core.events import Notice
 from agent.core.host import Answer
 from agent.options import Options

@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.errors import UserError
-from agent.extensions.front_matter import Document, load
+from agent import UserError
+from agent.definitions.front_matter import Document, load
 
 
 def fields(header):
@@ -103,7 +103,7 @@ def test_a_mistake_names_its_file(read):
 def test_simple_fields_do_not_load_the_yaml_library():
     code = r"""
 import sys
-from agent.extensions.front_matter import Document
+from agent.definitions.front_matter import Document
 document = Document('---\na: "b"\nc:\n - d\n---\n')
 print(document.text("a"), document.items("c"), "yaml" in sys.modules)
 """

@@ -308,7 +308,7 @@ def test_hooks_that_do_not_match_load_no_machinery(api, reins, hooks):
     hooks(PreToolUse=[sh("x", "Write"), sh("x", "mcp__.*")])
     api.script(call("Read", file_path="a"), "Done.")
     imports = reins("-p", "go", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "hooks.table" in imports and "hooks.firing" not in imports
+    assert "hooks.table" in imports and "hooks.runner" not in imports
 
 
 def test_an_allow_amid_other_output_grants_nothing(api, reins, hooks, project, write):

@@ -7,17 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.extensions.hooks import live
-from agent.extensions.hooks.events import EVENTS
-from agent.extensions.hooks.hook import Handler, Hook, Origin, parse_hooks
-from agent.extensions.hooks.replies import Reply, opinion_of
+from agent.core.feature import Role
+from agent.core.hooks import DeclaredHooks, HookOrigin, PreToolUse, Stop, SubagentStop
+from agent.features import hooks as live
+from agent.features.hooks.hook import EVENTS, Handler, Hook, parse_hooks
+from agent.features.hooks.replies import Reply, opinion_of
+from agent.repl.commands.extensions import describe_hooks
 from agent.settings import places
 from tests.support.replies import call
 from tools.base import Result
 
 pytestmark = pytest.mark.anyio
 
-ORIGIN = Origin("user", "settings.json")
+ORIGIN = HookOrigin("user", "settings.json")
 
 
 def declared(event, **handler):
@@ -102,7 +104,7 @@ async def test_a_callback_added_after_opening_sees_the_start_once(api, opened):
     api.script("1", "2")
     async with opened() as app:
         seen = recorder(app, "SessionStart")
-        app.hooks.start()
+        app.hooks.begin()
         await app.session.ask("one")
         await app.session.ask("two")
     assert seen.qsize() == 1
@@ -156,7 +158,7 @@ async def test_only_managed_settings_turn_managed_hooks_off(
     put(places.MANAGED / "managed-settings.json", declared("SessionEnd", command="touch managed") | managed)
     put(home / ".claude/settings.json", declared("SessionEnd", command="touch user") | user)
     async with opened() as app:
-        listing = app.hooks.listing()
+        listing = describe_hooks(app.hooks.table)
     assert {path.name for path in project.iterdir()} == ran
     assert listing.count("turned off") == 2 - len(ran)
     assert "[*] touch user" in listing and f"from {home}/.claude/settings.json" in listing
@@ -170,13 +172,15 @@ async def test_changed_settings_are_followed(opened, put, home, project):
 
 
 async def test_a_subagent_has_its_own_fields_and_hooks(opened):
-    own = parse_hooks(declared("Stop", command="cat >&2; exit 2")["hooks"], Origin("agent", "a.md"), pytest.fail)
+    own = DeclaredHooks(declared("Stop", command="cat >&2; exit 2")["hooks"], HookOrigin("agent", "a.md"))
     async with opened() as app:
         seen, unseen = recorder(app, "SubagentStop", "reviewer"), recorder(app, "SubagentStop", "Explore")
-        outcome = await app.hooks.for_subagent(app.session, "a1", "reviewer", own).fire("SubagentStop")
+        hooks = app.hooks.for_subagent(app.session, "a1", "reviewer")
+        hooks.take_role(Role("reviewer", "a.md", [], [own]))
+        outcome = await hooks.fire(Stop(False, ""))
         assert json.loads(outcome.blocked)["agent_id"] == "a1"
         assert (seen.get_nowait()["agent_type"], unseen.qsize()) == ("reviewer", 0)
-        assert (await app.hooks.fire("SubagentStop", "reviewer")).blocked is None
+        assert (await app.hooks.fire(SubagentStop("reviewer", False, ""))).blocked is None
 
 
 async def test_an_mcp_hook_fills_in_its_input(opened):
@@ -187,20 +191,17 @@ async def test_an_mcp_hook_fills_in_its_input(opened):
     settings = declared("PreToolUse", type="mcp_tool", server="s", tool="t", input=template)
     async with opened(settings=json.dumps(settings)) as app:
         app.hooks.table.call_mcp = echo
-        outcome = await app.hooks.fire("PreToolUse", "Read", tool_input={"file_path": "a", "limit": 5})
-    assert json.loads(outcome.blocked) == ["s", "t", {"path": "at a", "lines": [5], "absent": ""}]
+        outcome = await app.hooks.fire(PreToolUse("Read", {"file_path": "/a", "limit": 5}, "call"))
+    assert json.loads(outcome.blocked) == ["s", "t", {"path": "at /a", "lines": [5], "absent": ""}]
 
 
-async def test_an_agent_hook_needs_subagents(opened):
+async def test_an_agent_hook_gives_the_agents_reason(opened):
     async def agent(system, question, model):
         return json.dumps({"ok": False, "reason": question[:6]})
 
     async with opened(settings=json.dumps(declared("Stop", type="agent", prompt="Tested?"))) as app:
-        app.hooks.table.ask_agent = None
-        assert (await app.hooks.fire("Stop")).blocked is None
-        assert "not available" in app.session.host.notices[-1]
         app.hooks.table.ask_agent = agent
-        assert (await app.hooks.fire("Stop")).blocked == "Tested"
+        assert (await app.hooks.fire(Stop(False, ""))).blocked == "Tested"
 
 
 @pytest.mark.parametrize(

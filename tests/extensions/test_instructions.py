@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agent.core.session_index import project_folder
-from agent.extensions.instructions import Instructions
+from agent.features.instructions.files import InstructionFiles
 from agent.settings import places
 from agent.settings.load import Overrides, load_config
 from tests.support.replies import call
@@ -28,7 +28,7 @@ def write(tmp_path, monkeypatch):
 def start(project, write):
     def start(cwd=project, settings=None, **overrides):
         config = load_config(cwd, os.environ, Overrides(settings=json.dumps(settings or {}), **overrides))
-        return Instructions(config, config.policy)
+        return InstructionFiles(config, config.policy)
 
     return start
 
@@ -171,7 +171,7 @@ def test_a_worktree_does_not_get_its_main_checkouts_version_too(write, start, pr
     write({"project/CLAUDE.md": "=main=", "project/CLAUDE.local.md": "=mine="})
     write({"project/.claude/worktrees/w/CLAUDE.md": "=branch="})
     config = start().config
-    inside = Instructions(config, config.policy.fork(root=project / ".claude/worktrees/w"))
+    inside = InstructionFiles(config, config.policy.fork(root=project / ".claude/worktrees/w"))
     assert marks(inside.opening()) == ["mine", "branch"]
 
 

@@ -108,4 +108,4 @@ async def test_parts_for_other_features(opened, plugin, home):
     filled = {"command": f"{root}/lsp", "args": [str(home / ".reins/plugins/data/kit-inline"), "${OTHER}"]}
     assert kit.lsp_servers() == {"py": filled, "inline": {"command": "x"}}
     assert (kit.agent_files(), kit.workflows()) == ([root / "team/a.md"], [root / "workflows/w.js"])
-    assert (kit.monitors()[0]["name"], kit.mcp_servers(), list(app.skills.all)) == ("log", {}, ["kit:whole"])
+    assert (kit.monitors()[0]["name"], kit.mcp_servers(), list(app.skills.library.all)) == ("log", {}, ["kit:whole"])

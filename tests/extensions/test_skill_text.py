@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.errors import UserError
-from agent.extensions.skills.shelf import listing
-from agent.extensions.skills.template import Template
+from agent import UserError
+from agent.features.skills import listing
+from agent.features.skills.use import Template
 
 
 def filled(body, arguments, names=()):

@@ -189,21 +189,20 @@ async def test_files_are_followed_between_turns(api, opened, skill):
         path.unlink()
         api.script("3")
         await app.session.ask("go")
-        assert "s" not in app.session.seams.commands
+        assert "s" not in app.session.features.commands
     assert "first-text" in api.requests[0].text and "the-second-text" in api.requests[1].last_text
 
 
 @pytest.mark.anyio
 async def test_a_forked_skill_gives_its_report_and_keeps_no_grant(api, opened, skill):
-    async def fork(session, skill, text, call_id):
-        return f"{text.splitlines()[-1]} with {app.config.policy.rules[0].text}"
+    def report(request):
+        return f"{request.last_text.splitlines()[-1]} with {app.config.policy.rules[0].text}"
 
     skill("s", "Look at $0", "context: fork\nallowed-tools: Write")
-    api.script(use := call("Skill", skill="s", args="x"), lambda request: str(len(app.config.policy.rules)))
+    api.script(use := call("Skill", skill="s", args="x"), report, lambda request: str(len(app.config.policy.rules)))
     async with opened() as app:
-        app.skills.fork = fork
         assert (await app.session.ask("go")).text == "0"
-    assert api.result(use).text.endswith("Look at x with Write")
+    assert "Look at x with Write" in api.result(use).text
 
 
 def test_faulty_skills_are_named_and_the_rest_load(api, reins, skill, put, home):

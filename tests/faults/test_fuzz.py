@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import pytest
 
-from agent.core.seams import Prompt
-from agent.errors import UserError
-from agent.extensions.front_matter import Document
+from agent import UserError
+from agent.core.inbox import Prompt
+from agent.definitions.front_matter import Document
 from agent.headless.channel import parse_line
-from agent.headless.user_message import prompt_from
-from agent.model.sse import EventParser
+from agent.headless.client import prompt_from
+from agent.model.body import EventParser
 from agent.text import to_json
 from tests.support.events import events, sse
 from tests.support.replies import Reply, Response, call, citation, search_result, server_call, text, thinking
@@ -140,7 +140,7 @@ async def test_a_damaged_session_file_still_resumes(api, session_of, project, fu
     api.script("One.", "Summary.", reads, "Two.")
     async with session_of(name="title") as session:
         await session.ask("one"), await session.compact(), await session.ask("two")
-        session.context.history.drop()
+        session.history.drop()
         session.inbox.submit(Prompt("waiting"))
     path, chance = session.file.path, random.Random(3)
     header, *records = map(json.loads, path.read_text().splitlines())

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from agent.headless.local_commands import LOCAL_COMMANDS, REPL_COMMANDS
-from agent.repl.commands import TABLE
+from agent.commands import COMMANDS
+from agent.repl.commands import HANDLERS
 from tests.support.replies import Hold, Reply, call, error
 
 
@@ -176,7 +176,7 @@ def test_bash_completes_flags_and_their_values(reins):
 
 
 def test_every_command_that_needs_the_repl_is_refused(api, reins):
-    assert {entry.name for entry in TABLE} == {*LOCAL_COMMANDS, *REPL_COMMANDS.split()}
+    assert {command.name for command in COMMANDS} == HANDLERS.keys()
     done = reins("-p", "/undo")
     assert done.returncode == 1 and "only in the REPL" in done.stderr and not api.requests
 
@@ -185,3 +185,12 @@ def test_background_commands_can_be_turned_off(api, reins):
     api.script(job := call("Bash", command="echo at-once", run_in_background=True), "Done.")
     reins("-p", "go", env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"})
     assert api.result(job).text.strip() == "at-once"
+
+
+@pytest.mark.parametrize(
+    ("typed", "status", "printed"),
+    [("/usage", 0, "$0.0000"), ("/new", 0, ""), ("/quit", 1, "/exit works only in the REPL")],
+)
+def test_other_names_of_a_command_never_reach_the_model(api, reins, typed, status, printed):
+    done = reins("-p", typed)
+    assert (done.returncode, api.requests) == (status, []) and done.stdout.startswith(printed)

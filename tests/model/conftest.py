@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from agent.assemble.app import configure
-from agent.assemble.model import connect
+from agent.core.build import configure
+from agent.core.connect import connect
 from agent.options import Options
 
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pytest
 from google.oauth2.credentials import Credentials
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model.transport import ApiError
 from tests.support.events import events
 from tests.support.fake_api import KEY

@@ -1,7 +1,7 @@
 import pytest
 
+from agent.model.endpoint import ANTHROPIC
 from agent.model.names import Names
-from agent.model.platforms import ANTHROPIC
 from agent.model.usage import Ledger, cost
 
 look_up = Names({}, ANTHROPIC).look_up

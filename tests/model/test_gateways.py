@@ -5,13 +5,14 @@ import json
 import ssl
 import zlib
 
+import httpx2
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model import body
 from agent.model.assembly import Assembly
 from agent.model.request import Conversation
@@ -19,7 +20,7 @@ from agent.model.transport import ApiError
 from tests.support.events import events, message, sse
 from tests.support.fake_api import KEY, FakeApi
 from tests.support.replies import Cut, Hold, Reply, Response, call, error, thinking
-from tools.http import pool_for
+from tools.http import client_options
 
 pytestmark = pytest.mark.anyio
 
@@ -64,7 +65,7 @@ USABLE = {
 
 @pytest.fixture(params=["direct", "sdk"])
 def connect(request, model_of, monkeypatch):
-    monkeypatch.setattr("agent.model.retries.random.uniform", lambda low, high: 0)
+    monkeypatch.setattr("agent.model.transport.random.uniform", lambda low, high: 0)
     return lambda **env: model_of({"transport": request.param}, env)
 
 
@@ -266,8 +267,8 @@ async def test_a_client_certificate_is_presented_and_may_be_replaced(guarded, co
 def test_other_clients_present_it_too(guarded):
     guarded.issue()
     guarded.route("GET", "/page", lambda request: {"seen": True})
-    with pool_for(guarded.url, guarded.env) as pool:
-        assert pool.request("GET", f"{guarded.url}/page").json() == {"seen": True}
+    with httpx2.Client(**client_options(guarded.url, guarded.env)) as client:
+        assert client.get(f"{guarded.url}/page").json() == {"seen": True}
 
 
 async def test_the_systems_store_is_trusted(connect, project, monkeypatch):

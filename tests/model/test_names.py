@@ -2,8 +2,8 @@
 
 import pytest
 
+from agent.model.endpoint import ANTHROPIC, BEDROCK, FOUNDRY, MANTLE, VERTEX
 from agent.model.names import SMALL, Names
-from agent.model.platforms import ANTHROPIC, BEDROCK, FOUNDRY, MANTLE, VERTEX
 from tests.support.replies import call, error, thinking
 
 ARN = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/x"

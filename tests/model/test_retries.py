@@ -6,8 +6,7 @@ import pytest
 
 from agent.model.assembly import text_of
 from agent.model.request import Conversation
-from agent.model.retries import Retrying, delay_before_retry
-from agent.model.transport import ApiError
+from agent.model.transport import ApiError, Retrying, delay_before_retry
 from tests.support.replies import Cut, Drop, ErrorEvent, Hold, Reply, Response, error
 
 pytestmark = pytest.mark.anyio
@@ -17,7 +16,7 @@ QUESTION = Conversation.single("", "Hello")
 
 @pytest.fixture(params=["direct", "sdk"])
 def connect(request, model_of, monkeypatch):
-    monkeypatch.setattr("agent.model.retries.random.uniform", lambda low, high: 0)
+    monkeypatch.setattr("agent.model.transport.random.uniform", lambda low, high: 0)
     return lambda **env: model_of({"transport": request.param}, env)
 
 

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent import UserError
 from agent.core.events import Notice
-from agent.errors import UserError
-from agent.model.platforms import LOCAL
-from agent.model.server_limits import KeptOff, limited
-from agent.model.server_options import ServerTools
-from agent.model.server_tools import declare, wanted_from
+from agent.features.server_tools.declare import KeptOff, declare, limited, wanted_from
+from agent.features.server_tools.options import ServerTools
+from agent.model.endpoint import LOCAL
 from permissions import Policy, parse_rule
 from tests.support.replies import Reply, call, server_call, server_result, thinking
 

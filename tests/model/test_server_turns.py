@@ -6,7 +6,7 @@ import pytest
 from anthropic.types.beta import BetaContentBlock
 from pydantic import TypeAdapter
 
-from agent.core.seams import Prompt
+from agent.core.inbox import Prompt
 from agent.model import server_blocks
 from tests.support import replies
 from tests.support.replies import Reply, call, error, server_call, server_result, text, thinking

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.model.assembly import UNPARSED, Assembly
-from agent.model.sse import EventParser
+from agent.model.body import EventParser
 from agent.model.transport import ApiError
 from tests.support import replies
 from tests.support.events import events, message, sse

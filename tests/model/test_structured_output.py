@@ -3,7 +3,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from agent.errors import UserError
+from agent import UserError
 from agent.text import to_json
 from tests.support.replies import call
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 import trustme
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model.transport import ApiError
 from tests.support.fake_api import KEY, FakeApi
 from tests.support.replies import call, error
@@ -44,7 +44,7 @@ import asyncio, sys
 from agent.api import Options, open_session
 async def main():
     async with open_session(Options(environ={api.env!r} | dict(__import__("os").environ))):
-        print(sorted(sys.modules.keys() & {{"urllib3", "anthropic", "jsonschema", "agent.model.server_tools"}}))
+        print(sorted(sys.modules.keys() & {{"httpx2", "anthropic", "jsonschema", "rich", "pathspec"}}))
 asyncio.run(main())
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from agent.errors import UserError
-from agent.model.platforms import ANTHROPIC, BEDROCK, is_behind_gateway
-from agent.model.side import on_small_model
+from agent import UserError
+from agent.model.client import on_small_model
+from agent.model.endpoint import ANTHROPIC, BEDROCK, is_behind_gateway
 from tests.support.replies import Reply, call, error, raw_call
 
 pytestmark = pytest.mark.anyio

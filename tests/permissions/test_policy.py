@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from permissions import Policy, Source, calls, parse_rule, paths
+from permissions import Policy, Source, parse_rule, paths
 from tests.permissions.scene import table
 
 MAIN = {"Grep": "path", "Glob": "pattern", "WebFetch": "url", "Skill": "skill", "Agent": "subagent_type"}
@@ -134,7 +134,7 @@ def test_a_hook_allows_no_more_than_a_rule_could(scene):
 def test_bad_input_and_engine_errors_never_allow(scene, monkeypatch):
     policy = scene.policy("@bypassPermissions")
     assert policy.decide("Read", {"file_path": 5}).decision == "ask"
-    monkeypatch.setattr(calls, "parts_of", lambda *args: 1 / 0)
+    monkeypatch.setattr("permissions.policy.parts_of", lambda *args: 1 / 0)
     assert policy.decide("Bash", {"command": "ls"}).decision == "ask"
     assert scene.policy("-Bash").decide("Bash", {"command": "ls"}).decision == "deny"
 

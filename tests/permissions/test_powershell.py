@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from permissions.powershell.inspect import as_bash, exit_one_is_normal, is_read_only
+from permissions.powershell.walker import as_bash, exit_one_is_normal, is_read_only
 from tests.permissions.scene import Scene, table
 
 ENCODED = base64.b64encode("Remove-Item a".encode("utf-16-le")).decode()

@@ -50,7 +50,7 @@ def test_rules_that_cannot_be_understood(text):
 
 @pytest.mark.parametrize("text", ["*", "mcp__*", "mcp__a*__t", "Web*", "Agent(model:opus)", "Read(!a)"])
 def test_forms_for_limits_only(text):
-    assert parse_rule(text, "ask").is_limit
+    assert parse_rule(text, "ask").is_restriction
     with pytest.raises(RuleError):
         parse_rule(text, "allow")
 

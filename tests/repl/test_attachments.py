@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.errors import UserError
-from agent.repl.attachments import named_images
-from agent.repl.clipboard import save_clipboard_image
+from agent import UserError
+from agent.repl.attachments import named_images, save_clipboard_image
 
 NAMES = ("Screenshot 2026-01-02 at 9.41.07\u202fAM.png", "it's (1) 100%.JPG", "截屏 1.png", "a.png.webp", "1.png")
 DROPS = (

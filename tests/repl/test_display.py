@@ -3,8 +3,8 @@
 import json
 import re
 
-from agent.repl.render.lines import unstyled
-from agent.repl.render.stream import render_markdown
+from agent.render.lines import unstyled
+from agent.render.stream import render_markdown
 from tests.repl.terminal import ENTER, ESC, ctrl
 from tests.support.replies import (
     Cut,
@@ -78,7 +78,7 @@ def test_escapes_from_the_model_and_commands_are_only_shown(api, start):
     terminal = start(FREE)
     terminal.send("go")
     terminal.wait_idle("Say ␛[2J␛]0;model␇ done")
-    assert "␛[31m" not in terminal.text and "␛]0;output␇" in terminal.text and not terminal.emulator.title
+    assert "␛[31m" not in terminal.text and "␛]0;output" not in terminal.text and not terminal.emulator.title
 
 
 def test_retries_and_errors_are_shown_and_the_session_goes_on(api, start):

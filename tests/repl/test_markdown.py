@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rich.text import Text
 
-from agent.repl.render.code import highlight
-from agent.repl.render.console import draw, folded, grid, prose, styled, wrapped
-from agent.repl.render.lines import BOLD, colourless, fold, paint, unstyled, width, wrap
-from agent.repl.render.stream import MarkdownStream, render_markdown
+from agent.render.code import highlight
+from agent.render.console import draw, folded, grid, prose, styled, wrapped
+from agent.render.lines import BOLD, colourless, fold, paint, unstyled, width, wrap
+from agent.render.stream import MarkdownStream, render_markdown
 
 LINES = [
     *(

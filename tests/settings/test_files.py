@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings.files import MAX_BYTES, parse_json, read_json, update_json
 
 TEXT = '{\n    "model": "módèl",\n    "n": 1\n}\n'

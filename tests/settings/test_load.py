@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.errors import UserError
-from agent.settings.keys import KNOWN, KNOWN_PERMISSIONS, NOTES
+from agent import UserError
+from agent.settings.layers import KNOWN, KNOWN_PERMISSIONS, NOTES
 
 
 def verdict(config, command):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from agent.settings.keys import HARMLESS, KNOWN
+from agent.settings.layers import BEFORE_TRUST, KNOWN
 from agent.settings.updates import apply_updates, rules_update
 
 LOCAL = ".claude/settings.local.json"
@@ -37,7 +37,7 @@ def test_an_untrusted_project_gives_limits_only(load, write, project):
         assert "ANTHROPIC_BASE_URL" in trusted.env
 
 
-@pytest.mark.parametrize("key", [*sorted(KNOWN - set(HARMLESS)), "keyOfNextYear"])
+@pytest.mark.parametrize("key", [*sorted(KNOWN - set(BEFORE_TRUST)), "keyOfNextYear"])
 def test_every_key_that_is_not_listed_as_harmless_is_held_back(load, write, project, key):
     write(project / ".claude/settings.json", {key: {"a": "b"}})
     config = load()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agent.errors import UserError
+from agent import UserError
 from agent.settings.updates import always_updates, apply_updates, rules_update
 
 LOCAL = ".claude/settings.local.json"

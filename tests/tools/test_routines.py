@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from agent.api import Answer, Options, open_session
-from tests.agents.stage import git
+from tests.features.subagents.stage import git
 from tests.support.fake_api import KEY
 from tests.support.replies import Reply, call
 from tests.tools.shell.waiting import is_alive, pid_in, until

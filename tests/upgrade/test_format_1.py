@@ -64,7 +64,7 @@ async def test_a_session_goes_on_from_its_summary_with_every_later_block(api, se
 
 
 async def test_its_read_files_checklist_jobs_and_subagent_come_back(api, session_of, project, monkeypatch):
-    monkeypatch.setattr("tools.schedule.jobs.time", lambda: WRITTEN_AT)  # A job lapses after a week.
+    monkeypatch.setattr("agent.features.schedules.jobs.time", lambda: WRITTEN_AT)  # A job lapses after a week.
     edit = call("Edit", file_path="notes.txt", old_string="17", new_string="18")
     steps, jobs = call("TaskList"), call("CronList")
     api.script([edit, steps, jobs], call("SendMessage", to="ann", message="Which number?"))

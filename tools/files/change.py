@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,13 @@ import msgspec
 from msgspec import Struct
 
 from permissions.paths import real_path
-from tools.base import Access, Call, Input, Json, Result, Tool, ToolError
+from tools.base import Access, Call, Input, Result, Tool, ToolError
 from tools.display import Diff, Hunk
 from tools.files.atomic import write_file
 from tools.files.disk import MAX_BYTES, by_size, locate, megabytes, read_bytes
 from tools.files.seen import SeenFiles, digest_of, stale
 from tools.files.text import encoding_of
-from tools.text import mend
+from tools.text import Json, replace_surrogates
 
 if TYPE_CHECKING:
     from tools.workspace import Workspace
@@ -28,13 +27,6 @@ STORED_CHARACTERS = 100_000
 """Result objects go into the session file, so a longer copy of a file or patch is left out of them."""
 
 _writing = threading.Lock()  # Two agents must not both find a file unchanged and then both write it.
-
-
-class BeforeChange(list[Callable[[Path], Awaitable[None]]]):
-    """Callbacks that are awaited, with the path, before a file is changed or made. One that raises stops the change."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
 
 
 class Backups:
@@ -98,8 +90,7 @@ class ChangeTool(Tool[Input]):
         plan = await self._plan(args, path)
         changed = plan.new != plan.old
         if changed:
-            for callback in self.workspace.shared(BeforeChange):
-                await callback(path)
+            await self.workspace.observer.before_change(path)
             size = len(plan.old or b"") + len(plan.new)
             digest = await by_size(size, _commit, path, plan, self.workspace.shared(Backups))
             self.workspace.shared(SeenFiles).record(plan.real, digest)
@@ -111,7 +102,7 @@ class ChangeTool(Tool[Input]):
             raise ToolError(f"{path}/ names a directory. Give the path of a file.")
         real = real_path(path)
         texts = [value for value in msgspec.to_builtins(args).values() if isinstance(value, str)]
-        if any(mend(text) != text for text in texts):  # It would be saved as a stray byte.
+        if any(replace_surrogates(text) != text for text in texts):  # It would be saved as a stray byte.
             raise ToolError("The input holds half of a surrogate pair, which cannot be saved.")
         size = sum(map(len, texts))
         with suppress(FileNotFoundError):
@@ -157,7 +148,7 @@ def _commit(path: Path, plan: Plan, backups: Backups) -> str:
 
 
 def stored_text(text: str | None) -> str | None:
-    return mend(text) if text is not None and len(text) <= STORED_CHARACTERS else None
+    return replace_surrogates(text) if text is not None and len(text) <= STORED_CHARACTERS else None
 
 
 def stored_patch(hunks: list[Hunk]) -> Any:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tools.display import Hunk
-from tools.text import mend
+from tools.text import replace_surrogates
 
 CONTEXT = 3
 BLOCK = 1 << 16
@@ -123,4 +123,4 @@ def _hunk(old: list[str], new: list[str], group: list[Stretch], skipped: int) ->
 
 
 def _marked(mark: str, lines: list[str]) -> list[str]:
-    return [mark + mend(line.removesuffix("\n").removesuffix("\r")) for line in lines]
+    return [mark + replace_surrogates(line.removesuffix("\n").removesuffix("\r")) for line in lines]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import stat
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, TypeVar
@@ -32,8 +33,6 @@ def locate(path: Path) -> Path:
     """
     if os.path.lexists(path):
         return path
-    import unicodedata
-
     narrow = path.name.replace(" AM", "\u202fAM").replace(" PM", "\u202fPM")
     for name in dict.fromkeys((narrow, path.name)):
         for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):

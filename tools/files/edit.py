@@ -1,14 +1,14 @@
 """The Edit tool."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from msgspec import Struct
 
 from tools.base import ToolError
 from tools.files.change import ChangeTool, Revision, stored_patch, stored_text
+from tools.files.diff import hunks_between
 from tools.files.disk import missing
+from tools.files.replace import replace
 
 
 class EditInput(Struct):
@@ -28,9 +28,6 @@ class Edit(ChangeTool[EditInput]):
     input = EditInput
 
     def revise(self, args: EditInput, path: Path, before: str | None) -> Revision:
-        from tools.files.diff import hunks_between
-        from tools.files.replace import replace
-
         if args.old_string == args.new_string:
             raise ToolError("old_string and new_string are the same, so there is nothing to change.")
         if not args.old_string:

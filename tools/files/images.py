@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tools.base import Json, ToolError
+from tools.base import ToolError
+from tools.text import Json
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -62,8 +63,6 @@ def load_picture(data: bytes) -> Picture:
 
 def fit_picture(image: Image, original_size: tuple[int, int], *, photo: bool = False) -> Picture:
     """At most MAX_SIDE a side; then, if still heavy, a JPEG of the same dimensions."""
-    from PIL.Image import new
-
     if image.mode.startswith("I"):  # 16 bits a pixel, which a plain conversion would clip to white.
         image = image.convert("I").point(lambda value: value / 256)
     image = image.convert(mode := "RGBA" if image.has_transparency_data else "RGB")
@@ -72,7 +71,8 @@ def fit_picture(image: Image, original_size: tuple[int, int], *, photo: bool = F
     image.info.clear()
     if not photo and len(data := _saved(image, "PNG")) <= TARGET_BYTES:
         return Picture(data, "image/png", image.size, original_size)
-    flat = new("RGB", image.size, "white")
+    flat = image.convert("RGB")
+    flat.paste("white", (0, 0, *image.size))
     flat.paste(image, mask=image if mode == "RGBA" else None)
     for quality in (85, 70, 50, 30, 15):
         if len(data := _saved(flat, "JPEG", quality=quality)) <= TARGET_BYTES:

@@ -8,16 +8,20 @@ from heapq import nlargest
 
 from tools.files.diff import shared_length
 from tools.files.text import with_newline
-from tools.text import mend
+from tools.text import replace_surrogates
 
 SHOWN_LINES = 20
+
+
 SHOWN_COLUMNS = 240
+
+
 VISIBLE = {ord(" "): "·", ord("\t"): "→", ord("\r"): "␍"}
 
 
 def explain_miss(text: str, old: str) -> str:
     message = "old_string is not in the file, so nothing was changed."
-    if "\ufffd" in old and mend(text) != text:
+    if "\ufffd" in old and replace_surrogates(text) != text:
         message += " Where Read shows \ufffd, the file has bytes that are not UTF-8: match the text beside them."
     lines = (text if "\r" in old else with_newline(text, "\n")).split("\n")
     wanted = old.split("\n")
@@ -68,6 +72,6 @@ def _visible(line: str, other: str) -> str:
     """The line with its spacing and invisible characters spelled out. Of a long one, the part that leaves `other`."""
     shared = shared_length(line, other, min(len(line), len(other)))
     start = max(shared - SHOWN_COLUMNS // 2, 0) if len(line) > SHOWN_COLUMNS else 0
-    part = mend(line[start : start + SHOWN_COLUMNS]).translate(VISIBLE)
+    part = replace_surrogates(line[start : start + SHOWN_COLUMNS]).translate(VISIBLE)
     spelled = "".join(c if c.isprintable() else f"<U+{ord(c):04X}>" for c in part)
-    return "…" * (start > 0) + spelled + "…" * (len(line) > start + SHOWN_COLUMNS)
+    return ("…" if start > 0 else "") + spelled + ("…" if len(line) > start + SHOWN_COLUMNS else "")

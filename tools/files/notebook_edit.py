@@ -9,9 +9,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tools.base import Json, ToolError
+from tools.base import ToolError
 from tools.files.change import ChangeTool, Revision, stored_text
+from tools.files.diff import hunks_between
 from tools.files.disk import missing
+from tools.files.notebook import Notebook, joined
+from tools.text import Json
 
 
 class NotebookEditInput(Struct):
@@ -43,9 +46,6 @@ class NotebookEdit(ChangeTool[NotebookEditInput]):
         return args
 
     def revise(self, args: NotebookEditInput, path: Path, before: str | None) -> Revision:
-        from tools.files.diff import hunks_between
-        from tools.files.notebook import Notebook, joined
-
         if before is None:
             raise missing(path, self.workspace.cwd)
         notebook = Notebook(before)

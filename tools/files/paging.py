@@ -11,6 +11,7 @@ from tools.display import Text
 from tools.files.disk import MAX_BYTES, by_size, megabytes, open_file
 from tools.files.seen import hasher
 from tools.files.text import encoding_of
+from tools.text import plural
 
 CHUNK = 1 << 20
 SNIFFED = 8192
@@ -91,9 +92,7 @@ async def read_text(path: Path, size: int, offset: int | None, limit: int | None
         "startLine": first,
         "totalLines": total,
     }
-    summary = f"Read {len(lines):,} line{'s' * (len(lines) != 1)}" + (
-        f" of {total:,}" * (len(lines) < total) if total else ""
-    )
+    summary = f"Read {plural(len(lines), 'line')}" + ((f" of {total:,}" if len(lines) < total else "") if total else "")
     return Result(numbered, {"type": "text", "file": page}, display=Text(summary)), scan.hash.hexdigest()
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pypdfium2  # type: ignore[import-untyped]
 
-from tools.base import Json, Result, ToolError
+from tools.base import Result, ToolError
 from tools.display import Text
 from tools.files.images import fit_picture
-from tools.text import mend
+from tools.text import Json, replace_surrogates
 
 WHOLE_PAGES = 10
 RANGE_PAGES = 20
@@ -45,7 +45,7 @@ def _read(
                 if stop.is_set():
                     break
                 with closing(document[number - 1]) as page:
-                    text = mend(page.get_textpage().get_text_range()).replace("\r\n", "\n").strip()
+                    text = replace_surrogates(page.get_textpage().get_text_range()).replace("\r\n", "\n").strip()
                     size = len(text.encode())
                     if size > budget and count:
                         rest = f"{number}-{numbers[-1]}"

@@ -1,7 +1,5 @@
 """The Read tool."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import sys
@@ -12,11 +10,15 @@ import msgspec
 from msgspec import Meta, Struct
 
 from permissions.paths import real_path
-from tools.base import Access, Call, Json, Result, Tool, ToolError
+from tools.base import Access, Call, Result, Tool, ToolError
 from tools.display import Text
 from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, open_file, read_bytes
+from tools.files.images import load_picture
+from tools.files.notebook import Notebook, read_notebook
+from tools.files.paging import NotText, read_text
 from tools.files.seen import SeenFiles, digest_of
 from tools.files.text import readable
+from tools.text import Json
 
 MAX_TOKENS = 25_000
 BYTES_PER_TOKEN = 4
@@ -70,8 +72,6 @@ class Read(Tool[ReadInput]):
 
     async def _view(self, args: ReadInput, path: Path, size: int) -> tuple[Result, str]:
         """What the model sees, and the digest of the bytes that it came from."""
-        from tools.files.paging import NotText, read_text
-
         tokens = self.workspace.number("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", MAX_TOKENS)
         budget = tokens * BYTES_PER_TOKEN * (LARGE_FACTOR if args.allow_large else 1)
         suffix = path.suffix.lower()
@@ -106,15 +106,10 @@ def _suffix_by_signature(path: Path) -> str:
 
 
 def _read_notebook(path: Path, data: bytes, args: ReadInput, budget: int) -> Result:
-    from tools.files.notebook import Notebook
-    from tools.files.notebook_view import read_notebook
-
     return read_notebook(path, Notebook(readable(data)), args.offset, args.limit, budget)
 
 
 def _read_image(path: Path, data: bytes) -> Result:
-    from tools.files.images import load_picture
-
     picture = load_picture(data)
     blocks = [picture.block()]
     (width, height), (shown_width, shown_height) = picture.original_size, picture.size

@@ -1,15 +1,14 @@
 """The Write tool."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from msgspec import Struct
 
 from tools.base import ToolError
 from tools.files.change import ChangeTool, Revision, stored_patch, stored_text
+from tools.files.diff import hunks_between
 from tools.files.text import newline_of, with_newline
-from tools.text import mend
+from tools.text import replace_surrogates
 
 
 class WriteInput(Struct):
@@ -29,11 +28,9 @@ class Write(ChangeTool[WriteInput]):
         return self.workspace.path(args.file_path)
 
     def revise(self, args: WriteInput, path: Path, before: str | None) -> Revision:
-        from tools.files.diff import hunks_between
-
         after = args.content
         message = f"Created {path}." if before is None else f"Replaced the content of {path}."
-        if before and "\ufffd" in after and mend(before) != before:
+        if before and "\ufffd" in after and replace_surrogates(before) != before:
             raise ToolError(
                 f"{path} has bytes that are not UTF-8, which Read shows as \ufffd. Writing that sign back would "
                 "destroy them. Use Edit, which keeps them, or convert the file first."

@@ -16,8 +16,9 @@ from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCNotification, JsonRPCProtocol, JsonRPCRequestMessage, JsonRPCResponseMessage
 from pygls.server import JsonRPCServer
 
-from tools.base import Json, ToolError
-from tools.mcp.child import MESSAGE_LIMIT, TOO_LONG, Child
+from tools.base import ToolError
+from tools.shell.stdio_server import MESSAGE_LIMIT, TOO_LONG, Child
+from tools.text import Json
 
 STALE = (-32801, -32802)
 """The codes with which a server asks for a request to be sent again."""

@@ -13,10 +13,9 @@ from msgspec.structs import asdict
 from permissions.paths import real_path
 from tools.base import Result, ToolError
 from tools.files.disk import file_size
-from tools.lsp.documents import Diagnostic, Document, Documents
-from tools.lsp.positions import MAX_FILE_BYTES, as_sent, from_protocol
+from tools.lsp.documents import MAX_FILE_BYTES, Diagnostic, Document, Documents, as_sent, from_protocol
 from tools.lsp.server import Server, Servers
-from tools.text import mend
+from tools.text import replace_surrogates
 from tools.workspace import Workspace
 
 WAIT_SECONDS = 2.0
@@ -113,7 +112,7 @@ async def _before(documents: Documents, path: Path, original: object) -> Counter
     """What was wrong before the first edit."""
     if not isinstance(original, str) or not original:
         return Counter()
-    document = documents.show(path, as_sent(mend(original)))
+    document = documents.show(path, as_sent(replace_surrogates(original)))
     await documents.diagnose(path)
     return _tally(document)
 

@@ -10,12 +10,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tools.base import Json, ToolError
+import msgspec
+
+from tools.base import ToolError
+from tools.concurrency import in_thread
 from tools.lsp.documents import Documents
 from tools.lsp.spec import ServerSpec
-from tools.mcp.child import start_child
-from tools.mcp.spec import Spec
-from tools.threads import in_thread
+from tools.shell.stdio_server import start_child
+from tools.text import Json
+from tools.variables import fill_variables
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -86,9 +89,10 @@ class Server:
             await asyncio.wait([self._life])
 
     async def _live(self) -> None:
-        program = Spec(command=self.spec.command, args=self.spec.args, env=self.spec.env).expanded(self._env)
+        argv = [fill_variables(word, self._env) for word in (self.spec.command, *self.spec.args)]
+        env = self._env | {name: fill_variables(text, self._env) for name, text in self.spec.env.items()}
         try:
-            async with start_child(program, self.folder, self._env) as child:
+            async with start_child(argv, self.folder, env) as child:
                 module = await in_thread(import_module, "tools.lsp.connection")
                 await self._serve(module.Connection(child, self._handlers()))
         except (ToolError, OSError) as error:
@@ -152,6 +156,17 @@ class Servers:
         self.specs, self._env = specs, env
         self._made: dict[tuple[str, Path], Server] = {}
         self._users: list[Workspace] = []
+
+    @classmethod
+    def declared(cls, entries: Json, env: dict[str, str], warn: Callable[[str], None]) -> Servers | None:
+        """None if no entry can be used."""
+        specs = {}
+        for name, entry in entries.items():
+            try:
+                specs[name] = msgspec.convert(entry, ServerSpec)
+            except msgspec.ValidationError as error:
+                warn(f"Skipped the language server {name}: {error}")
+        return cls(specs, env) if specs else None
 
     def for_file(self, path: Path, root: Path) -> Server | None:
         name = next((name for name, spec in self.specs.items() if spec.language_of(path)), None)

@@ -2,26 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+import math
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from tools.background import Task, new_task_id
-from tools.base import Access, Call, Json, Result, Tool, ToolError
+from tools.base import Access, Call, Result, Tool, ToolError
 from tools.display import Display, Text
-from tools.monitor import command
+from tools.monitor import websocket
 from tools.monitor.feed import Feed
 from tools.shell.output import Output
+from tools.shell.process import CANCEL_GRACE
+from tools.shell.runner import Job
 from tools.shell.shell import Shell
+from tools.terminal import render
+from tools.text import Json
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from tools.monitor.websocket import Target
 
+LONGEST_LINE = 2**20
+
 UNATTENDED_MS = 600_000
 MOST_MONITORS = 20
+
+
+def follow_output(job: Job, feed: Feed) -> Coroutine[Any, Any, str]:
+    """It listens from this call on: a quick command has spoken before a new task takes its first step."""
+    unfinished = bytearray()
+
+    def take(data: bytes) -> None:
+        unfinished.extend(data)
+        if b"\n" in data:
+            *lines, unfinished[:] = unfinished.split(b"\n")
+            for line in lines:
+                if (event := render(line.decode(errors="replace"))).strip():
+                    feed.add(event)
+        elif len(unfinished) > LONGEST_LINE:
+            feed.give_up()
+
+    job.listener = take
+    return _see_through(job, take)
+
+
+async def _see_through(job: Job, take: Callable[[bytes], None]) -> str:
+    try:
+        status = await job.finish(math.inf)
+        take(b"\n")
+    finally:
+        job.pipe.discard_rest()
+        job.output.close()
+        await job.process.end(CANCEL_GRACE)  # What it put in the background has nobody listening now.
+    failed = job.has_failed(status)
+    summary = "\n".join([f"Exit code {status}", *job.launch.remarks(job.output.text(2000, 6000), failed)])
+    if failed:
+        raise ToolError(summary)
+    return summary
 
 
 class Socket(Struct, omit_defaults=True):
@@ -81,14 +121,12 @@ class Monitor(Tool[Watch]):
             limit = min(limit or UNATTENDED_MS, UNATTENDED_MS)
         feed, output = open_feed(self.workspace, args.description, call.id, self._show or (lambda text: None))
         if args.ws:
-            from tools.monitor import websocket
-
             source = websocket.follow(await self._target(args.ws).open(), output, feed)
         else:
             shell = self.workspace.shared(Shell)
             if lost := shell.runner.recover_directory():
                 raise ToolError(f"The command did not run. {lost}")
-            source = command.follow(shell.runner.start(await shell.launch(self.label(args)), output), feed)
+            source = follow_output(shell.runner.start(await shell.launch(self.label(args)), output), feed)
         output.save()
         feed.start(source, limit and limit / 1000)
         span = f"for up to {limit / 1000:g} s" if limit else "until it is stopped"

@@ -15,12 +15,11 @@ from websockets.uri import parse_uri
 from permissions import Policy
 from permissions.domains import host_of
 from tools.base import ToolError
+from tools.concurrency import in_thread
 from tools.http import tls_context
 from tools.monitor.feed import Feed
+from tools.sandbox.hosts import Hosts
 from tools.shell.output import Output
-from tools.shell.sandbox.hosts import Hosts
-from tools.shell.sandbox.settings import SandboxSwitch
-from tools.threads import in_thread
 from tools.web import addresses
 from tools.workspace import Workspace
 
@@ -71,7 +70,7 @@ class Target:
             raise ToolError(f"Could not open {self._url}: {str(error) or 'it timed out'}") from None
 
     def _check_domain_lists(self, workspace: Workspace) -> None:
-        network = workspace.shared(SandboxSwitch).settings().network
+        network = workspace.sandbox_settings().network
         no_rules = Policy(root=workspace.root, home=workspace.policy.home)  # The gate judges WebFetch rules.
         if Hosts(replace(network, allowed_domains=("*",)), no_rules).refusal(self._host, self._uri.port):
             raise ToolError(f"{self._host} is in sandbox.network.deniedDomains.")

@@ -7,11 +7,14 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from tools.base import Json
 from tools.display import Item, Listing
+from tools.text import Json
 from tools.workspace import Workspace
 
 Status = Literal["pending", "in_progress", "completed"]
+
+Milestone = Literal["created", "completed"]
+"""What hooks may object to."""
 
 
 class Step(Struct, rename="camel"):

@@ -1,17 +1,20 @@
-"""Into plan mode, and out of it with the user's approval."""
+"""Into plan mode and out of it, and the questions that a plan may need."""
 
 from __future__ import annotations
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from permissions import Mode
-from tools.base import Call, Json, Result, Tool, ToolError
-from tools.display import Text
+from tools.base import Call, Result, Tool, ToolError
+from tools.display import Question, Questions, Text
 from tools.files.text import readable
+from tools.text import Json
 from tools.workspace import Workspace
 
 
-class Detour:
+class ModeBeforePlan:
     """The mode to go back to, when it was the model that chose to plan."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -37,7 +40,7 @@ class EnterPlanMode(Tool[Nothing]):
     async def run(self, args: Nothing, call: Call) -> Result:
         policy = self.workspace.policy
         if policy.mode != "plan":
-            self.workspace.shared(Detour).came_from, policy.mode = policy.mode, "plan"
+            self.workspace.shared(ModeBeforePlan).came_from, policy.mode = policy.mode, "plan"
         return Result("Plan mode is on.", {"message": "Plan mode is on."})
 
 
@@ -62,9 +65,48 @@ class ExitPlanMode(Tool[Plan]):
         return Text(args.plan, "markdown")
 
     async def run(self, args: Plan, call: Call) -> Result:
-        policy, detour = self.workspace.policy, self.workspace.shared(Detour)
+        policy, earlier = self.workspace.policy, self.workspace.shared(ModeBeforePlan)
         if policy.mode == "plan":  # The approval itself may have chosen a mode.
-            policy.mode = detour.came_from
-        detour.came_from = "default"
+            policy.mode = earlier.came_from
+        earlier.came_from = "default"
         data = {"plan": args.plan, "isAgent": False, "filePath": str(self.workspace.plan_file)}
         return Result(f"The user approved this plan. Carry it out.\n\n{args.plan}", data, display=Text("Approved."))
+
+
+class Asking(Struct):
+    questions: Annotated[list[Question], Meta(min_length=1, max_length=4)]
+    answers: dict[str, str | list[str]] = {}
+
+
+class AskUserQuestion(Tool[Asking]):
+    name = "AskUserQuestion"
+    description = (
+        "Ask the user to choose, when a decision is theirs and you cannot infer it. Give each question a header of a "
+        "word or two and 2 to 4 options, the one you recommend first. The user can always type another answer."
+    )
+    input = Asking
+    needs_answer = True
+
+    def schema(self) -> Json:
+        schema = super().schema()
+        del schema["properties"]["answers"]
+        return schema
+
+    def complete(self, raw: Json) -> Json:
+        return {key: value for key, value in raw.items() if key != "answers"}  # A model cannot answer for the user.
+
+    def label(self, args: Asking) -> str:
+        return ", ".join(question.header for question in args.questions)
+
+    async def preview(self, args: Asking) -> Questions:
+        if not all(2 <= len(question.options) <= 4 for question in args.questions):
+            raise ToolError("Each question needs 2 to 4 options.")
+        if len({question.question for question in args.questions}) < len(args.questions):
+            raise ToolError("Two of the questions have the same text.")
+        return Questions(args.questions)
+
+    async def run(self, args: Asking, call: Call) -> Result:
+        answers = {key: value if isinstance(value, str) else ", ".join(value) for key, value in args.answers.items()}
+        lines = "\n".join(f"{q.question} → {answers.get(q.question) or '(no answer)'}" for q in args.questions)
+        data = {"questions": args.questions, "answers": answers}
+        return Result(f"The user answered:\n{lines}", data, display=Text(lines))

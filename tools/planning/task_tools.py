@@ -7,13 +7,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Input, Json, Result, Tool, ToolError
-from tools.planning.checklist import Checklist, Status, Step
+from tools.base import Call, Input, Result, Tool, ToolError
+from tools.planning.checklist import Checklist, Milestone, Status, Step
 from tools.planning.plan_mode import Nothing
+from tools.text import Json
 from tools.workspace import Workspace
 
-Objection = Callable[[str, Step], Awaitable[str | None]]
-"""Asks the hooks of an event about a step, and gives their reason against it."""
+Objection = Callable[[Milestone, Step], Awaitable[str | None]]
+"""Asks the hooks about a step, and gives their reason against it."""
 ActiveForm = Annotated[str, Meta(description='Shown while it is in progress, such as "Running tests"')]
 
 
@@ -28,8 +29,8 @@ class ChecklistTool(Tool[Input]):
             raise ToolError(f"There is no task {task_id}. The list:\n{self.checklist.describe() or '(empty)'}")
         return step
 
-    async def consult_hooks(self, event: str, step: Step) -> None:
-        if (reason := await self._objection(event, step)) is not None:
+    async def consult_hooks(self, milestone: Milestone, step: Step) -> None:
+        if (reason := await self._objection(milestone, step)) is not None:
             raise ToolError(f"A hook objects: {reason}")
 
     def saved(self, text: str, data: Json) -> Result:
@@ -56,7 +57,7 @@ class TaskCreate(ChecklistTool[NewTask]):
         step = self.checklist.add(args.subject)
         step.description, step.active_form, step.metadata = args.description, args.active_form, args.metadata
         try:
-            await self.consult_hooks("TaskCreated", step)
+            await self.consult_hooks("created", step)
         except BaseException:
             self.checklist.remove(step)
             raise
@@ -134,7 +135,7 @@ class TaskUpdate(ChecklistTool[Change]):
             raise ToolError("A task cannot wait for itself.")
         was = step.status
         if args.status == "completed" != was:
-            await self.consult_hooks("TaskCompleted", step)
+            await self.consult_hooks("completed", step)
         for waiting, first in links:
             waiting.blocked_by = list(dict.fromkeys([*waiting.blocked_by, first.id]))
         for field in ("subject", "description", "active_form", "owner"):

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from permissions.globs import expand_braces
 from tools.base import Result, ToolError
 from tools.display import Text
-from tools.search.links import links_under
 from tools.search.patterns import compile_globs
 from tools.search.ripgrep import NAMES, Ripgrep
-from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line
+from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, links_under, name_filter, names_in, one_line
+from tools.text import plural
 
 if TYPE_CHECKING:
     from tools.workspace import Workspace
@@ -86,7 +86,7 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
         lines.append(UNREADABLE)
     milliseconds = round((time.monotonic() - started) * 1000)
     data = {"filenames": names, "numFiles": len(names), "truncated": truncated, "durationMs": milliseconds}
-    return Result("\n".join(lines), data, display=Text(f"Found {newest.count:,} file{'s' * (newest.count != 1)}"))
+    return Result("\n".join(lines), data, display=Text(f"Found {plural(newest.count, 'file')}"))
 
 
 async def _links(workspace: Workspace, root: Path, pattern: str, seconds: int) -> list[str]:

@@ -14,12 +14,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from permissions.globs import expand_braces
-from tools.base import Json, Result, ToolError
+from tools.base import Result, ToolError
 from tools.display import Text
 from tools.files.disk import file_size
 from tools.search.patterns import compile_names
 from tools.search.ripgrep import COUNTS, LINES, NAMES, Ripgrep
-from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line, require_path
+from tools.search.scope import (
+    SKIP_HISTORY,
+    UNREADABLE,
+    Scope,
+    links_under,
+    name_filter,
+    names_in,
+    one_line,
+    require_path,
+)
+from tools.text import Json, plural
 
 if TYPE_CHECKING:
     from tools.search.grep import GrepInput
@@ -77,18 +87,18 @@ class LineSearch:
             await self._print(files)
             files = files if page.lines or self.in_folder else []
             data |= {"numFiles": len(files), "content": "\n".join(page.lines), "numLines": len(page.lines)}
-            summary = f"{_counted(len(page.lines), 'line')} in {_counted(len(files), 'file')}"
+            summary = f"{plural(len(page.lines), 'line')} in {plural(len(files), 'file')}"
         elif args.output_mode == "count":
             files = await self._matching_files()
             page.add(files, lambda name: f"{one_line(prefix + name)}:{self.counts[name]}")
             total = sum(map(self.counts.__getitem__, files))
             data |= {"numFiles": len(files), "content": "\n".join(page.lines), "numMatches": total}
-            summary = f"{total} match{'es' * (total != 1)} in {_counted(len(files), 'file')}"
+            summary = f"{total} match{'es' * (total != 1)} in {plural(len(files), 'file')}"
         else:
             files = await self._matching_files()
             page.add(files, lambda name: one_line(prefix + name))
             data |= {"numFiles": len(page.lines), "filenames": page.lines}
-            summary = _counted(len(files), "file")
+            summary = plural(len(files), "file")
         if page.cut:
             data["appliedLimit"] = len(page.lines)
         if args.offset:
@@ -100,7 +110,7 @@ class LineSearch:
         lines = [*page.lines] or [f"Nothing is left at offset {offset}." if page.skip < offset else "No matches."]
         if page.cut:
             lines.append(
-                f"[Truncated at {page.cut}; matches are in {_counted(files, 'file')}. "
+                f"[Truncated at {page.cut}; matches are in {plural(files, 'file')}. "
                 f"Go on with offset {offset + len(page.lines)}, or narrow the search.]"
             )
         if self.args.output_mode == "count" and files:
@@ -131,8 +141,6 @@ class LineSearch:
 
     async def _search_links(self, arguments: list[str], wanted: Callable[[str], object] | None) -> list[str]:
         """Linked files mostly repeat what was found by its real name, so they are looked at only before a "no"."""
-        from tools.search.links import links_under
-
         links = {
             name
             for name in await links_under(self.root, self.ripgrep.env, SECONDS, ignored=False)
@@ -222,7 +230,3 @@ def _either_ending(pattern: str) -> str:
 def _clipped(line: str) -> str:
     """ripgrep cuts long lines, but not a long match that spans lines."""
     return line.removesuffix("\r") if len(line) <= 4 * MAX_COLUMNS else line[: 4 * MAX_COLUMNS] + " [... cut]"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

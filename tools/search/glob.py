@@ -1,7 +1,5 @@
 """The Glob tool."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from tools.base import Access, Call, Result, Tool, ToolError
+from tools.search.scope import require_path
 
 
 class GlobInput(Struct):
@@ -34,7 +33,6 @@ class Glob(Tool[GlobInput]):
 
     async def run(self, args: GlobInput, call: Call) -> Result:
         from tools.search.find_files import find_files
-        from tools.search.scope import require_path
 
         require_path(folder := self.workspace.path(args.path or "."), self.workspace.cwd)
         if not folder.is_dir():

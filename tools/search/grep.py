@@ -1,7 +1,5 @@
 """The Grep tool."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 import msgspec

@@ -13,7 +13,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tools.base import ToolError
-from tools.shell.process import CANCEL_GRACE, Pipe, Process, find_program
+from tools.shell.process import CANCEL_GRACE, Pipe, Process
+from tools.variables import find_program
 
 # Each matches up to the end of the last whole record. A name may hold an LF, so that alone does not end a count.
 NAMES, COUNTS, LINES = rb".*\0", rb".*\0\d+\r?\n", rb".*\n"

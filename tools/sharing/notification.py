@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tools.base import Call, Result, Tool
-from tools.http import pool_for
+from tools.http import post
 from tools.shell import process
-from tools.text import mend
-from tools.threads import in_thread
+from tools.text import replace_surrogates
+from tools.variables import find_program
 from tools.workspace import Workspace
 
 SECONDS = 10
@@ -47,7 +47,7 @@ class PushNotification(Tool[Push]):
         return args.message
 
     async def run(self, args: Push, call: Call) -> Result:
-        message = "".join(char if char.isprintable() else " " for char in mend(args.message))
+        message = "".join(char if char.isprintable() else " " for char in replace_surrogates(args.message))
         url = self._webhook()
         rang, shown, trouble = await asyncio.gather(self._alert(message), self._show(message), self._post(url, message))
         ways = {"the terminal": rang, "the desktop": shown, "the webhook": not trouble}
@@ -66,30 +66,19 @@ class PushNotification(Tool[Push]):
             name, arguments = "notify-send", ["--app-name=Reins", "--", message]  # A body would be read as markup.
         else:
             return False
-        program = process.find_program(name, env)
+        program = find_program(name, env)
         return program is not None and (await process.run([program, *arguments], env=env, timeout=SECONDS)).status == 0
 
     async def _post(self, url: str, message: str) -> str:
         """What went wrong, or "". The URL is a secret, and stays out of it."""
         if not url.lower().startswith(("http://", "https://")):
             return "notificationWebhook is not an http or https URL." if url else "No notificationWebhook is set."
-        import urllib3
-
         workspace = self.workspace
-        about = {"title": "Reins", "session_id": workspace.journal.id, "cwd": mend(str(workspace.root))}
+        about = {"title": "Reins", "session_id": workspace.journal.id, "cwd": replace_surrogates(str(workspace.root))}
         # Slack and its like show `text`, and read `<…>` in it as a mention or a link.
         body = msgspec.json.encode(about | {"message": message, "text": html.escape(message, quote=False)})
-
-        def send() -> int:
-            with pool_for(url, workspace.env, timeout=SECONDS) as pool:
-                headers = {"Content-Type": "application/json"}
-                with pool.urlopen(
-                    "POST", url, body=body, headers=headers, redirect=False, preload_content=False
-                ) as got:
-                    return got.status
-
         try:
-            status = await asyncio.wait_for(in_thread(send), 2 * SECONDS)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            return f"The webhook could not be reached ({type(error).__name__})."
+            status, _ = await asyncio.wait_for(post(url, workspace.env, body, {}, 0), 2 * SECONDS)
+        except OSError as error:
+            return f"The webhook could not be reached ({type(error.__cause__ or error).__name__})."
         return "" if 200 <= status < 300 else f"The webhook answered {status}."

@@ -6,14 +6,22 @@ import html
 import os
 import re
 from base64 import b64encode
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from tools.base import ToolError
 from tools.files.text import readable
 from tools.sharing.send_file import media_type
-from tools.text import mend
+from tools.text import replace_surrogates
+
+_FRONT_MATTER = r"\A---\r?\n(?=[\w-]+:)(?s:.*?)\n---\r?(?:\n|\Z)"
+_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 
 MAX_BYTES = 16 * 2**20
 MAX_MARKDOWN = 2 * 2**20
@@ -43,12 +51,42 @@ _IN_STYLE = r"""(?i)(\burl\(\s*+)("[^"()]*"|'[^'()]*'|[^\s"'()]+)"""
 _STYLE_BLOCK = r"(?is)<style\b.*?(?:</style|\Z)"
 
 
+def to_html(text: str) -> str:
+    parser = MarkdownIt("js-default", {"html": True})  # It links to no script.
+    parser.add_render_rule("html_inline", lambda _, tokens, at, *rest: _as_text(tokens[at]))
+    parser.add_render_rule("html_block", lambda _, tokens, at, *rest: f"<p>{_as_text(tokens[at])}</p>\n")
+    tokens = parser.parse(re.sub(_FRONT_MATTER, "", text))
+    _name_headings(tokens)
+    _draw_boxes(tokens)
+    return f"<body>\n{parser.renderer.render(tokens, parser.options, {})}</body>\n"
+
+
+def _as_text(raw: Token) -> str:
+    """A comment was not written for the page's readers."""
+    return html.escape(re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", raw.content))
+
+
+def _name_headings(tokens: Sequence[Token]) -> None:
+    """So that `[jump](#set-up)` leads somewhere."""
+    used: Counter[str] = Counter()
+    for opening, inline in pairwise(tokens):
+        if opening.type == "heading_open":
+            words = "".join(child.content for child in inline.children or () if child.type != "html_inline")
+            name = re.sub(r"[^\w -]", "", words.lower()).replace(" ", "-")
+            opening.attrSet("id", f"{name}-{used[name]}" if used[name] else name)
+            used[name] += 1
+
+
+def _draw_boxes(tokens: Sequence[Token]) -> None:
+    for item, inline in zip(tokens, tokens[2:], strict=False):
+        if item.type == "list_item_open" and inline.children and (box := _BOXES.get(inline.children[0].content[:4])):
+            inline.children[0].content = box + inline.children[0].content[4:]
+
+
 class Page:
     """Making one blocks."""
 
     def __init__(self, source: Path, title: str, icon: str, may_read: Callable[[Path], bool]) -> None:
-        from tools.sharing.markdown import to_html
-
         self._folder, self._may_read = source.parent, may_read
         self._room = MAX_BYTES
         self.left_out: list[str] = []
@@ -58,8 +96,8 @@ class Page:
             raise ToolError(f"{source} is over the limit of {MAX_MARKDOWN // 2**20} MB for Markdown.")
         text = readable(self._take(source))
         body = to_html(text) if is_markdown else text
-        self.title = mend(title or _title_in(body) or source.stem)
-        self.text = _head(self.title, mend(icon), is_markdown) + self._embed_all(body)
+        self.title = replace_surrogates(title or _title_in(body) or source.stem)
+        self.text = _head(self.title, replace_surrogates(icon), is_markdown) + self._embed_all(body)
 
     def _take(self, path: Path) -> bytes:
         self._room -= path.stat().st_size

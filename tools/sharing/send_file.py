@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Json, Result, Tool, ToolError
+from tools.base import Call, Result, Tool, ToolError
 from tools.display import Item, Listing
+from tools.text import Json
 
 
 class Delivery(Struct, omit_defaults=True):

@@ -1,7 +1,6 @@
 """The Bash tool."""
 
-from __future__ import annotations
-
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -9,10 +8,9 @@ from msgspec import Meta, Struct, field
 
 from tools.base import Access, Call, Result, Tool, ToolError
 from tools.display import Display, Text
+from tools.files.seen import SeenFiles
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from tools.shell.shell import Shell
 
 VIEWERS = ("cat", "head", "tail", "sed", "grep")
@@ -40,7 +38,7 @@ class Bash(Tool[BashInput]):
     output_limit = 160_000  # Above anything that the runner lets through.
 
     @property
-    def shell(self) -> Shell:
+    def shell(self) -> "Shell":
         from tools.shell.shell import Shell
 
         return self.workspace.shared(Shell)
@@ -52,10 +50,7 @@ class Bash(Tool[BashInput]):
         return await self.shell.access(msgspec.to_builtins(args), args.command, bool(args.unsandboxed))
 
     def is_read_only(self, args: BashInput) -> bool:
-        from permissions.shell.inspect import is_read_only
-
-        profile = self.shell.captured  # Before the capture, any word may be an alias.
-        return profile is not None and is_read_only(args.command, profile)
+        return self.shell.is_read_only(args.command)
 
     async def preview(self, args: BashInput) -> Display:
         return Text(args.command, "bash")
@@ -82,10 +77,7 @@ class Bash(Tool[BashInput]):
         """Looking at one file with `cat` or the like counts as reading it before an edit."""
         if not any(viewer in command for viewer in VIEWERS):
             return []
-        from permissions.shell.inspect import viewed_file
-        from tools.files.seen import SeenFiles
-
-        name = viewed_file(command, self.shell.captured)
+        name = self.shell.viewed_file(command)
         if name is None or not (path := self.workspace.path(name)).is_file():
             return []
         self.workspace.shared(SeenFiles).note(path)

@@ -13,10 +13,11 @@ from typing import Any
 from msgspec import Struct
 
 from tools.background import Task, new_task_id
-from tools.base import Call, Json, Result, ToolError
+from tools.base import Call, Result, ToolError
 from tools.shell.output import Live, Output
 from tools.shell.process import CANCEL_GRACE, Pipe, Process, end_all
 from tools.terminal import Screen
+from tools.text import Json
 from tools.workspace import Workspace
 
 BACKGROUND_MS = 10 * 60_000

@@ -7,16 +7,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tools.base import Access, Json, ToolError
+from permissions.shell.inspect import exit_one_is_normal, is_read_only, viewed_file
+from tools.base import Access, ToolError
+from tools.shell.git_filter.install import way_around, wrapper_for
 from tools.shell.profile import capture
 from tools.shell.runner import Launch, Runner
-from tools.shell.sandbox.settings import SandboxSwitch
 from tools.shell.script import Scripts
+from tools.text import Json
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from permissions import ShellProfile
-    from tools.shell.sandbox.sandbox import Sandbox
+    from tools.sandbox.sandbox import Sandbox
 
 # Nobody can close an editor that a command opens. Start-up files and scripts look for the other two to spot an agent.
 UNATTENDED = {"GIT_EDITOR": "true", "CLAUDECODE": "1", "REINS": "1"}
@@ -45,23 +47,17 @@ class Shell:
         """The profile, once something has waited for it."""
         self._scripts: Scripts | None = None
         self._capturing = asyncio.Lock()
-        self._parent: Shell | None = None
-        self._switch = workspace.shared(SandboxSwitch)
+        self._parent: Shell | None = workspace.parent.shared(Shell) if workspace.parent else None
+        if self._parent:  # A subagent has its parent's profile, variables and sandbox, and never keeps a `cd`.
+            self.env_files = self._parent.env_files
+            self.runner.keeps_cwd = False
         self._confined: dict[tuple[str, bool], bool] = {}
-
-    def inherit(self, parent: Shell) -> None:
-        """Make this a subagent's shell: it has its parent's profile, variables and sandbox, and never keeps a `cd`."""
-        self._parent = parent
-        self.env_files = parent.env_files
-        self.runner.keeps_cwd = False
-        self._switch.follow(parent._switch)
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        from tools.shell.sandbox.enclosure import Enclosure
-        from tools.shell.sandbox.sandbox import Sandbox
+        from tools.sandbox.sandbox import Sandbox
 
-        return Sandbox(self.workspace, self._parent.sandbox.enclosure if self._parent else Enclosure(self.workspace))
+        return Sandbox(self.workspace, self._parent.sandbox if self._parent else None)
 
     def move_to_background(self) -> bool:
         """Let the running foreground command go on as a background task. False if there is none."""
@@ -73,29 +69,34 @@ class Shell:
             self.captured = (await self._ready()).profile.for_rules()
         return self.captured
 
+    def is_read_only(self, command: str) -> bool:
+        """Before the profile is captured, any word may be an alias."""
+        return self.captured is not None and is_read_only(command, self.captured)
+
+    def viewed_file(self, command: str) -> str | None:
+        return viewed_file(command, self.captured)
+
     async def access(self, input: Json, command: str, leave: bool = False) -> Access:
         """A call that runs `command`, as the rules must see it. `leave` asks to run outside the sandbox."""
         access = Access(input, await self.profile())
         if self._has_read_denies:
-            from tools.shell.git_filter.install import way_around
-
             access.must_ask = way_around(command, self.captured, self.workspace)
-        if not self._switch.is_on:
+        if not self.workspace.wants_sandbox:
             self._confined.pop((command, leave), None)
             return access
         placement = await self.sandbox.place(command, await self.profile(), leave)
         # Remembered, so that a call approved for the sandbox runs there even if the mode changes first.
         self._confined[command, leave] = placement.confined
-        access.sandboxed = placement.confined and self._switch.settings().auto_allow_bash_if_sandboxed
+        access.sandboxed = placement.confined and self.workspace.sandbox_settings().auto_allow_bash_if_sandboxed
         access.must_ask = placement.must_ask or access.must_ask
         return access
 
     async def launch(self, command: str, leave: bool = False) -> Launch:
         """How to start a command that `access` has described. Hand the result straight to the runner."""
         wrapper = self._git_wrapper(command)
-        if not self._confined.get((command, leave), self._switch.is_on):
+        if not self._confined.get((command, leave), self.workspace.wants_sandbox):
             return await self.launch_unconfined(command, wrapper)
-        if problem := await self.sandbox.enclosure.problem():
+        if problem := await self.sandbox.session.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
         files, mounts = await self.sandbox.prepare(self._sourced)
         view = mounts.arguments()
@@ -115,13 +116,11 @@ class Shell:
 
     @property
     def _has_read_denies(self) -> bool:
-        return bool(self.workspace.policy.book.limits("read", "deny"))
+        return bool(self.workspace.policy.book.restrictions("read", "deny"))
 
     def _git_wrapper(self, command: str) -> Path | None:
         if not self._has_read_denies:
             return None
-        from tools.shell.git_filter.install import wrapper_for
-
         return wrapper_for(command, self.captured, self.workspace)
 
     @property
@@ -145,7 +144,7 @@ class Shell:
 
     def _withheld(self) -> set[str]:
         """Variables that the user keeps from commands, and that a function must not bring back."""
-        secrets = self._switch.settings().credentials.env_vars if self._switch.is_on else ()
+        secrets = self.workspace.sandbox_settings().credentials.env_vars if self.workspace.wants_sandbox else ()
         scrubbed = CLOUD_CREDENTIALS if self.workspace.switch("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB") else ()
         return {*scrubbed, *(variable.name for variable in secrets)}
 
@@ -159,6 +158,4 @@ class Shell:
 def _is_failure(command: str, profile: ShellProfile, status: int) -> bool:
     if status != 1:
         return status != 0
-    from permissions.shell.inspect import exit_one_is_normal
-
     return not exit_one_is_normal(command, profile)

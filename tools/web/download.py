@@ -5,16 +5,16 @@ from __future__ import annotations
 import socket
 import time
 from collections.abc import Callable, Mapping
-from urllib.parse import urljoin
+from contextlib import closing, suppress
+from urllib.parse import urljoin, urlsplit
 
-import urllib3
+import httpx2
 from msgspec import Struct
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError
-from urllib3.util import Url, parse_url
 
 from permissions.domains import host_of
 from tools.base import ToolError
-from tools.http import pool_for, proxy_for
+from tools.http import client_options, proxy_for
+from tools.text import Json
 from tools.web import addresses
 
 MAX_BYTES = 10 * 2**20
@@ -24,7 +24,6 @@ CONNECT_SECONDS = 10
 HEADERS = {
     "User-Agent": "Reins (a coding agent, fetching one page for its user)",
     "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
-    **urllib3.make_headers(accept_encoding=True),
 }
 
 
@@ -53,59 +52,54 @@ class Download:
         for _ in range(MAX_REDIRECTS + 1):
             try:
                 response = self._hop(*checked(url))
-            except (HTTPError, OSError, ValueError) as error:
+            except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
                 raise ToolError(f"Could not fetch {url}: {error}") from None
             if not response.location or host_of(response.location) != host_of(url):
                 return response
             url = response.location
         raise ToolError(f"Gave up at {url}: the limit is {MAX_REDIRECTS} redirects.")
 
-    def _hop(self, url: Url, host: str) -> Response:
-        secure = url._replace(scheme="https", port=None if (url.scheme, url.port) == ("http", 80) else url.port)
+    def _hop(self, url: httpx2.URL, host: str) -> Response:
+        secure = url.copy_with(scheme="https")
         try:
             found = addresses.resolve(host, url.port or 443, allow_private=self._is_named(host))
         except socket.gaierror:
-            if not proxy_for(secure.url, self._env):  # Behind a proxy, often only the proxy can look names up.
+            if not proxy_for(str(secure), self._env):  # Behind a proxy, often only the proxy can look names up.
                 raise
             found = []
         if all(map(addresses.is_public, found)):  # A private host that a rule names rarely has a certificate.
             url = secure
-        with pool_for(url.url, self._env) as pools:
-            answer = self._request(pools, url, host, found)
-            try:
-                location = answer.get_redirect_location()
-                body = b"" if location else self._read(answer)
-            finally:
-                answer.close()
-        kind = answer.headers.get("content-type", "")
-        # Header bytes come as Latin-1, and browsers read a Location as UTF-8.
-        target = urljoin(url.url, location.encode("latin-1").decode(errors="replace")) if location else ""
-        return Response(url.url, answer.status, answer.reason or "", kind, body, target)
+        options = client_options(str(url), self._env)
+        with httpx2.Client(**options) as client, closing(self._request(client, url, found, options)) as answer:
+            location = answer.headers["location"] if answer.has_redirect_location else ""
+            body = b"" if location else self._read(answer)
+        kind, target = answer.headers.get("content-type", ""), urljoin(str(url), location) if location else ""
+        return Response(str(url), answer.status_code, answer.reason_phrase, kind, body, target)
 
-    def _request(self, pools: urllib3.PoolManager, url: Url, host: str, found: list[str]) -> urllib3.BaseHTTPResponse:
-        def send(opener: urllib3.PoolManager | urllib3.HTTPConnectionPool, target: str) -> urllib3.BaseHTTPResponse:
-            timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=self._time_left())
-            headers = HEADERS | {"Host": url.netloc or host}
-            return opener.urlopen(
-                "GET", target, headers=headers, timeout=timeout, redirect=False, preload_content=False
+    def _request(self, client: httpx2.Client, url: httpx2.URL, found: list[str], options: Json) -> httpx2.Response:
+        """Connects to an address that was judged, and never looks the name up again."""
+
+        def send(target: httpx2.URL) -> httpx2.Response:
+            request = client.build_request(
+                "GET",
+                target,
+                headers=HEADERS | {"Host": url.netloc.decode()},
+                timeout=httpx2.Timeout(self._time_left(), connect=CONNECT_SECONDS),
+                extensions={} if options["proxy"] else {"sni_hostname": url.raw_host.decode()},
             )
+            return client.send(request, stream=True)
 
-        def send_to(address: str) -> urllib3.BaseHTTPResponse:
-            identity = {"server_hostname": host} if url.scheme == "https" else None
-            return send(pools.connection_from_host(address, url.port, url.scheme, identity), url.request_uri)
-
-        if isinstance(pools, urllib3.ProxyManager):
-            return send(pools, url.url)
+        if options["proxy"]:
+            return send(url)
         for address in found[:-1]:
-            try:
-                return send_to(address)
-            except ConnectTimeoutError:  # Also a refused connection.
-                continue
-        return send_to(found[-1])
+            with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+                return send(url.copy_with(host=address))
+        return send(url.copy_with(host=found[-1]))
 
-    def _read(self, answer: urllib3.BaseHTTPResponse) -> bytes:
+    def _read(self, answer: httpx2.Response) -> bytes:
         body = bytearray()
-        while self._time_left() and (piece := answer.read1(65536, decode_content=True)):
+        for piece in answer.iter_bytes():
+            self._time_left()
             body += piece
             if len(body) > MAX_BYTES:
                 raise ToolError(f"The page is larger than the limit of {MAX_BYTES // 2**20} MB.")
@@ -121,16 +115,15 @@ def too_slow() -> ToolError:
     return ToolError(f"The page did not arrive within the limit of {MAX_SECONDS} seconds.")
 
 
-def checked(written: str) -> tuple[Url, str]:
+def checked(written: str) -> tuple[httpx2.URL, str]:
     """A URL and its host, spelled as the rules saw it."""
     written = written.strip()
-    host = host_of(written)
-    try:
-        url = parse_url(written if "://" in written else f"https://{written}")
-    except LocationParseError:
-        url = Url()
+    host, url = host_of(written), httpx2.URL()
+    with suppress(httpx2.InvalidURL, ValueError):
+        given = urlsplit(written if "://" in written else f"https://{written}")
+        if host and given.username is not None:
+            raise ToolError("A URL with a user name or password in it is not fetched.")
+        url = httpx2.URL(given._replace(netloc="host", fragment="").geturl()).copy_with(host=host, port=given.port)
     if not host or url.scheme not in ("http", "https"):
         raise ToolError(f"{written!r} is not a valid http or https URL.")
-    if url.auth:
-        raise ToolError("A URL with a user name or password in it is not fetched.")
-    return url._replace(host=f"[{host}]" if ":" in host else host, fragment=None), host
+    return url, host

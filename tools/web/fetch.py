@@ -11,6 +11,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from tools.base import Call, Result, Tool, ToolError
+from tools.concurrency import in_thread
+from tools.web import download
+from tools.web.page import text_of
 from tools.workspace import Workspace
 
 CACHE_SECONDS = 15 * 60
@@ -97,10 +100,6 @@ class WebFetch(Tool[WebFetchInput]):
         return page
 
     async def _fetch(self, url: str) -> Page:
-        from tools.threads import in_thread
-        from tools.web import download
-        from tools.web.page import text_of
-
         transfer = download.Download(self.workspace.env, self.workspace.policy.names_host)
         try:
             response = await asyncio.wait_for(in_thread(transfer.get, url), download.MAX_SECONDS)

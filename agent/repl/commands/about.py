@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import cycle
 from typing import TYPE_CHECKING
 
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
 from agent import __version__
-from agent.repl import commands
+from agent.core.context_usage import context_usage
+from agent.features.doctor.checks import examine, finding_row
+from agent.model.usage import Spending
+from agent.render.console import draw, grid, plain
+from agent.render.lines import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, indent, paint
+from agent.repl import slash
 from agent.repl.footer import key_help
-from agent.repl.render.console import draw, grid, plain
-from agent.repl.render.lines import BOLD, CYAN, GREEN, RED, YELLOW, indent, paint
-from agent.text import to_json
+from agent.text import to_json, tokens
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -25,7 +32,7 @@ def show_table(repl: Repl, rows: Iterable[tuple[str, object]]) -> None:
 
 
 async def show_help(repl: Repl, arguments: str) -> None:
-    table = grid((plain(e.usage[:30], CYAN), plain(e.summary[:100])) for e in commands.listing(repl.opened))
+    table = grid((plain(e.usage[:30], CYAN), plain(e.summary[:100])) for e in slash.listing(repl.opened))
 
     def render(columns: int) -> list[str]:
         listed = indent(draw(columns - 2, table), "  ")
@@ -68,12 +75,55 @@ def _shown(key: str, value: object) -> str:
 
 
 async def doctor(repl: Repl, arguments: str) -> None:
-    from agent.doctor.checks import examine
-    from agent.doctor.finding import MARKS
+    repl.screen.draw(*map(finding_row, await examine(repl.options, repl.config)))
 
-    colours = {"ok": GREEN, "note": CYAN, "warning": YELLOW, "error": RED}
-    rows = [
-        (plain(MARKS[found.level], colours[found.level]), found.subject, plain(found.text))
-        for found in await examine(repl.options, repl.config)
+
+async def context(repl: Repl, arguments: str) -> None:
+    usage = context_usage(repl.app.session)
+    largest, colours = max(usage.categories.values(), default=1), cycle((BLUE, CYAN, GREEN, YELLOW, MAGENTA, RED))
+    shares = [
+        (
+            name,
+            tokens(size),
+            plain(f"{size / max(usage.total, 1):.0%}", DIM),
+            _bar(size, size, max(28 * size // largest, 1), next(colours)),
+        )
+        for name, size in sorted(usage.categories.items(), key=lambda item: -item[1])
     ]
-    repl.screen.draw(grid(rows, gap=1))
+    compacts = f"Compacts at {tokens(usage.compacts_at)}" if usage.compacts_at else "Automatic compaction is off"
+    repl.screen.draw(
+        Text.assemble(
+            (tokens(usage.total), BOLD), f" of {tokens(usage.window)} tokens ({usage.total / usage.window:.0%})"
+        ),
+        _bar(usage.total, usage.window, 64, CYAN),
+        "",
+        grid(shares, 1, 2),
+        "",
+        plain(f"{compacts}. The shares are estimates.", DIM),
+    )
+
+
+def _bar(part: int, whole: int, cells: int, colour: str) -> ProgressBar:
+    """Never empty, so that a small share still shows."""
+    least = whole / cells
+    return ProgressBar(whole, max(part, least), cells, style=DIM, complete_style=colour, finished_style=colour)
+
+
+async def cost(repl: Repl, arguments: str) -> None:
+    ledger = repl.app.session.model.provider.ledger
+    budget = f" of a budget of ${ledger.budget:.2f}" if ledger.budget else ""
+    total = Text.assemble((f"${ledger.dollars:.4f}", BOLD), budget, (" since Reins started, at list prices", DIM))
+    repl.screen.draw(total, grid((plain(name, CYAN), _facts(spent)) for name, spent in ledger.by_model.items()))
+
+
+def _facts(spent: Spending) -> str:
+    usage = spent.usage
+    facts = [
+        f"${spent.dollars:.4f}" if spent.model.price else "price unknown",
+        f"{tokens(usage.prompt_tokens)} in",
+        f"{usage.cache_read_input_tokens / max(usage.prompt_tokens, 1):.0%} of it from the cache",
+        f"{tokens(usage.output_tokens)} out",
+    ]
+    if spent.searches:
+        facts.append(f"{spent.searches} searches")
+    return " · ".join(facts)

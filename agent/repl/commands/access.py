@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent.errors import UserError
+from agent import UserError
+from agent.render.console import plain, prose
+from agent.render.lines import DIM
+from agent.render.verdicts import rule_listing
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.console import plain, prose
-from agent.repl.render.lines import DIM
-from agent.repl.render.verdicts import rule_listing
 from agent.settings.rules import BEHAVIORS, directory
 from agent.settings.updates import apply_updates, rules_update
-from tools.base import Json
 from tools.shell.shell import Shell
+from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl

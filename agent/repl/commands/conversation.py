@@ -1,16 +1,28 @@
-"""Starting, shortening, naming and leaving conversations."""
+"""Starting, shortening, naming, copying and leaving conversations."""
 
 from __future__ import annotations
 
-import asyncio
+import re
 import time
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from agent.core.session_index import Listed, find_session, is_session_id, list_sessions
-from agent.errors import UserError
+from msgspec.structs import replace
+
+from agent import UserError
+from agent.core.history import Entry, current_branch
+from agent.core.session import Session
+from agent.core.session_index import find_session
+from agent.core.transcript import LineReader
+from agent.model import server_blocks
+from agent.model.assembly import text_of
+from agent.render.markdown import PARSER
+from agent.repl import outside
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.lines import count
-from agent.settings.places import Places
+from agent.repl.picker import pick_session
+from agent.repl.replay import blocks_of, label_of
+from tools.text import plural, replace_surrogates
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -36,35 +48,6 @@ async def resume(repl: Repl, wanted: str) -> None:
         repl.screen.forget()
 
 
-async def pick_session(repl: Repl) -> str | None:
-    places, current = repl.config.places, repl.opened and repl.opened.session.file.id
-    ours = await asyncio.to_thread(list_sessions, places.state, places.launch)
-    theirs = await asyncio.to_thread(list_sessions, places.claude, places.launch)
-    found = [one for one in ours if one.id != current] + [one for one in theirs if is_session_id(one.id)]
-    if not found:
-        raise UserError("There is no earlier conversation in this folder.")
-    found.sort(key=lambda one: -one.modified)
-    options = [Option(_short(one.title) or one.id, _about(one, places)) for one in found]
-    picked = await repl.screen.ask(Dialog("Resume a conversation", options, searchable=True), expected=True)
-    return found[picked.index].id if picked else None
-
-
-def _short(title: str) -> str:
-    return title if len(title) <= 60 else f"{title[:59]}…"
-
-
-def _about(one: Listed, places: Places) -> str:
-    is_theirs = one.path.is_relative_to(places.claude / "projects")
-    return _age(time.time() - one.modified) + " · from Claude Code" * is_theirs
-
-
-def _age(seconds: float) -> str:
-    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= size:
-            return f"{count(int(seconds // size), unit)} ago"
-    return "just now"
-
-
 async def rename(repl: Repl, name: str) -> None:
     if not (name := " ".join(name.split())):
         raise UserError("Give the name: /rename fix the login")
@@ -74,3 +57,68 @@ async def rename(repl: Repl, name: str) -> None:
 
 async def leave(repl: Repl, arguments: str) -> None:
     repl.leave()
+
+
+async def copy(repl: Repl, what: str) -> None:
+    if what not in ("", "code"):
+        raise UserError("/copy takes the last answer, and /copy code one of its code blocks.")
+    replies = (entry for entry in reversed(repl.app.session.history.entries) if entry.role == "assistant")
+    if not (text := next(filter(None, (text_of(entry.decoded()) for entry in replies)), "")):
+        raise UserError("There is no answer to copy yet.")
+    if what and not (text := await _choose_code(repl, text)):
+        return
+    repl.screen.say(f"{await outside.copy(repl, text)} {plural(len(text.splitlines()), 'line')}.")
+
+
+async def _choose_code(repl: Repl, answer: str) -> str:
+    blocks = [token.content for token in PARSER.parse(answer) if token.type in ("fence", "code_block")]
+    if not (blocks := [block.removesuffix("\n") for block in blocks if block.strip()]):
+        raise UserError("The last answer has no code block.")
+    if len(blocks) == 1:
+        return blocks[0]
+    options = [Option(block.strip().splitlines()[0][:70], plural(block.count("\n") + 1, "line")) for block in blocks]
+    picked = await repl.screen.ask(Dialog("Copy a code block", options), expected=True)
+    return blocks[picked.index] if picked else ""
+
+
+async def export(repl: Repl, name: str) -> None:
+    session = repl.app.session
+    path = session.workspace.path(name.strip("'\"") or time.strftime("reins-%Y-%m-%d-%H%M%S.md"))
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(replace_surrogates("\n\n".join(_as_markdown(session))) + "\n")
+    except FileExistsError:
+        raise UserError(f"{path} exists already. Give another name.") from None
+    repl.screen.say(f"Saved the conversation to {path}")
+
+
+def _as_markdown(session: Session) -> Iterator[str]:
+    yield f"# {session.file.title or session.file.id}"
+    for entry in _whole_conversation(session):
+        if entry.is_prompt:
+            yield from ("## You", text_of(entry.decoded()), "## Reins")
+        elif not entry.is_meta:
+            for block in blocks_of(entry):
+                if block["type"] == "text":
+                    yield block["text"]
+                elif block["type"] == "tool_use":
+                    yield _fenced(f"{block['name']} {label_of(block, session)}".strip())
+                elif block["type"] == "tool_result":
+                    yield _fenced(text_of(block.get("content") or ""))
+                elif line := server_blocks.one_line(block):
+                    yield _fenced(line)
+
+
+def _whole_conversation(session: Session) -> list[Entry]:
+    """What compaction replaced is only in the session file."""
+    live = session.history.entries
+    if not live or not session.file.path.exists():
+        return live
+    records = (replace(record, is_compact_summary=False) for record in LineReader(session.file.path).records())
+    stored, _ = current_branch(records)
+    return [*takewhile(lambda entry: entry.uuid != live[0].uuid, stored), *live]
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}\n{text}\n{fence}"

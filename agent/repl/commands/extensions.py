@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from agent.features.hooks.hook import EVENTS, Hook
+from agent.features.hooks.table import HookTable
+from agent.render.console import prose
+from agent.render.lines import DIM, RED, one_line, paint
 from agent.repl.commands.about import show_table
 from agent.repl.dialog import Dialog, Option
-from agent.repl.render.console import prose
-from agent.repl.render.lines import DIM, RED, count, one_line, paint
+from tools.text import plural
 
 if TYPE_CHECKING:
-    from agent.extensions.mcp.live import Mcp
+    from agent.features.mcp.servers import McpServers
     from agent.repl.repl import Repl
 
 
 async def hooks(repl: Repl, arguments: str) -> None:
-    listing = repl.app.hooks.listing()
+    listing = describe_hooks(repl.app.hooks.table)
     repl.screen.show(lambda columns: prose(listing, columns))
 
 
 async def skills(repl: Repl, arguments: str) -> None:
-    if found := repl.app.skills.all.values():
+    if found := repl.app.skills.library.all.values():
         show_table(repl, ((skill.name, f"{skill.description[:160]} ({skill.scope})") for skill in found))
     else:
         repl.screen.say("There are no skills. One is a SKILL.md in a folder under .claude/skills.")
@@ -46,12 +49,14 @@ async def mcp(repl: Repl, arguments: str) -> None:
         screen.say(f"{name}: {_state(servers, name)}")
 
 
-def _state(servers: Mcp, name: str) -> str:
+def _state(servers: McpServers, name: str) -> str:
     server = servers.servers[name]
-    return f"connected, {count(len(server.catalogue.tools), 'tool')}" if server.status == "connected" else server.status
+    return (
+        f"connected, {plural(len(server.catalogue.tools), 'tool')}" if server.status == "connected" else server.status
+    )
 
 
-def _details(servers: Mcp, name: str, columns: int) -> list[str]:
+def _details(servers: McpServers, name: str, columns: int) -> list[str]:
     server = servers.servers[name]
     entry, tools = server.entry, ", ".join(tool["name"] for tool in server.catalogue.tools)
     lines = prose(f"{_state(servers, name)} · {entry.spec.type} · {entry.scope}\n{entry.target}", columns)
@@ -60,7 +65,7 @@ def _details(servers: Mcp, name: str, columns: int) -> list[str]:
     return lines
 
 
-def _actions(repl: Repl, servers: Mcp, name: str) -> dict[str, Callable[[], Awaitable[None]]]:
+def _actions(repl: Repl, servers: McpServers, name: str) -> dict[str, Callable[[], Awaitable[None]]]:
     def show_url(url: str) -> None:
         # Left for the terminal to wrap, so that it can be clicked or copied.
         repl.screen.show(lambda columns: [paint("Log in at this address:", DIM), one_line(url)])
@@ -74,3 +79,27 @@ def _actions(repl: Repl, servers: Mcp, name: str) -> dict[str, Callable[[], Awai
         **(logins if server.can_log_in else {}),
         "Turn it off": lambda: servers.toggle(name, False, save=True),
     }
+
+
+def describe_hooks(table: HookTable) -> str:
+    lines = []
+    for event, facts in EVENTS.items():
+        if hooks := [hook for hook in table.hooks if hook.event == event]:
+            lines.append(event if facts.fired else f"{event} (Reins never fires this event)")
+            lines += [line for hook in hooks for line in _about(hook, table.permits(hook))]
+    held = [str(layer.path) for layer in table.config.layers if layer.held_back.get("hooks")]
+    lines += [f"The hooks in {path} wait until you trust this project." for path in held]
+    return "\n".join(lines) or 'There are no hooks. Add them under "hooks" in a settings file.'
+
+
+def _about(hook: Hook, permitted: bool) -> list[str]:
+    handler = hook.handler
+    notes = [
+        handler.type,
+        handler.condition and f"if {handler.condition}",
+        "in the background" if handler.in_background or handler.async_rewake else "",
+        f"from {hook.origin.where}",
+        "" if permitted else "turned off by disableAllHooks or allowManagedHooksOnly",
+    ]
+    matcher = hook.matcher if EVENTS[hook.event].matched else ""
+    return [f"  [{matcher or '*'}] {' '.join(handler.action.split())}", f"      {', '.join(filter(None, notes))}"]

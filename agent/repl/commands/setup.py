@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, cast
 from msgspec.structs import replace
 from prompt_toolkit.enums import EditingMode
 
-from agent.errors import UserError
+from agent import UserError
 from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
 from agent.repl.dialog import Dialog, Option
 from agent.repl.outside import edit_file
-from agent.repl.render.lines import tokens
+from agent.text import tokens
 
 if TYPE_CHECKING:
-    from agent.model.request import Effort
+    from agent.model.catalogue import Effort
     from agent.repl.repl import Repl
 
 
@@ -31,7 +31,9 @@ async def model(repl: Repl, name: str) -> None:
         name = options[picked.index].label
     repl.app.set_model(name)
     info = session.model.info
-    repl.screen.say(f"The model is now {info.id}." + " Reins knows neither its price nor its limits." * (not info.name))
+    repl.screen.say(
+        f"The model is now {info.id}." + (" Reins knows neither its price nor its limits." if not info.name else "")
+    )
 
 
 def _terms(info: ModelInfo) -> str:
@@ -68,7 +70,7 @@ async def memory(repl: Repl, arguments: str) -> None:
     before = path.read_bytes() if path.exists() else b""
     await edit_file(repl, path)
     if path.exists() and path.read_bytes() != before:
-        if app.session.context.history.entries:
+        if app.session.history.entries:
             app.session.context.note(f"The user has changed the instructions in {path}. Read it before you go on.")
         repl.screen.say(f"Saved {options[picked.index].label}.")
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from agent.errors import UserError
+from agent import UserError
+from agent.features.undo import Checkpoint
+from agent.features.undo.views import FileChange, Plan
+from agent.render.console import prose
+from agent.render.displays import diff_summary, render_brief, render_display
+from agent.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option
 from agent.repl.pager import Pager
-from agent.repl.render.console import prose
-from agent.repl.render.displays import diff_summary, render_brief, render_display
-from agent.repl.render.lines import BOLD, DIM, YELLOW, count, indent, one_line, paint, wrap
-from agent.undo.views import Checkpoint, FileChange, Plan
+from tools.text import plural
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -78,7 +80,8 @@ async def _pick_prompt(repl: Repl) -> Checkpoint | None:
         raise UserError("There is no prompt to go back to yet.")
     options = [
         Option(
-            " ".join(point.text[:200].split())[:60], f"changed {count(len(point.files), 'file')}" * bool(point.files)
+            " ".join(point.text[:200].split())[:60],
+            (f"changed {plural(len(point.files), 'file')}" if point.files else ""),
         )
         for point in points
     ]
@@ -90,10 +93,10 @@ async def _choose(repl: Repl, plan: Plan, ways: list[str]) -> str | None:
     @lru_cache(1)
     def preview(columns: int) -> list[str]:
         notes = [row for note in plan.not_covered for row in prose(note, columns, DIM)]
-        return [*(_changes(plan.files, columns) or ["No file would change."]), *[""] * bool(notes), *notes]
+        return [*(_changes(plan.files, columns) or ["No file would change."]), *([""] if notes else []), *notes]
 
     repl.screen.remember(lambda columns: _changes(plan.files, columns, whole=True))
-    options = [Option(way, key="y" * (len(ways) == 1)) for way in ways]
+    options = [Option(way, key=("y" if len(ways) == 1 else "")) for way in ways]
     picked = await repl.screen.ask(Dialog(plan.title, [*options, Option("Cancel", key="n")], preview))
     return ways[picked.index] if picked and picked.index < len(ways) else None
 
@@ -103,7 +106,7 @@ async def _restore(repl: Repl, plan: Plan) -> bool:
     overwrite = False
     if conflicts := plan.conflicts:
         dialog = Dialog(
-            f"{count(len(conflicts), 'file')} changed after Reins was done",
+            f"{plural(len(conflicts), 'file')} changed after Reins was done",
             [Option("Keep these, and restore the rest"), Option("Restore these too")],
             lambda columns: [row for file in conflicts for row in _heading(file, columns)],
         )
@@ -112,7 +115,7 @@ async def _restore(repl: Repl, plan: Plan) -> bool:
         overwrite = picked.index == 1
     repl.view.begin("Restoring files")
     outcome = await repl.app.undo.restore(plan, overwrite=overwrite)
-    advice = "\n/redo takes this back." * bool(outcome.restored)
+    advice = "\n/redo takes this back." if outcome.restored else ""
     repl.screen.say(outcome.summary + advice, "warning" if outcome.left else "info")
     return True
 
@@ -129,5 +132,5 @@ def _changes(files: list[FileChange], columns: int, *, whole: bool = False) -> l
 
 
 def _heading(file: FileChange, columns: int) -> list[str]:
-    heading = paint(one_line(file.heading), BOLD, *[YELLOW] * bool(file.conflict))
+    heading = paint(one_line(file.heading), BOLD, *([YELLOW] if file.conflict else []))
     return wrap(f"{heading}  {diff_summary(file.diff)}" if file.diff.hunks else heading, columns)

@@ -1,6 +1,7 @@
 """Programs of which only the files are known: the tools of macOS, and the rarer GNU tools that write.
 
-Limits and guards apply to those files. In all else such a program stays unfamiliar, and a rule allows it as written.
+Restrictions and guards apply to those files. In all else such a program stays unfamiliar, and a rule allows
+it as written.
 """
 
 from __future__ import annotations

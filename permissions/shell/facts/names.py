@@ -1,4 +1,4 @@
-"""Variables and programs that rules treat specially, and the options that limits must understand."""
+"""Variables and programs that rules treat specially, and the options that restrictions must understand."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ INTERPRETERS = (
     "python", "pypy", "node", "nodejs", "deno", "bun", "tsx", "ts-node", "ruby", "perl", "php", "lua", "luajit",
     "rscript", "julia", "osascript", "tclsh", "expect", "eval", "source", ".",
 )  # fmt: skip
-# Their arguments name packages, targets and scripts, so a limit's words among them are no sign of a hidden command.
+# Their arguments name packages, targets and scripts, so a restriction's words there are no sign of a hidden command.
 BUILD_TOOLS = (
     "npm", "pnpm", "yarn", "bun", "deno", "pip", "pip3", "pipx", "uv", "poetry", "pdm", "pipenv", "conda", "cargo",
     "rustup", "go", "make", "cmake", "ninja", "just", "bazel", "gradle", "gradlew", "mvn", "mvnw", "dotnet", "gem",
@@ -45,7 +45,7 @@ TWO_LEVEL_COMMANDS = (
     "git stash", "git remote", "git worktree", "git submodule", "go mod", "go tool", "gh", "aws", "gcloud", "az",
 )  # fmt: skip
 
-# Flags that take a value, by program or by program and subcommand. Limits need them to tell values from operands.
+# Flags that take a value, by program or by program and subcommand. Restrictions need them to tell values from operands.
 VALUED_FLAGS = {
     "git": "-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix",
     "git commit": "-m --message -F --file -C --reuse-message -c --author --date -t --template --fixup --trailer",
@@ -97,6 +97,51 @@ SYNONYMS = {
 }
 # Programs where `-abc` is one flag.
 SINGLE_DASH_PROGRAMS = ("find", "go", "terraform", "tofu", "java", "openssl", "xcodebuild", "ffmpeg", "gcc", "clang")
+
+# Homebrew and MacPorts install these GNU tools with a `g` before their names.
+_GNU_TOOLS = """
+    [ awk b2sum base32 base64 basename basenc cat chgrp chmod chown chroot cksum cmp comm cp csplit cut date dd df diff
+    dircolors dirname du echo egrep env expand expr factor false fgrep find fmt fold grep head install join kill link ln
+    locate ls make md5sum mkdir mkfifo mknod mktemp mv nice nl nohup nproc numfmt od paste patch printenv printf pwd
+    readlink realpath rm rmdir sed seq sha1sum sha224sum sha256sum sha384sum sha512sum shred shuf sleep sort split stat
+    stdbuf stty sum tac tail tar tee test time timeout touch tr true truncate tsort uname unexpand uniq unlink wc which
+    whoami xargs yes
+"""
+OTHER_NAMES = {f"g{tool}": tool for tool in _GNU_TOOLS.split()} | {
+    "bsdtar": "tar",
+    "gnutar": "tar",
+    "gnumake": "make",
+    "rmtrash": "trash",
+    "trash-put": "trash",
+}
+# Unrelated programs have these names too, so they are never taken to be harmless.
+SHARED_NAMES = ("gdu", "gcp", "rmtrash")
+
+_NAME = r"[a-z][a-z0-9-]*"
+_TASK = r"(?:test|build|lint|check|typecheck|type-check|format|fmt|bench|coverage|e2e)s?(?:[:_-][\w:-]+)?"
+
+OPEN_ENDED = (
+    # They run the project's own code, whatever their arguments.
+    r"pytest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|mypy|pyright|pylint|eslint|tsc",
+    r"(?:go|dotnet|swift|mix|deno|flutter|dart|zig|playwright) test|(?:dotnet|swift) build|mix compile",
+    r"cargo (?:build|check|test|bench|doc|clippy|fmt)",
+    rf"(?:npm|pnpm|yarn|bun) run {_TASK}|(?:npm|bun) test|(?:pnpm|yarn) {_TASK}",
+    rf"(?:\./)?(?:[\w-]+/)*(?<=/)(?:run[_-])?{_TASK}(?:\.\w+)?",
+    # They add to the project, and take nothing away.
+    r"mkdir|touch|git (?:add|commit)|ruff format|black",
+    # They only look.
+    r"pbcopy|pbpaste|ps|pgrep|lsof|df|uname|id|whoami|git (?:status|ls-files|rev-parse|ls-tree|rev-list|merge-base)",
+    r"gh (?:pr|issue|run|repo|release|workflow) (?:list|view|status|diff|checks)",
+    rf"gh search {_NAME}",
+    r"(?:docker|podman) (?:ps|images|logs|version)|docker compose (?:ps|logs)",
+    rf"kubectl logs|kubectl (?:get|describe) (?!secret){_NAME}",
+    rf"aws s3 ls|aws {_NAME} (?:describe|list)-{_NAME}",
+    r"(?:npm|pnpm) (?:ls|list|view|outdated)|brew (?:list|info|search)|systemctl status",
+)
+# With a word known only at run time, these can already be given any option.
+GIT_HISTORY = r"git (?:diff|log|show|blame)"
+# With one of these a command does less than it would without, so the flag must stay in the rule.
+REHEARSALS = ("--dry-run", "--check", "--diff", "--noEmit", "--no-run", "--collect-only", "--help", "--version")
 
 
 def is_safe_variable(name: str) -> bool:

@@ -11,7 +11,7 @@ from permissions.shell.options import Syntax
 
 class Wrapper(Struct, frozen=True):
     kind: Literal["clear", "named", "runner"]
-    """How allow rules treat it. Limits see through all three.
+    """How allow rules treat it. Restrictions see through all three.
 
     clear: only the inner command needs a rule. named: a rule must name both. runner: a rule matches it as written.
     """

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from tools.base import ToolError
 from tools.display import Diff, Hunk
-from tools.files.change import BeforeChange
 from tools.files.edit import Edit
 from tools.files.read import Read
 from tools.files.replace import replace
@@ -159,7 +158,7 @@ def test_callbacks_see_the_file_before_it_changes(seen, edit, use, workspace, pr
         found.append((path.name, path.exists() and path.read_text()))
 
     seen(b"old")
-    workspace.shared(BeforeChange).append(look)
+    workspace.observer.before_change = look
     edit("absent", "x")
     edit("old", "new")
     use(Write, file_path="fresh", content="x")
@@ -171,7 +170,7 @@ def test_a_save_at_the_last_moment_is_not_overwritten(seen, edit, workspace):
         path.write_text("theirs")
 
     path = seen(b"old")
-    workspace.shared(BeforeChange).append(save)
+    workspace.observer.before_change = save
     assert "has changed" in edit("old", "new").text
     assert path.read_text() == "theirs"
 

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.agents.stage import git
+from tests.features.subagents.stage import git
 from tests.support.replies import call
 from tests.tools.shell.waiting import is_alive
 from tools.lsp import diagnostics
-from tools.lsp.positions import from_protocol, to_protocol
+from tools.lsp.documents import from_protocol, to_protocol
 
 pytestmark = pytest.mark.anyio
 needs_ty = pytest.mark.skipif(not shutil.which("ty"), reason="needs ty")
@@ -261,7 +261,7 @@ async def test_a_flood_leaves_the_session_free_to_stop(api, session_of, odd):
 def test_without_a_server_nothing_is_offered_or_loaded(api, reins):
     api.script(call("Write", file_path="a.py", content="x"), "Done.")
     done = reins("-p", "go", "--permission-mode", "acceptEdits", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert done.returncode == 0 and "agent.assemble.lsp" in done.stderr
+    assert done.returncode == 0 and "agent.features.toolbox.lsp" in done.stderr
     assert not any(name in done.stderr for name in ("tools.lsp", "pygls", "tools.powershell", "permissions.powershell"))
     assert "LSP" not in json.dumps(api.requests[0].body)
 

@@ -4,11 +4,10 @@ import json
 import pytest
 
 from tests.support.replies import call
-from tests.tools.shell.sandbox.conftest import bubblewrap  # noqa: F401
+from tests.tools.sandbox.conftest import bubblewrap  # noqa: F401
 from tests.tools.shell.waiting import is_alive, pid_in, until
 from tools.monitor import feed
-from tools.monitor.command import follow
-from tools.monitor.tool import open_feed
+from tools.monitor.tool import follow_output, open_feed
 from tools.shell.shell import Shell
 
 pytestmark = pytest.mark.anyio
@@ -76,7 +75,7 @@ async def test_what_a_command_says_before_the_task_starts_is_not_lost(workspace)
     workspace.tasks.on_news = heard.append
     events, output = open_feed(workspace, "quick", "", lambda text: None)
     job = shell.runner.start(await shell.launch("echo early"), output)
-    source = follow(job, events)
+    source = follow_output(job, events)
     await job.pipe.closed
     events.start(source, None)
     await workspace.tasks.wait(events.task.id)

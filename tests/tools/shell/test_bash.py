@@ -101,9 +101,8 @@ def test_cd_can_be_turned_off(bash, workspace, project):
 def test_a_subagent_has_the_aliases_and_keeps_no_cd(use, workspace, project, home, sync_cleanup):
     (home / ".bashrc").write_text("echo once >> ~/loads; alias down='cd sub'")
     use(Bash, command="mkdir sub")
-    child = Workspace(project, workspace.env, Policy(root=project, home=home), workspace.journal)
+    child = Workspace(project, workspace.env, Policy(root=project, home=home), workspace.journal, parent=workspace)
     sync_cleanup.append(child.cleanup)
-    child.shared(Shell).inherit(workspace.shared(Shell))
     assert use(Bash(child), command="down; pwd").text == f"{project}/sub\nShell cwd was reset to {project}"
     assert (child.cwd, (home / "loads").read_text()) == (project, "once\n")
 

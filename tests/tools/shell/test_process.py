@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tests.tools.shell.waiting import is_alive, pid_in, until
-from tools.shell import groups, process
+from tools.shell import process
+from tools.shell import process as groups
 
 pytestmark = pytest.mark.anyio
 

@@ -71,7 +71,7 @@ def _git_calls(command: str, profile: ShellProfile | None, workspace: Workspace)
 
 
 def _denies(policy: Policy) -> list[Deny]:
-    entries = policy.book.limits("read", "deny").entries
+    entries = policy.book.restrictions("read", "deny").entries
     groups = list(dict.fromkeys(entry.rule.source for entry in entries))
     return [
         Deny(groups.index(entry.rule.source), entry.exempts, pattern.base, list(pattern.segments), pattern.folders_only)

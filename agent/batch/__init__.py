@@ -1,1 +1,0 @@
-"""`reins batch`: many prompts through the Message Batches API."""

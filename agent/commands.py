@@ -1,0 +1,66 @@
+"""The `/commands` that Reins answers itself, for every front end. Those that stand for a prompt come from features."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from agent.model.catalogue import ALIASES, EFFORTS
+
+
+class SlashCommand(Struct):
+    name: str
+    summary: str
+    hint: str = ""
+    """Its arguments: `<needed>` or `[optional]`."""
+    choices: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    needs_idle: bool = False
+    """It waits for the running turn to end."""
+    headless: bool = False
+    """It works in a script too."""
+
+    @property
+    def usage(self) -> str:
+        return f"/{self.name} {self.hint}".strip()
+
+
+CLEAR = SlashCommand("clear", "Start a new conversation", needs_idle=True, aliases=("new", "reset"), headless=True)
+COMMANDS = (
+    SlashCommand("help", "Commands and keys"),
+    CLEAR,
+    SlashCommand("compact", "Replace the conversation with a summary", "[focus]", needs_idle=True, headless=True),
+    SlashCommand("context", "Where the tokens go", headless=True),
+    SlashCommand("cost", "Tokens and dollars so far", aliases=("usage",), headless=True),
+    SlashCommand("model", "Change the model", "[name]", (*ALIASES, "opusplan", "best"), needs_idle=True),
+    SlashCommand("effort", "How hard the model thinks", "[level]", (*EFFORTS, "auto"), needs_idle=True),
+    SlashCommand("permissions", "List or change rules", "[change]", ("allow", "ask", "deny", "remove")),
+    SlashCommand("add-dir", "Let Reins work in another folder too", "<path>"),
+    SlashCommand("plan", "Plan before anything is changed", "[task]"),
+    SlashCommand(
+        "resume", "Go back to an earlier conversation", "[id or name]", needs_idle=True, aliases=("continue",)
+    ),
+    SlashCommand("rename", "Name this conversation", "<name>"),
+    SlashCommand("tasks", "Show or stop background tasks"),
+    SlashCommand("agents", "The types of subagent, and those of this conversation"),
+    SlashCommand("diff", "What has changed in this conversation", needs_idle=True),
+    SlashCommand("undo", "Take back the last prompt's file changes", needs_idle=True),
+    SlashCommand("redo", "Take back the last undo or rewind of files", needs_idle=True),
+    SlashCommand("rewind", "Go back to before a prompt: files, conversation or both", needs_idle=True),
+    SlashCommand("copy", "Copy the last answer, or its code", "[code]", ("code",)),
+    SlashCommand("export", "Save the conversation as Markdown", "[file]"),
+    SlashCommand("memory", "Edit an instruction file", needs_idle=True),
+    SlashCommand("mcp", "MCP servers: state, tools, login", needs_idle=True),
+    SlashCommand("hooks", "The hooks in force"),
+    SlashCommand("skills", "The skills on offer"),
+    SlashCommand("sandbox", "What confined commands may reach"),
+    SlashCommand("status", "Session, model and folders"),
+    SlashCommand("config", "The settings in force, and their files"),
+    SlashCommand("vim", "Turn vi keys on or off"),
+    SlashCommand("doctor", "Check the installation and the settings"),
+    SlashCommand("exit", "Leave", aliases=("quit",)),
+)
+HEADLESS = tuple(command for command in COMMANDS if command.headless)
+
+
+def find_command(name: str) -> SlashCommand | None:
+    return next((command for command in COMMANDS if name.lower() in (command.name, *command.aliases)), None)

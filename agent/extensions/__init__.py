@@ -1,1 +1,0 @@
-"""What users add to the agent: instruction files, hooks, skills, subagents and plugins."""

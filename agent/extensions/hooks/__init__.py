@@ -1,1 +1,0 @@
-"""Hooks: the user's own programs, run at fixed points of a session."""

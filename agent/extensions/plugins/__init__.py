@@ -1,1 +1,0 @@
-"""Plugins: folders that bundle skills, hooks, agents and servers."""

@@ -1,0 +1,1 @@
+"""`reins batch`: many prompts through the Message Batches API, at half price."""

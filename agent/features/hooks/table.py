@@ -1,0 +1,97 @@
+"""Which hooks are in force, for a session and all its subagents."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from agent.core.hooks import DeclaredHooks, HookOrigin
+from agent.features.hooks.hook import parse_hooks
+from tools.base import Result
+from tools.text import Json
+
+if TYPE_CHECKING:
+    from agent.features.hooks.hook import Hook, Warn
+    from agent.settings.layers import Layer
+    from agent.settings.load import Config
+
+CallMcp = Callable[[str, str, Json], Awaitable[Result]]
+"""Takes a server, a tool and its input."""
+AskAgent = Callable[[str, str, str], Awaitable[str]]
+"""Takes a system prompt, a question and a model (or ""), and gives a subagent's last words."""
+
+
+class HookTable:
+    def __init__(
+        self, config: Config, warn: Warn, call_mcp: CallMcp | None, ask_agent: AskAgent, *, bare: bool
+    ) -> None:
+        self.config = config
+        self.call_mcp = call_mcp
+        self.ask_agent = ask_agent
+        self.warn = cache(warn)
+        """Settings are read again whenever a file changes, and a fault in them is worth one mention."""
+        self._bare = bare
+        self._layers: list[Layer] | None = None
+        self._declared: list[Hook] = []
+        self._added: list[Hook] = []
+        self._permitted: set[str] | None = None
+        """The only scopes whose hooks run, if there is such a limit."""
+        self._matching: dict[tuple[str, str], list[Hook]] = {}
+        self._follow_settings()
+
+    @property
+    def hooks(self) -> list[Hook]:
+        """All that are known, whether permitted or not."""
+        self._follow_settings()
+        return [*self._declared, *self._added]
+
+    def matching(self, event: str, subject: str) -> list[Hook]:
+        self._follow_settings()
+        if (found := self._matching.get((event, subject))) is None:
+            found = self._matching[event, subject] = self.select(self.hooks, event, subject)
+        return found
+
+    def select(self, hooks: Iterable[Hook], event: str, subject: str) -> list[Hook]:
+        return [hook for hook in hooks if hook.event == event and self.permits(hook) and hook.matches(subject)]
+
+    def permits(self, hook: Hook) -> bool:
+        return self._permitted is None or hook.origin.scope in self._permitted
+
+    def parse(self, declared: DeclaredHooks) -> list[Hook]:
+        return parse_hooks(declared.events, declared.origin, self.warn)
+
+    def extend(self, hooks: Iterable[Hook]) -> None:
+        self._added += hooks
+        self._matching.clear()
+
+    def retire(self, hook: Hook) -> None:
+        self._added = [other for other in self._added if other is not hook]
+        self._matching.clear()
+
+    def _follow_settings(self) -> None:
+        if (layers := self.config.layers) is self._layers:
+            return
+        self._layers, self._declared = layers, []
+        self._matching.clear()
+        self._permitted = _permitted_scopes(layers)
+        for layer in layers:
+            declared = layer.read("hooks", Any)
+            if declared and (not self._bare or layer.scope in ("flag", "managed")):
+                self._declared += self.parse(
+                    DeclaredHooks(declared, HookOrigin(layer.scope, str(layer.path or "--settings")))
+                )
+
+
+def _permitted_scopes(layers: list[Layer]) -> set[str] | None:
+    """Only managed settings can turn managed hooks off. Callbacks belong to the program that runs Reins."""
+
+    def is_on(key: str, among: list[Layer]) -> bool:
+        return next((value for layer in reversed(among) if (value := layer.read(key, bool)) is not None), False)
+
+    managed = [layer for layer in layers if layer.scope == "managed"]
+    if is_on("disableAllHooks", managed):
+        return {"callback"}
+    if is_on("disableAllHooks", layers) or is_on("allowManagedHooksOnly", managed):
+        return {"callback", "managed"}
+    return None

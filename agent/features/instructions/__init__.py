@@ -1,0 +1,35 @@
+"""Standing instructions from the user: CLAUDE.md and its kin, and the output style."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from agent.core.feature import Feature
+from agent.core.session import Session
+from agent.features.instructions.files import InstructionFiles
+from tools.base import Result
+
+
+class Instructions(Feature):
+    """The files are sent at the start, and those of a subfolder once a file in it is read or written."""
+
+    def __init__(self, session: Session) -> None:
+        self._file = session.file
+        self._files = InstructionFiles(session.config, session.workspace.policy)
+        if session.history.entries:
+            self._files.restore(session.file.latest("instructions", []))
+
+    @property
+    def loaded(self) -> list[Path]:
+        return self._files.loaded
+
+    def opening(self) -> str:
+        return self._sent(self._files.opening())
+
+    async def after_call(self, result: Result) -> str:
+        return self._sent("\n\n".join(filter(None, map(self._files.for_path, (*result.read, *result.written)))))
+
+    def _sent(self, text: str) -> str:
+        if text:
+            self._file.remember("instructions", list(self.loaded))
+        return text

@@ -1,0 +1,232 @@
+"""`--local`: use the model server at a URL, or start one for as long as Reins runs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+from urllib.parse import quote
+
+import httpx2
+import msgspec
+from msgspec import Struct
+
+from agent import UserError
+from agent.features.local import llama
+from agent.model.endpoint import LocalServer
+from agent.text import escape_controls
+from tools.http import client_options
+from tools.text import Json
+
+Answer = TypeVar("Answer")
+
+CONTEXT_VARIABLE = "REINS_LOCAL_CONTEXT"
+ASSUMED_CONTEXT = 32_768
+SMALL_CONTEXT = 8192
+ANSWER_SECONDS = 15
+LOAD_SECONDS = 600
+
+DEFAULT_MODEL = "unsloth/Qwen3.5-9B-GGUF:Q4_K_M"
+DEFAULT_MODEL_SIZE = "5.7 GB"
+
+_HUB_NAME = r"(?:(?:https://)?(?:huggingface\.co|hf\.co)/)?(\w[\w.-]*/\w[\w.-]*(?::[\w.-]+)?)/?"
+_HOST_AND_PORT = r"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d+(?:/\S*)?"
+
+
+class _Slot(Struct):
+    n_ctx: int
+
+
+class _Props(Struct):
+    """llama-server's /props."""
+
+    default_generation_settings: _Slot
+    role: str = ""
+    chat_template_caps: Json = {}
+
+
+class _Listed(Struct):
+    """An entry of /v1/models. Each kind of server has its own name for the context size."""
+
+    id: str
+    max_input_tokens: int | None = None
+    context_length: int | None = None
+    max_model_len: int | None = None
+
+
+class _Listing(Struct):
+    data: list[_Listed]
+
+
+class _OllamaModel(Struct):
+    name: str
+    context_length: int | None = None
+    remote_host: str = ""
+
+
+class _OllamaModels(Struct):
+    models: list[_OllamaModel]
+
+
+class _OllamaDetails(Struct):
+    capabilities: list[str] = []
+
+
+class _OllamaLoad(Struct):
+    error: str = ""
+
+
+class Probe:
+    """It sends no key of any kind."""
+
+    def __init__(self, url: str, env: Mapping[str, str], report: Callable[[str], None]) -> None:
+        self.url = url
+        self.env = env
+        self.report = report
+
+    def describe(self, wanted: str | None) -> LocalServer:
+        stated = self.env.get(CONTEXT_VARIABLE, "").strip()
+        if stated and not (stated.isdecimal() and int(stated)):
+            raise UserError(f"{CONTEXT_VARIABLE} must be a number of tokens, not {stated!r}")
+        if props := self._ask("/props", _Props):
+            model, context = self._llama(props, wanted)
+        elif installed := self._ask("/api/tags", _OllamaModels):
+            model, context = self._ollama(installed.models, wanted)
+        else:
+            listed = self._listed(wanted)
+            model, context = listed.id, listed.max_input_tokens or listed.context_length or listed.max_model_len
+        if not (context := int(stated or context or 0)):
+            context = ASSUMED_CONTEXT
+            self.report(f"The server gives no context size. Assuming {context:,} tokens; {CONTEXT_VARIABLE} sets it.")
+        self.report(f"Using {model} at {self.url}, with {context:,} tokens of context")
+        return LocalServer(self.url, model, context)
+
+    def _llama(self, props: _Props, wanted: str | None) -> tuple[str, int | None]:
+        model = self._listed(wanted).id
+        if props.role == "router":  # It starts a server for each model, when that model is first asked about.
+            self.report(f"Loading {model}")
+            props = self._ask(f"/props?model={quote(model, safe='')}", _Props, seconds=LOAD_SECONDS) or props
+        if props.chat_template_caps.get("supports_tools") is False:
+            self.report(f"The chat template of {model} has no place for tools, so it can only talk.")
+        return model, props.default_generation_settings.n_ctx
+
+    def _ollama(self, installed: list[_OllamaModel], wanted: str | None) -> tuple[str, int | None]:
+        """Only a loaded model shows its real context, which by default is far below what it was trained for."""
+        model = wanted or self._ollama_choice(installed)
+        self.report(f"Loading {model}")
+        load = self._ask("/api/generate", _OllamaLoad, {"model": model, "stream": False}, LOAD_SECONDS)
+        if load and load.error:
+            names = ", ".join(entry.name for entry in installed) or "no models"
+            raise UserError(escape_controls(f"Ollama says: {load.error}. It has {names}"))
+        spellings = (model.lower(), f"{model.lower()}:latest")
+        context = next((entry.context_length for entry in self._loaded() if entry.name.lower() in spellings), None)
+        if context and context < SMALL_CONTEXT:
+            self.report(
+                f"{context:,} tokens leave little room for code. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768."
+            )
+        return model, context
+
+    def _ollama_choice(self, installed: list[_OllamaModel]) -> str:
+        """A model that can call tools, and one in memory if possible. Never one that runs in Ollama's cloud."""
+        for entry in [*self._loaded(), *installed]:
+            details = None if entry.remote_host else self._ask("/api/show", _OllamaDetails, {"model": entry.name})
+            if details and "tools" in details.capabilities:
+                return entry.name
+        raise UserError(f"Ollama at {self.url} has no local model that can call tools. Try: ollama pull qwen3.5:9b")
+
+    def _loaded(self) -> list[_OllamaModel]:
+        loaded = self._ask("/api/ps", _OllamaModels)
+        return loaded.models if loaded else []
+
+    def _listed(self, wanted: str | None) -> _Listed:
+        listing = self._ask("/v1/models", _Listing)
+        models = listing.data if listing else []
+        if wanted:
+            return next((entry for entry in models if entry.id == wanted), _Listed(wanted))
+        if len(models) == 1:
+            return models[0]
+        names = ", ".join(entry.id for entry in models[:20])
+        found = f"has several models ({names})" if models else "does not list its models"
+        raise UserError(escape_controls(f"the server at {self.url} {found}. Name one with --model"))
+
+    def _ask(
+        self, path: str, shape: type[Answer], body: Json | None = None, seconds: float = ANSWER_SECONDS
+    ) -> Answer | None:
+        """None if the answer has another shape, as it does from a server of another kind."""
+        timeout = httpx2.Timeout(ANSWER_SECONDS, read=seconds)
+        try:
+            with httpx2.Client(timeout=timeout, **client_options(self.url, self.env)) as client:
+                response = client.request("POST" if body else "GET", self.url + path, json=body)
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            raise UserError(f"no model server answers at {self.url}: {error.__cause__ or error}") from None
+        if response.status_code == 503 and b"Loading model" in response.content:
+            raise UserError(f"the server at {self.url} is still loading its model. Try again in a moment")
+        if response.status_code == 401 and path == "/v1/models":
+            raise UserError(
+                f"the server at {self.url} wants a key, and --local sends none. "
+                "Leave out --local, and set ANTHROPIC_BASE_URL and ANTHROPIC_AUTH_TOKEN"
+            )
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(response.content, type=shape)
+        return None
+
+
+@contextmanager
+def serve(
+    target: str,
+    env: Mapping[str, str],
+    confirm: Callable[[str], bool] | None,
+    report: Callable[[str], None],
+    model: str | None = None,
+    on_download: llama.OnDownload | None = None,
+) -> Iterator[LocalServer]:
+    """`target` is a URL, a GGUF file, a Hugging Face name, or empty for the default model.
+
+    `confirm` is None when there is nobody to ask. `model` chooses among the models of the server at a URL.
+    """
+
+    def say(line: str) -> None:
+        report(escape_controls(line))
+
+    with ExitStack() as running:
+        if not (url := _url(target.strip())):
+            launch = _launch(target.strip(), env, confirm)
+            url, model = running.enter_context(llama.run(launch, env, say, on_download)), None
+        yield Probe(url, env, say).describe(model)
+
+
+def _url(target: str) -> str | None:
+    if re.fullmatch(_HOST_AND_PORT, target):
+        target = f"http://{target}"
+    if not target.lower().startswith(("http://", "https://")) or re.fullmatch(_HUB_NAME, target):
+        return None
+    return target.rstrip("/").removesuffix("/v1/messages").removesuffix("/v1")
+
+
+def _launch(target: str, env: Mapping[str, str], confirm: Callable[[str], bool] | None) -> llama.Launch:
+    if not target:
+        return _default_launch(env, confirm)
+    path = os.path.expanduser(target)
+    if os.path.exists(path) or target.lower().endswith(".gguf"):
+        return llama.from_file(path)
+    if name := re.fullmatch(_HUB_NAME, target):
+        return llama.from_hub(name[1])
+    raise UserError(
+        f"--local takes a URL, a GGUF file or a Hugging Face name (owner/model), and {target!r} is none of them. "
+        "If that is your prompt, put it before --local"
+    )
+
+
+def _default_launch(env: Mapping[str, str], confirm: Callable[[str], bool] | None) -> llama.Launch:
+    if llama.is_downloaded(DEFAULT_MODEL, env):
+        return llama.from_hub(DEFAULT_MODEL, offline=True)  # A newer upload would be a download that nobody agreed to.
+    if confirm is None:
+        raise UserError(
+            f"the default local model is a {DEFAULT_MODEL_SIZE} download. "
+            f"To agree to it, name it: reins --local {DEFAULT_MODEL}"
+        )
+    if not confirm(f"Download {DEFAULT_MODEL} ({DEFAULT_MODEL_SIZE}) from Hugging Face?"):
+        raise UserError("nothing was downloaded. --local also takes a URL, a GGUF file or another Hugging Face name")
+    return llama.from_hub(DEFAULT_MODEL)

@@ -1,0 +1,42 @@
+"""The parts of plugins that belong to no other feature: their programs, and in the REPL their monitors."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from agent.core.events import Notice
+from agent.core.feature import Feature
+from agent.core.session import Session
+from agent.definitions import enabled_plugins
+from agent.options import Options
+
+if TYPE_CHECKING:
+    from agent.features.plugins.monitors import PluginMonitors
+
+
+class Plugins(Feature):
+    def __init__(self, session: Session, options: Options) -> None:
+        self.all = enabled_plugins(session.config, options, session.warn)
+        self._session = session
+        self._monitors: PluginMonitors | None = None
+        env = session.workspace.env
+        if folders := [str(plugin.root / "bin") for plugin in self.all if os.path.isdir(plugin.root / "bin")]:
+            # Last, so that a plugin cannot stand in for a command that the rules know.
+            env["PATH"] = os.pathsep.join([*os.get_exec_path(env), *folders])
+
+    async def start(self) -> None:
+        session = self._session
+        if not (self.all and session.host.watches_output and "Monitor" in session.toolbox.names()):
+            return
+        if any(session.config.get(key, bool, False) for key in ("disableAllHooks", "allowManagedHooksOnly")):
+            return
+        if declared := [(plugin, entry) for plugin in self.all for entry in plugin.monitors()]:
+            from agent.features.plugins.monitors import PluginMonitors
+
+            self._monitors = PluginMonitors(session.workspace, declared, lambda text: session.host.show(Notice(text)))
+            self._monitors.start()
+
+    def start_monitors_of(self, skill: str) -> None:
+        if self._monitors:
+            self._monitors.start(skill)

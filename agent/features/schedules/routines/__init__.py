@@ -1,0 +1,1 @@
+"""Routines: saved prompts that cron runs while Reins is closed."""

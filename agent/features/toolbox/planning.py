@@ -1,0 +1,54 @@
+"""Questions, plans, the checklist, and /init."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from agent.core import hooks
+from agent.core.feature import Command, Feature
+from agent.core.session import Session
+from tools.planning.checklist import Checklist, Milestone, Step
+from tools.registry import Offer, lazily
+
+INIT = """\
+Study this project, then write a CLAUDE.md at its root for an agent that has never seen it. If there is a CLAUDE.md \
+or an AGENTS.md already, improve that file and start no other. Say how to build, lint and test, a single test too; \
+what the main parts are and how they fit together; and which conventions a newcomer would get wrong. Take every \
+command from the project's own files. Leave out general advice and whatever a glance at the tree shows. \
+Aim for under 60 lines."""
+
+
+class Planning(Feature):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def tools(self) -> Iterator[Offer]:
+        needs = "" if self._session.host.can_ask else "someone to answer: the REPL, or --permission-prompt-tool"
+        yield Offer("AskUserQuestion", lazily("tools.planning.plan_mode:AskUserQuestion"), unavailable=needs)
+        for name in ("EnterPlanMode", "ExitPlanMode"):
+            yield Offer(name, lazily(f"tools.planning.plan_mode:{name}"), unavailable=needs)
+
+    def commands(self) -> list[Command]:
+        return [Command.saying("init", "Write a CLAUDE.md for this project", INIT)]
+
+
+class ChecklistTools(Feature):
+    """Each agent has a checklist of its own."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def tools(self) -> Iterator[Offer]:
+        has_tasks = self._session.workspace.switch("CLAUDE_CODE_ENABLE_TASKS", True)
+        for name in ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TodoWrite"):
+            is_wanted = has_tasks != (name == "TodoWrite") or name in self._session.toolbox.named
+            needs = "" if is_wanted else f"CLAUDE_CODE_ENABLE_TASKS={int(not has_tasks)}"
+            yield Offer(name, lazily(f"tools.planning.task_tools:{name}", self._objection), unavailable=needs)
+
+    def opening(self) -> str:
+        steps = self._session.workspace.shared(Checklist).describe()
+        return steps and f"The checklist:\n{steps}"
+
+    async def _objection(self, milestone: Milestone, step: Step) -> str | None:
+        event = hooks.TaskCreated if milestone == "created" else hooks.TaskCompleted
+        return (await self._session.hooks.fire(event(step.id, step.subject, step.description))).blocked

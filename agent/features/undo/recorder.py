@@ -1,0 +1,200 @@
+"""Runs a session's snapshots off the event loop, one job after another."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from agent import UserError
+from agent.core.events import Notice
+from agent.core.host import Host
+from agent.features.undo.git import Stopped
+from agent.features.undo.records import Record, tidy
+from agent.features.undo.snapshots import take_snapshot
+from agent.features.undo.store import Store
+from agent.features.undo.survey import TooLarge
+from agent.features.undo.turns import OpenTurn, close_abandoned
+from agent.settings.load import Config
+from tools.files.disk import SMALL_BYTES
+
+Value = TypeVar("Value")
+
+MOVES = re.compile(r"(?<![a-z])(g?mv|mi|move|rename|remove-source-files)(?![a-z])", re.IGNORECASE)
+"""Words for moving a file, in a shell or in a program's text."""
+STOP_SECONDS = 2
+
+
+class Recorder:
+    def __init__(self, config: Config, host: Host, days: int) -> None:
+        self.store = Store(config)
+        self._host = host
+        self._loop = asyncio.get_running_loop()
+        self._worker = ThreadPoolExecutor(1, "undo")
+        self._root = config.places.checkout
+        self._days = days
+        self._denied = self.store.denied
+        self.off = ""
+        """Why no snapshots of the tree are taken, if so."""
+        self._said = ""
+        self._opening: asyncio.Future[None] | None = None
+        self._jobs: set[asyncio.Future[None]] = set()
+        self._needed: asyncio.Future[None] | None = None
+        """The last job that must be finished before the session ends."""
+        self._turn: OpenTurn | None = None
+        self._has_written = False
+        if config.places.home.is_relative_to(self._root):
+            self._turn_off("it is your home folder, or holds it")
+
+    async def call(self, job: Callable[[], Value]) -> Value:
+        """A front end's request. Once begun, it is finished even if the caller is cancelled."""
+        future = self._loop.run_in_executor(self._worker, job)
+        self._needed = self._submit(lambda: None)
+        try:
+            return await asyncio.shield(future)
+        except UserError as error:
+            raise UserError(f"{error} {self.off}".strip()) from None
+        except OSError as error:
+            raise UserError(f"The undo store cannot be used: {error}") from None
+
+    def tidy(self) -> None:
+        def job() -> None:
+            with suppress(OSError, UserError):  # The next turn that writes reports a store that cannot be used.
+                tidy(self.store.git, self._days)
+
+        self._submit(job)
+
+    @asynccontextmanager
+    async def writing(self, session: str, prompt: str, text: str, command: str | None) -> AsyncIterator[None]:
+        """Around a call that may write. `command` is its input, or None for a tool that will name its file."""
+        turn = await self._opened(session, prompt, text)
+        if turn and command is not None and not (turn.before.tree or self.off):
+            denied = self.store.denied
+            await asyncio.shield(self._submit(lambda: turn.cover(denied)))
+        async with self.acting(command):
+            yield
+
+    @asynccontextmanager
+    async def acting(self, command: str | None) -> AsyncIterator[None]:
+        """What changes meanwhile is the work of the open turn, if there is one."""
+        if not (self._opening and (turn := self._turn)):
+            yield
+            return
+        self._has_written = True
+        is_command, may_move = command is not None, bool(command and MOVES.search(command))
+        is_quick = not is_command or turn.watch.is_small
+        turn.watch.in_a_hurry = is_command and not is_quick
+        try:
+            if job := self._step(turn, lambda: turn.before_call(is_command=is_command, may_move=may_move), is_quick):
+                await asyncio.shield(job)
+            yield
+        finally:
+            self._step(turn, lambda: turn.after_call(is_command=is_command), is_quick)
+
+    async def before_change(self, path: Path) -> None:
+        if self._opening and (turn := self._turn):
+            real = turn.spelled(os.fsencode(os.path.realpath(path)))
+            denied = self.store.denied if turn.needs_copy(real) else self._denied
+            is_small = not os.path.exists(real) or os.path.getsize(real) <= SMALL_BYTES
+            if job := self._step(turn, lambda: turn.name(real, denied), is_small):
+                await asyncio.shield(job)
+
+    async def gap(self, paths: list[str]) -> str:
+        git, denied, found = self.store.git, self.store.denied, ["files that have no snapshot"]
+
+        def job() -> None:
+            if self._turn and self._turn.before.tree:
+                snapshot = self._turn.before
+            else:
+                with git.locked():
+                    close_abandoned(git, denied)
+                    snapshot = take_snapshot(git, denied, opening=True)
+            found[0] = snapshot.first_gap(git.root, [os.fsencode(path) for path in paths])
+
+        if not self.off:
+            await asyncio.shield(self._submit(job))
+        return "files while undo is off" if self.off else found[0]
+
+    async def end_turn(self, *, wait: bool) -> None:
+        opening, self._opening = self._opening, None
+        if not opening:
+            return
+        denied = self.store.denied
+
+        def job() -> None:
+            turn, self._turn = self._turn, None
+            if turn:
+                turn.close(denied)
+
+        closing = self._submit(job)
+        if self._has_written:
+            self._needed = closing
+        if wait:
+            await asyncio.shield(closing)
+
+    async def close(self) -> None:
+        """Waits for the record of what was written, but not for a snapshot that nothing needed."""
+        try:
+            await self.end_turn(wait=False)
+            if self._needed:
+                await self._needed
+        finally:
+            self.store.git.stop()
+            self._worker.shutdown(wait=False)
+        if self._jobs:  # A job that is stopped still removes what it had half written.
+            await asyncio.wait(self._jobs, timeout=STOP_SECONDS)
+
+    async def _opened(self, session: str, prompt: str, text: str) -> OpenTurn | None:
+        if not self._opening:
+            denied = self._denied = self.store.denied
+
+            def job() -> None:
+                self._turn = OpenTurn(self.store.git, denied, Record("turn", session, prompt, text), self._days)
+
+            self._opening, self._has_written = self._submit(job), False
+        if not self._opening.done():
+            await asyncio.shield(self._opening)
+        return self._turn
+
+    def _step(self, turn: OpenTurn, job: Callable[[], None], is_quick: bool) -> asyncio.Future[None] | None:
+        """A quick job is done at once, unless others are ahead of it."""
+
+        def while_open() -> None:
+            if self._turn is turn:  # A subagent's call may outlast the turn.
+                job()
+
+        if self._jobs or not is_quick:
+            return self._submit(while_open)
+        self._attempt(while_open)
+        return None
+
+    def _submit(self, job: Callable[[], None]) -> asyncio.Future[None]:
+        future = self._loop.run_in_executor(self._worker, self._attempt, job)
+        self._jobs.add(future)
+        future.add_done_callback(self._jobs.discard)
+        return future
+
+    def _attempt(self, job: Callable[[], None]) -> None:
+        """A snapshot that fails is reported, and never stops the work."""
+        try:
+            job()
+        except Stopped:
+            pass
+        except TooLarge as error:
+            self._turn_off(str(error))
+        except Exception as error:
+            self._say(f"Undo could not take a snapshot, so it may miss this turn's changes: {error}")
+
+    def _turn_off(self, why: str) -> None:
+        self.off = f"Undo is off for commands in {self._root}: {why}."
+        self._say(self.off)
+
+    def _say(self, text: str) -> None:
+        if text != self._said and not self._loop.is_closed():
+            self._said = text
+            self._loop.call_soon_threadsafe(self._host.show, Notice(text, "warning"))

@@ -1,0 +1,60 @@
+"""What front ends are given to show."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from agent.features.undo.entries import Change
+from agent.features.undo.records import Record
+from tools.display import Diff
+from tools.text import plural
+
+MOST_LISTED = 20
+
+
+class FileChange(Struct):
+    path: str
+    action: str
+    detail: str
+    conflict: str
+    """Why the user must be asked before it is overwritten, or ""."""
+    diff: Diff
+
+    @property
+    def heading(self) -> str:
+        remarks = "; ".join(filter(None, (self.detail, self.conflict)))
+        return f"{self.action} {self.path}" + (f" ({remarks})" if remarks else "")
+
+
+class Plan(Struct):
+    """A restore that has not happened yet."""
+
+    title: str
+    files: list[FileChange]
+    not_covered: list[str]
+    records: list[Record]
+    """Those that it takes back, oldest first."""
+    steps: dict[bytes, Change]
+    """From what was there at the time of the preview to what is to be there."""
+
+    @property
+    def conflicts(self) -> list[FileChange]:
+        return [file for file in self.files if file.conflict]
+
+
+class Restored(Struct):
+    restored: list[str] = []
+    left: dict[str, str] = {}
+    """Each path that was left as it is, with the reason."""
+    failed: bool = False
+    """Some of them were left because of an error."""
+
+    @property
+    def summary(self) -> str:
+        count = len(self.restored)
+        lines = [f"Restored {plural(count, 'path')}." if count else "No file was changed."]
+        return "\n".join([*lines, *(f"Left {path} as it is: {why}." for path, why in self.left.items())])
+
+
+def first_few(lines: list[str]) -> list[str]:
+    return lines[:MOST_LISTED] + ([f"and {len(lines) - MOST_LISTED:,} more"] if len(lines) > MOST_LISTED else [])

@@ -1,0 +1,261 @@
+"""Tells, during a turn, which changes are not the agent's to take back.
+
+It notes how each call leaves the files. Whatever differs when the next call starts, or when the turn ends, is someone
+else's work. Nothing is copied for this.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import struct
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from agent.features.undo.entries import Spelling, is_real, lineage
+from agent.features.undo.survey import FRESH_NS, MOST_PATHS, TreeIndex
+from tools.files.disk import SMALL_BYTES, open_file
+
+AT_FDCWD, AT_SYMLINK_NOFOLLOW, STATX_BTIME = -100, 0x100, 0x800
+STATX = struct.Struct("=I76xqI164x")
+"""Linux's `struct statx`: the mask of valid fields, and the seconds and nanoseconds of `stx_btime`."""
+
+BETWEEN_CALLS = "changed during the turn, but not by the agent's tools"
+MOVED_IN = "moved here from a place that undo does not cover, so it may be the only copy"
+
+FEW = 500
+"""This many paths are scanned sooner than a thread is woken for it."""
+PAUSE_PER_SCAN = 4
+"""In a larger tree, a command waits for a scan only after a pause that was this many times as long as one."""
+
+
+def birth_time(path: bytes) -> int | None:
+    """In nanoseconds. None if there is no such file, or if the system does not tell."""
+    if sys.platform != "linux":
+        try:
+            return int(os.lstat(path).st_birthtime * 10**9)
+        except (OSError, AttributeError):
+            return None
+    if not (statx := _statx()) or not (answer := statx(path)):
+        return None
+    mask, seconds, nanoseconds = STATX.unpack(answer)
+    return int(seconds * 10**9 + nanoseconds) if mask & STATX_BTIME and seconds else None
+
+
+@cache
+def _statx() -> Callable[[bytes], bytes | None] | None:
+    """None in an old C library, and on a Python built without ctypes."""
+    try:
+        import ctypes
+    except ImportError:
+        return None
+    if not (call := getattr(ctypes.CDLL(None), "statx", None)):
+        return None
+
+    def statx(path: bytes) -> bytes | None:
+        answer = ctypes.create_string_buffer(STATX.size)
+        return answer.raw if call(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, answer) == 0 else None
+
+    return statx
+
+
+class Stamp(NamedTuple):
+    inode: int
+    state: int
+
+
+ABSENT = Stamp(0, 0)
+
+
+class Origins:
+    """Tells a file that was moved into the covered tree from one that was made there."""
+
+    def __init__(self, since: int, inodes: Iterable[int] = ()) -> None:
+        self._since = since
+        self._inodes = set(inodes)
+        """Those of the files that were covered at the time `since`."""
+        self.across_disks = False
+        """A move from another disk may have happened. It looks just like a copy that keeps the file's time."""
+
+    def is_moved_in(self, path: bytes) -> bool:
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return False
+        if stat.S_ISDIR(status.st_mode) or status.st_nlink > 1:
+            return False
+        birth = birth_time(path)
+        if birth is None or self._is_old(birth):
+            return status.st_ino not in self._inodes and self._is_old(birth or status.st_mtime_ns)
+        return self.across_disks and self._is_old(status.st_mtime_ns)
+
+    def _is_old(self, moment: int) -> bool:
+        return moment < self._since - (0 if moment % 10**9 else FRESH_NS)  # Some disks keep only whole seconds.
+
+
+class Watch:
+    """Used by one thread at a time. Only `in_a_hurry` may be set from another."""
+
+    def __init__(self, root: bytes, on_doubt: Callable[[bytes, str], None]) -> None:
+        self.origins: Origins | None = None
+        self.in_a_hurry = False
+        """A command is waiting, so the scan after the one before it is of no use any more."""
+        self._root = root
+        self._on_doubt = on_doubt
+        self._map: TreeIndex | None = None
+        self._stamps: dict[bytes, Stamp] = {}
+        """Each path as the agent's last call left it."""
+        self._unseen = {root}
+        """Under these, a path without a stamp may exist all the same."""
+        self._named: set[bytes] = set()
+        self._being_written: set[bytes] = set()
+        self._commands = self._edits = 0
+        """How many are running. Subagents work side by side."""
+        self._doubts: dict[bytes, str] = {}
+        self._doubted_files: dict[int, tuple[int | None, str]] = {}
+        """The birth time and the doubt by inode, so that a doubt follows a file that is renamed."""
+        self._scan_seconds = self._idle_since = 0.0
+
+    @property
+    def is_small(self) -> bool:
+        return max(len(self._stamps), self._map.count if self._map else 0) <= FEW
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._commands or self._edits)
+
+    def cover(self, chart: TreeIndex, since: int) -> None:
+        """From here on the whole tree is watched, and not only the files that tools have named."""
+        self.check(self._named)
+        self._map = chart
+        self._stamps, self._unseen = self._scan(lambda: False)
+        self.origins = Origins(since, (stamp.inode for stamp in self._stamps.values()))
+
+    def before_command(self) -> None:
+        self.in_a_hurry = False
+        if not self._commands:
+            self.check(self._named)
+            has_paused = time.monotonic() - self._idle_since > PAUSE_PER_SCAN * self._scan_seconds
+            if self._root not in self._unseen and (self.is_small or has_paused):
+                now, _ = self._scan(lambda: False)
+                self.check({path for path, _ in now.items() ^ self._stamps.items()})
+        self._commands += 1
+
+    def after_command(self) -> None:
+        self._commands -= 1
+        if not self._commands:
+            earlier, was_whole = self._stamps, self._root not in self._unseen
+            self._stamps, self._unseen = self._scan(lambda: self.in_a_hurry)
+            for path, stamp in self._stamps.items() - earlier.items() if was_whole else ():
+                if stamp.inode != earlier.get(path, ABSENT).inode:
+                    self._trace(path)
+
+    def before_edit(self) -> None:
+        self._edits += 1
+
+    def name(self, path: bytes) -> None:
+        """A file tool is about to write it."""
+        self.check([path])
+        if path not in self._named:
+            self._trace(path)
+        self._named.add(path)
+        self._being_written.add(path)
+
+    def after_edit(self) -> None:
+        self._edits -= 1
+        spelling = Spelling(self._root)
+        for path in self._being_written:
+            self._stamps[path] = ABSENT  # The write may have given it another spelling.
+            self._named.add(spelled := spelling.of(path))
+            self._stamps[spelled] = self._stamp(spelled)
+            if why := self._doubts.get(path):
+                self._doubt(spelled, why)
+        if not self._edits:
+            self._being_written.clear()
+
+    def check(self, paths: Iterable[bytes]) -> None:
+        """Doubt those that are not as the agent left them."""
+        if self._commands:
+            return
+        spelling = Spelling(self._root)
+        for path in paths:
+            if path not in self._being_written and (path in self._stamps or self._was_scanned(path)):
+                left = self._stamps.get(path, ABSENT).state
+                if self._stamp(path).state == left:
+                    continue
+                # What is reached through a link, or under another spelling, is not at this path.
+                if left != ABSENT.state or (is_real(os.path.dirname(path)) and spelling.of(path) == path):
+                    self._doubt(path, BETWEEN_CALLS)
+
+    def doubts(self, paths: Iterable[bytes]) -> dict[bytes, str]:
+        """At the end of the turn, for the paths that it changed."""
+        self.check(paths := list(paths))
+        for path in paths:
+            if path not in self._named:
+                self._trace(path)
+        return self._doubts
+
+    def _was_scanned(self, path: bytes) -> bool:
+        return path.startswith(self._root + b"/") and self._unseen.isdisjoint(lineage(path))
+
+    def _trace(self, path: bytes) -> None:
+        """Doubt a file for where it came from."""
+        if self._doubted_files and (known := self._doubted_files.get(self._stamp(path).inode)):
+            birth, why = known
+            if birth == birth_time(path):
+                self._doubt(path, why)
+        if self.origins and self._is_covered(path) and self.origins.is_moved_in(path):
+            self._doubt(path, MOVED_IN)
+
+    def _is_covered(self, path: bytes) -> bool:
+        inside = path.startswith(self._root + b"/")
+        return inside and self._map is not None and self._map.left_out.keys().isdisjoint(lineage(path))
+
+    def _doubt(self, path: bytes, why: str) -> None:
+        if self._doubts.get(path) not in (why, BETWEEN_CALLS):
+            self._doubts[path] = why
+            self._on_doubt(path, why)
+        if inode := self._stamp(path).inode:
+            self._doubted_files[inode] = birth_time(path), why
+
+    def _scan(self, give_up: Callable[[], bool]) -> tuple[dict[bytes, Stamp], set[bytes]]:
+        """The stamps, and the paths that were passed over."""
+        spelling = Spelling(self._root)
+        stamps = {path: self._stamp(path) if spelling.of(path) == path else ABSENT for path in self._named}
+        if not self._map:
+            return stamps, {self._root}
+        began, unseen, waiting = time.monotonic(), set(self._map.left_out), deque([self._root])
+        # A new folder may turn out to be ignored and huge, so those come last and only so far.
+        most = min(2 * self._map.count + 10 * FEW, MOST_PATHS)
+        while waiting and len(stamps) <= most:
+            if give_up():
+                return {path: stamps[path] for path in self._named}, {self._root}
+            try:
+                with os.scandir(folder := waiting.popleft()) as found:
+                    for entry in found:
+                        if (path := entry.path) not in unseen and path not in stamps:
+                            stamps[path] = self._stamp(path)
+                        if path not in unseen and entry.is_dir(follow_symlinks=False):
+                            (waiting.appendleft if path in self._map.folders else waiting.append)(path)
+            except OSError:
+                unseen.add(folder)
+        self._idle_since = time.monotonic()
+        self._scan_seconds = self._idle_since - began
+        return stamps, unseen.union(waiting)
+
+    def _stamp(self, path: bytes) -> Stamp:
+        """A small file that a tool wrote goes by its bytes, so that saving it unchanged is no change."""
+        with suppress(OSError):
+            status = os.lstat(path)
+            if stat.S_ISDIR(status.st_mode):
+                return Stamp(0, status.st_mode)
+            if path in self._named and stat.S_ISREG(status.st_mode) and status.st_size <= SMALL_BYTES:
+                with open_file(os.fsdecode(path), buffering=0) as file:
+                    return Stamp(status.st_ino, hash((status.st_mode, file.read())))
+            return Stamp(status.st_ino, hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns)))
+        return ABSENT

@@ -1,0 +1,91 @@
+"""Finished output, drawn by rich. Text stays text: no markup is read, and what is too long wraps and is never cut."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from itertools import accumulate
+
+from rich.cells import chop_cells
+from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.table import Column, Table
+from rich.text import Text
+
+from agent.render.lines import one_line, unstyled
+from agent.text import escape_controls
+
+_CONSOLE = Console(color_system="truecolor", markup=False, emoji=False, highlight=False, tab_size=4)
+_UNWRAPPED = 10**6
+
+
+def plain(text: object, *styles: str) -> Text:
+    """Foreign text, on one line."""
+    return Text(one_line(str(text)), " ".join(styles))
+
+
+def draw(columns: int, *parts: RenderableType) -> list[str]:
+    """Styled lines. A string is drawn as it is, so foreign text goes through `plain` first."""
+    options = _CONSOLE.options.update(width=max(columns, 2), overflow="fold")
+    options.encoding = "utf-8"
+    lines = (line for part in parts for line in _CONSOLE.render_lines(part, options, pad=False) or [[]])
+    return [styled(line).rstrip(" ") for line in lines]
+
+
+def styled(line: Text | Iterable[Segment]) -> str:
+    if isinstance(line, Text):
+        line = Segment.apply_style(line.render(_CONSOLE), None if line.spans else _CONSOLE.get_style(line.style))
+    return "".join(style.render(text) if style else text for text, style, _ in line)
+
+
+def wrapped(text: Text, columns: int) -> list[str]:
+    """Broken at spaces, and inside a word only if it is longer than a row."""
+    rows = text.wrap(_CONSOLE, max(columns, 2), overflow="fold", tab_size=4)
+    for row in rows:
+        row.rstrip()
+    return list(map(styled, rows))
+
+
+def folded(line: Text, columns: int) -> list[str]:
+    """Broken where a terminal would break it, keeping every space."""
+    if line.cell_len <= columns:
+        return [styled(line)]
+    ends = list(accumulate(map(len, chop_cells(line.plain, max(columns, 2)))))
+    return list(map(styled, line.divide(ends[:-1])))
+
+
+def prose(text: str, columns: int, *styles: str) -> list[str]:
+    """Foreign text of any number of lines."""
+    return wrapped(Text(escape_controls(text), " ".join(styles)), columns)
+
+
+def grid(rows: Iterable[Iterable[RenderableType]], *right: int, gap: int = 2) -> Table:
+    """Cells lined up without borders. The columns numbered in `right` hold figures."""
+    cells = [list(row) for row in rows]
+    count = max(map(len, cells), default=0)
+    columns = (Column(overflow="fold", justify="right" if at in right else "default") for at in range(count))
+    table = Table.grid(*columns, padding=(0, gap, 0, 0), collapse_padding=False)
+    for row in cells:
+        table.add_row(*row)
+    return table
+
+
+def show(*parts: RenderableType) -> None:
+    write_lines(draw(output_columns(), *parts))
+
+
+def output_columns() -> int:
+    """For a pipe nothing is wrapped, so that a line can be searched for."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    """To standard output, with their styles only if it is a terminal that wants them."""
+    text = "\n".join([*lines, ""])
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        text = unstyled(text)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()

@@ -1,0 +1,167 @@
+"""Markdown that arrives in pieces. Whatever later text can no longer change is rendered once and let go."""
+
+from __future__ import annotations
+
+from copy import copy
+from itertools import zip_longest
+
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from agent.render.code import LONGEST_PIECE, piece_length
+from agent.render.lines import DIM, pad, paint, width, wrap
+from agent.render.markdown import (
+    CODE_END,
+    GAP,
+    LISTS,
+    TABLE_PAGE,
+    Painter,
+    Spans,
+    code_lines,
+    code_rows,
+    code_start,
+    parse_blocks,
+    render_block,
+    render_item,
+)
+from agent.text import escape_controls
+
+LONG_BLOCK = 6000
+"""Characters. An open block past this is previewed as plain text, and parsed again only as it grows by a quarter."""
+
+
+def render_markdown(text: str, columns: int) -> list[str]:
+    stream = MarkdownStream()
+    stream.add(text)
+    return stream.finish(columns)
+
+
+class _OpenBlockPainter(Painter):
+    """The block that is still open is drawn again in every frame, so it takes a way that is quicker than rich."""
+
+    def flow(self, spans: Spans, columns: int) -> list[str]:
+        text = "".join(paint(words, *styles) for words, styles in spans)
+        return [row for line in text.split("\n") for row in wrap(line, columns)]
+
+    def table(self, rows: list[list[Spans]], sizes: list[int], on_right: list[bool]) -> list[str]:
+        head, *body = (self._row(row, sizes, on_right) for row in rows)
+        rule = paint("─" * (sum(sizes) + GAP * (len(sizes) - 1)), DIM)
+        return [*head, rule, *(line for row in body for line in row)]
+
+    def _row(self, cells: list[Spans], sizes: list[int], on_right: list[bool]) -> list[str]:
+        def filled(line: str, size: int, right: bool) -> str:
+            return " " * (size - width(line)) + line if right else pad(line, size)
+
+        lines = zip_longest(*map(self.flow, cells, sizes), fillvalue="")
+        return [(" " * GAP).join(map(filled, line, sizes, on_right)).rstrip() for line in lines]
+
+
+class MarkdownStream:
+    """The unit is a top-level block, an item of a top-level list, or a piece of a long code block or table."""
+
+    def __init__(self) -> None:
+        self._lines = ""
+        """Whole lines that are not rendered yet. Only these decide anything, as half a line can still change kind."""
+        self._partial = ""
+        self._parse_at = 1
+        self._started = False
+        self._in_code = False
+        """The first pending block is a fence whose start has been given out."""
+        self._list = ""
+        """The marker of the list that the last unit was an item of."""
+        self._spaced = False
+        self._number = 0
+        self._painter = Painter()
+
+    def add(self, text: str) -> None:
+        whole, newline, rest = text.rpartition("\n")
+        if newline:
+            self._lines += escape_controls(self._partial + whole + newline)
+            self._partial = ""
+        self._partial += rest
+
+    def take(self, columns: int) -> list[str]:
+        """The lines that are final."""
+        if len(self._lines) < self._parse_at:
+            return []
+        source, units = self._lines.split("\n"), self._units()
+        lines = [line for unit in units[:-1] for line in self._render(unit, source, columns)]
+        if units:
+            source = source[_span(units[-1])[0] :]
+            lines += self._take_code(units[-1], source) + self._take_rows(units[-1], source, columns)
+            self._lines = "\n".join(source)
+        size = len(self._lines)
+        self._parse_at = size + (size // 4 if size > LONG_BLOCK else 1)
+        return lines
+
+    def preview(self, columns: int) -> list[str]:
+        """The rest, as it would look if the text ended here."""
+        if len(self._lines) + len(self._partial) <= LONG_BLOCK:
+            rest = copy(self)
+            rest._painter = _OpenBlockPainter()
+            return rest.finish(columns)
+        end = (self._lines[-LONG_BLOCK:] + escape_controls(self._partial[-LONG_BLOCK:]))[-LONG_BLOCK // 3 :]
+        return [row for line in end.split("\n") for row in wrap(line, columns)]
+
+    def finish(self, columns: int) -> list[str]:
+        if self._partial:
+            self.add("\n")
+        source = self._lines.split("\n")
+        lines = [line for unit in self._units() for line in self._render(unit, source, columns)]
+        self._lines = ""
+        return lines
+
+    def _units(self) -> list[Node]:
+        return [
+            unit for node in parse_blocks(self._lines) for unit in (node.children if node.type in LISTS else [node])
+        ]
+
+    def _render(self, unit: Node, source: list[str], columns: int) -> list[str]:
+        if self._in_code:
+            self._in_code = False
+            return [*code_rows(code_lines(unit), unit), CODE_END]
+        if unit.type != "list_item":
+            return self._gap("") + render_block(unit, columns, self._painter)
+        written, goes_on = int(unit.info or 0), unit.markup == self._list
+        self._number = max(written, self._number + 1) if goes_on else written
+        lines = self._gap(unit.markup) + render_item(unit, self._number, columns, self._painter)
+        self._spaced = not source[_span(unit)[1] - 1].strip()
+        return lines
+
+    def _gap(self, marker: str) -> list[str]:
+        is_tight = marker and marker == self._list and not self._spaced
+        gap = [""] if self._started and not is_tight else []
+        self._started, self._list = True, marker
+        return gap
+
+    def _take_code(self, unit: Node, source: list[str]) -> list[str]:
+        """Give out the settled pieces of a fence, and take them out of `source`, which begins with its first line."""
+        if unit.type != "fence":
+            return []
+        code, taken = code_lines(unit), 0
+        while length := piece_length(code[taken : taken + LONGEST_PIECE]):
+            taken += length
+        if not taken:
+            return []
+        start = [] if self._in_code else [*self._gap(""), code_start(unit)]
+        self._in_code = True
+        del source[1 : 1 + taken]
+        return start + code_rows(code[:taken], unit)
+
+    def _take_rows(self, unit: Node, source: list[str], columns: int) -> list[str]:
+        """The same for the full pages of a table. Its two lines of heading stay, with at least one row."""
+        start, end = _span(unit)
+        if unit.type != "table" or (taken := (end - start - 3) // TABLE_PAGE * TABLE_PAGE) <= 0:
+            return []
+        [pages] = parse_blocks("\n".join(source[: 2 + taken]))
+        del source[2 : 2 + taken]
+        return self._gap("") + render_block(pages, columns, self._painter)
+
+
+def _span(unit: Node) -> tuple[int, int]:
+    assert unit.map
+    return unit.map
+
+
+def warm_up() -> None:
+    """Pay for the first use of the parser and the usual lexers."""
+    render_markdown("# a\n- *b* `c`\n```python\nd\n```\n```bash\ne\n```", 80)

@@ -1,1 +1,0 @@
-"""MCP servers and their tools. Only `link`, `streams`, `remote` and `oauth` import the slow `mcp` package."""

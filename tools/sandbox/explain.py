@@ -1,0 +1,89 @@
+"""Words for what the sandbox allows, and for what it blocked.
+
+The kernel does not report a refused file or socket to us, so those are recognised by the command's own complaints.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+
+from tools.sandbox.files import MAX_FOLDERS_OUTSIDE, FilePolicy
+from tools.sandbox.hosts import Entry, Hosts
+from tools.sandbox.mounts import Mounts
+from tools.sandbox.settings import SandboxSettings
+from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
+
+MOST_REMARKS = 5
+LEAVING = "If the task needs this, tell the user, or retry with dangerouslyDisableSandbox, which asks them."
+NO_SOCKETS = "The sandbox refuses Unix sockets. If that was the cause, sandbox.network.allowAllUnixSockets allows them."
+NO_ROUTE = (
+    "The sandbox has a network of its own. Other hosts, and this machine's localhost, are reached only through the "
+    "HTTP proxy in $https_proxy, and only if sandbox.network.allowedDomains lists them."
+)
+NO_WRITE = r"(?im)^.*(?:read-only file system|resource busy).*$"
+NO_READ = r"(?im)^.*permission denied.*$"
+NO_FILE = r"(?im)^.*no such file.*$"
+NO_CONNECTION = r"(?i)is unreachable|resolve host|name resolution|connection refused|n't connect|EAI_AGAIN|ECONNREF"
+
+
+def blocked(output: str, failed: bool, files: FilePolicy, mounts: Mounts, settings: SandboxSettings) -> list[str]:
+    """What the output shows that the sandbox stopped, each with the setting that would allow it."""
+    remarks = [_blocked_write(line, mounts) for line in re.findall(NO_WRITE, output)[:MOST_REMARKS]]
+    for complaint, among in ((NO_READ, bool), (NO_FILE, os.path.isdir)):  # A hidden folder may look empty.
+        if lines := re.findall(complaint, output)[:MOST_REMARKS]:
+            for path in _mentioned([*filter(among, mounts.at(HIDDEN))], "\n".join(lines)):
+                remarks.append(f"The sandbox blocked access to {path}: {files.why_hidden(path)}.")
+    if failed and "operation not permitted" in output.lower() and not settings.network.allow_all_unix_sockets:
+        remarks.append(NO_SOCKETS)
+    if failed and re.search(NO_CONNECTION, output):
+        remarks.append(NO_ROUTE)
+    return list(dict.fromkeys(filter(None, remarks)))
+
+
+def _blocked_write(line: str, mounts: Mounts) -> str:
+    if guarded := _mentioned([*mounts.at(READ_ONLY), *mounts.at(HIDDEN)], line):
+        return (
+            f"The sandbox blocked a change to {guarded[0]}: it is protected, or covered by a deny rule or by "
+            "sandbox.filesystem.denyWrite."
+        )
+    if "busy" in line.lower():
+        return ""
+    named = re.findall(r"""(?<![\w.])(?:\.\.)?/[^\s'"`‘’:]+""", line)
+    return (
+        f"The sandbox blocked a write to {named[-1] if named else 'a path'}: only the working directories and $TMPDIR "
+        "are writable. Adding its folder to sandbox.filesystem.allowWrite would allow it."
+    )
+
+
+def _mentioned(paths: list[str], text: str) -> list[str]:
+    """The paths that `text` names in full, or else by their last part."""
+    by_name = (path for path in paths if re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])", text))
+    named = list(by_name)
+    return ([path for path in named if path in text] or named)[:MOST_REMARKS]
+
+
+def policy_in_force(files: FilePolicy, mounts: Mounts, hosts: Hosts, settings: SandboxSettings) -> str:
+    unasked = "run without asking, within your deny and ask rules"
+    sections = {
+        "Writable": mounts.at(WRITABLE),
+        "Read-only within those": mounts.at(READ_ONLY),
+        "Hidden": mounts.at(HIDDEN),
+        "Allowed hosts": _hosts(hosts.allowed),
+        "Denied hosts": _hosts(hosts.denied),
+        "Commands that run outside it": list(settings.excluded_commands),
+    }
+    lines = [
+        f"The sandbox is on. Commands {unasked if settings.auto_allow_bash_if_sandboxed else 'still need approval'}.",
+        f"Leaving it {'always asks' if settings.allow_unsandboxed_commands else 'is turned off'}.",
+        f"Unix sockets are {'allowed' if settings.network.allow_all_unix_sockets else 'out of reach'}.",
+        *(f"Denied files were sought in only {MAX_FOLDERS_OUTSIDE:,} folders of {r}" for r in files.partly_searched),
+    ]
+    for title, items in sections.items():
+        lines += ["", f"{title}:", *(f"  {item}" for item in items or ["none"])]
+    return "\n".join(lines)
+
+
+def _hosts(entries: Iterable[Entry]) -> list[str]:
+    return [f"{pattern}:{port}" if port else pattern for pattern, port in entries]

@@ -1,0 +1,98 @@
+"""One command's view of the file system, as arguments for bubblewrap."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from permissions.paths import within
+from tools.base import ToolError
+from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
+
+MAX_MOUNTS = 1000
+
+
+class Mounts:
+    """Everything starts out read-only. A path has the level of the nearest mount above it."""
+
+    def __init__(self, writable: list[str], surveyed: dict[str, int]) -> None:
+        self.surveyed = surveyed
+        """What the search for limited paths found."""
+        self.repositories: list[str] = []
+        self.masks: dict[str, str] = {}
+        """Read-only or hidden paths that show something else in their place."""
+        self.has_blanks = False
+        """Some of that stands for files that git tracks."""
+        self.writable = [path for path in dict.fromkeys(writable) if os.path.exists(path)]
+        self.levels = dict.fromkeys(self.writable, WRITABLE)
+        self.unmountable: list[str] = []
+        """Limited paths that are missing or are links. A mount cannot keep a command from making those anew."""
+        self._held: set[str] = set()
+
+    def set(self, path: str, level: int, movable: bool = False) -> None:
+        """Give a real path this level, as far as the writable folders allow."""
+        if path == "/":
+            return
+        if not os.path.exists(path):
+            self.unmountable += [path] if level == READ_ONLY else []
+            return
+        self.levels[path] = level if self._may_write(path) else max(level, READ_ONLY)
+        if level > WRITABLE and not movable:
+            self.hold(os.path.dirname(path))
+
+    def restrict(self, path: str, level: int) -> None:
+        """Tighten whatever `path` leads to, with all that is in it but the writable folders."""
+        if os.path.islink(path):
+            self.unmountable += [path] if level == READ_ONLY else []
+        real = os.path.realpath(path) if os.path.lexists(path) else path
+        self.set(real, max(level, self.level_of(real)))
+        kept = [root for root in self.writable if root.startswith(f"{real}/")]
+        for inner in self.levels:
+            if inner.startswith(f"{real}/") and not any(within(inner, root) for root in kept):
+                self.levels[inner] = max(level, self.levels[inner])
+
+    def hold(self, folder: str) -> None:
+        """Keep a folder and those above it from being renamed, which would carry a file away from its rule."""
+        self._held.update(path for path in (folder, *_parents(folder)) if self._may_write(path))
+
+    def level_of(self, path: str) -> int:
+        return next((self.levels[above] for above in (path, *_parents(path)) if above in self.levels), READ_ONLY)
+
+    def at(self, level: int) -> list[str]:
+        """The paths where `level` begins."""
+        return [path for path, its in sorted(self.levels.items()) if its == level != self._level_above(path)]
+
+    def arguments(self) -> list[str]:
+        held = {path for path in self._held if self.level_of(path) == WRITABLE}
+        paths = sorted(held | {path for path, level in self.levels.items() if level != self._level_above(path)})
+        if len(paths) > MAX_MOUNTS:
+            raise ToolError(
+                f"{len(paths):,} paths are denied or protected, and the sandbox's limit is {MAX_MOUNTS:,}. "
+                "A rule for a whole folder counts as one."
+            )
+        arguments, sealing = [], []
+        for path in paths:  # Sorted, so a folder comes before its contents.
+            level = self.level_of(path)
+            if path in self.masks:
+                arguments += ["--ro-bind", self.masks[path], path]
+            elif level != HIDDEN:
+                arguments += ["--bind-try" if level == WRITABLE else "--ro-bind-try", path, path]
+            elif os.path.isdir(path):
+                passable = any(other.startswith(f"{path}/") for other in paths)
+                arguments += ["--perms", "0111" if passable else "0000", "--tmpfs", path]
+                sealing += ["--remount-ro", path]
+            else:
+                arguments += ["--ro-bind", os.devnull, path]  # Mounted without device access, it cannot be opened.
+        return arguments + sealing
+
+    def _level_above(self, path: str) -> int:
+        return READ_ONLY if path == "/" else self.level_of(os.path.dirname(path))
+
+    def _may_write(self, path: str) -> bool:
+        return any(within(path, root) for root in self.writable)
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+    yield "/"

@@ -1,0 +1,147 @@
+"""Decides where a command runs, and puts it there."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from permissions import Policy, RuleError, ShellProfile, parse_rule
+from tools.base import ToolError
+from tools.concurrency import in_thread
+from tools.sandbox import explain
+from tools.sandbox.deletions import beyond_undo, with_temp
+from tools.sandbox.files import FilePolicy
+from tools.sandbox.masks import MaskedPaths, git_variables
+from tools.sandbox.mounts import Mounts
+from tools.sandbox.new_files import NewProtectedFiles
+from tools.sandbox.session import SandboxSession
+from tools.sandbox.settings import SandboxSettings
+from tools.shell.runner import Launch, Runner
+from tools.workspace import Workspace
+
+
+class Placement(Struct):
+    confined: bool = False
+    must_ask: str = ""
+    """Why the call needs approval whatever the rules allow."""
+
+
+class Sandbox:
+    """Get it with `workspace.shared(Shell).sandbox`."""
+
+    def __init__(self, workspace: Workspace, parent: Sandbox | None) -> None:
+        self.workspace = workspace
+        self.session: SandboxSession = parent.session if parent else SandboxSession(workspace)
+        self._files: tuple[object, FilePolicy] | None = None
+        self._masked = MaskedPaths(workspace.env)
+        self._settling: set[asyncio.Task[None]] = set()
+        workspace.shared(Runner).cleanup.push_async_callback(self._settled)
+
+    async def place(self, command: str, profile: ShellProfile, leave: bool) -> Placement:
+        """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""
+        settings = self.workspace.sandbox_settings()
+        if self._is_excluded(command, profile, settings):
+            return Placement(False, await self._deletion(command, profile))
+        if leave and settings.allow_unsandboxed_commands:
+            return Placement(False, "The command would run outside the sandbox.")
+        if not (problem := await self.session.problem()):
+            return Placement(True, await self._deletion(with_temp(command, self.session.temp), profile))
+        if settings.fail_if_unavailable or not settings.allow_unsandboxed_commands:
+            raise ToolError(f"No command can run: the settings require the sandbox, which cannot start: {problem}.")
+        if settings.enabled:
+            return Placement(False, f"The command would run outside the sandbox, which cannot start: {problem}.")
+        return Placement(False, await self._deletion(command, profile))  # In auto mode the rules then ask.
+
+    async def prepare(self, read_only: Iterable[str] = ()) -> tuple[FilePolicy, Mounts]:
+        """Look at the disk for the next command. `read_only` names files that later commands will run."""
+        await self._settled()
+        files, session = self._file_policy(), self.session
+        session.hosts()  # A malformed host is reported before anything is opened.
+        placeholders = [*filter(None, map(session.placeholders.occupy, files.working))]
+        own_folder = self.workspace.journal.folder
+        own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
+        mounts = await in_thread(files.mounts, session.temp, list(read_only), own_folder)
+        # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
+        mounts.masks = dict.fromkeys(placeholders, session.ignored)
+        await self._masked.provide(mounts, files.working, session.scratch)
+        return files, mounts
+
+    def confine(self, launch: Launch, view: list[str], files: FilePolicy, mounts: Mounts) -> None:
+        """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""
+        settings, proxy = self.workspace.sandbox_settings(), self.session.proxy
+        launch.env |= proxy.variables() | {"TMPDIR": self.session.temp, "TMPPREFIX": f"{self.session.temp}/zsh"}
+        if mounts.has_blanks:
+            launch.env |= git_variables(launch.env)
+        for variable in settings.credentials.env_vars:
+            launch.env.pop(variable.name, None)
+        argv, descriptors = self.session.command(settings, view)
+        launch.argv = [*argv, "--chdir", str(launch.cwd), "--", *launch.argv]
+        launch.descriptors += descriptors
+        new_files = NewProtectedFiles(files, mounts)
+        events: dict[str, None] = {}
+
+        def note(event: str) -> None:
+            if len(events) < explain.MOST_REMARKS:
+                events[event] = None
+
+        async def settle() -> None:
+            # During a long background task, a new file is as likely the user's own.
+            events.update(dict.fromkeys(await in_thread(new_files.settle, rename=not launch.in_background)))
+
+        def on_end() -> None:
+            proxy.watchers.remove(note)
+            launch.aftermath = task = asyncio.create_task(settle())
+            self._settling.add(task)
+            task.add_done_callback(self._settling.discard)
+
+        def remarks(output: str, failed: bool) -> list[str]:
+            said = [*events, *explain.blocked(output, failed, files, mounts, settings)]
+            return [*said, explain.LEAVING] if said and settings.allow_unsandboxed_commands else said
+
+        proxy.watchers.append(note)
+        launch.on_end.append(on_end)
+        launch.remarks = remarks
+
+    async def describe(self) -> str:
+        """The policy in force, as plain text."""
+        if not self.workspace.wants_sandbox:
+            return 'The sandbox is off. Auto mode turns it on, and so does the setting "sandbox": {"enabled": true}.'
+        if problem := await self.session.problem():
+            return f"The sandbox cannot start: {problem}. Commands do not run outside it unannounced."
+        return explain.policy_in_force(*await self.prepare(), self.session.hosts(), self.workspace.sandbox_settings())
+
+    def _file_policy(self) -> FilePolicy:
+        policy, settings = self.workspace.policy, self.workspace.sandbox_settings()
+        limits = [rule for rule in policy.rules if rule.behavior == "deny"]  # A new allow rule costs no new search.
+        inputs = (limits, policy.root, tuple(policy.directories), settings)
+        if self._files is None or self._files[0] != inputs:
+            self._files = inputs, FilePolicy(policy, settings)
+        return self._files[1]
+
+    async def _settled(self) -> None:
+        """An interrupted command is checked for new files too, though nobody waits for its result."""
+        if self._settling:
+            await asyncio.wait(self._settling)
+
+    async def _deletion(self, command: str, profile: ShellProfile) -> str:
+        if self.workspace.policy.mode == "bypassPermissions":
+            return ""
+        lost = await beyond_undo(command, profile, self.workspace, self._file_policy().writable)
+        return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
+
+    def _is_excluded(self, command: str, profile: ShellProfile, settings: SandboxSettings) -> bool:
+        """An excluded program takes nothing out with it but read-only commands."""
+        if not settings.excluded_commands:
+            return False
+        patterns = [text if "*" in text else f"{text} *" for text in settings.excluded_commands]
+        try:
+            rules = [parse_rule(f"Bash({pattern})", "allow") for pattern in patterns]
+        except RuleError as error:
+            raise ToolError(f"An entry of sandbox.excludedCommands is not valid: {error}.") from None
+        real = self.workspace.policy
+        trial = Policy(rules, root=real.root, home=real.home, directories=real.directories)
+        verdict = trial.decide("Bash", {"command": command}, cwd=self.workspace.cwd, shell=profile)
+        parts = [part for part in verdict.parts if part.kind == "command"]
+        return all(part.decision == "allow" for part in parts) and any(part.rule for part in parts)

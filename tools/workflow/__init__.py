@@ -1,1 +1,0 @@
-"""Workflows: JavaScript that directs many subagents, and can do nothing else."""

@@ -1,1 +1,0 @@
-"""Git worktrees: second checkouts, in which an agent's changes stay apart from the user's."""
