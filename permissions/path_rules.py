@@ -135,7 +135,7 @@ class PathRules:
 
 
 def _list_of(rule: Rule) -> object:
-    """An exemption from reading lifts no limit on writing, and none from another file."""
+    """An exemption from reading lifts no restriction on writing, and none from another file."""
     facts = facts_of(rule.tool)
     return rule.source, rule.behavior, facts and facts.family
 

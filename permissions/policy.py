@@ -95,15 +95,15 @@ class Policy:
         shell: ShellProfile | None = None,
         hook: Literal["allow", "ask"] | None = None,
         sandboxed: bool = False,
-        needs_no_approval: bool = False,
+        harmless: bool = False,
         must_ask: str = "",
     ) -> Verdict:
         """Judge one call. `hook` is a PreToolUse hook's answer; `sandboxed` says that the sandbox vouches for it.
 
-        The tool itself may know that this call is `needs_no_approval`, or why it `must_ask`. Restrictions outrank both.
+        The tool itself may know that this call is `harmless`, or why it `must_ask`. Restrictions outrank both.
         """
         judge = Judge(self, FORMER_NAMES.get(tool, tool), input, os.fspath(cwd or self.root), hook, sandboxed)
-        judge.needs_no_approval = needs_no_approval
+        judge.needs_no_approval = harmless
         try:
             parts = parts_of(judge, input, shell)
         except Exception as error:  # Whatever went wrong, the call must not pass unjudged.

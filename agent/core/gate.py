@@ -89,7 +89,7 @@ class Gate(Struct):
             cwd=self.workspace.cwd,
             shell=access.shell,
             hook=outcome.permission,
-            needs_no_approval=access.needs_no_approval,
+            harmless=access.needs_no_approval,
             must_ask=access.must_ask,
             sandboxed=access.sandboxed,
         )

@@ -24,9 +24,9 @@ def test_verdict(scene, rules, call, verdict):
 @pytest.mark.parametrize(
     ("rules", "known", "verdict"),
     [
-        ("", {"needs_no_approval": True}, "allow"),
-        ("?Skill", {"needs_no_approval": True}, "ask"),
-        ("", {"needs_no_approval": True, "hook": "ask"}, "ask"),
+        ("", {"harmless": True}, "allow"),
+        ("?Skill", {"harmless": True}, "ask"),
+        ("", {"harmless": True, "hook": "ask"}, "ask"),
         ("+Skill , @bypassPermissions", {"must_ask": "it is special"}, "ask"),
         ("+Skill , @dontAsk", {"must_ask": "it is special"}, "deny"),
         ("-Skill(ship)", {"must_ask": "it is special"}, "deny"),

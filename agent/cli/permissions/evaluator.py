@@ -127,7 +127,7 @@ class Evaluator:
             cwd=call.cwd,
             shell=access.shell,
             sandboxed=access.sandboxed,
-            needs_no_approval=access.needs_no_approval,
+            harmless=access.needs_no_approval,
             must_ask=access.must_ask,
         )
 
