@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from tools.concurrency import in_thread
+from tools.variables import KEY_PASSPHRASE
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
@@ -21,7 +22,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
         return env.get(name) or env.get(name.upper()) or ""
 
     target = urlsplit(url)
-    proxy = variable("https_proxy" if target.scheme in ("https", "wss") else "http_proxy")
+    proxy = (target.scheme in ("https", "wss") and variable("https_proxy")) or variable("http_proxy")
     if not proxy or target.hostname in ("localhost", "127.0.0.1", "::1"):
         return None
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -31,16 +32,20 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
+def tls_context(env: Mapping[str, str], *, anonymous: bool = False) -> ssl.SSLContext:
     """The authorities to trust and the certificate to present, for every secure connection that Reins makes.
 
     SSL_CERT_FILE and SSL_CERT_DIR replace the system's store; NODE_EXTRA_CA_CERTS adds to either.
+    The certificate says who the user is, so be `anonymous` towards a server that the model chose.
     """
     variable = "SSL_CERT_FILE"
     file, folder = env.get(variable) or None, env.get("SSL_CERT_DIR") or None
     try:
         if file or folder:
-            context = ssl.create_default_context(cafile=file, capath=folder)
+            # Not `create_default_context`: from Python 3.13 on, it refuses many companies' own authorities.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+            context.load_verify_locations(file, folder)
         else:
             import truststore
 
@@ -50,7 +55,8 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
             context.load_verify_locations(env[variable])
     except OSError as error:
         raise OSError(f"{variable} does not name a file of PEM certificates: {error}") from None
-    _load_client_certificate(context, env)
+    if not anonymous:
+        _load_client_certificate(context, env)
     return context
 
 
@@ -66,7 +72,7 @@ def _load_client_certificate(context: ssl.SSLContext, env: Mapping[str, str]) ->
     if not (certificate := env.get("CLAUDE_CODE_CLIENT_CERT")):
         return
     # With no passphrase at all, OpenSSL would ask for one on the terminal.
-    passphrase = env.get("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "")
+    passphrase = env.get(KEY_PASSPHRASE, "")
     try:
         context.load_cert_chain(certificate, env.get("CLAUDE_CODE_CLIENT_KEY") or None, passphrase)
     except (OSError, ValueError) as error:
@@ -76,14 +82,16 @@ def _load_client_certificate(context: ssl.SSLContext, env: Mapping[str, str]) ->
         ) from None
 
 
-def client_options(url: str, env: Mapping[str, str], tls: ssl.SSLContext | None = None) -> dict[str, Any]:
+def client_options(
+    url: str, env: Mapping[str, str], tls: ssl.SSLContext | None = None, *, anonymous: bool = False
+) -> dict[str, Any]:
     """For an httpx2 client that is to reach `url`. It neither retries nor follows redirects: callers decide that."""
     import httpx2
 
     proxy = proxy_for(url, env)
     is_secure = proxy is not None and proxy.startswith("https:")
-    tls = tls or (tls_context(env) if is_secure or urlsplit(url).scheme != "http" else None)
-    way = httpx2.Proxy(proxy, ssl_context=tls if is_secure else None) if proxy else None
+    way = httpx2.Proxy(proxy, ssl_context=(tls or tls_context(env)) if is_secure else None) if proxy else None
+    tls = tls or (tls_context(env, anonymous=anonymous) if urlsplit(url).scheme != "http" else None)
     # Plain HTTP verifies nothing, and should not wait for the store of certificates to load.
     return {"verify": tls or False, "proxy": way, "trust_env": False}
 

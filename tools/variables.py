@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from tools.base import ToolError
 
 VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}"
+KEY_PASSPHRASE = "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"
 SECRET_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -18,6 +19,7 @@ SECRET_VARIABLES = (
     "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
     "AWS_BEARER_TOKEN_BEDROCK",
     "CLAUDE_CODE_OAUTH_TOKEN",
+    KEY_PASSPHRASE,
 )
 """They hold a key to the model, so no child process gets them."""
 

@@ -61,8 +61,9 @@ class Workspace:
     ) -> None:
         self.root = root
         self.cwd = root
-        self.env = env
+        self.env = {name: value for name, value in env.items() if name not in variables.SECRET_VARIABLES}
         """For settings and for child processes. It holds no key to the model."""
+        self._passphrase = {name: value for name, value in env.items() if name == variables.KEY_PASSPHRASE}
         self.policy = policy
         self.journal = journal
         self.observer = observer or ChangeObserver()
@@ -74,6 +75,11 @@ class Workspace:
         """Unwound when the agent ends. Whatever starts a process or opens a connection registers its end here."""
         self.cleanup.push_async_callback(self.tasks.stop_all)
         self._shared: dict[object, Any] = {}
+
+    @property
+    def connection_env(self) -> dict[str, str]:
+        """For the connections that Reins makes itself, which may have to unlock the client certificate's key."""
+        return self.env | self._passphrase
 
     def shared(self, kind: Callable[[Workspace], Shared]) -> Shared:
         """The one `kind(workspace)` of this workspace, made on first use: the files read so far, the shell."""

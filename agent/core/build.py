@@ -25,7 +25,7 @@ from agent.settings.load import Config, Overrides, load_config
 from permissions import Policy
 from tools.registry import Toolbox
 from tools.sandbox.settings import SandboxSettings
-from tools.variables import SECRET_VARIABLES, number, switch
+from tools.variables import number, switch
 from tools.workspace import Workspace
 
 FULL = """\
@@ -129,10 +129,10 @@ def build_session(
 ) -> Session:
     """The main session and every subagent are put together here."""
     features = Features()
-    env = child_environment(config) | {"CLAUDE_CODE_SESSION_ID": history.file.id}
+    env = config.env | {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": history.file.id}
     workspace = Workspace(
         policy.root if parent else config.places.launch,
-        dict(parent.workspace.env) if parent else env,
+        parent.workspace.connection_env if parent else env,
         policy,
         history.file,
         observer=features,
@@ -153,11 +153,6 @@ def build_session(
         dispatcher.output_limit = window * 5 // 4
         workspace.env.setdefault("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", str(window // 4))
     return Session(gate, toolbox, context, dispatcher, model)
-
-
-def child_environment(config: Config) -> dict[str, str]:
-    """For the programs that Reins starts. It holds no key to the model."""
-    return {name: value for name, value in config.env.items() if name not in SECRET_VARIABLES} | {"CLAUDECODE": "1"}
 
 
 def sandbox_settings(config: Config) -> SandboxSettings:

@@ -4,6 +4,7 @@ import gzip
 import json
 import ssl
 import zlib
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -13,14 +14,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent import UserError
+from agent.core.build import configure
 from agent.model import body
 from agent.model.assembly import Assembly
 from agent.model.request import Conversation
 from agent.model.transport import ApiError
+from agent.options import Options
 from tests.support.events import events, message, sse
 from tests.support.fake_api import KEY, FakeApi
 from tests.support.replies import Cut, Hold, Reply, Response, call, error, thinking
-from tools.http import client_options
+from tools.base import ToolError
+from tools.http import client_options, proxy_for, tls_context
+from tools.web import addresses
+from tools.web.download import Download
 
 pytestmark = pytest.mark.anyio
 
@@ -269,6 +275,42 @@ def test_other_clients_present_it_too(guarded):
     guarded.route("GET", "/page", lambda request: {"seen": True})
     with httpx2.Client(**client_options(guarded.url, guarded.env)) as client:
         assert client.get(f"{guarded.url}/page").json() == {"seen": True}
+
+
+@pytest.mark.parametrize("rule", ["WebFetch(domain:localhost)", "WebFetch(domain:*.example.com)"])
+def test_a_site_gets_the_certificate_only_if_a_rule_names_it(guarded, monkeypatch, rule):
+    guarded.issue()
+    guarded.route("GET", "/page", lambda request: {"seen": True})
+    monkeypatch.setattr(addresses, "resolve", lambda *args, **options: ["127.0.0.1"])
+    download = Download(
+        guarded.env, configure(Options(settings=json.dumps({"permissions": {"allow": [rule]}}))).policy.names_host
+    )
+    with suppress(ToolError):
+        download.get(f"https://localhost:{guarded.port}/page")
+    assert bool(guarded.traffic) == ("localhost" in rule)
+
+
+def test_the_passphrase_opens_the_key_for_tools_but_reaches_no_command(guarded, reins):
+    guarded.issue()
+    guarded.route("GET", "/page", lambda request: Response(b"Inside", 200, {"content-type": "text/plain"}))
+    shown = call("Bash", command="env")
+    guarded.script(shown, call("WebFetch", url=f"{guarded.url}/page", prompt="What?"))
+    guarded.responder = lambda request: "Done"
+    reins("-p", "Go", "--allowedTools=Bash,WebFetch(domain:127.0.0.1)", env=guarded.env)
+    assert "me.pem" in guarded.result(shown).text and "sesame" not in guarded.result(shown).text
+    assert "/page" in [request.path for request in guarded.traffic]
+
+
+def test_every_python_checks_a_named_authority_alike(project):
+    trustme.CA().cert_pem.write_to_path(project / "ca.pem")
+    context = tls_context({"SSL_CERT_FILE": "ca.pem"})
+    assert context.check_hostname and context.verify_mode == ssl.CERT_REQUIRED
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
+
+
+def test_the_plain_proxy_stands_in_for_a_missing_secure_one():
+    assert proxy_for("https://a.test", {"HTTP_PROXY": "plain:1"}) == "http://plain:1"
+    assert proxy_for("https://a.test", {"http_proxy": "plain:1", "HTTPS_PROXY": "secure:1"}) == "http://secure:1"
 
 
 async def test_the_systems_store_is_trusted(connect, project, monkeypatch):

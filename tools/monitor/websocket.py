@@ -36,7 +36,7 @@ class Target:
             raise ToolError("ws.url must be ASCII, without whitespace. Percent-encode the rest.")
         if len(set(protocols)) < len(protocols):
             raise ToolError("ws.protocols names a subprotocol twice.")
-        self._url, self._env = url, workspace.env
+        self._url, self._env = url, workspace.connection_env
         self._protocols = [Subprotocol(name) for name in protocols]
         try:
             if "@" in urlsplit(url).netloc:
@@ -47,13 +47,13 @@ class Target:
             raise ToolError(f"ws needs a ws:// or wss:// URL, and protocols that are plain tokens: {error}") from None
         if not (host := host_of(url)):
             raise ToolError("The host in ws.url is not a valid name or address.")
-        self._host = host
+        self._host, self._is_named = host, workspace.policy.names_host(host)
         self._check_domain_lists(workspace)
 
     async def open(self) -> ClientConnection:
         try:
             async with asyncio.timeout(3 * CONNECT_SECONDS):
-                tls = tls_context(self._env) if self._uri.secure else None
+                tls = tls_context(self._env, anonymous=not self._is_named) if self._uri.secure else None
                 found = await in_thread(addresses.resolve, self._host, self._uri.port)
                 # Given a socket, the library looks nothing up and follows no redirect.
                 return await connect(

@@ -76,7 +76,7 @@ class SandboxSession:
             os.mkdir(self.temp)
             os.mkdir(self.ignored)
             Path(self.ignored, ".gitignore").write_text("*\n")
-            self.proxy = Proxy(self._namespace, self.hosts, self._workspace.env)
+            self.proxy = Proxy(self._namespace, self.hosts, self._workspace.connection_env)
             await self.proxy.start()
             parts.push_async_callback(self.proxy.close)
             self.cleanup.push_async_exit(parts.pop_all())

@@ -78,7 +78,7 @@ class PushNotification(Tool[Push]):
         # Slack and its like show `text`, and read `<…>` in it as a mention or a link.
         body = msgspec.json.encode(about | {"message": message, "text": html.escape(message, quote=False)})
         try:
-            status, _ = await asyncio.wait_for(post(url, workspace.env, body, {}, 0), 2 * SECONDS)
+            status, _ = await asyncio.wait_for(post(url, workspace.connection_env, body, {}, 0), 2 * SECONDS)
         except OSError as error:
             return f"The webhook could not be reached ({type(error.__cause__ or error).__name__})."
         return "" if 200 <= status < 300 else f"The webhook answered {status}."

@@ -69,7 +69,7 @@ class Download:
             found = []
         if all(map(addresses.is_public, found)):  # A private host that a rule names rarely has a certificate.
             url = secure
-        options = client_options(str(url), self._env)
+        options = client_options(str(url), self._env, anonymous=not self._is_named(host))
         with httpx2.Client(**options) as client, closing(self._request(client, url, found, options)) as answer:
             location = answer.headers["location"] if answer.has_redirect_location else ""
             body = b"" if location else self._read(answer)

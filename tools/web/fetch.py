@@ -100,7 +100,7 @@ class WebFetch(Tool[WebFetchInput]):
         return page
 
     async def _fetch(self, url: str) -> Page:
-        transfer = download.Download(self.workspace.env, self.workspace.policy.names_host)
+        transfer = download.Download(self.workspace.connection_env, self.workspace.policy.names_host)
         try:
             response = await asyncio.wait_for(in_thread(transfer.get, url), download.MAX_SECONDS)
         except TimeoutError:

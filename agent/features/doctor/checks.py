@@ -16,7 +16,6 @@ from rich.table import Table
 from rich.text import Text
 
 from agent import UserError, __version__
-from agent.core.build import child_environment
 from agent.core.connect import choose_route, connect
 from agent.core.session_file import SessionFile
 from agent.options import Options
@@ -58,7 +57,7 @@ async def try_programs(config: Config) -> list[Finding]:
         root.mkdir()
         journal = SessionFile(root.with_name("doctor.jsonl"), root, persist=False)
         policy, confined = Policy(root=root, home=config.policy.home), replace(settings, enabled=True)
-        workspace = Workspace(root, child_environment(config), policy, journal, sandbox_settings=lambda: confined)
+        workspace = Workspace(root, config.env, policy, journal, sandbox_settings=lambda: confined)
         async with workspace.cleanup:
             for subject, trial, is_needed in (
                 ("Shell", _shell, True),

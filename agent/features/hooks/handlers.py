@@ -102,7 +102,7 @@ class Handlers:
         return str(path)
 
     async def _http(self, hook: Hook, given: Json) -> Reply:
-        return await _post(hook, given, self._workspace.env, self._table.config)
+        return await _post(hook, given, self._workspace.connection_env, self._table.config)
 
     async def _mcp_tool(self, hook: Hook, given: Json) -> Reply:
         if not self._table.call_mcp:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agent import UserError
-from agent.core.build import child_environment, configure
+from agent.core.build import configure
 from agent.definitions import enabled_plugins
 from agent.features.mcp.server import Server
 from agent.features.mcp.servers import Hub
@@ -243,7 +243,7 @@ def _with_servers(config: Config, use: Callable[[Hub], Awaitable[None]]) -> None
         print(f"reins: {escape_controls(warning)}", file=sys.stderr)
 
     async def run() -> None:
-        workspace = Workspace(config.places.launch, child_environment(config), config.policy, _NoJournal())
+        workspace = Workspace(config.places.launch, config.env | {"CLAUDECODE": "1"}, config.policy, _NoJournal())
         async with workspace.cleanup:
             hub = Hub(workspace, sources.entries.values())
             workspace.cleanup.push_async_callback(hub.close)

@@ -98,7 +98,7 @@ class Remote:
         schemes = ("ws", "wss") if self.server.spec.type == "ws" else ("http", "https")
         if urlsplit(self.url).scheme not in schemes:
             raise ToolError(f"its url must start with {schemes[0]}:// or {schemes[1]}://")
-        self._tls = await asyncio.to_thread(tls_context, self.server.env)
+        self._tls = await asyncio.to_thread(tls_context, self.server.workspace.connection_env | self.server.env)
 
     def client(self, **options: Any) -> httpx2.AsyncClient:
         options |= client_options(self.url, self.server.env, self._tls)
