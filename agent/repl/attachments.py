@@ -26,6 +26,8 @@ _MOST_ENDINGS, _MOST_STARTS, _LONGEST_NAME = 200, 100, 2000
 _ENDING = r"(?ai)\.(?:png|jpe?g|gif|webp)(?!\.?\w)"
 # A name may start after a blank, a quote or a bracket, and anywhere in a script that is written without blanks.
 _START = r"""(?<![^\s'"`(<\[\u0e00-\U0010ffff])(?=\S)"""
+# A file that is dropped right after a word starts at the word's first slash.
+_GLUED = r"""(?<!\S)[^\s/@.~'"]++(?=/[^/\s]+/)"""
 
 _SECONDS = 10
 _POWERSHELL = (
@@ -33,6 +35,8 @@ _POWERSHELL = (
     "if ($image) { $bytes = New-Object IO.MemoryStream; $image.Save($bytes, [Drawing.Imaging.ImageFormat]::Png); "
     "[Convert]::ToBase64String($bytes.ToArray()) }"
 )
+# Beside a copied file, Finder offers its icon as an image. Text can pass for a file, so the type is checked.
+_COPIED_FILE = "if (clipboard info for «class furl») is not {} then POSIX path of (the clipboard as «class furl»)"
 
 
 def named_images(text: str, workspace: Workspace) -> list[Path]:
@@ -40,7 +44,8 @@ def named_images(text: str, workspace: Workspace) -> list[Path]:
     found, previous = [], 0
     for ending in islice(re.finditer(_ENDING, text), _MOST_ENDINGS):
         line = text[max(previous, ending.end() - _LONGEST_NAME) : ending.end()].rpartition("\n")[2]
-        for start in [match.start() for match in re.finditer(_START, line)][-_MOST_STARTS:]:
+        starts = [match.start() for match in re.finditer(_START, line)][-_MOST_STARTS:]
+        for start in starts + [match.end() for match in re.finditer(_GLUED, line)][-_MOST_STARTS:]:
             is_mention = line[start] == "@" or line[:start].endswith('@"')
             if path := _file_named(line[start:].removeprefix("@").removeprefix('"' if is_mention else ""), workspace):
                 if not is_mention:  # That one is read like any mentioned file.
@@ -91,6 +96,11 @@ _READERS: dict[tuple[str, ...], Callable[[bytes], bytes]] = {
 
 
 async def save_clipboard_image(workspace: Workspace) -> Path:
+    """The path of the copied file, or of a new file with the copied image."""
+    if find_program("osascript", workspace.env):
+        done = await run(["osascript", "-e", _COPIED_FILE], env=workspace.env, timeout=_SECONDS)
+        if done.status == 0 and done.stdout.startswith(b"/"):
+            return Path(os.fsdecode(done.stdout.removesuffix(b"\n")))
     commands = [argv for argv in _READERS if find_program(argv[0], workspace.env)]
     for argv in commands:
         done = await run(argv, env=workspace.env, timeout=_SECONDS, limit=2 * LARGEST)

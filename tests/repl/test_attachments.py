@@ -28,7 +28,7 @@ PNG = b"\x89PNG\r\n\x1a\n\x00\xff"
 
 @given(
     drops=st.lists(st.tuples(st.sampled_from(NAMES), st.sampled_from(DROPS)), min_size=1, max_size=4),
-    before=st.sampled_from(["", "what's wrong in ", "看一下", "("]),
+    before=st.sampled_from(["", "what's wrong in ", "看一下", "(", "look", "see:"]),
     between=st.sampled_from([" ", "\n", " and ", "，", ""]),
     after=st.sampled_from(["", " ", ". Thanks", "的问题", ")"]),
 )
@@ -36,6 +36,7 @@ def test_dropped_files_are_found_however_the_terminal_spells_them(workspace, hom
     for name in NAMES:
         (home / name).touch()
     words = [spell(str(home / name)) for name, spell in drops]
+    before += " " * (before[-1:].isascii() and before != "(" and not words[0].startswith("/"))
     between = between or " " * any(word.startswith("file:") for word in words)
     found = named_images(before + between.join(words) + after, workspace)
     assert found == list(dict.fromkeys(home / name for name, _ in drops))
@@ -71,3 +72,10 @@ def test_a_clipboard_without_an_image(workspace, home, runner, program, status):
     offer(workspace, home, program, b"", status)
     with pytest.raises(UserError, match="holds no image"):
         runner.run(save_clipboard_image(workspace))
+
+
+def test_a_file_copied_in_finder_is_pasted_in_place_of_its_icon(workspace, home, runner):
+    offer(workspace, home, "osascript", b"")
+    file, icon = home / NAMES[0], f"«data PNGf{PNG.hex()}»"
+    (home / "osascript").write_text(f"#!/bin/sh\ncase $2 in *furl*) echo '{file}';; *) echo '{icon}';; esac\n")
+    assert runner.run(save_clipboard_image(workspace)) == file

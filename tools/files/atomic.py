@@ -11,6 +11,8 @@ from pathlib import Path
 
 # A rename cannot do the job in a folder that is closed to us, on another owner's file, or on a mount point.
 NO_RENAME = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV, errno.EROFS, errno.EINVAL)
+COPYFILE_ACL, COPYFILE_XATTR = 1, 4
+"""From copyfile.h of macOS. Python 3.11 has the call, but not these names."""
 
 
 def write_file(path: Path | str, data: bytes, mode: int = 0o666, *, sync: bool = True) -> None:
@@ -75,7 +77,7 @@ def _copy_identity(real: str, old: os.stat_result, descriptor: int) -> None:
         import posix  # `os` has no calls for attributes there. This is the one that `shutil` copies with.
 
         with suppress(OSError, AttributeError), open(real, "rb") as source:
-            posix._fcopyfile(source.fileno(), descriptor, posix._COPYFILE_XATTR | posix._COPYFILE_ACL)
+            posix._fcopyfile(source.fileno(), descriptor, COPYFILE_ACL | COPYFILE_XATTR)
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
