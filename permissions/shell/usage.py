@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 
@@ -273,7 +274,22 @@ def _converts(call: Invocation) -> None:
     """plutil and sips change their input only when the result has no other place."""
     call.usage.touches = [touch for touch in call.usage.touches if touch.arg.text != "-"]
     prints = any(arg.text == "raw" for arg in call.options.values("-extract"))
-    if prints or call.options.first(call.program.writes):
+    if prints or call.options.first("-o --out"):
+        for touch in call.files:
+            touch.access = "read"
+
+
+def _textutil(call: Invocation) -> None:
+    """Without another place, each result lands beside its input."""
+    if (formats := call.options.values("-convert")) and not call.options.first("-output -stdout"):
+        ending = [*formats, *call.options.values("-extension")][-1].text
+        results = (file.arg.with_text(f"{os.path.splitext(file.arg.text)[0]}.{ending}") for file in call.files)
+        call.usage.touches += [Touch("write", result) for result in results]
+
+
+def _compresses(call: Invocation) -> None:
+    """The result replaces its input, unless it is printed."""
+    if call.options.first("-c --stdout --to-stdout -l --list -t --test"):
         for touch in call.files:
             touch.access = "read"
 
@@ -296,7 +312,11 @@ def _defaults(call: Invocation) -> None:
 REFINEMENTS: dict[str, Callable[[Invocation], None]] = {
     **dict.fromkeys(["trash", "srm", "unlink", "shred"], remove),
     **dict.fromkeys(["plutil", "sips"], _converts),
+    **dict.fromkeys(["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], _compresses),
     "ditto": _ditto,
+    "cpmac": copy,
+    "mvmac": lambda call: copy(call, moves=True),
+    "textutil": _textutil,
     "install": _install,
     "dd": _dd,
     "xattr": _xattr,

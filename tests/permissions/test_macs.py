@@ -74,6 +74,19 @@ deny gdd if=README.md of=db/new
 deny ginstall -m 644 README.md db
 deny install -d db/new
 deny ditto conf copy
+deny ditto --outBom db/list src copy
+deny ditto --lang en README.md db
+deny MvMac db/migrations/1.sql copy
+deny CpMac .env copy
+deny sips -i db/a.png
+deny sips -x db/a.icc a.png
+deny textutil -convert html db/a.rtf
+allow textutil -convert html -stdout db/a.rtf
+deny gshuf -o db/new README.md
+deny gzip db/migrations/1.sql
+allow gzip -c db/migrations/1.sql
+deny taskpolicy -m 100 cat .env
+deny launchctl submit -l job -- cat .env
 deny ditto src db
 deny ditto README.md db
 deny ditto -c -k src db/src.zip

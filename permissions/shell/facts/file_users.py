@@ -11,6 +11,15 @@ from permissions.shell.facts.programs import Program
 _READER = Program("rule", "read")
 _WRITER = Program("rule", "write")
 _OWNER = Program("rule", "text write", replaces_first="--reference", reads="--reference", recursive="-R --recursive")
+_COMPRESSOR = Program("rule", "write", valued="-S --suffix -T --threads", recursive="-r --recursive")
+_IMAGE_VALUES = (
+    "-d --deleteProperty -Z --resampleHeightWidthMax --resampleWidth --resampleHeight -r --rotate -f --flip "
+    "-e --embedProfile -E --embedProfileIfNone -m --matchTo --deleteTag"
+)
+_IMAGE_PAIRS = (
+    "-s --setProperty -z --resampleHeightWidth -c --cropToHeightWidth -p --padToHeightWidth "
+    "-M --matchToWithIntent --cropOffset --copyTag --loadTag"
+)
 _PLIST_CHANGES = "-convert -insert -replace -remove -create"
 
 FILE_USERS: dict[str, Program] = {
@@ -32,10 +41,22 @@ FILE_USERS: dict[str, Program] = {
     "install": Program(
         "rule",
         "read",
-        valued="-m --mode -o --owner -g --group -B -f -t --target-directory --suffix",
+        valued="-m --mode -o --owner -g --group -B -f -h -l -t --target-directory --suffix",
+        writes="-M",
         changes="-d --directory",
     ),
-    "ditto": Program("rule", "read", valued="--arch --zlibCompressionLevel", reads="--bom", recursive="always"),
+    "ditto": Program(
+        "rule",
+        "read",
+        valued="--arch --zlibCompressionLevel --keepBinariesPattern --lang --option",
+        reads="--bom",
+        writes="--keepBinariesList --outBom",
+        recursive="always",
+    ),
+    "cpmac": Program("rule", "read", recursive="-r", clusters=False),
+    "mvmac": Program("rule", "read", recursive="always"),
+    "shuf": Program("rule", valued="-n --head-count -i --input-range", writes="-o --output"),
+    **dict.fromkeys(["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], _COMPRESSOR),
     **dict.fromkeys(["chown", "chgrp", "chflags"], _OWNER),
     "xattr": Program("rule", "read", recursive="-r", changes="-w -d -c"),
     "setfile": Program("rule", "write", valued="-a -c -d -m -t"),
@@ -56,16 +77,19 @@ FILE_USERS: dict[str, Program] = {
     "sips": Program(
         "rule",
         "read",
-        valued="-g --getProperty -d --deleteProperty -Z --resampleHeightWidthMax --resampleWidth --resampleHeight "
-        "-r --rotate -f --flip --padColor",
-        paired="-s --setProperty -z --resampleHeightWidth -c --cropToHeightWidth -p --padToHeightWidth",
-        writes="-o --out",
-        changes="-s --setProperty -d --deleteProperty -z --resampleHeightWidth -Z --resampleHeightWidthMax "
-        "--resampleWidth --resampleHeight -r --rotate -f --flip -c --cropToHeightWidth -p --padToHeightWidth",
+        valued=f"-g --getProperty --padColor {_IMAGE_VALUES}",
+        paired=_IMAGE_PAIRS,
+        reads="-j --js",
+        writes="-o --out -x --extractProfile",
+        changes=f"{_IMAGE_VALUES} {_IMAGE_PAIRS} -i --addIcon --repair --optimizeColorForSharing",
         clusters=False,
     ),
     "textutil": Program(
-        "rule", "read", valued="-convert -cat -format -extension -encoding -font", writes="-output", clusters=False
+        "rule",
+        "read",
+        valued="-convert -cat -format -extension -encoding -inputencoding -font -fontsize -title",
+        writes="-output",
+        clusters=False,
     ),
     "say": Program("rule", valued="-v --voice -r --rate", reads="-f --input-file", writes="-o --output-file"),
 }
