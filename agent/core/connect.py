@@ -64,7 +64,8 @@ def choose_route(config: Config, local: LocalServer | None = None) -> Route:
     endpoint = local_endpoint(local) if local else remote_endpoint(env, config.places.state, has_helper=bool(helper))
     if endpoint.platform is ANTHROPIC and config.overrides.trust is None:
         _check_no_cloud_waits(config)
-    stall = number(env, "API_TIMEOUT_MS", LOCAL_STALL_MILLISECONDS if local else STALL_MILLISECONDS) / 1000
+    usual = number(env, "API_TIMEOUT_MS", LOCAL_STALL_MILLISECONDS if local else STALL_MILLISECONDS)
+    stall = max(usual, number(env, "CLAUDE_STREAM_IDLE_TIMEOUT_MS", 0, least=0)) / 1000
     route = Route(endpoint, env, stall)
     route.through_sdk |= config.get("transport", Literal["direct", "sdk"], "direct") == "sdk"
     if endpoint.key_source == "apiKeyHelper":

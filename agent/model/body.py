@@ -131,6 +131,8 @@ class BodyReader:
     def _events_of(self, value: Json) -> Iterator[Json]:
         kind = value.get("type")
         if kind == "error" or value.get("error"):
+            if self._is_json and not self._had_events:
+                raise _whole_error(value)
             yield value | {"type": "error"}
         elif isinstance(value.get("content"), list) and (kind == "message" or value.get("role") == "assistant"):
             yield from _as_stream(value)
@@ -153,6 +155,14 @@ class BodyReader:
                 self.timeout = min(LAST_EVENT_SECONDS, self._stall_seconds)
             case {"type": "message_stop"}:
                 self.timeout = HANG_UP_SECONDS
+
+
+def _whole_error(value: Json) -> ApiError:
+    """Gateways call any failure an `api_error`, and under status 200 each attempt may be billed."""
+    error = ApiError.from_body(value)
+    if error.status == 500:
+        error.most_retries = 0
+    return error
 
 
 def _not_a_reply(text: str) -> ApiError:

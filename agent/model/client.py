@@ -175,7 +175,5 @@ async def on_small_model(main: Model, ask: Callable[[Model], Awaitable[Value]]) 
     impatient = replace(small.provider, max_retries=min(small.provider.max_retries, RETRIES_BEFORE_FALLBACK))
     try:
         return await ask(replace(small, provider=impatient))
-    except ApiError as error:
-        if error.status == 401:
-            raise
+    except ApiError:
         return await ask(main)

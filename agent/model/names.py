@@ -159,7 +159,7 @@ class Names(Struct):
         window = LONG_WINDOW if is_long and not info.name else info.context_window
         if switch(self.env, "CLAUDE_CODE_DISABLE_1M_CONTEXT"):
             window = min(window, USUAL_WINDOW)
-        if declared := number(self.env, "CLAUDE_CODE_MAX_CONTEXT_TOKENS", 0):
+        if declared := number(self.env, "CLAUDE_CODE_MAX_CONTEXT_TOKENS", 0, least=0):
             window = min(window, declared) if info.name else declared
             info = replace(info, max_output=min(info.max_output, window // 2))
         return replace(info, context_window=window)

@@ -23,6 +23,9 @@ USUAL_OUTPUT_TOKENS = 64_000
 LEAST_THINKING_BUDGET = 1024
 TASK_BUDGET_BETA = "task-budgets-2026-03-13"
 RESUMPTION_BETA = "resumption-2026-10-08"
+_OUTPUT_LIMIT = (
+    r"max(?:imum |_completion_|_output_|_)tokens\b.*?(?:\d > |at most |equal to |limit of |\[1, ?)([1-9]\d*)"
+)
 
 
 class Message(Struct):
@@ -112,7 +115,7 @@ def without_refused(model: ModelInfo, error: ApiError) -> ModelInfo:
     """The model without the option that its server has just refused. Unchanged, if the error is about none."""
     if error.status not in (400, 422) or error.is_overflow:
         return model
-    if most := re.search(r"max_tokens\b.*?(?:\d > |at most |equal to |\[1, ?)([1-9]\d*)", str(error)):
+    if most := re.search(_OUTPUT_LIMIT, str(error)):
         limit = min(int(most[1]), model.max_output) if model.output_is_known else int(most[1])
         return replace(model, max_output=limit, output_is_known=True)
     if error.mentions("output_config", "effort"):

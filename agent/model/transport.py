@@ -62,6 +62,17 @@ _OVERFLOWS = (
     "exceeds the context length",
     "exceeded model token limit",
     "reduce the length of the messages",
+    "prompt too long",  # Ollama
+    "greater than the context length",  # LM Studio
+    "max_prompt_tokens_exceeded",  # GitHub Copilot
+    "prompt token count of",
+    "range of input length",  # Alibaba Cloud
+    "context window exceeds",
+    "prompt exceeds max",
+    "input exceeds the",
+    "max context length",
+    "exceeds the model's context",
+    "exceeds model context",
 )
 
 MOST_REDIRECTS = 5

@@ -17,6 +17,7 @@ from agent import UserError
 from agent.core.build import configure
 from agent.model import body
 from agent.model.assembly import Assembly
+from agent.model.client import on_small_model
 from agent.model.request import Conversation
 from agent.model.transport import ApiError
 from agent.options import Options
@@ -122,6 +123,7 @@ async def test_what_is_no_reply_is_explained_once(api, connect):
         (Response(gzip.compress(refused), 400, {"content-encoding": "gzip"}), "400: Bad field"),
         (Response({"error": {"message": "No credit", "code": 402}}), "402: No credit"),
         (Response({"error": "Unknown team"}), "Unknown team"),
+        (Response(error(500, "No route").body), "No route"),
         (Response({"type": "about:blank", "title": "Not yours"}), "Not yours"),
         (Response({"success": False, "msg": "Wrong path"}), "Wrong path"),
         (Response({"choices": [{"message": {"content": "Hi"}}]}), "OpenAI's format"),
@@ -198,6 +200,9 @@ async def test_a_key_and_a_token_are_each_sent_if_set(api, connect, key, token):
         {"object": "error", "message": "The prompt (length 9) is longer than the maximum model length of 8."},
         {"error": {"code": 500, "message": "Context size has been exceeded.", "type": "server_error"}},
         {"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": "prompt is too long"}}},
+        {"error": "prompt too long; exceeded max context length by 9 tokens"},
+        {"error": {"message": "prompt token count of 9 exceeds the limit of 8"}},
+        {"error": {"message": "Range of input length should be [1, 129024]"}},
         {"detail": "This model's maximum context length is 8 tokens."},
     ],
 )
@@ -228,6 +233,29 @@ async def test_less_output_is_asked_for_while_the_window_has_no_room_for_more(ap
     with pytest.raises(ApiError) as raised:
         await model.ask("", "x" * 69_000)
     assert raised.value.is_overflow and api.requests[-1].body["max_tokens"] == 4000
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "The maximum tokens you requested exceeds the model limit of 8192.",
+        "max_completion_tokens is too large: 64000. This model supports at most 8192 completion tokens",
+    ],
+)
+async def test_a_limit_on_the_reply_is_known_in_other_words(api, model_of, words):
+    api.script(error(400, words), "Fits")
+    assert await model_of().ask("", "Hello") == "Fits"
+    assert api.requests[1].body["max_tokens"] == 8192
+
+
+async def test_a_key_that_may_not_use_the_small_model_uses_the_main_one(api, model_of):
+    api.script(error(401, "key not allowed to access model"), "Yes")
+    assert await on_small_model(model_of(), lambda model: model.ask("", "Hello")) == "Yes"
+
+
+@pytest.mark.parametrize(("env", "seconds"), [({}, 300), ({"CLAUDE_STREAM_IDLE_TIMEOUT_MS": "900000"}, 900)])
+async def test_a_slow_gateway_can_be_given_longer(model_of, env, seconds):
+    assert model_of(env=env).provider.transport.stall_seconds == seconds
 
 
 @pytest.fixture
