@@ -65,6 +65,18 @@ def test_a_program_that_is_there_but_does_not_work(tried, home, name, script, su
     assert found.level == level and words in found.text
 
 
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ({"CLAUDE_CODE_USE_VERTEX": "1"}, "ANTHROPIC_VERTEX_PROJECT_ID"),
+        ({"ANTHROPIC_BASE_URL": "https://127.0.0.1:9", "CLAUDE_CODE_CLIENT_CERT": "gone.pem"}, "PEM certificate"),
+    ],
+)
+def test_a_provider_that_cannot_be_set_up_is_an_error(api, reins, env, words):
+    done = reins("doctor", env=env)
+    assert "✘ Model" in done.stdout and words in done.stdout
+
+
 def test_a_python_that_cannot_start_a_child(tried, monkeypatch):
     def refuse():
         raise NotImplementedError("setsid")

@@ -12,6 +12,7 @@ from agent import UserError
 from agent.model import catalogue
 from agent.model.catalogue import Effort
 from agent.model.client import Model, Provider
+from agent.model.cloud_login import CloudLogin
 from agent.model.endpoint import (
     ANTHROPIC,
     CLOUDS,
@@ -70,6 +71,8 @@ def choose_route(config: Config, local: LocalServer | None = None) -> Route:
     route.through_sdk |= config.get("transport", Literal["direct", "sdk"], "direct") == "sdk"
     if endpoint.key_source == "apiKeyHelper":
         route.key_helper = KeyHelper(helper, config.places.launch, env)
+    if commands := {key: text for key in endpoint.platform.login_settings if (text := config.get(key, str, ""))}:
+        route.cloud_login = CloudLogin(commands, config.places.launch, env)
     return route
 
 

@@ -55,6 +55,11 @@ class Assembly:
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 
     @property
+    def heading(self) -> Json:
+        """The message without its content."""
+        return self._message
+
+    @property
     def usage(self) -> Json:
         usage: Json = self._message["usage"]
         return usage

@@ -6,15 +6,16 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from agent import UserError
 from agent.model.assembly import Assembly, text_of
-from agent.model.catalogue import ModelInfo
+from agent.model.catalogue import ModelInfo, describe
 from agent.model.endpoint import ANTHROPIC, Platform
 from agent.model.names import SMALL
 from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, without_refused
@@ -77,7 +78,16 @@ class Model(Struct):
             reply = (
                 reply | {"stop_details": None} | rest | {"content": reply["content"] + rest["content"], "usage": usage}
             )
+        self.info = self._behind_profile(reply)
         return reply
+
+    def _behind_profile(self, reply: Json) -> ModelInfo:
+        """The ARN of an application profile does not say which model it stands for, but each reply does."""
+        if self.info.id.startswith("arn:") and not self.info.name and (known := describe(str(reply.get("model")))).name:
+            with suppress(UserError):
+                known = self.provider.look_up(known.id)  # With the limits that the user has set.
+            return replace(self.info, name=known.name, price=known.price, context_window=known.context_window)
+        return self.info
 
     async def _send_what_is_taken(self, conversation: Conversation, watch: Watcher, has_fallback: bool) -> Json:
         """A gateway may refuse an option that the model is known for. The rest of the run goes without it."""
@@ -137,7 +147,7 @@ class Model(Struct):
                 raise
         finally:
             if assembly.usage:  # An attempt that broke off is billed too.
-                self.provider.ledger.record(self.info, assembly.usage)
+                self.provider.ledger.record(self._behind_profile(assembly.heading), assembly.usage)
         if not assembly.complete:
             raise ApiError.garbled("the stream ended before the message did", most_retries=2)
         return {"model": self.info.id} | assembly.message()

@@ -27,6 +27,7 @@ from tools.variables import switch
 
 Client = AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicBedrockMantle | AsyncAnthropicVertex
 GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+PROJECT_VARIABLES = ("ANTHROPIC_VERTEX_PROJECT_ID", "GCLOUD_PROJECT", "GOOGLE_CLOUD_PROJECT")
 NO_TOKEN = "unused"
 """For a gateway that signs in to the cloud. Some of the SDK's clients insist on a token all the same."""
 
@@ -91,7 +92,8 @@ def _aws_login(env: Mapping[str, str], key: str | None) -> dict[str, Any]:
 
 
 def _vertex(env: Mapping[str, str], token: str | None, common: dict[str, Any]) -> Client:
-    project, region = (_needed(env, name, VERTEX.title) for name in ("ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION"))
+    named = next((name for name in PROJECT_VARIABLES if name in env), PROJECT_VARIABLES[0])
+    project, region = _needed(env, named, VERTEX.title), env.get("CLOUD_ML_REGION", "us-east5")
     credentials = None
     if not (token := token or _key(env, "CLOUDSDK_AUTH_ACCESS_TOKEN")):
         _require("google.auth", "vertex")

@@ -25,6 +25,8 @@ class Platform(Struct, frozen=True):
     """The variable that selects a cloud platform."""
     url_variable: str = "ANTHROPIC_BASE_URL"
     """The variable that puts a gateway in front of it."""
+    login_settings: tuple[str, ...] = ()
+    """The settings whose commands renew its login."""
 
     @property
     def skip_auth(self) -> str:
@@ -33,22 +35,27 @@ class Platform(Struct, frozen=True):
 
 
 _BEYOND_CLOUDS = ("advisor", "batches")
+_AWS_LOGIN = ("awsAuthRefresh", "awsCredentialExport")
 ANTHROPIC = Platform("the Claude API")
 BEDROCK = Platform(
     "Amazon Bedrock",
     ("web_search", "web_fetch", "code_execution", "dynamic_filtering", *_BEYOND_CLOUDS),
     "CLAUDE_CODE_USE_BEDROCK",
     "ANTHROPIC_BEDROCK_BASE_URL",
+    _AWS_LOGIN,
 )
 MANTLE = Platform(
-    "Amazon Bedrock (Mantle)", BEDROCK.lacks, "CLAUDE_CODE_USE_MANTLE", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"
+    "Amazon Bedrock (Mantle)", BEDROCK.lacks, "CLAUDE_CODE_USE_MANTLE", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL", _AWS_LOGIN
 )
-ANTHROPIC_AWS = Platform("Claude Platform on AWS", (), "CLAUDE_CODE_USE_ANTHROPIC_AWS", "ANTHROPIC_AWS_BASE_URL")
+ANTHROPIC_AWS = Platform(
+    "Claude Platform on AWS", (), "CLAUDE_CODE_USE_ANTHROPIC_AWS", "ANTHROPIC_AWS_BASE_URL", _AWS_LOGIN
+)
 VERTEX = Platform(
     "Google Vertex AI",
     ("web_fetch", "code_execution", "dynamic_filtering", *_BEYOND_CLOUDS),
     "CLAUDE_CODE_USE_VERTEX",
     "ANTHROPIC_VERTEX_BASE_URL",
+    ("gcpAuthRefresh",),
 )
 FOUNDRY = Platform("Microsoft Foundry", _BEYOND_CLOUDS, "CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_BASE_URL")
 LOCAL = Platform("a local model", (*BEDROCK.lacks, "mcp_servers"))
@@ -63,6 +70,8 @@ def chosen_platform(env: Mapping[str, str]) -> Platform:
     )
     if unknown := [name for name in on if name not in CLOUDS]:
         raise UserError(f"{unknown[0]} is not supported, so nothing was sent. Unset it, or use {', '.join(CLOUDS)}")
+    if ANTHROPIC_AWS.switch in on and (BEDROCK.switch in on or FOUNDRY.switch in on):
+        on.remove(ANTHROPIC_AWS.switch)  # As Claude Code documents.
     if len(on) > 1 and on != [BEDROCK.switch, MANTLE.switch]:  # Between those two, each model's id decides.
         raise UserError(f"{' and '.join(on)} are set at once; choose one")
     return CLOUDS[on[0]] if on else ANTHROPIC

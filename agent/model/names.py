@@ -27,10 +27,11 @@ def id_on(platform: Platform, model: ModelInfo, env: Mapping[str, str]) -> str:
     if not model.id.startswith("claude-"):
         return model.id
     stem, date = model.id, ""
-    if plain := re.fullmatch(rf"(claude-{model.name})(?:-0|-latest|-(\d{{8}}))?", model.id):
+    if plain := re.fullmatch(rf"(claude-{model.name or '3-[a-z0-9-]+?'})(?:-0|-latest|-(\d{{8}}))?", model.id):
         stem, date = plain[1], plain[2] or model.date
     if platform is BEDROCK:
-        version = f"-{date}-v1:0" if date else "-v1" if stem == "claude-opus-4-6" else ""
+        revision = 2 if (stem, date) == ("claude-3-5-sonnet", "20241022") else 1
+        version = f"-{date}-v{revision}:0" if date else "-v1" if stem == "claude-opus-4-6" else ""
         return f"{_bedrock_prefix(aws_region(env, model), env)}.anthropic.{stem}{version}"
     if platform is MANTLE:
         return f"anthropic.{stem}"
@@ -53,7 +54,8 @@ def aws_region(env: Mapping[str, str], model: ModelInfo | None = None) -> str:
     names = ["AWS_REGION", "AWS_DEFAULT_REGION"]
     if model and _is_small(model, env):
         names.insert(0, "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION")
-    return next(filter(None, (env.get(name, "").strip() for name in names)), "") or _profile_region(env) or "us-east-1"
+    named = next(filter(None, (env.get(name, "").strip() for name in names)), "")
+    return named or profile_entry(env).get("region") or "us-east-1"
 
 
 def _is_small(model: ModelInfo, env: Mapping[str, str]) -> bool:
@@ -61,11 +63,12 @@ def _is_small(model: ModelInfo, env: Mapping[str, str]) -> bool:
     return "haiku" in model.name or named.strip() == model.id
 
 
-def _profile_region(env: Mapping[str, str]) -> str:
+def profile_entry(env: Mapping[str, str]) -> dict[str, str]:
     """Read here, because AWS's library does not see the settings' `env` and takes long to load."""
     import configparser
 
     profile = env.get("AWS_PROFILE", "").strip() or "default"
+    entry: dict[str, str] = {}
     for variable, usual, sections in (
         ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", [profile]),
         ("AWS_CONFIG_FILE", "~/.aws/config", [f"profile {profile}", profile]),
@@ -75,10 +78,9 @@ def _profile_region(env: Mapping[str, str]) -> str:
             file.read(path, "utf-8-sig")
         except (configparser.Error, UnicodeError):  # Its words would quote a line, which may hold a key.
             raise UserError(f"{path} cannot be read for the region; mend it, or set AWS_REGION") from None
-        for section in sections:
-            if region := file.get(section, "region", fallback=""):
-                return region
-    return ""
+        for section in filter(file.has_section, sections):
+            entry = dict(file[section]) | entry
+    return entry
 
 
 def _bedrock_prefix(region: str, env: Mapping[str, str]) -> str:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent import UserError
+from agent.model.cloud_login import CloudLogin
 from agent.model.direct import DirectTransport
 from agent.model.endpoint import Endpoint, checked_key
 from agent.model.names import destination
@@ -86,15 +87,22 @@ class Route:
         self.stall_seconds = stall_seconds
         self.through_sdk = bool(endpoint.platform.switch)
         self.key_helper: KeyHelper | None = None
-        self._transports: dict[str, DirectTransport | SdkTransport] = {}
-        """On a cloud there is one for each model, since each may have a region of its own."""
+        self.cloud_login: CloudLogin | None = None
+        self._transports: dict[tuple[str, int], DirectTransport | SdkTransport] = {}
+        """On a cloud there is one for each login and model, since each model may have a region of its own."""
 
     async def stream(self, request: Request) -> AsyncGenerator[Json, None]:
         model = msgspec.json.decode(request.body, type=_Addressed).model if self.endpoint.platform.switch else ""
-        transport = self._transports.get(model) or self._transports.setdefault(model, await self._open(model))
-        async with self.attempt(request.betas) as headers, aclosing(transport.stream(request.body, headers)) as events:
-            async for event in events:
-                yield event
+        async with self.attempt(request.betas) as headers:
+            transport = await self.transport_for(model)
+            async with aclosing(transport.stream(request.body, headers)) as events:
+                async for event in events:
+                    yield event
+
+    async def transport_for(self, model: str) -> DirectTransport | SdkTransport:
+        """Raises UserError if the settings cannot work. Nothing is sent yet."""
+        key = (model, self.cloud_login.version if self.cloud_login else 0)
+        return self._transports.get(key) or self._transports.setdefault(key, await self._open(model))
 
     @asynccontextmanager
     async def attempt(self, betas: Sequence[str]) -> AsyncIterator[dict[str, str]]:
@@ -102,17 +110,23 @@ class Route:
         headers = self.endpoint.headers
         if self.key_helper:
             headers = await self.key_helper.login() | headers
+        if login := self.cloud_login:
+            await login.prepare()
+        version = login.version if login else 0
         if betas:
             headers = headers | {"anthropic-beta": ",".join(filter(None, [headers.get("anthropic-beta"), *betas]))}
         try:
             yield headers
         except ApiError as error:
             error.advice = self.endpoint.advice(error.status)
-            if error.status == 401 and self.key_helper and await self.key_helper.renew(headers):
+            has_new_key = error.status == 401 and self.key_helper and await self.key_helper.renew(headers)
+            if has_new_key or (login and await login.renew(error, version)):
                 error.headers |= {"x-should-retry": "true", "retry-after": "0"}
             raise
         if self.key_helper:
             self.key_helper.accepted()
+        if login:
+            login.accepted()
 
     async def close(self) -> None:
         while self._transports:
@@ -127,4 +141,5 @@ class Route:
         from agent.model.sdk import SdkTransport
 
         platform, region = destination(self.endpoint.platform, model, self.env)
-        return SdkTransport(replace(self.endpoint, platform=platform), {**self.env, **region}, self.stall_seconds)
+        env = {**self.env, **region, **(self.cloud_login.variables if self.cloud_login else {})}
+        return SdkTransport(replace(self.endpoint, platform=platform), env, self.stall_seconds)

@@ -16,7 +16,14 @@ from agent import UserError
 from agent.model import clouds
 from agent.model.body import BodyReader
 from agent.model.endpoint import Endpoint
-from agent.model.transport import CONNECT_SECONDS, MOST_REDIRECTS, TOO_MANY_REDIRECTS, ApiError, redirect_target
+from agent.model.transport import (
+    CONNECT_SECONDS,
+    LOGIN_FAILED,
+    MOST_REDIRECTS,
+    TOO_MANY_REDIRECTS,
+    ApiError,
+    redirect_target,
+)
 from tools.http import proxy_for, renew_client_certificate, tls_context
 from tools.text import Json
 
@@ -131,4 +138,4 @@ def as_api_errors() -> Iterator[None]:
             raise ApiError.garbled(f"the reply cannot be decompressed: {cause}") from None
         raise ApiError.from_connection(error.__cause__ or error) from None
     except Exception as error:  # Each cloud's library has its own errors for a login that is missing or stale.
-        raise ApiError.final(f"{type(error).__name__}: {error}") from None
+        raise ApiError.final(f"{type(error).__name__}: {error}", LOGIN_FAILED) from None

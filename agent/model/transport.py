@@ -15,6 +15,8 @@ from msgspec import Struct
 from tools.text import Json
 
 CONNECT_SECONDS = 30
+LOGIN_FAILED = "login_failed"
+"""The code of an error from a cloud's library, before any request."""
 
 # An error inside a stream arrives under HTTP 200, with only its type to go by.
 _STATUS_OF_TYPE = {
@@ -131,9 +133,9 @@ class ApiError(Exception):
         return cls(message, status, f"{kind} {code}".strip(), headers)
 
     @classmethod
-    def final(cls, message: str) -> ApiError:
+    def final(cls, message: str, code: str = "") -> ApiError:
         """A failure on our side of the connection that another attempt would only repeat."""
-        return cls(message, headers={"x-should-retry": "false"})
+        return cls(message, code=code, headers={"x-should-retry": "false"})
 
     @classmethod
     def garbled(cls, message: str, most_retries: int = 1) -> ApiError:

@@ -143,6 +143,7 @@ async def test_vertex_reads_the_login_file_that_is_named(api, model_of, vertex, 
     [
         ("opus", "eu.anthropic.claude-opus-5-6", "2026-10-21"),
         ("claude-sonnet-4-5", "eu.anthropic.claude-sonnet-4-5-20250929-v1:0", "bedrock-2023-05-31"),
+        ("claude-3-haiku-20240307", "eu.anthropic.claude-3-haiku-20240307-v1:0", "bedrock-2023-05-31"),
         ("us.anthropic.claude-haiku-4-5-20251001-v1:0", None, "bedrock-2023-05-31"),
         ("arn:aws:bedrock:eu-west-1:1:application-inference-profile/x", None, "bedrock-2023-05-31"),
     ],
@@ -168,7 +169,6 @@ async def test_bedrocks_errors_are_told_apart(api, model_of, bedrock):
         ("bedrock", "AWS_SECRET_ACCESS_KEY"),
         ("vertex", "ANTHROPIC_VERTEX_PROJECT_ID"),
         ("aws", "ANTHROPIC_AWS_WORKSPACE_ID"),
-        ("vertex", "CLOUD_ML_REGION"),
         ("foundry", "ANTHROPIC_FOUNDRY_API_KEY"),
         ("foundry", "ANTHROPIC_FOUNDRY_BASE_URL"),
     ],
@@ -252,3 +252,55 @@ async def test_the_cloud_of_an_untrusted_project_is_neither_used_nor_swapped(mod
         model_of()
     assert model_of(trust=False).provider.platform.title == "the Claude API"
     assert model_of(trust=True).provider.platform.title == "Amazon Bedrock"
+
+
+EXPIRED = Response({"message": "The security token included in the request is expired"}, 403)
+
+
+def signers(api):
+    return [sent.headers["authorization"].partition("=")[2].partition("/")[0] for sent in api.requests]
+
+
+async def test_an_expired_aws_login_is_renewed_once(api, model_of, bedrock, home):
+    (home / ".aws").mkdir()
+    (home / ".aws/credentials").write_text("[renewed]\naws_access_key_id = OLD\naws_secret_access_key = x\n")
+    env = bedrock | {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None, "AWS_PROFILE": "renewed"}
+    model = model_of({"awsAuthRefresh": "sed -i.bak s/OLD/NEW/ ~/.aws/credentials; echo >> ~/runs"}, env)
+    api.script(EXPIRED, "Yes", Response({"message": "Not this model"}, 403), EXPIRED, EXPIRED)
+    assert await model.ask("", "Hello") == "Yes"
+    for words in ("Not this model", "expired"):
+        with pytest.raises(ApiError, match=words):
+            await model.ask("", "Hello")
+    assert signers(api) == ["OLD", *["NEW"] * 4] and (home / "runs").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize(("expiration", "runs"), [("2099-01-01T00:00:00Z", 1), ("2020-01-01T00:00:00Z", 2), (None, 1)])
+async def test_exported_aws_keys_are_used_until_they_expire(api, model_of, bedrock, home, expiration, runs):
+    keys = {"AccessKeyId": "MINE", "SecretAccessKey": "x", "Expiration": expiration}
+    (home / "keys").write_text(json.dumps({"Credentials": keys} if expiration else keys))
+    model = model_of({"awsCredentialExport": "cat ~/keys; echo >> ~/runs"}, bedrock)
+    api.script("Yes", "Yes")
+    assert [await model.ask("", "Hello") for _ in range(2)] == ["Yes", "Yes"]
+    assert signers(api) == ["MINE", "MINE"] and (home / "runs").read_text() == "\n" * runs
+
+
+@pytest.mark.parametrize(("command", "words"), [("echo locked >&2; exit 3", "locked"), ("echo hello", "as JSON")])
+async def test_a_login_command_that_fails_is_named(model_of, bedrock, command, words):
+    with pytest.raises(UserError, match=f"awsCredentialExport.*{words}"):
+        await model_of({"awsCredentialExport": command}, bedrock).ask("", "Hello")
+
+
+async def test_vertex_takes_googles_variable_and_renews_its_login(api, model_of, vertex, home):
+    api.script(Response({"error": {"message": "Log in"}}, 401), "Yes")
+    env = vertex | {"ANTHROPIC_VERTEX_PROJECT_ID": None, "GOOGLE_CLOUD_PROJECT": "mine"}
+    assert await model_of({"gcpAuthRefresh": "touch ~/ran"}, env).ask("", "Hello") == "Yes"
+    assert (home / "ran").exists()
+
+
+async def test_a_profile_gets_the_price_and_window_of_the_model_that_answers(api, model_of, bedrock):
+    said = {"type": "message", "model": "claude-opus-5-6", "content": [], "usage": {"input_tokens": 1_000_000}}
+    api.script(Response(said))
+    arn = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/x"
+    model = model_of(env=bedrock | {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}, model=arn)
+    await model.ask("", "Hello")
+    assert (model.info.id, model.info.context_window, model.provider.ledger.dollars) == (arn, 1_000_000, 4)

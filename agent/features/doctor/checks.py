@@ -116,7 +116,7 @@ async def examine(options: Options, config: Config) -> list[Finding]:
     findings = [Finding("ok", "Reins", f"{__version__} on Python {sys.version.split()[0]}")]
     if options.local is None:
         with _reporting("Model", findings):
-            findings += _model(options, config)
+            findings += await _model(options, config)
     with _reporting("State", findings):
         findings += _state(config)
     with _reporting("Programs", findings):
@@ -135,13 +135,17 @@ def _reporting(subject: str, findings: list[Finding]) -> Iterator[None]:
         findings.append(Finding("error", subject, str(error)))
 
 
-def _model(options: Options, config: Config) -> Iterator[Finding]:
-    info, endpoint = connect(options, config, None).info, choose_route(config).endpoint
+async def _model(options: Options, config: Config) -> list[Finding]:
+    info, way = connect(options, config, None).info, choose_route(config)
+    await way.transport_for(info.id)  # Finds a missing library, variable or certificate.
+    await way.close()
+    endpoint = way.endpoint
     host = endpoint.url.partition("//")[2].partition("/")[0].rpartition("@")[2]  # The rest may hold a password.
     route = f"at {host}, key from {endpoint.key_source}" if host else f"on {endpoint.platform.title}"
-    yield Finding("ok", "Model", f"{info.id} {route}")
+    findings = [Finding("ok", "Model", f"{info.id} {route}")]
     if not info.name:
-        yield Finding("note", "Model", "its price and limits are not known, so costs show as nothing")
+        findings.append(Finding("note", "Model", "its price and limits are not known from its name"))
+    return findings
 
 
 def _state(config: Config) -> Iterator[Finding]:
