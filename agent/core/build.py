@@ -111,6 +111,8 @@ def main_session(options: Options, config: Config, host: Host, model: Model, his
     session.fallback_models = fallbacks.replace(",", " ").split() if isinstance(fallbacks, str) else fallbacks
     if wanted_model(options, config).lower().startswith("best") and not model.provider.zero_retention:
         session.fallback_models = ["opus", *session.fallback_models]  # Not every account has Fable.
+    # One that zero data retention rules out is refused now, not in the hour of need.
+    session.fallback_models = list(filter(model.provider.offers, session.fallback_models))
     if options.autocompact and not config.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW"):
         session.context.timing.window = _window(options.autocompact, "--autocompact")
     if options.name:

@@ -22,11 +22,12 @@ from agent.model.endpoint import (
     local_endpoint,
     remote_endpoint,
 )
-from agent.model.names import Names
+from agent.model.names import Names, NotAvailable
 from agent.model.request import Tuning
 from agent.model.route import KeyHelper, Route
 from agent.model.usage import Ledger
 from agent.options import Options
+from agent.settings.layers import merged_value
 from agent.settings.load import Config
 from tools.text import Json
 from tools.variables import number, switch
@@ -40,6 +41,8 @@ def connect(options: Options, config: Config, local: LocalServer | None) -> Mode
     env, route = config.env, choose_route(config, local)
     platform, zero_retention = route.endpoint.platform, config.get("zeroDataRetention", bool, False)
     names = Names(env, platform, config.get("modelOverrides", dict[str, str], {}), zero_retention)
+    names.available = _available_models(config)
+    names.limits_default = config.get("enforceAvailableModels", bool, False)
     provider = Provider(
         route,
         _local_look_up(local) if local else names.look_up,
@@ -49,11 +52,23 @@ def connect(options: Options, config: Config, local: LocalServer | None) -> Mode
         platform,
         zero_retention,
     )
-    info = provider.look_up(wanted_model(options, config))
+    try:
+        info = provider.look_up(wanted_model(options, config))
+    except NotAvailable as error:
+        info = provider.look_up("default")
+        config.warnings.append(f"{error}, so {info.id} is used.")
     for one in info.phases or [info]:
         if options.max_budget_usd and not one.price and not local:
             raise UserError(f"--max-budget-usd cannot be kept, because the price of {one.id} is not known")
     return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config, platform))
+
+
+def _available_models(config: Config) -> list[str] | None:
+    """No other scope can add to a managed list."""
+    managed = [layer for layer in config.layers if layer.scope == "managed"]
+    everywhere = config.get("availableModels", list[str], None)
+    only: list[str] | None = merged_value(managed, "availableModels")
+    return everywhere if only is None else only
 
 
 def wanted_model(options: Options, config: Config) -> str:

@@ -17,7 +17,7 @@ from agent import UserError
 from agent.model.assembly import Assembly, text_of
 from agent.model.catalogue import ModelInfo, describe
 from agent.model.endpoint import ANTHROPIC, Platform
-from agent.model.names import SMALL
+from agent.model.names import SMALL, NotAvailable
 from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, without_refused
 from agent.model.transport import ApiError, Request, Retrying, Transport, delay_before_retry
 from agent.model.usage import Ledger, Usage
@@ -51,6 +51,13 @@ class Provider(Struct):
     as_served: dict[str, ModelInfo] = {}
     """Models without the options that the server has refused."""
 
+    def offers(self, name: str) -> bool:
+        try:
+            self.look_up(name)
+        except NotAvailable:
+            return False
+        return True
+
 
 class Model(Struct):
     provider: Provider
@@ -60,6 +67,10 @@ class Model(Struct):
     def sibling(self, name: str) -> Model:
         """Another model at the same provider, with the same tuning."""
         return replace(self, info=self.provider.look_up(name))
+
+    def sibling_or_self(self, name: str) -> Model:
+        """For a wish that is not the user's own, such as a skill's. It gives way to `availableModels`."""
+        return self.sibling(name) if self.provider.offers(name) else self
 
     async def ask(self, system: str, text: str) -> str:
         """A question on the side, outside any conversation."""
@@ -179,7 +190,7 @@ def _resumed(conversation: Conversation, reply: Json, token: str) -> Conversatio
 
 async def on_small_model(main: Model, ask: Callable[[Model], Awaitable[Value]]) -> Value:
     """Gateways and clouds refuse a model that they lack with almost any status. The main one is known to work."""
-    small = main.sibling(SMALL)
+    small = main.sibling_or_self(SMALL)
     if small.info.id == main.info.id or (main.provider.ledger.budget and not small.info.price):
         return await ask(main)
     impatient = replace(small.provider, max_retries=min(small.provider.max_retries, RETRIES_BEFORE_FALLBACK))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from agent import UserError
-from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo, describe
+from agent.model.catalogue import ALIASES, EFFORTS, MODELS, ModelInfo, describe
 from agent.model.endpoint import BEDROCK, MANTLE, VERTEX, Platform
 from tools.variables import number, switch
 
@@ -99,6 +100,30 @@ def _vertex_region(env: Mapping[str, str], model: ModelInfo) -> str:
     return next(filter(None, (env.get(f"VERTEX_REGION_CLAUDE_{name}", "").strip() for name in spellings)), "")
 
 
+class NotAvailable(UserError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not among the availableModels in your settings")
+
+
+def _is_listed(model: ModelInfo, entries: Sequence[str], alias: str = "") -> bool:
+    """An entry is a family, the start of an id, or an id. One version of a family switches off the family's entry."""
+    versions = [entry for entry in entries if entry not in ALIASES]
+    if any(entry == model.id or _is_version(entry, model) for entry in versions):
+        return True
+    family = next((name for name in ALIASES if name in (model.name or model.id)), alias)
+    return family in entries and not any(family in entry for entry in versions)
+
+
+def _newest_listed(family: str, entries: Sequence[str]) -> str | None:
+    ids = [f"claude-{name}" for name in sorted(MODELS, reverse=True) if name.startswith(family)]
+    return next((model_id for model_id in ids if _is_listed(describe(model_id), entries)), None)
+
+
+def _is_version(entry: str, model: ModelInfo) -> bool:
+    name = describe(entry).name or entry.removeprefix("claude-")
+    return bool(model.name) and f"{model.name}-".startswith(f"{name}-")
+
+
 class Names(Struct):
     """Every model of a session is named through this: the main one, fallbacks, subagents' and the advisor."""
 
@@ -107,14 +132,43 @@ class Names(Struct):
     overrides: Mapping[str, str] = {}
     """The `modelOverrides` setting: from Anthropic's ids to those of a deployment."""
     zero_retention: bool = False
+    available: list[str] | None = None
+    """The `availableModels` setting."""
+    limits_default: bool = False
+    """`enforceAvailableModels`: the list holds for the default model too."""
 
     def look_up(self, wanted: str) -> ModelInfo:
+        if self.available is None:
+            return self._named(wanted)
+        if wanted.lower() != "default":
+            return self._listed(wanted, self.available)
+        choices = [
+            self._variable("ANTHROPIC_DEFAULT_MODEL"),
+            *(["sonnet", *self.available] if self.limits_default else []),
+        ]
+        for name in filter(None, choices):
+            with suppress(NotAvailable):
+                return self._listed(name, self.available)
+        return self._named("sonnet")
+
+    def _listed(self, wanted: str, available: list[str]) -> ModelInfo:
+        info, alias = self._named(wanted), _split(wanted)[0].lower()
+        entries = [_split(entry)[0] for entry in available]
+        if all(_is_listed(one, entries, alias) for one in info.phases or [info]):
+            return info
+        if alias in ALIASES and (older := _newest_listed(alias, entries)):
+            return self._named(older)
+        if info.phases:
+            return self._listed("sonnet", available)
+        raise NotAvailable(wanted)
+
+    def _named(self, wanted: str) -> ModelInfo:
         name, suffix = _split(wanted)
         for alias, meaning in self._indirect():
             if name.lower() == alias:
                 name, suffix = _split(meaning + suffix)
         if name.lower() == "opusplan":
-            phases = self.look_up(f"sonnet{suffix}"), self.look_up(f"opus{suffix}")
+            phases = self._named(f"sonnet{suffix}"), self._named(f"opus{suffix}")
             return replace(phases[0], phases=phases)
         if (alias := name.lower()) in ALIASES:
             name, suffix = _split((self._variable(_PINS[alias]) or ALIASES[alias]) + suffix)

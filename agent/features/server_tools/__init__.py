@@ -14,9 +14,6 @@ from tools.registry import Offer, lazily
 class ApiTools(Feature):
     def __init__(self, session: Session, options: Options) -> None:
         self._session = session
-        for name in session.fallback_models:
-            # One that zero data retention rules out is refused now, not in the hour of need.
-            session.model.provider.look_up(name)
         # Blocks that a beta left in the history need it for good, also in a run without their tool.
         session.requested.betas = session.file.latest("server_betas", [])
         self._declared = None

@@ -224,7 +224,7 @@ class SkillUse:
         if not (skill.model or skill.effort):
             return
         session, usual = self._session, self._session.model
-        model = usual.sibling(skill.model) if skill.model else usual
+        model = usual.sibling_or_self(skill.model) if skill.model else usual
         if model.provider.ledger.budget and usual.info.price and not model.info.price:
             raise UserError(f"the budget cannot be kept, because the price of {model.info.id} is not known.")
         if skill.effort:

@@ -112,7 +112,7 @@ def keep_to_reading(toolbox: Toolbox, definition: Definition) -> None:
 
 def choose_model(usual: Model, name: str | None, effort: str | None) -> Model:
     try:
-        model = usual if not name or name.lower() == "inherit" else usual.sibling(name)
+        model = usual if not name or name.lower() == "inherit" else usual.sibling_or_self(name)
     except UserError as error:
         raise ToolError(f"That model cannot be used: {error}.") from None
     if model.provider.ledger.budget and usual.info.price and not model.info.price:

@@ -23,6 +23,7 @@ async def model(repl: Repl, name: str) -> None:
     session = repl.app.session
     if not name:
         names = filter(None, [*ALIASES, repl.app.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION")])
+        names = filter(session.model.provider.offers, names)
         offered = {info.id: info for info in (*map(session.model.provider.look_up, names), session.model.info)}
         options = [Option(info.id, _terms(info)) for info in offered.values()]
         dialog = Dialog("Model", options, at=list(offered).index(session.model.info.id))
