@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from benchmarks.editor import starting
+from benchmarks.calls import one_answer
 from benchmarks.rig.clock import in_turns
-from benchmarks.rig.fronts import Headless, every_front
+from benchmarks.rig.fronts import Headless, PromptedRepl, every_front
 from benchmarks.rig.programs import REINS
 from benchmarks.rig.scratch import Scratch, source
 from benchmarks.rig.table import Row, Target
@@ -54,10 +54,9 @@ def starts(furnished, bare):
         with Headless(scratch, "--strict-mcp-config") as run:  # `-p` would wait for the servers, and time them.
             return run.prompt()
 
-    first_key, ready = in_turns(7, starting, [furnished, bare])
+    answer, _, _ = in_turns(7, lambda scratch: one_answer(PromptedRepl(scratch)), [furnished, bare])
     request = in_turns(7, first_request, [furnished, bare])
-    yield "REPL, launch to the first key drawn", first_key[:1], first_key[1:], READY
-    yield "REPL, launch to an open session", ready[:1], ready[1:], READY
+    yield "REPL, launch to a first answer", answer[:1], answer[1:], READY
     yield "`-p` without the servers, launch to the first request", request[:1], request[1:], None
 
 

@@ -9,13 +9,16 @@ from pathlib import Path
 
 from benchmarks.calls import TOOLS, long_turn, one_answer, round_trips
 from benchmarks.rig.clock import in_turns
-from benchmarks.rig.fronts import LAST_WORD, Headless, Repl
+from benchmarks.rig.fronts import LAST_WORD, Headless, PromptedRepl, Repl
 from benchmarks.rig.programs import PEERS, REINS, ClaudeCode
 from benchmarks.rig.scratch import Scratch
 from benchmarks.rig.table import Row, Target
 from tests.support.replies import Reply
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "reins-bench")
+
+ROUND_TRIP_TARGETS = {"Bash": 0.4, "Read": 0.3, "Edit": 0.75}
+"""An edit is given more, because Reins waits until its bytes are on disk."""
 
 STEP = """### Step {n}
 
@@ -48,21 +51,17 @@ def measure(options):
             return in_turns(rounds, lambda one: job(front(homes[one], program=one), *arguments), programs)
 
         times, peaks, contexts = race(9, Headless, one_answer)
-        yield row("A whole run with one answer", times, "ms", 0.8, ClaudeCode.name)
-        yield row("Peak memory for that", peaks, "MB", 0.4)
-        yield row("Opening context", contexts, "KB", 0.3, ClaudeCode.name)
-        yield row("REPL, launch to the first key drawn", race(5, Repl, first_key), "ms", 1, ClaudeCode.name)
-        yield row("REPL, CPU to show a streamed answer of 11 KB", race(1, Repl, streaming_cpu), "ms", 1)
+        yield row("A whole run with one answer", times, "ms", 0.55, ClaudeCode.name)
+        yield row("Peak memory for that", peaks, "MB", 0.25)
+        yield row("Opening context", contexts, "KB", 0.2, ClaudeCode.name)
+        times, _, _ = race(5, PromptedRepl, one_answer)
+        yield row("REPL, launch to a first answer", times, "ms", 0.6, ClaudeCode.name)
+        yield row("REPL, CPU to show a streamed answer of 11 KB", race(1, Repl, streaming_cpu), "ms", 0.75)
         for tool, times in zip(TOOLS, race(3, Headless, round_trips), strict=True):
-            yield row(f"{tool} round trip", times, "ms", 0.5)
+            yield row(f"{tool} round trip", times, "ms", ROUND_TRIP_TARGETS[tool])
         times, peaks = race(1, Headless, long_turn, 400)
-        yield row("Read round trip after 400 calls", times, "ms", 0.33)
-        yield row("Peak memory for that", peaks, "MB", 0.4)
-
-
-def first_key(run):
-    with run:
-        return run.first_key()
+        yield row("Read round trip after 400 calls", times, "ms", 0.2)
+        yield row("Peak memory for that", peaks, "MB", 0.25)
 
 
 def streaming_cpu(run):

@@ -52,8 +52,8 @@ class Run:
 
     @property
     def peak_mb(self):
-        if self.process.returncode is None:
-            self._peak = max(self._peak, peak_mb(self.process.pid))
+        self._sample_memory()
+        assert self._peak, f"{self.program.name} ended before its memory was measured"
         return self._peak
 
     def prompt(self):
@@ -91,8 +91,15 @@ class Run:
 
     def finish(self):
         """Let the model end the turn, and wait until the user has the answer."""
+        self._sample_memory()  # A quick exit would leave nothing to measure.
         self.say(Reply(LAST_WORD))
         self._await_answer()
+
+    def _sample_memory(self):
+        """The peak goes with the process, so it is noted while that lives. Says whether it still does."""
+        now = peak_mb(self.process.pid) if self.process.returncode is None else 0
+        self._peak = max(self._peak, now)
+        return now > 0
 
     def _launch(self, argv, **streams):
         env = self.scratch.env | {"ANTHROPIC_BASE_URL": self.model.url}
@@ -134,7 +141,7 @@ class Headless(Run):
     def _await_exit(self):
         deadline = time.monotonic() + PATIENCE
         with open(os.pidfd_open(self.process.pid)) as ended:
-            while self.peak_mb and not select.select([ended], [], [], 0.002)[0]:  # The peak goes with the process.
+            while self._sample_memory() and not select.select([ended], [], [], 0.002)[0]:
                 assert time.monotonic() < deadline, f"{self.program.name} did not exit"
             select.select([ended], [], [], PATIENCE)
         return self.process.wait()
@@ -186,6 +193,16 @@ class Repl(Run):
 
     def _await_answer(self):
         self.output.wait(LAST_WORD)
+
+
+class PromptedRepl(Repl):
+    """The REPL with its first prompt on the command line, which every program takes without a key being pressed."""
+
+    def __init__(self, scratch, *flags, program=REINS):
+        super().__init__(scratch, *flags, PROMPT, program=program)
+
+    def _send_prompt(self):
+        """It was on the command line."""
 
 
 class Protocol(Run):
