@@ -93,7 +93,8 @@ async def open_session(
     requested = RequestedPrefix(system, is_local=parent.requested.is_local)
     session = build_session(parent.config, agent, agent.model, history, requested, agent.policy, parent)
     session.max_turns, session.fallback_models = definition.max_turns, [*parent.fallback_models]
-    if agent.is_hidden:  # It runs on the small model, which the provider may lack.
+    # A hidden agent runs on the small model, which the provider may lack.
+    if agent.is_hidden and parent.model.provider.offers(parent.model.info.id):
         session.fallback_models.insert(0, parent.model.info.id)
     withheld = set(WITHHELD)
     if agent.depth >= MAX_DEPTH:
