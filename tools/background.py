@@ -44,6 +44,8 @@ class BackgroundTasks:
         """Told when a task starts and when it ends."""
         self.on_news: Callable[[News], None] = lambda news: None
         """Takes text for the model. It joins the running turn, or else starts one."""
+        self.are_watched = False
+        """Someone sees the tasks and can stop them, so they need no time limit."""
         self._running: dict[str, asyncio.Task[str]] = {}
 
     @property

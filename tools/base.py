@@ -70,6 +70,15 @@ class Call(Struct):
     id: str
     progress: Callable[[str], None] | None = None
     """Takes output as it appears. None when nobody is watching."""
+    postponed: list[Callable[[], object]] | None = None
+    """A list for a call that runs before the reply is whole, and whose result may therefore be dropped."""
+
+    def if_delivered(self, change: Callable[[], object]) -> None:
+        """Make a change that is right only if the model gets the result, such as counting a file as read."""
+        if self.postponed is None:
+            change()
+        else:
+            self.postponed.append(change)
 
 
 class Access(Struct):
@@ -92,6 +101,8 @@ class Tool(Generic[Input]):
 
     read_only = False
     """Calls that change nothing may run side by side."""
+    starts_early = False
+    """A call that `is_repeatable` may start while the reply streams. It keeps state only by `Call.if_delivered`."""
     throttled = True
     """Counts toward the limit on calls that run at once."""
     needs_answer = False
@@ -127,6 +138,10 @@ class Tool(Generic[Input]):
 
     def is_read_only(self, args: Input) -> bool:
         return self.read_only
+
+    def is_repeatable(self, args: Input) -> bool:
+        """Whether to run the call and drop its result would do no harm."""
+        return self.starts_early and self.is_read_only(args)
 
     async def preview(self, args: Input) -> Display | None:
         """What to show when asking for approval. Raises ToolError if the call would fail anyway."""

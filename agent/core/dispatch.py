@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from agent.core import hooks
 from agent.core.blocks import as_blocks
+from agent.core.early_calls import EarlyCalls
 from agent.core.events import CallFinished, CallOutput, CallStarted
 from agent.core.gate import Attempt, Denied, Gate
 from agent.core.hooks import HookEvent
@@ -55,7 +56,9 @@ class Dispatcher:
         """In characters, for every tool."""
         self._features = gate.features
         self._host = gate.host
-        self._slots = asyncio.Semaphore(toolbox.workspace.number("CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY", 10))
+        at_once = toolbox.workspace.number("CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY", 10)
+        self._slots = asyncio.Semaphore(at_once)
+        self.early = EarlyCalls(toolbox, gate, self._validate, at_once)
 
     async def run_all(self, calls: list[Json], keep: Keep) -> list[Handled]:
         """Neighbouring reads run side by side; whatever may write runs alone and in order."""
@@ -130,16 +133,16 @@ class Dispatcher:
 
     async def _run_admitted(self, attempt: Attempt[Any], handled: Handled) -> None:
         tool = attempt.tool
-        began = time.monotonic()
+        began, call, early = time.monotonic(), self._call(attempt.id), self.early.take(attempt)
         try:
-            result = await tool.run(attempt.args, self._call(attempt.id))
+            result = await (early.result(call) if early else tool.run(attempt.args, call))
         except Exception as error:
             result = _failure(_describe(error))
         if (handled.call.get("caller") or {}).get("tool_id"):  # The model's code made this call, and takes only text.
             result.content = result.text
         # From here on, an interrupt keeps the real result.
         handled.result = result = self._capped(result, tool, attempt.id)
-        await self._fire_post_hook(attempt, result, time.monotonic() - began)
+        await self._fire_post_hook(attempt, result, early.seconds if early else time.monotonic() - began)
 
     def _call(self, call_id: str) -> Call:
         if not self._host.watches_output:

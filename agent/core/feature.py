@@ -150,6 +150,10 @@ class Hooks(Feature):
     async def fire(self, event: HookEvent) -> HookOutcome:
         return HookOutcome()
 
+    def handles(self, event: HookEvent) -> bool:
+        """Whether firing it could run a handler."""
+        return False
+
     def declare(self, declared: DeclaredHooks) -> None:
         """Add handlers for the rest of the session."""
 

@@ -76,7 +76,21 @@ class Gate(Struct):
         if not _settles(verdict, attempt, outcome) and not await self._a_hook_allows(attempt, access, outcome):
             await self._ask(attempt, outcome)
 
+    async def is_free(self, attempt: Attempt[Any]) -> bool:
+        """Whether `admit` would now let the call through with no hook and no question. Nobody hears of this."""
+        if self.features.hooks.handles(hooks.PreToolUse(*attempt.call)):
+            return False
+        _, verdict = await self._decide(attempt, outcome := HookOutcome())
+        return _settles(verdict, attempt, outcome)
+
     async def _judge(self, attempt: Attempt[Any], outcome: HookOutcome) -> tuple[Access, Verdict]:
+        access, verdict = await self._decide(attempt, outcome)
+        if verdict.decision == "deny":
+            await self._tell_hooks_of_denial(attempt, verdict.reason)
+            raise Denied(f"Permission denied: {verdict.reason}")
+        return access, verdict
+
+    async def _decide(self, attempt: Attempt[Any], outcome: HookOutcome) -> tuple[Access, Verdict]:
         access = await attempt.tool.access(attempt.args)
         try:
             self.config.refresh()
@@ -94,11 +108,7 @@ class Gate(Struct):
             sandboxed=access.sandboxed,
         )
         is_long = len(str(access.input.get("command", ""))) > LONG_COMMAND
-        verdict = await in_thread(decide) if is_long else decide()
-        if verdict.decision == "deny":
-            await self._tell_hooks_of_denial(attempt, verdict.reason)
-            raise Denied(f"Permission denied: {verdict.reason}")
-        return access, verdict
+        return access, await in_thread(decide) if is_long else decide()
 
     async def _tell_hooks_of_denial(self, attempt: Attempt[Any], reason: str) -> None:
         if self.workspace.policy.mode == "auto":

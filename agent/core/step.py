@@ -56,24 +56,29 @@ class ReplyRequester:
             self._session.model = self._stand_in[0]
 
     async def _stream(self) -> Json:
-        host = self._session.host
+        host, early = self._session.host, self._session.dispatcher.early
         partial: list[Json] = []
 
         def watch(event: Json | Retrying) -> None:
             if isinstance(event, Retrying):
                 partial.clear()
+                early.begin_reply()
                 host.show(event)
             else:
                 partial.append(event)
+                early.watch(event)
                 host.show(Streamed(event))
 
         host.show(Waiting("model"))
+        early.begin_reply()
         try:
             conversation = self._context.conversation()
             return await self._session.model.send(conversation, watch, has_fallback=bool(self._fallbacks))
         except asyncio.CancelledError:
             self._keep_words(partial)
             raise
+        finally:
+            early.end_reply()
 
     def _keep_words(self, events: list[Json]) -> None:
         """The user has read the start of an interrupted reply, so it stays. Its calls never run, so they go."""

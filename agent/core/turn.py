@@ -51,6 +51,7 @@ class Turn:
         try:
             await self._begin()
             while await self._step():
+                await self.session.dispatcher.early.drop()
                 await self._take_in_arrivals()
         except Ended as ended:
             report.ending, report.text = ended.ending, str(ended)
@@ -65,6 +66,7 @@ class Turn:
         finally:
             self.context.history.close_calls("This call did not run: the turn was stopped first.")
             self._requester.end_fallback()
+            await self.session.dispatcher.early.drop()
 
     async def _step(self) -> bool:
         """One reply and its consequences. False when the turn is over."""

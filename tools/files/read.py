@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -44,6 +45,7 @@ class Read(Tool[ReadInput]):
     )
     input = ReadInput
     read_only = True
+    starts_early = True
     output_limit = sys.maxsize  # Read pages by itself, and a saved copy could only be read with Read.
 
     def parse(self, raw: Json) -> ReadInput:
@@ -63,7 +65,7 @@ class Read(Tool[ReadInput]):
             raise missing(path, self.workspace.cwd) from None
         result, digest = await self._view(args, path, size)
         if size <= MAX_BYTES:
-            self.workspace.shared(SeenFiles).record(real_path(path), digest)
+            call.if_delivered(partial(self.workspace.shared(SeenFiles).record, real_path(path), digest))
         result.read = [path]
         return result
 

@@ -23,6 +23,7 @@ class Glob(Tool[GlobInput]):
     )
     input = GlobInput
     read_only = True
+    starts_early = True
 
     def label(self, args: GlobInput) -> str:
         return args.pattern + (f" in {self.workspace.shown(args.path)}" if args.path else "")

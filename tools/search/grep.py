@@ -37,6 +37,7 @@ class Grep(Tool[GrepInput]):
     )
     input = GrepInput
     read_only = True
+    starts_early = True
 
     def label(self, args: GrepInput) -> str:
         return args.pattern + (f" in {self.workspace.shown(args.path)}" if args.path else "")

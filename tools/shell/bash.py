@@ -31,10 +31,11 @@ class Bash(Tool[BashInput]):
     description = (
         "Run a shell command. stdin is empty and stderr is merged into stdout. `cd` carries over to later calls, "
         "variables do not. It is killed after 2 minutes, or `timeout` (up to 10). Long output is saved to a file. "
-        "For servers and long jobs set run_in_background (10 minutes, or `timeout` up to 2 hours): you are told when "
-        "it ends, so do not poll. Prefer Read, Edit, Grep and Glob for files."
+        "For servers and long jobs set run_in_background, not `&`: you are told when it ends, so do not poll. "
+        "Prefer Read, Edit, Grep and Glob for files."
     )
     input = BashInput
+    starts_early = True
     output_limit = 160_000  # Above anything that the runner lets through.
 
     @property
@@ -51,6 +52,11 @@ class Bash(Tool[BashInput]):
 
     def is_read_only(self, args: BashInput) -> bool:
         return self.shell.is_read_only(args.command)
+
+    def is_repeatable(self, args: BashInput) -> bool:
+        """One that shows a file waits, as the file counts as read in the state that it has at the command's end."""
+        is_plain = not args.run_in_background and self.workspace.cwd.is_dir()
+        return is_plain and super().is_repeatable(args) and self.shell.viewed_file(args.command) is None
 
     async def preview(self, args: BashInput) -> Display:
         return Text(args.command, "bash")

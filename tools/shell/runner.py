@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import math
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from tools.workspace import Workspace
 BACKGROUND_MS = 10 * 60_000
 MAX_BACKGROUND_MS = 2 * 60 * 60_000
 MAX_OUTPUT = 150_000
+MORE_TIME = "That was its time limit as a background command, which `timeout` sets."
 
 
 class Launch(Struct):
@@ -127,10 +130,16 @@ class Runner:
     def output_limit(self) -> int:
         return min(self.workspace.number("BASH_MAX_OUTPUT_LENGTH", 30_000), MAX_OUTPUT)
 
+    @property
+    def _longest_background(self) -> float:
+        return math.inf if self.workspace.tasks.are_watched else MAX_BACKGROUND_MS / 1000
+
     def seconds(self, asked_ms: float | None, background: bool) -> float:
         """The time that a command gets."""
         if asked_ms is not None and not asked_ms >= 0:
             raise ToolError("timeout must be a positive number of milliseconds.")
+        if background and self.workspace.tasks.are_watched:
+            return (asked_ms or math.inf) / 1000
         default = self.workspace.number("BASH_DEFAULT_TIMEOUT_MS", 120_000)
         most = self.workspace.number("BASH_MAX_TIMEOUT_MS", max(default, 600_000))
         if background:
@@ -156,10 +165,10 @@ class Runner:
         try:
             status = await job.finish(seconds, unless=moved)
             if status is None and moved.done() and not job.process.exited.done():
-                result = self.run_in_background(job, call, MAX_BACKGROUND_MS / 1000, description)
+                result = self.run_in_background(job, call, self._longest_background, description)
                 result.content = f"The user moved this command to the background. {result.content}"
                 return result
-            return self._result(job, status, seconds)
+            return self._result(job, call, status, seconds)
         finally:
             self._foreground.discard(moved)
             job.listener = None
@@ -178,9 +187,9 @@ class Runner:
         self.background[task.id] = job
         job.process.exited.add_done_callback(lambda _: self.background.pop(task.id))
         self.workspace.tasks.start(task, self._see_through(job, seconds))
+        span = "until it ends or is stopped" if math.isinf(seconds) else f"for at most {_duration(seconds)}"
         text = (
-            f"Running as background task {task.id}, for at most {_duration(seconds)}. You will be told when it ends.\n"
-            f"Its output goes to {file}"
+            f"Running as background task {task.id}, {span}. You will be told when it ends.\nIts output goes to {file}"
         )
         return Result(text, _data("") | {"backgroundTaskId": task.id})
 
@@ -202,15 +211,16 @@ class Runner:
     async def _see_through(self, job: Job, seconds: float) -> str:
         status = await job.finish(seconds)
         failed = job.has_failed(status)
-        summary = "\n".join([_ending(status, seconds), *job.launch.remarks(job.output.text(2000, 6000), failed)])
+        ending = _ending(status, seconds) + (f" {MORE_TIME}" if status is None else "")
+        summary = "\n".join([ending, *job.launch.remarks(job.output.text(2000, 6000), failed)])
         if failed:
             raise ToolError(summary)
         return summary
 
-    def _result(self, job: Job, status: int | None, seconds: float) -> Result:
+    def _result(self, job: Job, call: Call, status: int | None, seconds: float) -> Result:
         failed = job.has_failed(status)
         output = (job.output.text(4000, 6000) if failed else job.output.text(2000, 2000)).rstrip("\r\n")
-        moved = self._follow(job.launch) if status is not None else ""
+        moved = self._follow(job.launch, call) if status is not None else ""
         remarks = [*job.launch.remarks(output, failed), moved or self.recover_directory()]
         ending = _ending(status, seconds) if failed or (status and not output) else ""
         text = "\n".join(filter(None, [ending, output, *remarks]))
@@ -221,17 +231,15 @@ class Runner:
             data["persistedOutputPath"] = str(job.output.file)
         return Result(text, data)
 
-    def _follow(self, launch: Launch) -> str:
+    def _follow(self, launch: Launch, call: Call) -> str:
         """Keep the command's `cd`, where that is allowed. Returns a note where the model might expect otherwise."""
         workspace, last = self.workspace, launch.last_directory()
         if not last or last == str(launch.cwd) or workspace.switch("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"):
             return ""
         directory = Path(os.path.realpath(last))
-        if self.keeps_cwd and workspace.policy.is_working(directory):
-            workspace.cwd = directory
-            return ""
-        workspace.cwd = workspace.root
-        return f"Shell cwd was reset to {workspace.root}"
+        stays = self.keeps_cwd and workspace.policy.is_working(directory)
+        call.if_delivered(partial(setattr, workspace, "cwd", directory if stays else workspace.root))
+        return "" if stays else f"Shell cwd was reset to {workspace.root}"
 
 
 def _data(stdout: str) -> Json:

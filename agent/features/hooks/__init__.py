@@ -37,10 +37,11 @@ class AgentHooks(Hooks):
     async def fire(self, event: HookEvent) -> HookOutcome:
         if isinstance(event, hooks.UserPromptSubmit):
             self.common["prompt_id"] = event.prompt_id
-        found = self.table.matching(event.kind, event.subject)
-        if self._own:
-            found = found + self.table.select(self._own, event.kind, event.subject)
+        found = self._matching(event)
         return await self._runner.fire(found, event) if found else HookOutcome()
+
+    def handles(self, event: HookEvent) -> bool:
+        return bool(self._matching(event))
 
     def declare(self, declared: DeclaredHooks) -> None:
         self.table.extend(self.table.parse(declared))
@@ -49,6 +50,10 @@ class AgentHooks(Hooks):
         """End the handlers that still run in the background."""
         if "_runner" in vars(self):
             await self._runner.close()
+
+    def _matching(self, event: HookEvent) -> list[Hook]:
+        found = self.table.matching(event.kind, event.subject)
+        return found + self.table.select(self._own, event.kind, event.subject) if self._own else found
 
     @cached_property
     def _runner(self) -> HookRunner:

@@ -45,6 +45,7 @@ class BuiltinTools(Feature):
             toolbox.named = chosen
         if chosen is not None or options.tools or not self._defers:
             session.requested.tools_asked = [chosen, self._defers]
+        session.workspace.tasks.are_watched = session.host.watches_output
         session.workspace.sandbox_settings()  # A mistake in them is reported at the start.
 
     def tools(self) -> Iterator[Offer]:

@@ -269,3 +269,16 @@ def test_a_progress_bar_leaves_its_last_frame(bash, use):
     assert bash(command).text == "go\nstep 20000"
     task_id = bash(command, run_in_background=True).data["backgroundTaskId"]
     assert use(TaskOutput, task_id=task_id).data["task"]["output"] == "go\nstep 20000"
+
+
+def test_a_watched_background_command_has_only_the_limit_that_it_asks_for(workspace, use):
+    workspace.tasks.are_watched = True
+    assert "until it ends or is stopped" in use(Bash, command="sleep 30", run_in_background=True).text
+    assert "for at most 180 min" in use(Bash, command="sleep 30", run_in_background=True, timeout=10_800_000).text
+    assert "timed out" in use(Bash, command="sleep 30", timeout=50).text
+
+
+def test_a_background_time_limit_is_named_when_it_strikes(workspace, use, runner):
+    task = use(Bash, command="sleep 30", run_in_background=True, timeout=50).data["backgroundTaskId"]
+    runner.run(workspace.tasks.wait(task))
+    assert "after 0.05 s and was killed. That was its time limit" in workspace.tasks.find(task).summary
