@@ -22,6 +22,9 @@ from msgspec import Struct
 SWEEP_SECONDS = 3
 MOST_MAC_PROCESSES = 100_000
 
+Spawn = Callable[[Callable[[], "subprocess.Popen[bytes]"]], "subprocess.Popen[bytes]"]
+"""Calls the function that starts a child, where and how it sees fit."""
+
 # Our end of its input closes however we die, even by `kill -9`. It then kills whatever is still on its list.
 WATCHDOG = """
 cd /
@@ -58,6 +61,9 @@ class Groups:
         self._owners[group] = owner
         self._tell(f"add {group}")
         self._sweep_later()
+
+    def has(self, group: int) -> bool:
+        return group in self._owners
 
     def remove_at_death(self, folder: str) -> None:
         """Should we be killed, remove this folder if it is empty, has the sticky bit, and nobody has it locked."""
@@ -191,11 +197,22 @@ class Process:
         stderr: int = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
         owner: object = None,
+        spawn: Spawn | None = None,
     ) -> None:
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+
         GROUPS.prepare()
-        self._child = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, pass_fds=pass_fds, start_new_session=True
-        )
+        self._child = spawn(start) if spawn else start()
         self.pid = self._child.pid
         self._owner = self if owner is None else owner
         GROUPS.add(self.pid, self._owner)
