@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 AskClient = Callable[..., Awaitable[Json]]
 """Sends a control request to the program that drives a run."""
 
+NETWORK_ACCESS = "SandboxNetworkAccess"
+"""The `tool` of an approval that is about a running command's connection, and not about a call."""
+
 
 class Approval(Struct):
     """A call that waits for the user's word."""
@@ -32,6 +35,8 @@ class Approval(Struct):
     agent: str = ""
     """The subagent that asks, if one does."""
     agent_id: str = ""
+    registries: list[Json] = []
+    """The updates that would allow all the project's package registries, when the question is about one of them."""
 
 
 class Answer(Struct):

@@ -16,7 +16,9 @@ class Network(Struct, rename="camel", frozen=True):
     allowed_domains: tuple[str, ...] = ()
     denied_domains: tuple[str, ...] = ()
     allow_managed_domains_only: bool = False
+    strict_allowlist: bool = False
     allow_all_unix_sockets: bool = False
+    allow_local_binding: bool = False
 
 
 class SecretFile(Struct, frozen=True):
