@@ -17,7 +17,7 @@ from msgspec import Struct
 from tools.background import Task, new_task_id
 from tools.base import Call, Result, ToolError
 from tools.shell.output import Live, Output
-from tools.shell.process import CANCEL_GRACE, Pipe, Process, end_all
+from tools.shell.process import CANCEL_GRACE, Pipe, Process, Spawn, end_all
 from tools.terminal import Screen
 from tools.text import Json
 from tools.workspace import Workspace
@@ -38,6 +38,9 @@ class Launch(Struct):
     cwd: Path
     descriptors: list[int] = []
     """The child inherits them. Ours are closed once it has started."""
+    spawn: Spawn | None = None
+    extra_seconds: Callable[[], float] = lambda: 0
+    """Asked whenever its time is up: how long it has waited for the user since it was last asked."""
     is_failure: Callable[[int], bool] = bool
     last_directory: Callable[[], str | None] = lambda: None
     """Where the shell stood when it ended."""
@@ -73,6 +76,7 @@ class Job:
                     stderr=sink,
                     pass_fds=launch.descriptors,
                     owner=owner,
+                    spawn=launch.spawn,
                 )
         except BaseException:
             self._ended()
@@ -84,6 +88,8 @@ class Job:
         try:
             events: list[asyncio.Future[Any]] = [self.process.exited, unless] if unless else [self.process.exited]
             happened, _ = await asyncio.wait(events, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            while not happened and (extra := self.launch.extra_seconds()):
+                happened, _ = await asyncio.wait(events, timeout=extra, return_when=asyncio.FIRST_COMPLETED)
             if not happened:
                 await self.process.end()
             elif not self.process.exited.done():
