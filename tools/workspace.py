@@ -70,6 +70,9 @@ class Workspace:
         self.sandbox_settings = sandbox_settings
         self.parent = parent
         """That of the agent which started this one."""
+        self.created: dict[str, int] = parent.created if parent else {}
+        """The files and folders that the file tools made, each with the time of their last write, in nanoseconds."""
+        self._has_used_sandbox = policy.mode == "auto"
         self.tasks = BackgroundTasks()
         self.cleanup = AsyncExitStack()
         """Unwound when the agent ends. Whatever starts a process or opens a connection registers its end here."""
@@ -92,7 +95,14 @@ class Workspace:
     def wants_sandbox(self) -> bool:
         """Asked before each command, as settings and mode can change. A subagent is confined if its parent is."""
         inherited = self.parent is not None and self.parent.wants_sandbox
+        self._has_used_sandbox |= self.policy.mode == "auto"
         return inherited or self.policy.mode == "auto" or self.sandbox_settings().enabled
+
+    @property
+    def plans_in_sandbox(self) -> bool:
+        """Plan mode keeps the sandbox that auto mode had."""
+        inherited = self.parent is not None and self.parent.plans_in_sandbox
+        return self.policy.mode == "plan" and (inherited or self.wants_sandbox or self._has_used_sandbox)
 
     def path(self, written: str) -> Path:
         """A model's path, made absolute. `..` stays, because only the OS knows where it leads after a link."""
