@@ -57,6 +57,8 @@ class SessionFile:
         self._to_copy: Iterator[bytes] = iter(())
         self._copying = bytearray()
         """Of a copy, the line that is being written and those still to come. They go before all that is unwritten."""
+        self._draft: Path | None = None
+        """A copy's name until it is whole. Under its own, another run could go on from half of it."""
         self._sync_timer: threading.Timer | None = None
         self._syncing = threading.Lock()
         self._is_new = False
@@ -84,6 +86,7 @@ class SessionFile:
         lines = (line for _, line in islice(reader.lines(), 1, None))
         self._to_copy = (line.replace(theirs, ours).removesuffix(b"\n") + b"\n" for line in lines)
         self._copying, self._unwritten = self._unwritten, bytearray()
+        self._draft = self.path.with_suffix(".part")
         return self._take_in(reader)
 
     def write_message(self, record: Json) -> None:
@@ -133,9 +136,9 @@ class SessionFile:
                 self._sync()
         with self._syncing:
             if self._descriptor is not None:
-                if not self._is_worth_keeping:
+                if self._draft or not self._is_worth_keeping:
                     with suppress(OSError):
-                        self.path.unlink()
+                        (self._draft or self.path).unlink()
                 os.close(self._descriptor)
             self._descriptor, self._persist = None, False
 
@@ -167,7 +170,7 @@ class SessionFile:
             yield record
 
     def _open(self, flags: int) -> int:
-        descriptor = os.open(self.path, os.O_WRONLY | flags, 0o600)
+        descriptor = os.open(self._draft or self.path, os.O_WRONLY | flags, 0o600)
         if not try_lock(descriptor):
             os.close(descriptor)
             raise SessionInUse(f"session {self.id} is open in another run")
@@ -196,6 +199,9 @@ class SessionFile:
         """The bytes to write next."""
         if not self._copying:
             self._copying += next(self._to_copy, b"")
+        if self._draft and not self._copying:
+            self._draft.rename(self.path)
+            self._draft, self._is_new = None, True
         return self._copying or self._unwritten
 
     def _sync_soon(self) -> None:

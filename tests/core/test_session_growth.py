@@ -1,6 +1,7 @@
 """Opening a long session takes memory by what is live, not by the size of its file."""
 
 import json
+import os
 import tracemalloc
 
 import pytest
@@ -67,3 +68,19 @@ def test_a_copy_of_a_claude_code_conversation(project):
     history = History(SessionFile(project / "copy.jsonl", project, persist=False))
     assert share_of_file(theirs, lambda: import_conversation(theirs, history)) < 0.15
     assert [entry.decoded()[0]["text"] for entry in history.entries] == [f"sum {2 * ROUNDS - 1}", OLD]
+
+
+def test_a_copy_gets_its_name_only_when_it_is_whole(ours, project, monkeypatch):
+    copy = SessionFile(project / "copy.jsonl", project)
+    history = History(copy, copy.start_as_copy_of(ours))
+    write, sizes = os.write, []
+
+    def watched(descriptor, data):
+        if copy.path.exists():
+            sizes.append(copy.path.stat().st_size)
+        return write(descriptor, data)
+
+    monkeypatch.setattr(os, "write", watched)
+    history.add_user("more")
+    copy.close()
+    assert min(sizes) > 0.99 * ours.stat().st_size and not list(project.glob("*.part"))
