@@ -111,7 +111,7 @@ class App:
                 Instructions(child) if self.instructions else None,
                 ChecklistTools(child),
                 self._language_servers.for_subagent(child),
-                self.undo.for_subagent(),
+                self.undo.for_subagent(child),
                 structured_output.for_subagent(child, agent.schema),
             )
             if not agent.is_hidden:  # One that works for a hook sets off no hook itself.

@@ -33,7 +33,10 @@ def is_granted_by_claude(places: Places, claude_state: Json) -> bool:
 
 def make_state_folder(places: Places) -> None:
     try:
-        places.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not places.state.is_dir():
+            places.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if places.state.resolve().is_relative_to(places.project):
+                (places.state / ".gitignore").write_text("*\n")
     except OSError as error:
         raise UserError(f"Cannot create {places.state}: {error.strerror}. Set REINS_HOME to another folder.") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from permissions.shell.facts.programs import ANSWER_WITH_ONE, PROGRAMS
@@ -53,6 +54,19 @@ def is_read_only(command: str, shell: ShellProfile | None = None) -> bool:
     return all(map(changes_nothing, steps_of(command, shell or ShellProfile(), None, "~")))
 
 
+def may_write(command: str, shell: ShellProfile | None = None) -> bool:
+    """Unlike `is_read_only`, this does not mind a `cd`."""
+    return not all(map(_writes_nothing, steps_of(command, shell or ShellProfile(), None, "~")))
+
+
+def operands(command: str, shell: ShellProfile | None, *, cwd: Path, home: Path) -> Iterator[tuple[str, list[Path]]]:
+    """Each program, with every word and input file of its that could be a path."""
+    for step in steps_of(command, shell or ShellProfile(), str(cwd), str(home)):
+        args = [*(touch.arg for touch in step.usage.touches if touch.access == "read"), *step.args[1:]]
+        words = (arg.text.rpartition("=")[2] if arg.text.startswith("-") else arg.text for arg in args if arg.known)
+        yield step.program, [Path(step.cwd or cwd, word) for word in words if word]
+
+
 def commands(
     command: str, shell: ShellProfile | None = None, *, cwd: Path, home: Path
 ) -> list[tuple[list[str | None], Path | None]]:
@@ -88,7 +102,11 @@ def _last_program(body: Sequence, profile: ShellProfile) -> str:
 
 
 def changes_nothing(step: Step) -> bool:
-    writes = any(touch.access == "write" and touch.arg.text != "/dev/null" for touch in step.usage.touches)
     moves = step.program in ("cd", "pushd", "popd")  # Later commands would start somewhere else.
+    return _writes_nothing(step) and not moves
+
+
+def _writes_nothing(step: Step) -> bool:
+    writes = any(touch.access == "write" and touch.arg.text != "/dev/null" for touch in step.usage.touches)
     harmless = bool(step.free) or (step.usage.status == "read-only" and not step.kept)
-    return harmless and not (writes or moves or step.usage.opaque)
+    return harmless and not (writes or step.usage.opaque)

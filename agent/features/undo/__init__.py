@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from agent.features.undo.recorder import Recorder
     from agent.features.undo.views import FileChange, Plan, Restored
     from tools.text import Json
+    from tools.workspace import Workspace
 
 
 class Checkpoint(Struct):
@@ -52,8 +53,8 @@ class Undo(Feature):
         self._timer: asyncio.TimerHandle | None = None
         self._turn: asyncio.Task[object] | None = None
 
-    def for_subagent(self) -> Feature:
-        return _SubagentUndo(self)
+    def for_subagent(self, session: Session) -> Feature:
+        return _SubagentUndo(self, session.workspace)
 
     async def checkpoints(self) -> list[Checkpoint]:
         """The prompts of the conversation, after those that have left it but whose changes can still be taken back."""
@@ -115,13 +116,20 @@ class Undo(Feature):
         return [note_block(news.strip())]
 
     def around_write(self, tool: str, given: Json) -> Around | None:
+        return self.around_write_in(self._session.workspace, tool, given)
+
+    def around_write_in(self, workspace: Workspace, tool: str, given: Json) -> Around | None:
         family = facts.family if (facts := facts_of(tool)) else None
         if not self._enabled or family in WITHOUT_FILES:
             return None
         self._stop_timer()
         uuid, _, text = self._session.file.latest(PROMPTS, ("", 0, ""))
         command = None if family == "edit" else " ".join([tool, *map(str, given.values())])
-        return self._loaded.writing(self._session.file.id, replace_surrogates(uuid), replace_surrogates(text), command)
+        inputs = self._loaded.inputs_of(str(given["command"]), workspace) if tool == "Bash" else []
+        if inputs is None:
+            return None
+        uuid, text = replace_surrogates(uuid), replace_surrogates(text)
+        return self._loaded.writing(self._session.file.id, uuid, text, command, inputs)
 
     def around_stop_hooks(self) -> Around | None:
         """What a hook does to the turn's files, such as formatting them, is taken back with the turn."""
@@ -169,11 +177,12 @@ class Undo(Feature):
 class _SubagentUndo(Feature):
     """What a subagent changes belongs to the main agent's turn."""
 
-    def __init__(self, main: Undo) -> None:
+    def __init__(self, main: Undo, workspace: Workspace) -> None:
         self._main = main
+        self._workspace = workspace
 
     def around_write(self, tool: str, given: Json) -> Around | None:
-        return self._main.around_write(tool, given)
+        return self._main.around_write_in(self._workspace, tool, given)
 
     def around_stop_hooks(self) -> Around | None:
         return self._main.around_stop_hooks()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,12 +22,17 @@ from agent.features.undo.store import Store
 from agent.features.undo.survey import TooLarge
 from agent.features.undo.turns import OpenTurn, close_abandoned
 from agent.settings.load import Config
+from permissions.shell.inspect import may_write, operands
 from tools.files.disk import SMALL_BYTES
+from tools.shell.shell import Shell
+from tools.workspace import Workspace
 
 Value = TypeVar("Value")
 
 MOVES = re.compile(r"(?<![a-z])(g?mv|mi|move|rename|remove-source-files)(?![a-z])", re.IGNORECASE)
 """Words for moving a file, in a shell or in a program's text."""
+CARRY_NOTHING = ("rm", "rmdir", "unlink", "trash", "shred", "cd", "ls", "du", "stat", "test", "[", "echo", "mkdir")
+"""Programs that put no content of their operands anywhere."""
 STOP_SECONDS = 2
 
 
@@ -69,18 +75,31 @@ class Recorder:
 
         self._submit(job)
 
+    def inputs_of(self, command: str, workspace: Workspace) -> list[bytes] | None:
+        """The paths whose content a shell command may carry into the project. None if it writes nothing at all."""
+        profile = workspace.shared(Shell).captured
+        if profile and not may_write(command, profile):
+            return None
+        found = []
+        for program, paths in operands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):
+            if program not in CARRY_NOTHING:
+                found += [os.fsencode(os.path.normpath(path)) for path in paths]
+        return found
+
     @asynccontextmanager
-    async def writing(self, session: str, prompt: str, text: str, command: str | None) -> AsyncIterator[None]:
+    async def writing(
+        self, session: str, prompt: str, text: str, command: str | None, inputs: Sequence[bytes]
+    ) -> AsyncIterator[None]:
         """Around a call that may write. `command` is its input, or None for a tool that will name its file."""
         turn = await self._opened(session, prompt, text)
         if turn and command is not None and not (turn.before.tree or self.off):
             denied = self.store.denied
             await asyncio.shield(self._submit(lambda: turn.cover(denied)))
-        async with self.acting(command):
+        async with self.acting(command, inputs):
             yield
 
     @asynccontextmanager
-    async def acting(self, command: str | None) -> AsyncIterator[None]:
+    async def acting(self, command: str | None, inputs: Sequence[bytes] = ()) -> AsyncIterator[None]:
         """What changes meanwhile is the work of the open turn, if there is one."""
         if not (self._opening and (turn := self._turn)):
             yield
@@ -89,8 +108,9 @@ class Recorder:
         is_command, may_move = command is not None, bool(command and MOVES.search(command))
         is_quick = not is_command or turn.watch.is_small
         turn.watch.in_a_hurry = is_command and not is_quick
+        begin = partial(turn.before_call, is_command=is_command, may_move=may_move, inputs=inputs)
         try:
-            if job := self._step(turn, lambda: turn.before_call(is_command=is_command, may_move=may_move), is_quick):
+            if job := self._step(turn, begin, is_quick):
                 await asyncio.shield(job)
             yield
         finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from agent.features.undo import entries
@@ -12,7 +12,7 @@ from agent.features.undo.entries import UNKNOWN, Change, Denied, Spelling, keep,
 from agent.features.undo.git import Git
 from agent.features.undo.records import Ledger, Named, OpenTurnLog, Record, prune
 from agent.features.undo.snapshots import Snapshot, compare, take_snapshot
-from agent.features.undo.watch import MOVED_IN, Origins, Watch
+from agent.features.undo.watch import MADE_FROM, MOVED_IN, Origins, Watch
 from tools.files.disk import SMALL_BYTES
 
 AFTER_CRASH = "changed after the agent's last call, in a run that was killed"
@@ -53,9 +53,9 @@ class OpenTurn:
                 self._ledger.write(self._record)
             self.watch.cover(self.before.map, self._trail.clock())
 
-    def before_call(self, *, is_command: bool, may_move: bool = False) -> None:
+    def before_call(self, *, is_command: bool, may_move: bool = False, inputs: Iterable[bytes] = ()) -> None:
         if is_command:
-            self.watch.before_command()
+            self.watch.before_command(inputs)
         else:
             self.watch.before_edit()
         if may_move and self.watch.origins:
@@ -163,7 +163,7 @@ def _close(git: Git, record: Record, denied: Denied, judge: Judge) -> None:
     restorable = {change.before.blob for path, change in record.changes.items() if change.before and path not in doubts}
     for path, change in record.changes.items():
         change.doubt = doubts.get(path, "")
-        if change.doubt == MOVED_IN and (change.after is None or change.after.blob in restorable):
+        if change.doubt in (MOVED_IN, MADE_FROM) and (change.after is None or change.after.blob in restorable):
             change.doubt = ""
     if record.changes or record.uncovered:
         ledger.write(record)

@@ -12,7 +12,7 @@ import struct
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -27,6 +27,7 @@ STATX = struct.Struct("=I76xqI164x")
 
 BETWEEN_CALLS = "changed during the turn, but not by the agent's tools"
 MOVED_IN = "moved here from a place that undo does not cover, so it may be the only copy"
+MADE_FROM = "written by a command whose input is gone and was not covered, so it may be the only copy"
 
 FEW = 500
 """This many paths are scanned sooner than a thread is woken for it."""
@@ -72,6 +73,14 @@ class Stamp(NamedTuple):
 ABSENT = Stamp(0, 0)
 
 
+def _identity(path: bytes) -> tuple[int, int] | None:
+    """It survives a move, even to another disk."""
+    with suppress(OSError):
+        status = os.lstat(path)
+        return status.st_mtime_ns, 0 if stat.S_ISDIR(status.st_mode) else status.st_size
+    return None
+
+
 class Origins:
     """Tells a file that was moved into the covered tree from one that was made there."""
 
@@ -93,6 +102,13 @@ class Origins:
         if birth is None or self._is_old(birth):
             return status.st_ino not in self._inodes and self._is_old(birth or status.st_mtime_ns)
         return self.across_disks and self._is_old(status.st_mtime_ns)
+
+    def was_there(self, path: bytes) -> bool:
+        try:
+            status = os.lstat(path)
+        except (OSError, ValueError):
+            return False
+        return not stat.S_ISLNK(status.st_mode) and self._is_old(birth_time(path) or status.st_mtime_ns)
 
     def _is_old(self, moment: int) -> bool:
         return moment < self._since - (0 if moment % 10**9 else FRESH_NS)  # Some disks keep only whole seconds.
@@ -119,6 +135,10 @@ class Watch:
         self._doubts: dict[bytes, str] = {}
         self._doubted_files: dict[int, tuple[int | None, str]] = {}
         """The birth time and the doubt by inode, so that a doubt follows a file that is renamed."""
+        self._inputs: dict[bytes, object] = {}
+        """The identity of each uncovered path that the running commands were given."""
+        self._outputs: dict[bytes, list[frozenset[bytes]]] = {}
+        """For each such path, the files that were written meanwhile."""
         self._scan_seconds = self._idle_since = 0.0
 
     @property
@@ -136,10 +156,15 @@ class Watch:
         self._stamps, self._unseen = self._scan(lambda: False)
         self.origins = Origins(since, (stamp.inode for stamp in self._stamps.values()))
 
-    def before_command(self) -> None:
+    def before_command(self, inputs: Iterable[bytes]) -> None:
         self.in_a_hurry = False
+        for path in inputs:
+            if self.origins and not (self._is_covered(path) or path in self._named) and self.origins.was_there(path):
+                self._inputs[path] = _identity(path)
         if not self._commands:
             self.check(self._named)
+            if self._inputs and self._root in self._unseen:
+                self._stamps, self._unseen = self._scan(lambda: False)
             has_paused = time.monotonic() - self._idle_since > PAUSE_PER_SCAN * self._scan_seconds
             if self._root not in self._unseen and (self.is_small or has_paused):
                 now, _ = self._scan(lambda: False)
@@ -150,10 +175,12 @@ class Watch:
         self._commands -= 1
         if not self._commands:
             earlier, was_whole = self._stamps, self._root not in self._unseen
-            self._stamps, self._unseen = self._scan(lambda: self.in_a_hurry)
-            for path, stamp in self._stamps.items() - earlier.items() if was_whole else ():
+            self._stamps, self._unseen = self._scan(lambda: self.in_a_hurry and not self._inputs)
+            written = dict(self._stamps.items() - earlier.items()) if was_whole else {}
+            for path, stamp in written.items():
                 if stamp.inode != earlier.get(path, ABSENT).inode:
                     self._trace(path)
+            self._follow_inputs(written)
 
     def before_edit(self) -> None:
         self._edits += 1
@@ -199,6 +226,21 @@ class Watch:
             if path not in self._named:
                 self._trace(path)
         return self._doubts
+
+    def _follow_inputs(self, written: Collection[bytes]) -> None:
+        """After `gzip -c data/a > a.gz; rm data/a`, all that is left of `a` is in what was written."""
+        inputs, self._inputs = self._inputs, {}
+        moved = (path for path in written if self._doubts.get(path) == MOVED_IN) if inputs else ()
+        arrived = set(map(_identity, {above for path in moved for above in lineage(path) if above in written}))
+        files = frozenset(filter(os.path.isfile, written if inputs else ()))
+        for path, identity in inputs.items():
+            # A plain move is known exactly, and says nothing of the other files.
+            if identity not in arrived:
+                self._outputs.setdefault(path, []).append(files)
+        gone = [path for path in self._outputs if not os.path.lexists(path)]
+        for outputs in {outputs for path in gone for outputs in self._outputs.pop(path)}:
+            for output in outputs.difference(self._doubts):
+                self._doubt(output, MADE_FROM)
 
     def _was_scanned(self, path: bytes) -> bool:
         return path.startswith(self._root + b"/") and self._unseen.isdisjoint(lineage(path))

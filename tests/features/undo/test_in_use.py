@@ -375,3 +375,45 @@ async def test_the_setting_turns_it_off_but_the_conversation_still_rewinds(api, 
             await app.undo.plan_undo()
         assert app.undo.rewind_conversation((await app.undo.checkpoints())[0].uuid) == "Go"
     assert not (home / ".reins/undo").exists()
+
+
+@pytest.mark.parametrize(
+    ("commands", "stays"),
+    [
+        (["cp data/only.csv out && rm data/only.csv"], True),
+        (["gzip < data/only.csv > out", "rm -r data"], True),
+        (["cd data && cat *.csv > ../out && rm *.csv"], True),
+        (["tar cf out data; rm -r data"], True),
+        (["cp ../elsewhere.csv out; rm ../elsewhere.csv"], True),
+        (["mv data/only.csv out; sed -i.bak s/o/0/ out; rm out.bak"], True),
+        (["cp data/only.csv out"], False),
+        (["rm -r data; echo new > out"], False),
+        (["mv data/only.csv moved.csv; echo new > out"], False),
+        (["echo new > data/scratch", "cp data/scratch out; rm data/scratch"], False),
+    ],
+)
+def test_what_was_made_from_a_lost_original_stays(api, reins, project, commands, stays):
+    (project / "data").mkdir()
+    (project / ".gitignore").write_text("data/\n")
+    (project / "data/only.csv").write_text("only copy")
+    (project.parent / "elsewhere.csv").write_text("only copy")
+    api.script(*map(bash, commands), bash("touch later"), "Done.")
+    reins("-p", "go", *FREE)
+    done = reins("undo", "--yes")
+    assert (project / "out").exists() == stays and not (project / "later").exists(), done.stdout
+
+
+def test_looking_into_a_folder_copies_nothing(api, reins, project, home):
+    (project / "src").mkdir()
+    (project / "src/a.py").write_text("a")
+    api.script(bash("cd src && ls"), "Done.")
+    reins("-p", "go")
+    assert "a.py" in api.requests[-1].text and not list(home.glob(".reins/undo/*/latest"))
+
+
+def test_git_ignores_a_state_folder_inside_the_project(api, reins, project):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    api.script("Done.")
+    reins("-p", "go", env={"REINS_HOME": str(project / "state")})
+    assert list(project.glob("state/projects/*/*.jsonl"))
+    assert not subprocess.run(["git", "status", "--porcelain"], cwd=project, capture_output=True, check=True).stdout
