@@ -366,3 +366,13 @@ def test_other_commands_follow_the_model(api, reins, hooks, put, project):
     api.script(call("Bash", command="cd test"), "Done.")
     reins("-p", "go", "--allowedTools", "Bash")
     assert (project / "test/where").exists()
+
+
+@pytest.mark.parametrize("command", ['"$PWD/guard.sh"', '"$(pwd)"/guard.sh', "sh -c './guard.sh --strict'"])
+def test_other_spellings_of_a_relative_guard_hold_after_cd(api, reins, hooks, put, project, command):
+    put(project / "guard.sh", "#!/bin/sh\n! grep -q forbidden || exit 2\n").chmod(0o755)
+    put(project / "web/a.txt", "")
+    hooks(PreToolUse=[sh(command)])
+    api.script(call("Bash", command="cd web"), forbidden := call("Bash", command="echo forbidden"), "Done.")
+    reins("-p", "go", "--allowedTools", "Bash")
+    assert "A hook blocked" in api.result(forbidden).text

@@ -40,7 +40,9 @@ JUDGE = (
 )
 BASH_AS_SH = ("/bin/bash", "--norc", "-O", "xpg_echo")
 
-INTERPRETERS = r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|bun|tsx|ruby|perl|php|pwsh)"
+CURRENT_FOLDER = r'(?:\$PWD|\$\{PWD}|\$\(pwd\)|`pwd`)("?)/'
+SHELLS = r"(.*/)?(ba|z|da)?sh"
+INTERPRETERS = rf"{SHELLS}|(.*/)?(python[\d.]*|node|bun|tsx|ruby|perl|php|pwsh)"
 RUNS_A_SCRIPT = rf"[;&|(){{}}!]+|\w+=.*|\.|source|exec|env|if|then|else|do|run|{INTERPRETERS}"
 """The word before a script, options aside."""
 
@@ -196,7 +198,8 @@ def _words(handler: Handler) -> Iterator[tuple[str, str]]:
     """Each word after the one before it that is no option."""
     words = [handler.command, *(handler.args or ())]
     if handler.args is None:
-        lexer = shlex.shlex(handler.command.replace("\n", "\n;"), posix=True, punctuation_chars=True)
+        relative = re.sub(CURRENT_FOLDER, r"\1./", handler.command)
+        lexer = shlex.shlex(relative.replace("\n", "\n;"), posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
         try:
             words = list(lexer)
@@ -206,6 +209,10 @@ def _words(handler: Handler) -> Iterator[tuple[str, str]]:
     for word in words:
         if word.startswith("-") and word != "-m":
             yield "", word.partition("=")[2]
+        elif re.fullmatch(SHELLS, before) and " " in word.strip():  # The script of `sh -c`, or a name with a blank.
+            yield before, word
+            yield from _words(replace(handler, command=word, args=None))
+            before = word
         else:
             yield before, word
             before = word
