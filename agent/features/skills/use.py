@@ -28,6 +28,13 @@ from tools.text import Json
 _COMMAND = r"(?m)^[ \t]*```![ \t]*\n((?:(?![ \t]*```).*+\n)*+)[ \t]*```[ \t]*$|(?<!\S)!`([^`\n]++)`"
 _NUMBER = r"\d{1,9}+(?![A-Za-z0-9_]|[.,]\d)"
 """Not the start of `2,500` or `0.75`."""
+_PRICE = (
+    r"(?i)\b(?:fee|cost|price|charge|balance|budget|refund|spend|pay|amount|total|worth)s?"
+    r"(?: (?:is|are|of|over|under|above|below|at|least|most|more|less|than|up|to|only|about|from)){0,4}"
+    r" \$\d(?:[-\u2013]\$\d)?"
+    r"|\$\d(?:[-\u2013]\$\d)?(?: (?:each|per|[mb]illion|USD)\b|/(?:mo|month|year|day|hour|user|seat)(?![\w/.-]\w))"
+)
+"""A small sum, which only the words around it tell from a placeholder."""
 _AWK_PROGRAM = r"""\b[gm]?awk(?:[ \t]++(?:-F[ \t]*+\S++|-v[ \t]*+\S++))*+[ \t]++'[^']*+'"""
 _FENCE = r"(?m)^[ \t]*```(?P<language>.*)\n(?:(?![ \t]*```).*+\n)*+[ \t]*```"
 _FOR_ARGUMENTS = ("", "!", "bash", "sh", "shell", "zsh", "console", "text", "markdown", "md")
@@ -83,18 +90,19 @@ class Template:
             highest += 1
         return highest
 
-    def _found_in(self, text: str) -> Iterator[re.Match[str]]:
+    def _found_in(self, text: str, is_command: bool = True) -> Iterator[re.Match[str]]:
         """The placeholders. In awk, SQL or a shell function, `$1` belongs to the code."""
         code = list(re.finditer(_AWK_PROGRAM, text))
         if not self._declared:
             fences = re.finditer(_FENCE, text)
             code += [one for one in fences if one["language"].strip().lower() not in _FOR_ARGUMENTS or "() {" in one[0]]
+            code += () if is_command else re.finditer(_PRICE, text)
         own = {part.start() + sign.start() for part in code for sign in re.finditer(r"\$", part[0])}
         return (found for found in self._placeholder.finditer(text) if not (found["digit"] and found.start() in own))
 
     def _fill(self, text: str, is_command: bool) -> str:
         parts, position = [], 0
-        for found in self._found_in(text):
+        for found in self._found_in(text, is_command):
             parts.append(text[position : found.start()])
             position = found.end()
             if found["escape"]:
