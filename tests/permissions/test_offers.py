@@ -1,7 +1,7 @@
 """What "don't ask again" saves is never more dangerous than the call that it was offered for."""
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from permissions import parse_rule
@@ -26,6 +26,9 @@ find . -fprint list => find . -fprint README.md
 sed -f script README.md => sed -i d README.md
 tar tf a.tar => tar xf a.tar
 kubectl get pods => kubectl get secrets
+kubectl get pods => kubectl get pods --kubeconfig=README.md
+aws s3 ls => aws s3 ls --endpoint-url https://example.com
+systemctl status a => systemctl status -H example.com a
 kubectl rollout status a => kubectl rollout undo a
 docker run alpine => docker run -v /:/host alpine
 docker compose down => docker compose down -v
@@ -85,6 +88,8 @@ def test_the_worse_call_still_asks(scene, tool, mild, worse):
     extra=st.lists(st.sampled_from(["-v", "--json", "a", "'b c'", "'*'", "'a:*'", "x=1"]), max_size=3),
 )
 def test_so_it_does_with_any_wrapper_and_further_words(scene, pair, prefix, extra):
+    assume(not (extra and pair[2].endswith("| python3")))  # A further word is its script, and the input only data.
+    assume(not (prefix and pair[1].startswith("cd ")))  # Behind a wrapper, `cd` moves nothing.
     mild, worse = (" ".join([prefix + command, *extra]) for command in pair[1:])
     policy = scene.policy()
     if policy.decide("Bash", {"command": worse}).decision == "ask":
@@ -97,8 +102,8 @@ def test_so_it_does_with_any_wrapper_and_further_words(scene, pair, prefix, extr
     [
         ("gh api repos/a/b", "gh api repos/a/b"),
         ("gh pr view 12", "gh pr view *"),
-        ("kubectl get pods -n a", "kubectl get pods *"),
-        ("aws ec2 describe-instances --output json", "aws ec2 describe-instances *"),
+        ("kubectl get pods -n a", "kubectl get pods -n a"),
+        ("aws ec2 describe-instances --output json", "aws ec2 describe-instances --output json"),
         ("pnpm test:unit a", "pnpm test:unit *"),
         ("git diff $BASE", "git diff *"),
         ("cat README.md | python3 -m json.tool", "python3 -m json.tool"),

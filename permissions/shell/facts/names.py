@@ -129,14 +129,12 @@ OPEN_ENDED = (
     rf"(?:\./)?(?:[\w-]+/)*(?<=/)(?:run[_-])?{_TASK}(?:\.\w+)?",
     # They add to the project, and take nothing away.
     r"mkdir|touch|git (?:add|commit)|ruff format|black",
-    # They only look.
+    # They only look. Not kubectl, aws or systemctl, whose options name another host or a program to run.
     r"pbcopy|pbpaste|ps|pgrep|lsof|df|uname|id|whoami|git (?:status|ls-files|rev-parse|ls-tree|rev-list|merge-base)",
     r"gh (?:pr|issue|run|repo|release|workflow) (?:list|view|status|diff|checks)",
     rf"gh search {_NAME}",
     r"(?:docker|podman) (?:ps|images|logs|version)|docker compose (?:ps|logs)",
-    rf"kubectl logs|kubectl (?:get|describe) (?!secret){_NAME}",
-    rf"aws s3 ls|aws {_NAME} (?:describe|list)-{_NAME}",
-    r"(?:npm|pnpm) (?:ls|list|view|outdated)|brew (?:list|info|search)|systemctl status",
+    r"(?:npm|pnpm) (?:ls|list|view|outdated)|brew (?:list|info|search)",
 )
 # With a word known only at run time, these can already be given any option.
 GIT_HISTORY = r"git (?:diff|log|show|blame)"
