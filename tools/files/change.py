@@ -37,12 +37,13 @@ class Backups:
         self.own: dict[str, str] = {}
         """The digest of what we last wrote to each file. The conversation holds that content already."""
 
-    def save(self, real: str, data: bytes, digest: str) -> None:
+    def save(self, real: str, data: bytes, digest: str, *, sync: bool) -> None:
         # A file with hard links is written in place, where a crash could leave half of it.
-        if self.own.get(real) != digest or os.stat(real).st_nlink > 1:
+        is_linked = os.stat(real).st_nlink > 1
+        if self.own.get(real) != digest or is_linked:
             name = f"{digest[:16]}-{os.path.basename(real)[-50:]}"
             try:
-                write_file(f"{self._journal.folder}/backups/{name}", data, 0o600)
+                write_file(f"{self._journal.folder}/backups/{name}", data, 0o600, sync=sync or is_linked)
             except OSError as error:
                 where = f"no copy of it can be kept in {self._journal.folder}"
                 raise ToolError(f"{real} was not changed, because {where}: {error.strerror}.") from None
@@ -67,6 +68,8 @@ class Plan(Struct):
 
 class ChangeTool(Tool[Input]):
     path_field = "file_path"
+    call_holds_old_text = False
+    """Then the session file has what is overwritten, and the backup need not be synced as well."""
 
     def revise(self, args: Input, path: Path, before: str | None) -> Revision:
         """The file's new text. `before` is None if there is no such file. May run on another thread."""
@@ -92,7 +95,8 @@ class ChangeTool(Tool[Input]):
         if changed:
             await self.workspace.observer.before_change(path)
             size = len(plan.old or b"") + len(plan.new)
-            digest = await by_size(size, _commit, path, plan, self.workspace.shared(Backups))
+            backups = self.workspace.shared(Backups)
+            digest = await by_size(size, _commit, path, plan, backups, not self.call_holds_old_text)
             self.workspace.shared(SeenFiles).record(plan.real, digest)
         display = Diff(self.workspace.shown(path), plan.revision.hunks)
         return Result(plan.revision.message, plan.revision.data, display=display, written=[path] if changed else [])
@@ -136,10 +140,10 @@ def _content(real: str) -> bytes | None:
         return None
 
 
-def _commit(path: Path, plan: Plan, backups: Backups) -> str:
+def _commit(path: Path, plan: Plan, backups: Backups, sync_backup: bool) -> str:
     with _writing:
         if plan.old is not None:
-            backups.save(plan.real, plan.old, plan.old_digest)
+            backups.save(plan.real, plan.old, plan.old_digest, sync=sync_backup)
         if _content(plan.real) != plan.old:  # Callbacks and big diffs leave time for someone to save.
             raise stale(path)
         write_file(plan.real, plan.new)

@@ -26,6 +26,7 @@ class Edit(ChangeTool[EditInput]):
         "unique, or set replace_all to change every occurrence. Encoding and line endings are kept for you."
     )
     input = EditInput
+    call_holds_old_text = True
 
     def revise(self, args: EditInput, path: Path, before: str | None) -> Revision:
         if args.old_string == args.new_string:
