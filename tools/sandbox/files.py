@@ -82,6 +82,11 @@ class FilePolicy:
         self._hide_credentials(mounts)
         return mounts
 
+    @property
+    def hidden_by_settings(self) -> tuple[list[PathPattern], list[str]]:
+        """What the sandbox hides without a Read deny, and the paths that it opens again."""
+        return self._no_read, self._reopened
+
     def why_hidden(self, path: str) -> str:
         if rule := self._reads.match(path, os.path.isdir(path)):
             return f"it is hidden by {rule}"

@@ -18,6 +18,7 @@ from tools.sandbox.mounts import Mounts
 from tools.sandbox.new_files import NewProtectedFiles
 from tools.sandbox.session import SandboxSession
 from tools.sandbox.settings import SandboxSettings
+from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch, Runner
 from tools.workspace import Workspace
 
@@ -67,6 +68,12 @@ class Sandbox:
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
         return files, mounts
+
+    def git_denies(self) -> list[Deny]:
+        """Git could print from its history what only the sandbox's settings hide."""
+        hidden, reopened = self._file_policy().hidden_by_settings
+        denies = [Deny(0, False, pattern.base, list(pattern.segments), False) for pattern in hidden]
+        return denies + [Deny(0, True, path, [], False) for path in reopened] if denies else []
 
     def confine(self, launch: Launch, view: list[str], files: FilePolicy, mounts: Mounts) -> None:
         """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""

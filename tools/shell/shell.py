@@ -93,8 +93,9 @@ class Shell:
 
     async def launch(self, command: str, leave: bool = False) -> Launch:
         """How to start a command that `access` has described. Hand the result straight to the runner."""
-        wrapper = self._git_wrapper(command)
-        if not self._confined.get((command, leave), self.workspace.wants_sandbox):
+        is_confined = self._confined.get((command, leave), self.workspace.wants_sandbox)
+        wrapper = wrapper_for(command, self.captured, self.workspace, self.sandbox.git_denies() if is_confined else [])
+        if not is_confined:
             return await self.launch_unconfined(command, wrapper)
         if problem := await self.sandbox.session.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
@@ -117,11 +118,6 @@ class Shell:
     @property
     def _has_read_denies(self) -> bool:
         return bool(self.workspace.policy.book.restrictions("read", "deny"))
-
-    def _git_wrapper(self, command: str) -> Path | None:
-        if not self._has_read_denies:
-            return None
-        return wrapper_for(command, self.captured, self.workspace)
 
     @property
     def _sourced(self) -> list[str]:

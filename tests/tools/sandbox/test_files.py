@@ -213,9 +213,16 @@ def test_a_diff_goes_on_past_a_hidden_file_that_git_must_open(bash, configure, w
     write("secrets/key", "src/a", "z")
     host("touch -d tomorrow secrets/key; git init -q; git add .; git commit -qm one; echo shown > z")
     configure(deny=["Read(secrets/**)"])
-    for command in ("git diff", "git -C src diff HEAD --"):
+    for command in ("git diff", "git -C src diff HEAD --", "git status -vv"):
         result = bash(command)
         assert "+shown" in result.text and not result.is_error
+
+
+def test_git_leaves_out_what_only_the_settings_hide(bash, configure):
+    host("mkdir keys; echo hush | tee .env keys/a; echo shown > keys/b; git init -q; git add .; git commit -qm one")
+    configure(filesystem={"denyRead": [".env", "keys"], "allowRead": ["keys/b"]})
+    text = bash("git show").text
+    assert "+shown" in text and "hush" not in text
 
 
 def test_a_weaker_rule_does_not_uncover_a_hidden_file(bash, configure, write):

@@ -124,3 +124,15 @@ def test_going_around_the_wrapper_asks(workspace, start):
     assert way_around(f"{start} diff", None, workspace)
     assert not way_around(f"{start} commit -m x; git status", None, workspace)
     assert not way_around('export PATH="$PWD/.venv/bin:$PATH"; git diff', None, workspace)
+
+
+def test_a_shell_that_reads_start_up_files_asks(workspace):
+    workspace.policy.set_rules([parse_rule("Read(.env)", "deny")])
+    starts = ["bash -lc", "zsh -ic", "bash --login -c", "sh -e -l -c", "bash -c", "sh -ec"]
+    assert [start for start in starts if way_around(f"{start} 'git diff'", None, workspace)] == starts[:4]
+
+
+def test_a_relative_include_still_counts(bash, project):
+    (project / "team.gitconfig").write_text("[diff]\nnoprefix = true\n")
+    text = bash("git config include.path ../team.gitconfig; git diff")
+    assert "--- src/app.py" in text and "hush" not in text

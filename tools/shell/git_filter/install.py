@@ -21,12 +21,18 @@ from tools.workspace import Workspace
 _START = (
     "import sys; sys.path.append(sys.argv[1]); from tools.shell.git_filter.wrapper import main; main(*sys.argv[2:])"
 )
-_OTHER_PATH = r"\bunset\b.*\bPATH\b|\benv\s+(-[iu\s]|--[iu])|\bcommand\s+-p|\b(sudo|doas)\s"
+_OTHER_PATH = (
+    r"\bunset\b.*\bPATH\b|\benv\s+(-[iu\s]|--[iu])|\bcommand\s+-p|\b(sudo|doas)\s"
+    r"|(?<![\w.-])(ba|z|da|k)?sh\s+(-\S+\s+)*?(-[a-z]*[li]|--login)"  # Its start-up files set the PATH anew.
+)
 
 
-def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace) -> Path | None:
-    """The folder to put first on the PATH, which sourcing its `path.sh` does. None if the command needs none."""
-    if not (denies := _denies(workspace.policy)):
+def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace, more: list[Deny]) -> Path | None:
+    """The folder to put first on the PATH, which sourcing its `path.sh` does. None if the command needs none.
+
+    `more` is hidden beside the Read denies, as group 0.
+    """
+    if not (denies := [*more, *_denies(workspace.policy)]):
         return None
     if not re.search(r"\bgit\b", command) and not _git_calls(command, profile, workspace):
         return None
@@ -72,7 +78,7 @@ def _git_calls(command: str, profile: ShellProfile | None, workspace: Workspace)
 
 def _denies(policy: Policy) -> list[Deny]:
     entries = policy.book.restrictions("read", "deny").entries
-    groups = list(dict.fromkeys(entry.rule.source for entry in entries))
+    groups = [None, *dict.fromkeys(entry.rule.source for entry in entries)]
     return [
         Deny(groups.index(entry.rule.source), entry.exempts, pattern.base, list(pattern.segments), pattern.folders_only)
         for entry in entries

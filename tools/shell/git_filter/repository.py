@@ -7,6 +7,7 @@ stand-in for the git folder, in which every other entry is a link to the real on
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
@@ -31,6 +32,7 @@ class Repository:
         for real in (*self._folder.iterdir(), *self._folder.glob("info/*")):
             if (link := stand_in / real.relative_to(folder)) not in (self._attributes, self._attributes.parent):
                 link.symlink_to(real)
+        self._keep_includes(Path(stand_in, "config"))
 
     @property
     def may_hold_denied(self) -> bool:
@@ -69,6 +71,14 @@ class Repository:
         changed = self.ask("diff-files", "--name-only", "--no-relative", "-z").split("\0") if names else []
         return [name for name in changed if name in names and os.path.lexists(f"{self.tops[0]}/{name}")]
 
+    def assume_unchanged(self, name: str) -> None:
+        """In a copy of the index, which git uses from here on."""
+        if not (copy := self._attributes.with_name("reins-index")).exists():
+            own_folder = self.ask("rev-parse", "--absolute-git-dir").removesuffix("\n")
+            shutil.copy2(self.env.get("GIT_INDEX_FILE") or f"{own_folder}/index", copy)
+            self.env["GIT_INDEX_FILE"] = str(copy)
+        self.ask("update-index", "--assume-unchanged", "--", f"{self.tops[0]}/{name}")
+
     def names_of(self, blob: str) -> list[str]:
         """The paths that have held an object."""
         past = self.ask(*_HISTORY, "--name-only", "--no-renames", "-m", f"--find-object={blob}").split("\0")
@@ -87,6 +97,13 @@ class Repository:
             names = sorted(former.difference(self._former_names, self._tracked(":/"))) if former else []
             self._former_names += names
         self.mark()
+
+    def _keep_includes(self, link: Path) -> None:
+        """A relative `include.path` counts from the name under which git opened the file, so add the real one."""
+        if link.is_file() and b"[include" in (text := link.read_bytes()).lower():
+            real = os.fsencode(link.readlink()).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+            link.unlink()
+            link.write_bytes(b'%s\n[include]\npath = "%s"\n' % (text, real))
 
     def _tracked(self, *args: str) -> list[str]:
         return self.ask("ls-files", "-z", "--full-name", *args).split("\0")[:-1]

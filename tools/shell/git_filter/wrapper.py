@@ -87,10 +87,13 @@ def _run_filtered(command: Command, repository: Repository) -> int | None:
         return None
     repository.mark()
     argv = [*repository.git, *command.verb, *_with_safe_options(command, repository)]
-    if command.name == "diff" and not command.has("--cached|--staged|--no-index|.*:.*"):
+    if command.name in ("diff", "status") and not command.has("--cached|--staged|--no-index|.*:.*"):
         for name in repository.unreadable():  # Git would stop there, and leave the other files out.
             print(f"{name} is left out, because a Read deny covers it.", file=sys.stderr)
-            argv.append(f":(top,exclude,literal){name}")
+            if command.name == "status":  # Its diff heeds no pathspec.
+                repository.assume_unchanged(name)
+            else:
+                argv.append(f":(top,exclude,literal){name}")
     return subprocess.call(argv, env=repository.env, close_fds=False)
 
 
