@@ -2,22 +2,47 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
 from rich.text import Text
 
+from agent.render.theme import THEME, Inks
+
 SHORTEST_PIECE, LONGEST_PIECE = 12, 80
+_OWN_INKS = Inks()
 
 
-def highlight(lines: list[str], language: str) -> list[Text]:
+def highlight(lines: Iterable[str], language: str, inks: Inks = _OWN_INKS) -> Iterator[Text]:
     """The lines must be free of control characters already."""
-    if not language:
-        return list(map(Text, lines))
-    from agent.render.lexers import highlighted
+    return _highlight(iter(lines), language, "", inks) if language else map(Text, lines)
 
-    done: list[Text] = []
-    while len(done) < len(lines):
-        rest = lines[len(done) : len(done) + LONGEST_PIECE]
-        done += highlighted(rest[: piece_length(rest) or len(rest)], language)
-    return done
+
+def highlight_excerpt(lines: Iterable[str], path: str, inks: Inks) -> Iterator[Text]:
+    """Lines from the middle of a file, where a comment or a docstring may be open already."""
+    rest = iter(lines)
+    first = list(islice(rest, LONGEST_PIECE))
+    found = re.search(r'"""|/\*|\*/', text := "\n".join(first))
+    opener = []
+    if found and not text[found.end() :].partition("\n")[0].strip():
+        before = text[: found.start()].rstrip()
+        if found[0] == "*/":
+            opener = ["/*"]
+        elif found[0] == '"""' and before and not before.endswith(tuple("=(:,frb\\")):
+            opener = ['"""']
+    return islice(_highlight(chain(opener, first, rest), "", path, inks), len(opener), None)
+
+
+def _highlight(lines: Iterator[str], language: str, path: str, inks: Inks) -> Iterator[Text]:
+    from agent.render.lexers import highlighted, language_of
+
+    language = (language or language_of(path)) if THEME.highlights_syntax else ""
+    rest: list[str] = []
+    while rest := rest + list(islice(lines, LONGEST_PIECE - len(rest))):
+        length = piece_length(rest) or len(rest)
+        yield from highlighted(rest[:length], language, inks)
+        del rest[:length]
 
 
 def piece_length(lines: list[str]) -> int:

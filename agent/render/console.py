@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
+import select
 import shutil
 import sys
+import termios
+import tty
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import accumulate
 
 from rich.cells import chop_cells
@@ -15,10 +20,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from agent.render.lines import one_line, unstyled
+from agent.render.theme import BACKGROUND_QUERY, BACKGROUND_REPLY, THEME
 from agent.text import escape_controls
 
 _CONSOLE = Console(color_system="truecolor", markup=False, emoji=False, highlight=False, tab_size=4)
-_UNWRAPPED = 10**6
+UNWRAPPED = 10**6
 
 
 def plain(text: object, *styles: str) -> Text:
@@ -49,11 +55,15 @@ def wrapped(text: Text, columns: int) -> list[str]:
 
 
 def folded(line: Text, columns: int) -> list[str]:
+    return list(map(styled, fold_text(line, columns)))
+
+
+def fold_text(line: Text, columns: int) -> Iterable[Text]:
     """Broken where a terminal would break it, keeping every space."""
     if line.cell_len <= columns:
-        return [styled(line)]
+        return [line]
     ends = list(accumulate(map(len, chop_cells(line.plain, max(columns, 2)))))
-    return list(map(styled, line.divide(ends[:-1])))
+    return line.divide(ends[:-1])
 
 
 def prose(text: str, columns: int, *styles: str) -> list[str]:
@@ -78,7 +88,7 @@ def show(*parts: RenderableType) -> None:
 
 def output_columns() -> int:
     """For a pipe nothing is wrapped, so that a line can be searched for."""
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else UNWRAPPED
 
 
 def write_lines(lines: Iterable[str]) -> None:
@@ -89,3 +99,25 @@ def write_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()
+
+
+def ask_background() -> None:
+    """For a command that reads no keys meanwhile. Every terminal answers the second query, so none is waited out."""
+    if not (THEME.follows_terminal and os.isatty(0) and os.isatty(1)):
+        return
+    with suppress(OSError, termios.error):
+        if os.tcgetpgrp(0) != os.getpgrp():
+            return
+        usual, heard = termios.tcgetattr(0), ""
+        try:
+            tty.setcbreak(0, termios.TCSANOW)
+            if not select.select([0], [], [], 0)[0]:  # What was typed ahead is for someone else to read.
+                os.write(1, f"{BACKGROUND_QUERY}\x1b[c".encode())
+                while not re.search(r"\x1b\[\?[\d;]*c", heard) and select.select([0], [], [], 0.5)[0]:
+                    if not (data := os.read(0, 1)):
+                        break
+                    heard += data.decode("latin-1")
+        finally:
+            termios.tcsetattr(0, termios.TCSANOW, usual)
+        if reply := BACKGROUND_REPLY.search(heard):
+            THEME.note_background(reply[1])

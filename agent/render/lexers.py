@@ -2,50 +2,52 @@
 
 from __future__ import annotations
 
+import os
 from functools import lru_cache
 
 from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token
 from pygments.util import ClassNotFound
 from rich.style import Style
 from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.text import Text
 
-from agent.render.lines import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW
+from agent.render.lines import BOLD, GREEN, RED
+from agent.render.theme import Inks
 
 LONGEST_LEXED = 8000
 """Characters. Some lexers take seconds over minified code."""
 
 
-_STYLES = {
-    Token.Comment: Style(dim=True),
-    Token.Comment.Preproc: Style(color=MAGENTA),
-    Token.Keyword: Style(color=MAGENTA),
-    Token.Keyword.Type: Style(color=CYAN),
-    Token.Operator.Word: Style(color=MAGENTA),
-    Token.String: Style(color=GREEN),
-    Token.Number: Style(color=YELLOW),
-    Token.Name.Builtin: Style(color=CYAN),
-    Token.Name.Class: Style(color=BLUE, bold=True),
-    Token.Name.Decorator: Style(color=YELLOW),
-    Token.Name.Function: Style(color=BLUE),
-    Token.Name.Tag: Style(color=BLUE),
-    Token.Name.Variable: Style(color=CYAN),
-    Token.Generic.Deleted: Style(color=RED),
-    Token.Generic.Inserted: Style(color=GREEN),
-    Token.Generic.Heading: Style(bold=True),
-    Token.Generic.Subheading: Style(color=CYAN),
-}
+@lru_cache
+def _syntax_theme(inks: Inks) -> ANSISyntaxTheme:
+    styles = {
+        Token.Comment: inks.comment,
+        Token.Comment.Preproc: inks.keyword,
+        Token.Keyword: inks.keyword,
+        Token.Keyword.Type: inks.builtin,
+        Token.Operator.Word: inks.keyword,
+        Token.String: inks.string,
+        Token.Number: inks.number,
+        Token.Name.Builtin: inks.builtin,
+        Token.Name.Class: f"{BOLD} {inks.function}",
+        Token.Name.Decorator: inks.number,
+        Token.Name.Function: inks.function,
+        Token.Name.Tag: inks.function,
+        Token.Name.Variable: inks.builtin,
+        Token.Generic.Deleted: RED,
+        Token.Generic.Inserted: GREEN,
+        Token.Generic.Heading: BOLD,
+        Token.Generic.Subheading: inks.builtin,
+    }
+    return ANSISyntaxTheme({tuple(kind): Style.parse(style) for kind, style in styles.items()})
 
 
-_THEME = ANSISyntaxTheme({tuple(kind): style for kind, style in _STYLES.items()})
-
-
-def highlighted(lines: list[str], language: str) -> list[Text]:
+def highlighted(lines: list[str], language: str, inks: Inks) -> list[Text]:
     code = "\n".join(lines) + "\n"
     if len(code) <= LONGEST_LEXED and (lexer := find_lexer(language)):
-        text = Syntax(code, lexer, theme=_THEME).highlight(code)
+        text = Syntax(code, lexer, theme=_syntax_theme(inks)).highlight(code)
         if text.plain == code:  # What is shown for approval must be what runs.
             text.spans = [span for span in text.spans if span.style]
             return list(text.split(allow_blank=True))[:-1]
@@ -58,3 +60,19 @@ def find_lexer(language: str) -> Lexer | None:
         return get_lexer_by_name(language, stripnl=False, startinline=True) if language else None
     except ClassNotFound:
         return None
+
+
+def language_of(path: str) -> str:
+    name = os.path.basename(path).lower()
+    return _languages().get(name) or _languages().get(f"*{os.path.splitext(name)[1]}", "")
+
+
+@lru_cache(1)
+def _languages() -> dict[str, str]:
+    """By file name or `*.extension`. Pygments' own search compiles a pattern for each of some 900 names."""
+    found: dict[str, str] = {}
+    for _, aliases, patterns, _ in get_all_lexers(plugins=False):
+        for pattern in map(str.lower, patterns if aliases else ()):
+            if pattern not in found or pattern.removeprefix("*.") in aliases:
+                found[pattern] = aliases[0]
+    return found

@@ -6,7 +6,10 @@ Only the terminal's own palette is used, so the user's theme, light or dark, dec
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from functools import lru_cache
+from itertools import tee
 
 from wcwidth import clip
 from wcwidth import width as width
@@ -21,6 +24,15 @@ _NUMBERS = {BOLD: 1, DIM: 2, ITALIC: 3, UNDERLINE: 4, REVERSE: 7, STRIKE: 9} | {
 }
 RESET = "\x1b[0m"
 _CODE = r"\x1b\[[\d;]*m"
+
+Render = Callable[[int], Iterable[str]]
+"""From a width to styled lines. Whatever may be long gives them one by one, so that it can be drawn in slices."""
+
+
+def cached(render: Render) -> Render:
+    """Each line is drawn once, when it is first asked for, until the width changes."""
+    start = lru_cache(1)(lambda columns: tee(render(columns), 1)[0])
+    return lambda columns: copy(start(columns))
 
 
 def paint(text: str, *styles: str) -> str:
@@ -65,8 +77,12 @@ def pad(line: str, columns: int) -> str:
 
 
 def indent(lines: Iterable[str], first: str, rest: str | None = None) -> list[str]:
+    return list(indented(lines, first, rest))
+
+
+def indented(lines: Iterable[str], first: str, rest: str | None = None) -> Iterator[str]:
     rest = " " * width(first) if rest is None else rest
-    return [(rest if number else first) + line for number, line in enumerate(lines)]
+    return ((rest if number else first) + line for number, line in enumerate(lines))
 
 
 def wrap(line: str, columns: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from copy import copy
 from itertools import zip_longest
 
@@ -25,18 +26,18 @@ from agent.render.markdown import (
 )
 from agent.text import escape_controls
 
+SHORTEST_STEP = 30
+"""Lines that are parsed at a time."""
 LONG_BLOCK = 6000
 """Characters. An open block past this is previewed as plain text, and parsed again only as it grows by a quarter."""
 
 
 def render_markdown(text: str, columns: int) -> list[str]:
-    stream = MarkdownStream()
-    stream.add(text)
-    return stream.finish(columns)
+    return list(MarkdownStream().feed(text, columns, is_last=True))
 
 
-class _OpenBlockPainter(Painter):
-    """The block that is still open is drawn again in every frame, so it takes a way that is quicker than rich."""
+class _QuickPainter(Painter):
+    """For the open block, which is drawn in every frame, and a long table's pages, over which rich would delay keys."""
 
     def flow(self, spans: Spans, columns: int) -> list[str]:
         text = "".join(paint(words, *styles) for words, styles in spans)
@@ -79,25 +80,40 @@ class MarkdownStream:
             self._partial = ""
         self._partial += rest
 
+    def feed(self, text: str, columns: int, *, is_last: bool = False) -> Iterator[str]:
+        """Add text, and give the lines that become final. However long the text, each comes after little work."""
+        lines, at = text.split("\n"), 0
+        while at < len(lines):
+            # Just enough to fill a table's page, so that few of its rows are parsed twice.
+            end = at + max(TABLE_PAGE + 4 - self._lines.count("\n"), SHORTEST_STEP)
+            self.add("\n".join(lines[at:end]) + ("\n" if end < len(lines) else ""))
+            yield from self._settled(columns)
+            at = end
+        if is_last:
+            yield from self.finish(columns)
+
     def take(self, columns: int) -> list[str]:
         """The lines that are final."""
+        return list(self._settled(columns))
+
+    def _settled(self, columns: int) -> Iterator[str]:
         if len(self._lines) < self._parse_at:
-            return []
+            return
         source, units = self._lines.split("\n"), self._units()
-        lines = [line for unit in units[:-1] for line in self._render(unit, source, columns)]
+        for unit in units[:-1]:
+            yield from self._render(unit, source, columns)
         if units:
             source = source[_span(units[-1])[0] :]
-            lines += self._take_code(units[-1], source) + self._take_rows(units[-1], source, columns)
+            yield from self._take_code(units[-1], source) + self._take_rows(units[-1], source, columns)
             self._lines = "\n".join(source)
         size = len(self._lines)
         self._parse_at = size + (size // 4 if size > LONG_BLOCK else 1)
-        return lines
 
     def preview(self, columns: int) -> list[str]:
         """The rest, as it would look if the text ended here."""
         if len(self._lines) + len(self._partial) <= LONG_BLOCK:
             rest = copy(self)
-            rest._painter = _OpenBlockPainter()
+            rest._painter = _QuickPainter()
             return rest.finish(columns)
         end = (self._lines[-LONG_BLOCK:] + escape_controls(self._partial[-LONG_BLOCK:]))[-LONG_BLOCK // 3 :]
         return [row for line in end.split("\n") for row in wrap(line, columns)]
@@ -152,9 +168,8 @@ class MarkdownStream:
         start, end = _span(unit)
         if unit.type != "table" or (taken := (end - start - 3) // TABLE_PAGE * TABLE_PAGE) <= 0:
             return []
-        [pages] = parse_blocks("\n".join(source[: 2 + taken]))
-        del source[2 : 2 + taken]
-        return self._gap("") + render_block(pages, columns, self._painter)
+        del unit.children[1].children[taken:], source[2 : 2 + taken]
+        return self._gap("") + render_block(unit, columns, _QuickPainter())
 
 
 def _span(unit: Node) -> tuple[int, int]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
 
 from agent.core.host import Answer, Approval
 from agent.render.console import prose
-from agent.render.displays import render_display
-from agent.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, wrap
+from agent.render.displays import display_rows, render_display
+from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option
 from agent.repl.screen import Screen
 from agent.settings.updates import Update
@@ -39,7 +40,7 @@ async def ask_approval(screen: Screen, approval: Approval, mode: str) -> Answer:
         choices.append((option, Answer(True, updates=[ACCEPT_EDITS])))
     subject = preview.path if isinstance(preview, Diff) else ""
     title = " ".join(filter(None, ["Allow", approval.tool, subject, approval.agent and f"for {approval.agent}"]))
-    body = lru_cache(1)(lambda columns: _body(approval, columns))
+    body = cached(lambda columns: _body(approval, columns))
     dialog = Dialog(f"{title}?", [option for option, _ in choices], body, comments=True, escape="stop")
     if not (picked := await screen.ask(dialog)):
         return STOP
@@ -56,9 +57,9 @@ def _describe(raw: Json) -> str:
     return f"{what} in {_PLACES.get(update.destination or '', 'this session')}"
 
 
-def _body(approval: Approval, columns: int) -> list[str]:
+def _body(approval: Approval, columns: int) -> Iterator[str]:
     preview = approval.preview or Text(msgspec.json.format(to_json(approval.input)).decode(), "json")
-    lines = render_display(preview, columns - 2)
+    lines = display_rows(preview, columns - 2)
     asking = [part for part in approval.verdict.parts if part.decision == "ask"]
     reasons = [f"{paint(one_line(part.text[:200]), BOLD)} {paint(one_line(part.reason), DIM)}" for part in asking]
     if len(reasons) > REASONS_SHOWN:
@@ -66,7 +67,7 @@ def _body(approval: Approval, columns: int) -> list[str]:
     if not any(part.reason in approval.verdict.reason for part in asking):
         reasons.append(one_line(approval.verdict.reason))
     why = [row for reason in reasons for row in indent(wrap(reason, columns - 4), paint("? ", YELLOW))]
-    return indent([*lines, "", *why], "  ")
+    return indented(chain(lines, [""], why), "  ")
 
 
 async def _plan(screen: Screen, plan: Text) -> Answer:

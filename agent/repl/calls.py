@@ -3,11 +3,28 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from itertools import chain
 
 from agent.core.dispatch import INTERRUPTED
 from agent.render.console import prose
-from agent.render.displays import diff_summary, ends, output_line, render_brief, render_display
-from agent.render.lines import BOLD, DIM, GREEN, RED, YELLOW, fit, fold, indent, one_line, paint, unstyled, width
+from agent.render.diffs import diff_summary
+from agent.render.displays import display_rows, ends, output_line, render_brief, render_display
+from agent.render.lines import (
+    BOLD,
+    DIM,
+    GREEN,
+    RED,
+    YELLOW,
+    fit,
+    fold,
+    indent,
+    indented,
+    one_line,
+    paint,
+    unstyled,
+    width,
+)
 from agent.text import duration, escape_controls, shorten
 from tools.base import Result
 from tools.display import Diff, Display, Listing, Text
@@ -71,14 +88,13 @@ class ShownCall:
         summary = fit(f"  {summary}", columns - 12) if summary else ""
         return [f"{self._mark} {self.title(columns - 2 - width(summary))}{summary}", *indent(body, "  ")]
 
-    def whole(self, columns: int) -> list[str]:
+    def whole(self, columns: int) -> Iterator[str]:
         first, *rest = escape_controls(self.label).split("\n")
         head = [f"{paint(one_line(self.name), BOLD)} {first}  {self._summary}".rstrip(), *rest]
         lines = [row for line in head for row in fold(line, columns - 2)]
         lines += [paint(fit(step, columns - 2), DIM) for step in self.steps[-REMEMBERED_STEPS:]]
-        for display in (self._display, Text(self._behind)):
-            lines += render_display(display, columns - 2) if display != Text("") else []
-        return indent(lines, f"{self._mark} ")
+        displays = (display for display in (self._display, Text(self._behind)) if display != Text(""))
+        return indented(chain(lines, *(display_rows(display, columns - 2) for display in displays)), f"{self._mark} ")
 
     @property
     def _mark(self) -> str:

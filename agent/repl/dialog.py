@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from agent.render.console import prose
-from agent.render.lines import BOLD, CYAN, DIM, YELLOW, fit, indent, one_line, paint, wrap
-
-Render = Callable[[int], list[str]]
-"""From a width to styled lines."""
+from agent.render.lines import BOLD, CYAN, DIM, YELLOW, Render, fit, indent, one_line, paint, wrap
 
 
 class Option(Struct):

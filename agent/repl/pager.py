@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from agent.render.lines import REVERSE, fit, fold, pad, paint, unstyled
-from agent.repl.dialog import Render
+import math
+import time
+from collections.abc import Iterator
+
+from agent.render.lines import REVERSE, Render, fit, fold, pad, paint, unstyled
 
 _FAR = 10**9
+LOAD_SECONDS = 0.03
+"""How long each frame goes on drawing a text that is not whole yet."""
 
 
 class Pager:
@@ -14,6 +19,8 @@ class Pager:
         """The prompt of the search field, while it is open."""
         self._title, self._render = title, render
         self._lines: list[str] = []
+        self._rest: Iterator[str] = iter(())
+        self.is_loading = False
         self._columns = self._rows = 0
         self._top = _FAR if from_end else 0
         self._sought = ""
@@ -29,36 +36,49 @@ class Pager:
             (("home", "g"), -_FAR),
         ):
             if key in keys:
-                self._scroll_to(self._top + step)
+                self._top = _FAR if step == _FAR else self._within(self._within(self._top) + step)
         if key == "/":
             self.entry = "/"
         elif key in ("n", "N"):
             self._find(1 if key == "n" else -1)
 
     def search(self, text: str) -> None:
-        self.entry, self._sought, self._found = "", text.casefold(), self._top - 1
+        self._load(math.inf if text else 0)
+        self.entry, self._sought, self._found = "", text.casefold(), self._within(self._top) - 1
         self._find(1)
 
     def page(self, columns: int, rows: int) -> list[str]:
         if columns != self._columns:
-            self._lines = [row for line in self._render(columns) for row in fold(line, columns)]
+            self._lines, self._rest = [], (row for line in self._render(columns) for row in fold(line, columns))
         self._columns, self._rows = columns, max(rows - 1, 1)
-        self._scroll_to(self._top)
-        end = min(self._top + self._rows, len(self._lines))
-        page = [self._shown(at) for at in range(self._top, end)]
-        missing = " · not found" if self._sought and self._found < 0 else ""
-        footer = f" {self._title} · {self._top + 1}-{end} of {len(self._lines)}{missing} · q close · / search · n next"
+        self._load(LOAD_SECONDS)
+        top = self._within(self._top)
+        if not self.is_loading:
+            self._top = top
+        end = min(top + self._rows, len(self._lines))
+        page = [self._shown(at) for at in range(top, end)]
+        missing = "…" if self.is_loading else " · not found" if self._sought and self._found < 0 else ""
+        footer = f" {self._title} · {top + 1}-{end} of {len(self._lines)}{missing} · q close · / search · n next"
         return page + [""] * (self._rows - len(page)) + [paint(pad(fit(footer, columns), columns), REVERSE)]
 
     def _shown(self, at: int) -> str:
         return paint(unstyled(self._lines[at]), REVERSE) if at == self._found else self._lines[at]
 
-    def _scroll_to(self, top: int) -> None:
-        self._top = max(0, min(top, len(self._lines) - self._rows))
+    def _load(self, seconds: float) -> None:
+        deadline = time.thread_time() + seconds
+        self.is_loading = True
+        for row in self._rest:
+            self._lines.append(row)
+            if time.thread_time() > deadline:
+                return
+        self.is_loading = False
+
+    def _within(self, top: int) -> int:
+        return max(0, min(top, len(self._lines) - self._rows))
 
     def _find(self, direction: int) -> None:
         total = len(self._lines) if self._sought else 0
         order = ((self._found + direction * step) % total for step in range(1, total + 1))
         self._found = next((at for at in order if self._sought in unstyled(self._lines[at]).casefold()), -1)
         if self._found >= 0:
-            self._scroll_to(self._found - self._rows // 3)
+            self._top = self._within(self._found - self._rows // 3)

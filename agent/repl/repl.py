@@ -22,6 +22,7 @@ from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
+from agent.render.theme import THEME
 from agent.repl import outside, slash
 from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
@@ -65,6 +66,7 @@ class Repl:
         self._next: Options | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = 0
+        THEME.configure(config)
         self.draft = Draft(config.places)
         self.screen = Screen(self.draft, early)
         self.screen.is_verbose = options.verbose

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
@@ -25,8 +26,8 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.console import RenderableType
 
 from agent.render.console import draw, prose
-from agent.render.lines import DIM, RED, YELLOW, fit, fold, indent, paint
-from agent.repl.dialog import Dialog, Picked, Render
+from agent.render.lines import DIM, RED, YELLOW, Render, fit, fold, indent, paint
+from agent.repl.dialog import Dialog, Picked
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
 from agent.repl.pager import Pager
@@ -49,9 +50,9 @@ class Screen:
         self.only_remembers = False
         """Blocks are kept for Ctrl+O, and not written."""
         self.keys = KeyBindings()
-        self.above: Render = lambda columns: []
+        self.above: Callable[[int], list[str]] = lambda columns: []
         """The live rows over the draft. Their end is shown if they do not all fit."""
-        self.below: Render = lambda columns: []
+        self.below: Callable[[int], list[str]] = lambda columns: []
         self.settle: Callable[[int], None] = lambda columns: None
         """Called before each frame, to write what has become final."""
         self.pager: Pager | None = None
@@ -81,20 +82,20 @@ class Screen:
         self.remember(whole or brief)
         if self.only_remembers:
             return
-        lines = (whole if whole and self.is_verbose else brief)(self.columns)
-        is_row = is_row and len(lines) == 1
-        self.terminal.write(lines if is_row and self._after_row else ["", *lines])
+        lines = iter((whole if whole and self.is_verbose else brief)(self.columns))
+        first = list(islice(lines, 2))
+        is_row = is_row and len(first) == 1
+        self.terminal.write(chain([] if is_row and self._after_row else [""], first, lines))
         self._after_row = is_row
 
     def draw(self, *parts: RenderableType) -> None:
         """Add a block that rich lays out."""
         self.show(lambda columns: draw(columns, *parts))
 
-    def extend(self, lines: list[str]) -> None:
+    def extend(self, lines: Iterable[str]) -> None:
         """Write lines of a block that comes in parts. `remember` takes the whole of it."""
-        if lines:
-            self.terminal.write(lines)
-            self._after_row = False
+        self.terminal.write(lines)
+        self._after_row = False
 
     def remember(self, whole: Render) -> None:
         self._transcript.append(whole)
@@ -102,8 +103,8 @@ class Screen:
     def forget(self) -> None:
         self._transcript.clear()
 
-    def transcript(self, columns: int) -> list[str]:
-        return [line for render in self._transcript for line in ["", *render(columns)]][1:]
+    def transcript(self, columns: int) -> Iterator[str]:
+        return islice((line for render in list(self._transcript) for line in chain([""], render(columns))), 1, None)
 
     def say(self, text: str, level: str = "info") -> None:
         mark, style = _LEVELS[level]
@@ -146,6 +147,8 @@ class Screen:
         if self.pager:
             self._drafting, self._bottom.lines = False, []
             self._top.lines = self.pager.page(columns, rows - bool(self.pager.entry))
+            if self.pager.is_loading:
+                asyncio.get_running_loop().call_later(0.001, self.terminal.application.invalidate)
         elif self._asked and self._may_show(self._asked):
             self._drafting, self._bottom.lines = False, ["", paint(fit(f"  {self._asked.hint()}", columns), DIM)]
             self._top.lines = self._question(self._asked, columns, rows - 3 - bool(self._asked.entry))
@@ -154,7 +157,9 @@ class Screen:
         else:
             self._drafting, self._bottom.lines = True, self.below(columns)[: max(rows - 3, 1)]
             room = max(rows - len(self._bottom.lines) - self._draft_height(rows, columns) - 2, 0)
-            waiting = ["", paint("A question waits until you stop typing", YELLOW)] if self._asked else []
+            waiting = ["", paint("A question waits until you stop typing", YELLOW)]
+            if not self._asked or self.terminal.is_behind:
+                waiting = []
             live = [row for line in self.above(columns) + waiting for row in fold(line, columns)]
             self._top.lines = [*live[max(len(live) - room, 0) :], ""]
         self._focus()
@@ -163,6 +168,9 @@ class Screen:
         """Typing holds a question back, and keys go on to the draft until the question has been in view a moment."""
         if dialog.takes_keys:
             return True
+        if self.terminal.is_behind:  # What it asks about may be among the output.
+            self._drawn_at = None
+            return False
         now = time.monotonic()
         if (pause := self.draft.changed_at + TYPING_PAUSE - now) > 0:
             self._drawn_at = None
@@ -180,7 +188,7 @@ class Screen:
         """What does not fit goes to the scrollback in full: nobody should approve what they could not see."""
         heading = ["", *dialog.heading(columns)]
         menu = dialog.menu(columns, max(min(rows - len(heading) - 1, 12 if dialog.searchable else rows), 1))
-        body = [] if self._body_is_written else dialog.body(columns)
+        body = [] if self._body_is_written else list(islice(dialog.body(columns), max(rows, 1)))
         if body and len(heading) + len(body) + len(menu) + 2 > rows:
             self.show(dialog.body)
             self._body_is_written, body = True, []

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import os
+import re
 import sys
 import termios
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
 
@@ -15,6 +18,7 @@ from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.data_structures import Point, Size
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.input.vt100 import Vt100Input
+from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.key_binding import KeyBindingsBase
 from prompt_toolkit.layout import Layout, UIContent, UIControl, Window
 from prompt_toolkit.layout.screen import Char
@@ -22,6 +26,7 @@ from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from agent.render.lines import REVERSE, colourless, paint
+from agent.render.theme import BACKGROUND_QUERY, BACKGROUND_REPLY, THEME
 from agent.repl.early import EarlyPrompt
 
 FRAME_SECONDS = 0.08
@@ -30,6 +35,11 @@ ESCAPE_SECONDS = 0.025
 """How long an Esc waits to see whether it begins a sequence."""
 RESIZE_SECONDS = 0.4
 """A window whose size has held for this long is no longer being dragged."""
+SLICE_SECONDS = 0.004
+"""How long finished output is drawn before keys get their turn."""
+FIRST_SLICE_SECONDS = 0.015
+"""Longer, so that a block of usual size comes in one frame."""
+_DEPTHS = {0: ColorDepth.DEPTH_1_BIT, 16: ColorDepth.DEPTH_4_BIT, 256: ColorDepth.DEPTH_8_BIT}
 
 
 class Rows(UIControl):
@@ -67,6 +77,21 @@ class _Output(Vt100_Output):
             super().disable_bracketed_paste()
 
 
+class _Parser(Vt100Parser):
+    """Takes the terminal's word on its background out from among the keys."""
+
+    _held = ""
+
+    def feed(self, data: str) -> None:
+        keys = BACKGROUND_REPLY.split(self._held + data)
+        for colour in keys[1::2]:
+            THEME.note_background(colour)
+        data = "".join(keys[::2])
+        begun = re.search(r"\x1b\](?:1|11|11;[\w:/]{0,40}\x1b?)?\Z", data[-50:])
+        self._held = begun[0] if begun else ""
+        super().feed(data.removesuffix(self._held))
+
+
 class _Application(Application[None]):
     def _on_resize(self) -> None:
         self.invalidate()  # The frame sees to it, as one may come before the signal does.
@@ -80,17 +105,18 @@ class Terminal:
         self.is_typing = False
         """While the user is, the cursor stays in the draft, where an input method looks for it."""
         self._early = early
-        self._colour = not os.environ.get("NO_COLOR")
+        self._undrawn: deque[Iterator[str]] = deque()
         self._finished: list[str] = []
         self._last_fault = ""
         self._timer: asyncio.TimerHandle | None = None
         self._frame_began = self._next_frame = self._resized_at = 0.0
         self._input = Vt100Input(sys.stdin)
+        self._input.vt100_parser = _Parser(self._input.vt100_parser.feed_key_callback)
         self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
         self.application = _Application(
             layout,
             key_bindings=keys,
-            color_depth=ColorDepth.DEPTH_4_BIT if self._colour else ColorDepth.DEPTH_1_BIT,
+            color_depth=_DEPTHS.get(THEME.colours, ColorDepth.DEPTH_24_BIT),
             erase_when_done=True,
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,
@@ -113,6 +139,11 @@ class Terminal:
         return left > 0
 
     @property
+    def is_behind(self) -> bool:
+        """Some finished output is still to be drawn."""
+        return bool(self._undrawn)
+
+    @property
     def is_lent(self) -> bool:
         return self.application._running_in_terminal
 
@@ -122,6 +153,7 @@ class Terminal:
         def take_over() -> None:
             self._output.write_raw("\r")
             self._input.vt100_parser.feed(self._input.stdin_reader._stdin_decoder.decode(self._early.hand_over()))
+            self.ask_background()
             started()
             self.application.key_processor.feed_multiple(self._input.flush_keys())
 
@@ -129,13 +161,39 @@ class Terminal:
 
     def stop(self) -> None:
         self.fill_screen = False
+        self._draw_until(math.inf)
         if self.application.is_running and not self.application.is_done:
             self.application.exit()
 
     def write(self, lines: Iterable[str]) -> None:
-        """Add finished lines to the scrollback, with the next frame."""
-        self._finished += lines
-        self.refresh()
+        """Add finished lines to the scrollback, in order. What takes long to draw is drawn in slices between frames."""
+        self._undrawn.append(iter(lines))
+        if len(self._undrawn) == 1:
+            self._draw_slice(FIRST_SLICE_SECONDS)
+
+    def _draw_slice(self, seconds: float = SLICE_SECONDS) -> None:
+        self._draw_until(time.thread_time() + seconds)
+        if self._undrawn:
+            # A timer runs after the keys that have come meanwhile, and the pause lets their frame go first too.
+            asyncio.get_running_loop().call_later(0.001, self._draw_slice)
+        if self._finished or not self._undrawn:
+            self.refresh()
+
+    def _draw_until(self, deadline: float) -> None:
+        while self._undrawn:
+            try:
+                for line in self._undrawn[0]:
+                    self._finished.append(line)
+                    if time.thread_time() > deadline:
+                        return
+            except Exception as error:  # What follows must still be drawn.
+                asyncio.get_running_loop().call_exception_handler({"message": "", "exception": error})
+            self._undrawn.popleft()
+
+    def ask_background(self) -> None:
+        """Nothing waits for the answer, which comes among the keys."""
+        if THEME.follows_terminal and not self.is_lent:
+            self.send(BACKGROUND_QUERY)
 
     def send(self, sequence: str) -> None:
         """An escape sequence of our own that draws nothing."""
@@ -180,7 +238,7 @@ class Terminal:
             renderer.full_screen = self.fill_screen
         if self._finished and not self.fill_screen:
             text = "\r\n".join([*self._finished, ""])
-            self._output.write_raw(text if self._colour else colourless(text))
+            self._output.write_raw(text if THEME.colours else colourless(text))
             self._finished = []
 
     def _rows_gained(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -46,7 +47,10 @@ class View:
         """With the time at which it is made."""
         self._stream: MarkdownStream | None = None
         self._words: list[str] = []
-        self._has_written = False
+        self._fed = 0
+        """How many of the words the stream has been given."""
+        self._gap = [""]
+        """Goes before the answer's first line, and is empty from then on."""
         self._preview: tuple[object, list[str]] = (None, [])
         self._thought = ""
         self._input_size = 0
@@ -83,6 +87,8 @@ class View:
                 self._from_subagent(event)
             case events.PromptTaken():
                 self.prompt(text_of(event.content))
+            case events.TurnStarted():
+                self.screen.terminal.ask_background()  # It may have changed with the time of day.
             case events.Waiting():
                 self._activity = _WAITS[event.what]
             case events.Replied(message={"content": content}):
@@ -205,33 +211,38 @@ class View:
             from agent.render.stream import MarkdownStream
 
             self._end_thought()
-            self._stream, self._has_written, self._activity = MarkdownStream(), False, "Writing"
-        self._stream.add(text)
+            self._stream, self._fed, self._gap, self._activity = MarkdownStream(), 0, [""], "Writing"
         self._words.append(text)
 
     def _settle(self, columns: int) -> None:
-        if self._stream:
-            self._write(self._stream.take(columns))
+        if self._stream and self._fed < len(self._words) and not self.screen.terminal.is_behind:
+            self._write(self._stream, columns)
 
-    def _write(self, lines: list[str]) -> None:
-        if lines:
-            self.screen.extend(lines if self._has_written else ["", *lines])
-            self._has_written = True
+    def _write(self, stream: MarkdownStream, columns: int, *, is_last: bool = False) -> None:
+        text, self._fed, gap = "".join(self._words[self._fed :]), len(self._words), self._gap
+
+        def lines() -> Iterator[str]:
+            for line in stream.feed(text, columns, is_last=is_last):
+                if gap:
+                    yield gap.pop()
+                yield line
+
+        self.screen.extend(lines())
 
     def _unfinished(self, columns: int) -> list[str]:
-        if not self._stream:
+        if not self._stream or self.screen.terminal.is_behind:
             return []
-        if self._preview[0] != (state := (len(self._words), columns)):
+        if self._preview[0] != (state := (self._fed, columns)):
             lines = self._stream.preview(columns)
-            self._preview = state, ([""] if lines and not self._has_written else []) + lines
+            self._preview = state, self._gap + lines if lines else []
         return self._preview[1]
 
     def _end_words(self) -> None:
         self._end_thought()
         if stream := self._stream:
+            self._write(stream, self.screen.columns, is_last=True)
             text, self._stream, self._words, self._preview = "".join(self._words), None, [], (None, [])
-            self._write(stream.finish(self.screen.columns))
-            if self._has_written:
+            if text.strip():
                 self.screen.remember(partial(render_answer, text))
 
     def _end_thought(self) -> None:

@@ -55,14 +55,21 @@ class Emulator(pyte.Screen):
         super().reset_mode(*modes, **kind)
 
     def select_graphic_rendition(self, *codes):
-        super().select_graphic_rendition(*(5 if code == 2 else code for code in codes))
+        rest, kept = list(codes), []
+        while rest:
+            length = 1 if rest[0] not in (38, 48) else 3 if rest[1] == 5 else 5
+            kept += [5] if rest[0] == 2 else rest[:length]
+            del rest[:length]
+        super().select_graphic_rendition(*kept)
 
     def words(self, row):
         return "".join(row[x].data for x in range(max(row, default=0) + 1)).rstrip()
 
 
 class Terminal:
-    def __init__(self, *arguments, env, cwd=None, columns=100, rows=30):
+    def __init__(self, *arguments, env, cwd=None, columns=100, rows=30, background=None):
+        self.background = background
+        """What it answers when asked for its background, such as `rgb:ffff/ffff/ffff`."""
         self.emulator = Emulator(columns, rows)
         self.output = b""
         self._stream = pyte.ByteStream(self.emulator)
@@ -137,6 +144,10 @@ class Terminal:
         data = os.read(self.fd, 1 << 16)
         while data.rfind(b"\x1b[?2026h") > data.rfind(b"\x1b[?2026l") and select.select([self.fd], [], [], 1)[0]:
             data += os.read(self.fd, 1 << 16)  # A terminal shows a frame only once it is whole.
+        if self.background and b"\x1b]11;?" in data:
+            os.write(self.fd, f"\x1b]11;{self.background}\x1b\\".encode())
+        if b"\x1b[c" in data:
+            os.write(self.fd, b"\x1b[?62c")
         self.output += data
         self._stream.feed(data)
         return True

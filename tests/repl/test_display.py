@@ -61,8 +61,8 @@ def test_calls_take_a_line_each_with_diffs_live_output_and_a_full_transcript(api
     terminal.wait_idle("Finished.")
     assert "● Read a.py" in terminal.text and "✘ Read missing.py" in terminal.text
     assert "● Edit a.py  +1 -1\n  1 - limit = 10 + offset\n  1 + limit = 25 + offset" in terminal.text
-    assert (terminal.cell("limit = 10").fg, terminal.cell("limit = 25").fg) == ("red", "green")
-    assert terminal.cell("25 + offset").reverse
+    assert (terminal.cell("limit = 10").bg, terminal.cell("limit = 25").bg) == ("5f0000", "005f00")
+    assert terminal.cell("25 + offset").bg == "008700"
     assert "  101\n  … 56 more lines (Ctrl+O)\n  158" in terminal.text
     before = terminal.text
     terminal.press(ctrl("o"))

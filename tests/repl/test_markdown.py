@@ -93,7 +93,7 @@ def test_a_long_table_is_let_go_page_by_page():
 
 def test_a_docstring_is_not_cut_between_pieces():
     lines = list(map(styled, highlight(["x = 1"] * 10 + ['"""', "if", "if", "if", '"""'], "python")))
-    assert lines[-2] == lines[-4] != styled(highlight(["if"], "python")[0])
+    assert lines[-2] == lines[-4] != styled(next(highlight(["if"], "python")))
 
 
 def test_links_show_where_they_lead():

@@ -9,9 +9,10 @@ from pathlib import Path
 from agent import UserError
 from agent.features.undo.store import Store
 from agent.features.undo.views import Plan
-from agent.render.console import output_columns, plain, show, write_lines
-from agent.render.displays import diff_rows
+from agent.render.console import ask_background, output_columns, plain, show, write_lines
+from agent.render.diffs import diff_rows
 from agent.render.lines import BOLD, indent
+from agent.render.theme import THEME
 from agent.settings.load import Overrides, load_config
 from agent.subcommand import Parser, agrees
 from agent.text import escape_controls
@@ -26,8 +27,11 @@ def main(argv: list[str]) -> int:
     parser.add_argument("-n", "--dry-run", action="store_true", help="only show what would be done")
     parser.add_argument("--redo", action="store_true", help="take back the latest restore instead")
     args = parser.parse_args(argv)
-    store = Store(load_config(Path.cwd(), os.environ, Overrides()))
+    config = load_config(Path.cwd(), os.environ, Overrides())
+    THEME.configure(config)
+    store = Store(config)
     plan = store.plan_redo() if args.redo else store.plan_undo()
+    ask_background()
     _show(plan, diffs=args.dry_run or not args.yes)
     if args.dry_run:
         return 0

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.features.undo import Checkpoint
 from agent.features.undo.views import FileChange, Plan
 from agent.render.console import prose
-from agent.render.displays import diff_summary, render_brief, render_display
-from agent.render.lines import BOLD, DIM, YELLOW, indent, one_line, paint, wrap
+from agent.render.diffs import diff_rows, diff_summary
+from agent.render.displays import render_brief
+from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option
 from agent.repl.pager import Pager
 from tools.text import plural
@@ -27,7 +29,8 @@ async def diff(repl: Repl, arguments: str) -> None:
         repl.screen.say("No file has changed in this conversation.")
         return
     screen = repl.screen
-    if len(_changes(files, screen.columns, whole=True)) < screen.terminal.size.rows - 4:
+    room = max(screen.terminal.size.rows - 4, 0)
+    if len(list(islice(_changes(files, screen.columns, whole=True), room))) < room:
         screen.show(lambda columns: _changes(files, columns, whole=True))
     else:
         screen.show(lambda columns: [row for file in files for row in _heading(file, columns)])
@@ -90,10 +93,11 @@ async def _pick_prompt(repl: Repl) -> Checkpoint | None:
 
 
 async def _choose(repl: Repl, plan: Plan, ways: list[str]) -> str | None:
-    @lru_cache(1)
-    def preview(columns: int) -> list[str]:
+    @cached
+    def preview(columns: int) -> Iterator[str]:
         notes = [row for note in plan.not_covered for row in prose(note, columns, DIM)]
-        return [*(_changes(plan.files, columns) or ["No file would change."]), *([""] if notes else []), *notes]
+        yield from _changes(plan.files, columns) if plan.files else ["No file would change."]
+        yield from ["", *notes] if notes else []
 
     repl.screen.remember(lambda columns: _changes(plan.files, columns, whole=True))
     options = [Option(way, key=("y" if len(ways) == 1 else "")) for way in ways]
@@ -120,15 +124,13 @@ async def _restore(repl: Repl, plan: Plan) -> bool:
     return True
 
 
-def _changes(files: list[FileChange], columns: int, *, whole: bool = False) -> list[str]:
-    lines: list[str] = []
+def _changes(files: list[FileChange], columns: int, *, whole: bool = False) -> Iterator[str]:
     for number, file in enumerate(files):
-        lines += _heading(file, columns)
+        yield from _heading(file, columns)
         if whole:
-            lines += indent(render_display(file.diff, columns - 2), "  ")
+            yield from indented(diff_rows(file.diff, columns - 2), "  ")
         elif number < FILES_WITH_DIFFS:
-            lines += indent(render_brief(file.diff, columns - 2, ROWS_A_FILE), "  ")
-    return lines
+            yield from indent(render_brief(file.diff, columns - 2, ROWS_A_FILE), "  ")
 
 
 def _heading(file: FileChange, columns: int) -> list[str]:
