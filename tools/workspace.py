@@ -47,6 +47,21 @@ class ChangeObserver:
         return ""
 
 
+class User:
+    """Whom the sandbox turns to while a command runs. This base is nobody."""
+
+    @property
+    def can_ask(self) -> bool:
+        return False
+
+    def warn(self, text: str) -> None:
+        pass
+
+    async def allows_host(self, host: str, port: int, may_save: bool, registries: list[str]) -> bool | None:
+        """None if no answer was given. `registries` are offered together, as one answer."""
+        return None
+
+
 class Workspace:
     def __init__(
         self,
@@ -73,6 +88,7 @@ class Workspace:
         self.created: dict[str, int] = parent.created if parent else {}
         """The files and folders that the file tools made, each with the time of their last write, in nanoseconds."""
         self._has_used_sandbox = policy.mode == "auto"
+        self.user = User()
         self.tasks = BackgroundTasks()
         self.cleanup = AsyncExitStack()
         """Unwound when the agent ends. Whatever starts a process or opens a connection registers its end here."""
