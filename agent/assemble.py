@@ -16,11 +16,13 @@ from agent.core.session import Session
 from agent.core.storage import open_history
 from agent.features import mcp
 from agent.features.briefing import Briefing
+from agent.features.cache import Cache
 from agent.features.hooks import SessionHooks
 from agent.features.hooks.table import HookTable
 from agent.features.instructions import Instructions
 from agent.features.instructions.output_styles import OutputStyle
 from agent.features.plugins import Plugins
+from agent.features.repeats import Repeats
 from agent.features.schedules import Schedules
 from agent.features.server_tools import ApiTools
 from agent.features.skills import SessionSkills
@@ -75,6 +77,7 @@ class App:
         self.output_style = OutputStyle(session, options, self.plugins)
         self.instructions = None if options.bare else Instructions(session)
         self.undo = Undo(session)
+        self.cache = Cache(session)
         self._worktrees: Worktrees = Worktrees(session, options, earlier._worktrees if earlier else None)
         self.warnings: _SettingsWarnings = _SettingsWarnings(session, earlier.warnings if earlier else None)
 
@@ -98,6 +101,8 @@ class App:
             self.subagents,
             Workflows(session, options, self.plugins, self.subagents),
             self.mcp,
+            Repeats(session),
+            self.cache,
             self.warnings,
         )
 
@@ -113,6 +118,8 @@ class App:
                 self._language_servers.for_subagent(child),
                 self.undo.for_subagent(child),
                 structured_output.for_subagent(child, agent.schema),
+                Repeats(child),
+                Cache(child),
             )
             if not agent.is_hidden:  # One that works for a hook sets off no hook itself.
                 hooks = self.hooks.for_subagent(child, record.id, record.kind)

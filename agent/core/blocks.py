@@ -33,6 +33,10 @@ def encoded(content: list[Json]) -> list[Raw]:
     return [Raw(to_json(block)) for block in content]
 
 
+def calls_in(content: list[Raw]) -> list[Json]:
+    return [decode(block) for block in content if outline(block).type == "tool_use"]
+
+
 def is_sound(stored: Raw) -> bool:
     """Whether a block read from a file has what we rely on."""
     try:

@@ -15,6 +15,7 @@ from agent.model.client import Model, Provider
 from agent.model.cloud_login import CloudLogin
 from agent.model.endpoint import (
     ANTHROPIC,
+    BEDROCK,
     CLOUDS,
     LocalServer,
     Platform,
@@ -121,6 +122,9 @@ def _tuning(options: Options, config: Config, platform: Platform) -> Tuning:
     thinks = options.thinking != "disabled" if options.thinking else config.get("alwaysThinkingEnabled", bool, True)
     experimental = not switch(env, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS")
     streams = switch(env, "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", not is_behind_gateway(platform, env))
+    an_hour = switch(env, "ENABLE_PROMPT_CACHING_1H") or (
+        platform is BEDROCK and switch(env, "ENABLE_PROMPT_CACHING_1H_BEDROCK")
+    )
     return Tuning(
         effort=None if effort == "auto" else cast("Effort | None", effort),
         thinking=thinks and budget != 0,
@@ -129,6 +133,7 @@ def _tuning(options: Options, config: Config, platform: Platform) -> Tuning:
         max_output=number(env, "CLAUDE_CODE_MAX_OUTPUT_TOKENS", 0) or None,
         task_budget=options.task_budget if experimental else None,
         caching=not switch(env, "DISABLE_PROMPT_CACHING"),
+        cache_lifetime="1h" if an_hour and not switch(env, "FORCE_PROMPT_CACHING_5M") else "5m",
         betas=(*options.betas, *env.get("ANTHROPIC_BETAS", "").replace(",", " ").split()),
         adaptive_thinking=not switch(env, "CLAUDE_CODE_DISABLE_ADAPTIVE_THINKING"),
         sends_thinking=not switch(env, "CLAUDE_CODE_DISABLE_THINKING"),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from agent import UserError
 from agent.core import compaction, hooks
 from agent.core.blocks import note_block
@@ -16,6 +18,7 @@ from agent.core.inbox import Prompt
 from agent.core.prefix import Prefix
 from agent.model.client import Model
 from agent.model.request import Conversation
+from tools.base import Result
 from tools.text import Json
 
 ABANDONED_CHARACTERS = 40_000
@@ -42,9 +45,12 @@ class Context:
         return self.timing.automatic
 
     def conversation(self) -> Conversation:
+        """For a request that is about to be sent."""
         conversation = self.prefix.conversation()
         if container := self._file.latest("container"):
             conversation.fields = conversation.fields | {"container": container}
+        for feature in self._features:
+            feature.on_request(conversation)
         return conversation
 
     def note(self, text: str) -> None:
@@ -64,6 +70,10 @@ class Context:
         if (container := (message.get("container") or {}).get("id")) and container != self._file.latest("container"):
             self._file.remember("container", container)
         return self.history.add_reply(message)
+
+    def add_result(self, call_id: str, result: Result) -> str:
+        short = next(filter(None, (feature.shorten(call_id, result) for feature in self._features)), "")
+        return self.history.add_result(call_id, replace(result, content=short) if short else result)
 
     def catch_up(self) -> None:
         """Append any news, and the notes that have waited."""

@@ -11,6 +11,7 @@ from msgspec import Struct
 from agent.core.hooks import DeclaredHooks, HookEvent, HookOutcome
 from agent.core.inbox import Prompt
 from agent.core.session_file import SessionFile
+from agent.model.request import Conversation
 from tools.base import Result
 from tools.registry import Offer
 from tools.text import Json
@@ -125,12 +126,22 @@ class Feature(ChangeObserver):
     def before_request(self) -> None:
         pass
 
+    def on_request(self, conversation: Conversation) -> None:
+        """This is about to be sent."""
+
+    def on_reply(self, reply: Json) -> None:
+        """A whole reply has come, and is about to be stored."""
+
     def around_write(self, tool: str, given: Json) -> Around | None:
         """Entered for any call that may change something, until its hooks have run."""
         return None
 
     async def after_call(self, result: Result) -> str:
         """A note to follow the result."""
+        return ""
+
+    def shorten(self, call_id: str, result: Result) -> str:
+        """What the model is sent in place of a result. Everyone else gets the result itself."""
         return ""
 
     def reason_to_go_on(self) -> str:

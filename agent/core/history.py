@@ -139,6 +139,10 @@ class History:
     """Of every message in the file, on side branches too."""
     tokens: int
     """The size of the next request: as last reported, plus an estimate of what came since."""
+    revision = 0
+    """Goes up whenever the conversation changes other than by growing."""
+    last_revision = ""
+    """What happened then."""
 
     def __init__(self, file: SessionFile, records: Iterable[Record] = ()) -> None:
         self.file = file
@@ -210,13 +214,13 @@ class History:
         self.file.remember("dropped", dropped)
         for entry in self.entries:
             entry.drop(dropped)
-        self._rebuild(self.entries)
+        self._revise(self.entries, "blocks that the server would refuse were left out")
 
     def restart(self, content: list[Json], metadata: Json) -> None:
         """Begin again from a summary. Until its line is whole, a resume finds the conversation as it was."""
         boundary = {"type": "system", "subtype": "compact_boundary", "uuid": new_uuid(), "parentUuid": None}
         self.file.write_message(boundary | {"logicalParentUuid": self._leaf, "compactMetadata": metadata})
-        self._rebuild([])
+        self._revise([], "the conversation was compacted")
         self._leaf = boundary["uuid"]
         self.add_user(content, is_meta=True, isCompactSummary=True)
 
@@ -229,7 +233,7 @@ class History:
 
     def _branch(self, keep: int) -> list[Entry]:
         if left := self.entries[keep:]:
-            self._rebuild(self.entries[:keep])
+            self._revise(self.entries[:keep], "the conversation was rewound")
             self.file.remember("leaf", self._leaf)
         return left
 
@@ -238,6 +242,10 @@ class History:
         self.file.write_message(record | ({"isMeta": True} if entry.is_meta else {}) | fields)
         self.stored_uuids.add(entry.uuid)
         self._append(entry)
+
+    def _revise(self, entries: list[Entry], what: str) -> None:
+        self.revision, self.last_revision = self.revision + 1, what
+        self._rebuild(entries)
 
     def _rebuild(self, entries: list[Entry]) -> None:
         self.entries, self.tokens, self._pairing = [], 0, Pairing()

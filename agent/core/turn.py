@@ -141,6 +141,8 @@ class Turn:
         report.stop_reason = reason
         report.model_calls += 1
         report.usage.add(reply["usage"])
+        for feature in self.session.features:
+            feature.on_reply(reply)
         return reply
 
     def _keep_reply(self, reply: Json) -> list[Json]:
@@ -181,7 +183,7 @@ class Turn:
             self.context.note(note)
         if handled.denied:
             self.session.denials.append(handled.hook_fields)
-        return self.context.history.add_result(handled.call["id"], handled.result)
+        return self.context.add_result(handled.call["id"], handled.result)
 
     # The end
 

@@ -10,6 +10,7 @@ from agent.commands import CLEAR, SlashCommand, find_command
 from agent.core.context_usage import context_usage
 from agent.core.events import TurnEnded, TurnStarted
 from agent.core.session import Session
+from agent.features.cache.sources import statement
 from agent.model.usage import Usage
 
 
@@ -44,7 +45,11 @@ async def _answer(session: Session, command: SlashCommand, arguments: str) -> st
     if name == "compact":
         await session.compact(arguments)
     elif name == "cost":
-        return f"${session.model.provider.ledger.dollars:.4f}"
+        ledger = session.model.provider.ledger
+        lines = [f"${ledger.dollars:.4f}"]
+        for heading, rows in statement(ledger).items():
+            lines += ["", heading, *(f"${dollars:.4f}  {what}" for dollars, what in rows)]
+        return "\n".join(lines)
     elif name == "context":
         usage = context_usage(session)
         lines = [f"{category}: {tokens:,}" for category, tokens in usage.categories.items()]

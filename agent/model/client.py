@@ -18,9 +18,9 @@ from agent.model.assembly import Assembly, text_of
 from agent.model.catalogue import ModelInfo, describe
 from agent.model.endpoint import ANTHROPIC, Platform
 from agent.model.names import SMALL, NotAvailable
-from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, without_refused
+from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, warming_request, without_refused
 from agent.model.transport import ApiError, Request, Retrying, Transport, delay_before_retry
-from agent.model.usage import Ledger, Usage
+from agent.model.usage import Ledger, Usage, cost
 from tools.text import Json
 
 Watcher = Callable[[Json | Retrying], None]
@@ -50,6 +50,8 @@ class Provider(Struct):
     """By model: the bytes of a request that left too little room for a reply, and the `max_tokens` asked instead."""
     as_served: dict[str, ModelInfo] = {}
     """Models without the options that the server has refused."""
+    never_warmed: set[str] = set()
+    """Models for which the server has refused a request without output, or has answered it with some."""
 
     def offers(self, name: str) -> bool:
         try:
@@ -91,6 +93,30 @@ class Model(Struct):
             )
         self.info = self._behind_profile(reply)
         return reply
+
+    async def warm(self, conversation: Conversation) -> tuple[Usage, float] | None:
+        """Renew the cache of a conversation that was sent. Gives tokens and dollars, or None if that cannot be."""
+        provider = self.provider
+        request = warming_request(provider.as_served.get(self.info.id, self.info), self.tuning, conversation)
+        if not request or self.info.id in provider.never_warmed:
+            return None
+        try:
+            reply = await self.impatient()._send_with_retries(request, lambda event: None, has_fallback=False)
+        except ApiError as error:
+            if error.status in (400, 422):
+                provider.never_warmed.add(self.info.id)
+            raise
+        if reply["content"]:
+            provider.never_warmed.add(self.info.id)
+        dollars = cost(self.info, reply["usage"])
+        provider.ledger.warmings += 1
+        provider.ledger.warming_dollars += dollars
+        return Usage().add(reply["usage"]), dollars
+
+    def impatient(self) -> Model:
+        """For a request that the work can do without."""
+        retries = min(self.provider.max_retries, RETRIES_BEFORE_FALLBACK)
+        return replace(self, provider=replace(self.provider, max_retries=retries))
 
     def _behind_profile(self, reply: Json) -> ModelInfo:
         """The ARN of an application profile does not say which model it stands for, but each reply does."""
@@ -158,6 +184,9 @@ class Model(Struct):
                 raise
         finally:
             if assembly.usage:  # An attempt that broke off is billed too.
+                if self.tuning.cache_lifetime == "1h":  # Some gateways leave out how long the writes are kept.
+                    written = assembly.usage.get("cache_creation_input_tokens")
+                    assembly.usage.setdefault("cache_creation", {"ephemeral_1h_input_tokens": written or 0})
                 self.provider.ledger.record(self._behind_profile(assembly.heading), assembly.usage)
         if not assembly.complete:
             raise ApiError.garbled("the stream ended before the message did", most_retries=2)
@@ -193,8 +222,7 @@ async def on_small_model(main: Model, ask: Callable[[Model], Awaitable[Value]]) 
     small = main.sibling_or_self(SMALL)
     if small.info.id == main.info.id or (main.provider.ledger.budget and not small.info.price):
         return await ask(main)
-    impatient = replace(small.provider, max_retries=min(small.provider.max_retries, RETRIES_BEFORE_FALLBACK))
     try:
-        return await ask(replace(small, provider=impatient))
+        return await ask(small.impatient())
     except ApiError:
         return await ask(main)

@@ -16,7 +16,7 @@ from agent.text import to_json
 from tools.text import Json
 
 if TYPE_CHECKING:
-    from anthropic.types import TextBlockParam, ThinkingConfigParam
+    from anthropic.types import CacheControlEphemeralParam, TextBlockParam, ThinkingConfigParam
     from anthropic.types.beta import BetaOutputConfigParam
 
 USUAL_OUTPUT_TOKENS = 64_000
@@ -26,6 +26,12 @@ RESUMPTION_BETA = "resumption-2026-10-08"
 _OUTPUT_LIMIT = (
     r"max(?:imum |_completion_|_output_|_)tokens\b.*?(?:\d > |at most |equal to |limit of |\[1, ?)([1-9]\d*)"
 )
+
+Lifetime = Literal["5m", "1h"]
+_MARKS: dict[Lifetime, CacheControlEphemeralParam] = {
+    "5m": {"type": "ephemeral"},
+    "1h": {"type": "ephemeral", "ttl": "1h"},
+}
 
 
 class Message(Struct):
@@ -73,6 +79,7 @@ class Tuning(Struct, frozen=True):
     max_output: int | None = None
     task_budget: int | None = None
     caching: bool = True
+    cache_lifetime: Lifetime = "5m"
     betas: tuple[str, ...] = ()
     adaptive_thinking: bool = True
     """False asks for a fixed budget, from the models that take either."""
@@ -85,10 +92,35 @@ class Tuning(Struct, frozen=True):
 
 
 def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> Request:
-    cached = tuning.caching and model.caches and conversation.cached
-    max_tokens = tuning.max_output or min(USUAL_OUTPUT_TOKENS, model.max_output)
-    if model.output_is_known:
-        max_tokens = min(max_tokens, model.max_output)
+    fields, betas = _fields_and_betas(model, tuning, conversation)
+    return Request(to_json(fields), betas)
+
+
+def warming_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> Request | None:
+    """The same prompt with no output, which only renews its cache. None if its options demand some output."""
+    fields, betas = _fields_and_betas(model, tuning, conversation)
+    match fields:
+        case {"thinking": {"type": "enabled"}} | {"tool_choice": {"type": "any" | "tool"}}:
+            return None
+        case {"output_config": {"format": dict()}}:
+            return None
+    kept = {key: value for key, value in fields.items() if key not in ("stream", "resumption")}
+    return Request(to_json(kept | {"max_tokens": 0}), betas)
+
+
+def cache_settings(model: ModelInfo, tuning: Tuning) -> Json:
+    """The options that the API writes into the prompt, so that a change of one loses the cache."""
+    return {"effort": _effort(model, tuning), "thinking": _thinking(model, tuning, _max_tokens(model, tuning))}
+
+
+def _max_tokens(model: ModelInfo, tuning: Tuning) -> int:
+    asked = tuning.max_output or min(USUAL_OUTPUT_TOKENS, model.max_output)
+    return min(asked, model.max_output) if model.output_is_known else asked
+
+
+def _fields_and_betas(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> tuple[Json, list[str]]:
+    mark = _MARKS[tuning.cache_lifetime] if tuning.caching and model.caches and conversation.cached else None
+    max_tokens = _max_tokens(model, tuning)
     betas = [*tuning.betas, *conversation.betas]
     output_config = _output_config(model, tuning, conversation)
     if "task_budget" in output_config:
@@ -102,13 +134,13 @@ def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) 
         "thinking": _thinking(model, tuning, max_tokens),
         "output_config": output_config,
         "resumption": resumable and {"type": "enabled"},
-        "system": _system(conversation.system, cached),
+        "system": _system(conversation.system, mark),
         "tools": conversation.tools,
-        "messages": _with_breakpoints(conversation.messages) if cached else conversation.messages,
+        "messages": _with_breakpoints(conversation.messages, mark) if mark else conversation.messages,
         **conversation.fields,
     }
     fields = {key: value for key, value in body.items() if value} | tuning.extra_body
-    return Request(to_json(fields), list(dict.fromkeys(betas)))
+    return fields, list(dict.fromkeys(betas))
 
 
 def without_refused(model: ModelInfo, error: ApiError) -> ModelInfo:
@@ -157,14 +189,14 @@ def _output_config(model: ModelInfo, tuning: Tuning, conversation: Conversation)
     return config
 
 
-def _system(text: str, cached: bool) -> list[TextBlockParam]:
+def _system(text: str, mark: CacheControlEphemeralParam | None) -> list[TextBlockParam]:
     block: TextBlockParam = {"type": "text", "text": text}
-    if cached:
-        block["cache_control"] = {"type": "ephemeral"}
+    if mark:
+        block["cache_control"] = mark
     return [block] if text.strip() else []
 
 
-def _with_breakpoints(messages: list[Message]) -> list[Message]:
+def _with_breakpoints(messages: list[Message], mark: CacheControlEphemeralParam) -> list[Message]:
     """Mark where this request's user text ends, for the next one to read from the cache, and where the last one's did.
 
     The API looks back only 20 blocks from a mark, and one reply with citations can hold more.
@@ -173,5 +205,5 @@ def _with_breakpoints(messages: list[Message]) -> list[Message]:
     newest_first = (index for index in reversed(range(len(messages))) if messages[index].role == "user")
     for index in islice(newest_first, 2):
         *blocks, last = messages[index].content
-        marked[index] = Message("user", [*blocks, Raw(bytes(last)[:-1] + b',"cache_control":{"type":"ephemeral"}}')])
+        marked[index] = Message("user", [*blocks, Raw(bytes(last)[:-1] + b',"cache_control":%b}' % to_json(mark))])
     return marked

@@ -45,6 +45,10 @@ class FakeApi:
         """Every request to any path."""
         self.replies = deque()
         self.side_replies = deque()
+        self.warming_replies = deque()
+        """For requests with `max_tokens: 0`. Without any, those get the empty reply that the API gives."""
+        self.cache = None
+        """With a PromptCache (cache.py), each reply's usage says what the API would have read and written."""
         self.responder = None
         """A function from request to reply, asked when no scripted reply is left. It suits agents that run at once."""
         self.rules = rejection
@@ -112,6 +116,20 @@ class FakeApi:
         # The bytes are what counts, unless a route has already read or rewritten the body.
         if self.rules and (why := self.rules(vars(request).get("body", request.raw), request.headers)):
             return self._reject(why)
+        if request.body.get("max_tokens") == 0:
+            empty = Reply(stop_reason="max_tokens", usage={"output_tokens": 0})
+            reply = self.warming_replies.popleft() if self.warming_replies else empty
+        else:
+            reply = self._scripted(request)
+        if self.cache and isinstance(reply, Reply):
+            reply.usage |= self.cache.usage(request.body)
+        return reply
+
+    @property
+    def warmings(self):
+        return [request for request in self.requests if request.body.get("max_tokens") == 0]
+
+    def _scripted(self, request):
         with self._lock:
             queue = self.side_replies if self.side_replies and not request.tools else self.replies
             reply = queue.popleft() if queue else self.responder

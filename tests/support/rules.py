@@ -74,6 +74,7 @@ def _faults(body, headers):
     yield from thinking_faults(body)
     yield from _thinking_options(body)
     yield from _cache_markers(body)
+    yield from _without_output(body)
     yield from tool_rules.faults(body)
     yield from media_rules.faults(body)
 
@@ -132,6 +133,18 @@ def _thinking_options(body):
         yield "thinking.budget_tokens: must be at least 1024 and less than max_tokens"
     if tool_rules.is_forced(body) and (kind == "enabled" or not model.forced_tools):
         yield "tool_choice: `any` and `tool` are not supported for this model"
+
+
+def _without_output(body):
+    """Such a request only fills the cache. That it cannot be streamed is part of the range of `max_tokens`."""
+    if body["max_tokens"] != 0:
+        return
+    if (body.get("thinking") or {}).get("type") == "enabled":
+        yield "max_tokens: 0 cannot be used with extended thinking"
+    if (body.get("output_config") or {}).get("format"):
+        yield "max_tokens: 0 cannot be used with output_config.format"
+    if tool_rules.is_forced(body):
+        yield "max_tokens: 0 cannot be used with a tool_choice of `any` or `tool`"
 
 
 def _cache_markers(body):

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from agent import __version__
 from agent.core.context_usage import context_usage
+from agent.features.cache.sources import statement
 from agent.features.doctor.checks import examine, finding_row
 from agent.model.usage import Spending
 from agent.render.console import draw, grid, plain
@@ -114,6 +115,8 @@ async def cost(repl: Repl, arguments: str) -> None:
     budget = f" of a budget of ${ledger.budget:.2f}" if ledger.budget else ""
     total = Text.assemble((f"${ledger.dollars:.4f}", BOLD), budget, (" since Reins started, at list prices", DIM))
     repl.screen.draw(total, grid((plain(name, CYAN), _facts(spent)) for name, spent in ledger.by_model.items()))
+    for heading, rows in statement(ledger).items():
+        repl.screen.draw(plain(heading, BOLD), grid(((f"${dollars:.4f}", plain(what)) for dollars, what in rows), 0))
 
 
 def _facts(spent: Spending) -> str:

@@ -35,6 +35,12 @@ async def model(repl: Repl, name: str) -> None:
     repl.screen.say(
         f"The model is now {info.id}." + (" Reins knows neither its price nor its limits." if not info.name else "")
     )
+    _say_price_of_change(repl)
+
+
+def _say_price_of_change(repl: Repl) -> None:
+    if price := repl.app.cache.price_of_change(repl.app.session.model):
+        repl.screen.say(price)
 
 
 def _terms(info: ModelInfo) -> str:
@@ -54,6 +60,7 @@ async def effort(repl: Repl, level: str) -> None:
     tuning = replace(session.model.tuning, effort=None if level == "auto" else cast("Effort", level))
     session.model = replace(session.model, tuning=tuning)
     repl.screen.say(f"The effort is now {level}.")
+    _say_price_of_change(repl)
 
 
 async def memory(repl: Repl, arguments: str) -> None:
