@@ -30,6 +30,7 @@ NAMES = [
     "snapshots",
     "sandbox",
     "agents",
+    "bill",
 ]
 BENCHMARKS = {name: importlib.import_module(f"benchmarks.{name}") for name in NAMES}
 
@@ -51,7 +52,7 @@ def parse():
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="which to run; by default, all")
-    parser.add_argument("--small", action="store_true", help="leave out the tenfold sizes")
+    parser.add_argument("--small", action="store_true", help="leave out the tenfold sizes and the long wait")
     parser.add_argument("--install-peers", action="store_true", help=f"fetch them from npm into {peers.CACHE}")
     for peer in PEERS:
         parser.add_argument(f"--{peer.flag}", type=executable, metavar="PATH", help=f"use this copy of {peer.name}")

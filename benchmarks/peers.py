@@ -85,7 +85,7 @@ def find(options):
 
 def versions(options):
     """A sentence for each peer."""
-    if options.names and "peers" not in options.names:
+    if options.names and not {"peers", "bill"} & set(options.names):
         return
     found = {type(peer): peer for peer in find(options)}
     with Scratch() as scratch:
