@@ -38,9 +38,6 @@ class Launch(Struct):
     cwd: Path
     descriptors: list[int] = []
     """The child inherits them. Ours are closed once it has started."""
-    spawn: Spawn | None = None
-    extra_seconds: Callable[[], float] = lambda: 0
-    """Asked whenever its time is up: how long it has waited for the user since it was last asked."""
     is_failure: Callable[[int], bool] = bool
     last_directory: Callable[[], str | None] = lambda: None
     """Where the shell stood when it ended."""
@@ -53,6 +50,9 @@ class Launch(Struct):
     """Whether the shell itself met an error or ended early, so that its status is not that of the last program."""
     aftermath: asyncio.Future[None] | None = None
     """Work that a step of `on_end` has begun, and that the remarks depend on."""
+    spawn: Spawn | None = None
+    extra_seconds: Callable[[], float] = lambda: 0
+    """Asked whenever its time is up: how long it has waited for the user since it was last asked."""
 
 
 class Job:
