@@ -1,14 +1,16 @@
-"""The work behind Glob: the newest files under a folder that match a pattern."""
+"""The work behind Glob: the files under a folder that match a pattern, the project's own and the newest first."""
 
 from __future__ import annotations
 
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from heapq import heappush, heapreplace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from permissions.git_layout import top_of
 from permissions.globs import expand_braces
 from tools.base import Result, ToolError
 from tools.display import Text
@@ -50,6 +52,14 @@ class Newest:
         ordered = sorted(self._heap, key=lambda entry: (-entry[0], entry[1]))
         return [one_line(self.scope.prefix + name) for _, name in ordered]
 
+    def names_after(self, preferred: list[str]) -> list[str]:
+        """The newest of `preferred`, which are among those added, and then others as far as there is room."""
+        if len(self.scope.allowed(preferred)) == self.count:
+            return self.names()
+        first = Newest(self.scope)
+        first.add(preferred)
+        return list(dict.fromkeys([*first.names(), *self.names()]))[:MAX_FILES]
+
 
 async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
     started = time.monotonic()
@@ -60,10 +70,12 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
     ripgrep = Ripgrep(workspace.env, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
     newest = Newest(scope := Scope(workspace, root, approved=root))
     folders: list[str] = []
+    linked: list[str] = []
+    includes_ignored = workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True)
     if os.path.isdir(root):
         finding = asyncio.create_task(_links(workspace, root, pattern, ripgrep.seconds))
         try:
-            async with ripgrep.run(_arguments(workspace, pattern), root, NAMES) as batches:
+            async with ripgrep.run(_arguments(workspace, pattern, includes_ignored), root, NAMES) as batches:
                 async for batch in batches:
                     await asyncio.to_thread(newest.add, list(filter(matches, names_in(batch))))
             links = await finding
@@ -72,12 +84,16 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
             await asyncio.gather(finding, return_exceptions=True)
         if links:
             files = (name for name in links if matches(name) and os.path.isfile(scope.base + name))
-            await asyncio.to_thread(lambda: newest.add(list(files)))
+            linked = await asyncio.to_thread(list, files)
+            await asyncio.to_thread(newest.add, linked)
             folders = await asyncio.to_thread(_not_entered, scope, links, _depth(pattern), newest.count > 0)
     names = newest.names()
+    if includes_ignored and newest.count > 1:
+        own = await _not_ignored(workspace, root, pattern, matches, linked, ripgrep.seconds)
+        names = await asyncio.to_thread(newest.names_after, own)
     lines = [*names] or ["No files match."]
     if truncated := newest.count > len(names):
-        lines.append(f"[Truncated: these are the newest {len(names)} of {newest.count} files. Narrow the pattern.]")
+        lines.append(f"[Truncated: these are the first {len(names)} of {newest.count} files. Narrow the pattern.]")
     if folders:
         more = f" and {len(folders) - NAMED_FOLDERS:,} more" if len(folders) > NAMED_FOLDERS else ""
         listed = ", ".join(one_line(scope.prefix + name) for name in folders[:NAMED_FOLDERS])
@@ -87,6 +103,22 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
     milliseconds = round((time.monotonic() - started) * 1000)
     data = {"filenames": names, "numFiles": len(names), "truncated": truncated, "durationMs": milliseconds}
     return Result("\n".join(lines), data, display=Text(f"Found {plural(newest.count, 'file')}"))
+
+
+async def _not_ignored(
+    workspace: Workspace, root: Path, pattern: str, matches: Callable[[str], object], linked: list[str], seconds: int
+) -> list[str]:
+    """The matches that no ignore file covers. Of links, which ripgrep does not list, only git can tell."""
+    arguments = _arguments(workspace, pattern, includes_ignored=False)
+    names: list[str] = []
+    if not top_of(os.path.realpath(root)):
+        arguments.insert(0, "--no-require-git")
+    async with Ripgrep(workspace.env, seconds).run(arguments, root, NAMES) as batches:
+        async for batch in batches:
+            names += filter(matches, names_in(batch))
+    if linked:
+        names += set(linked).intersection(await links_under(root, workspace.env, seconds, ignored=False))
+    return names
 
 
 async def _links(workspace: Workspace, root: Path, pattern: str, seconds: int) -> list[str]:
@@ -111,12 +143,12 @@ def _depth(pattern: str) -> int | None:
     return None if "**" in pattern else max(choice.count("/") for choice in expand_braces(pattern)) + 1
 
 
-def _arguments(workspace: Workspace, pattern: str) -> list[str]:
+def _arguments(workspace: Workspace, pattern: str, includes_ignored: bool) -> list[str]:
     choices = expand_braces(pattern)
     arguments = ["--files", "--null"]
     if workspace.switch("CLAUDE_CODE_GLOB_HIDDEN", default=True):
         arguments += ["--hidden", *name_filter([pattern])]  # A file type would bring hidden files back.
-    if workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True):
+    if includes_ignored:
         arguments.append("--no-ignore")
     if depth := _depth(pattern):
         arguments.append(f"--max-depth={depth}")

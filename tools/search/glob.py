@@ -19,7 +19,7 @@ class Glob(Tool[GlobInput]):
     name = "Glob"
     description = (
         "Find files by path pattern: `**/*.js` at any depth, `src/**/*.ts` under src, `*.{json,yaml}` in the top "
-        "folder only. Gives the 100 most recently changed, newest first, hidden and git-ignored files included."
+        "folder only. Gives 100 at most, newest first, with hidden files, and git-ignored ones last."
     )
     input = GlobInput
     read_only = True

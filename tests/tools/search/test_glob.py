@@ -43,6 +43,28 @@ def test_the_newest_hundred_come_first(use, project):
     assert "100 of 120" in result.text
 
 
+@pytest.mark.parametrize("in_git", [True, False])
+@pytest.mark.parametrize("ignored", [3, 150])
+def test_the_projects_own_files_come_before_newer_ignored_ones(use, tree, project, in_git, ignored):
+    tree({".gitignore": "node_modules/", "old.js": "", "src/older.js": ""})
+    os.utime(project / "old.js", (2000, 2000))
+    os.utime(project / "src/older.js", (1000, 1000))
+    tree({f"node_modules/p{number}/a.js": "" for number in range(ignored)})
+    if not in_git:
+        (project / ".git").rename(project / "history")
+    names = use(Glob, pattern="**/*.js").data["filenames"]
+    assert names[:2] == ["old.js", "src/older.js"]
+    assert len(set(names)) == len(names) == min(ignored + 2, 100)
+    assert use(Glob, pattern="node_modules/**/*.js").data["numFiles"] == min(ignored, 100)
+
+
+def test_a_link_of_the_projects_own_comes_before_ignored_files(use, tree, project):
+    tree({".gitignore": "out/", "target.txt": ""} | {f"out/{number}.js": "" for number in range(110)})
+    os.utime(project / "target.txt", (1000, 1000))
+    (project / "link.js").symlink_to("target.txt")
+    assert use(Glob, pattern="**/*.js").data["filenames"][0] == "link.js"
+
+
 def test_ignored_and_hidden_files_are_found_unless_switched_off(use, workspace, tree):
     tree({".gitignore": "made.js", "made.js": "", "own.js": "", ".hidden.js": ""})
     assert use(Glob, pattern="*.js").data["numFiles"] == 3
