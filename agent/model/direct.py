@@ -81,6 +81,11 @@ class DirectTransport:
             elif connection:
                 connection.close()
 
+    async def prepare(self) -> None:
+        """Have a connection ready for the next request."""
+        if not self._has_kept_connection():
+            self._idle.append((await self._connect(), time.time()))
+
     async def close(self) -> None:
         while self._idle:
             self._idle.pop()[0].close()
@@ -97,22 +102,27 @@ class DirectTransport:
         raise ApiError.final(TOO_MANY_REDIRECTS)
 
     async def _post(self, line: str, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
-        if kept := self._kept_connection():
+        if self._has_kept_connection():
+            kept, _ = self._idle.pop()
             with suppress(ConnectionError):  # The server closed it as the request went out, which is no failure.
                 return kept, await self._send(kept, line, fields, body)
+        fresh = await self._connect()
+        return fresh, await self._send(fresh, line, fields, body)
+
+    async def _connect(self) -> Connection:
         if self._tls:
             renew_client_certificate(self._tls, self._env)
         async with asyncio.timeout(CONNECT_SECONDS):
-            fresh = await Connection.open(self._url, self._tls, self._proxy)
-        return fresh, await self._send(fresh, line, fields, body)
+            return await Connection.open(self._url, self._tls, self._proxy)
 
-    def _kept_connection(self) -> Connection | None:
+    def _has_kept_connection(self) -> bool:
+        """If so, it is the last of the idle ones."""
         while self._idle:
-            connection, last_used = self._idle.pop()
+            connection, last_used = self._idle[-1]
             if connection.is_open and time.time() - last_used < IDLE_SECONDS:
-                return connection
-            connection.close()
-        return None
+                return True
+            self._idle.pop()[0].close()
+        return False
 
     async def _send(self, connection: Connection, line: str, fields: Mapping[str, str], body: bytes) -> Response:
         try:

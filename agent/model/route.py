@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -127,6 +127,12 @@ class Route:
             self.key_helper.accepted()
         if login:
             login.accepted()
+
+    async def prepare(self) -> None:
+        if not self.through_sdk:  # The SDK opens a connection only for a request.
+            with suppress(UserError, OSError, ValueError):  # The request reports it.
+                if isinstance(transport := await self.transport_for(""), DirectTransport):
+                    await transport.prepare()
 
     async def close(self) -> None:
         while self._transports:

@@ -99,6 +99,9 @@ class Transport(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Json, None]:
         """One attempt. Raises ApiError; closing the generator hangs up."""
 
+    async def prepare(self) -> None:
+        """A request is likely soon, so get a connection ready. It sends no request, and never fails."""
+
     async def close(self) -> None:
         """Drop the connections that are kept for later requests."""
 

@@ -72,6 +72,25 @@ async def test_the_name_at_the_far_end_of_a_tunnel_is_checked(proxy, model_of):
     assert not proxy.api.traffic
 
 
+async def test_a_prepared_connection_carries_the_next_request(proxy, model_of):
+    proxy.api.script("One")
+    model = model_of({}, proxy.env | NO_RETRIES)
+    await model.provider.transport.prepare()
+    await model.provider.transport.prepare()
+    assert (len(proxy.heads), proxy.api.traffic) == (1, [])
+    assert await model.ask("", "Hello") == "One"
+    await model.provider.transport.close()
+    assert len(proxy.heads) == 1
+
+
+async def test_a_failure_to_prepare_is_left_for_the_request_to_report(proxy, model_of):
+    proxy.status = 407
+    model = model_of({}, proxy.env)
+    await model.provider.transport.prepare()
+    with pytest.raises(ApiError, match="407"):
+        await model.ask("", "Hello")
+
+
 async def test_a_proxy_that_refuses_the_login_is_asked_once(proxy, model_of):
     proxy.status = 407
     with pytest.raises(ApiError, match=r"407.*HTTPS_PROXY"):
