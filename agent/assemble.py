@@ -16,10 +16,12 @@ from agent.core.session import Session
 from agent.core.storage import open_history
 from agent.features import mcp
 from agent.features.briefing import Briefing
+from agent.features.briefing.repository import Repository
 from agent.features.cache import Cache
 from agent.features.hooks import SessionHooks
 from agent.features.hooks.table import HookTable
 from agent.features.instructions import Instructions
+from agent.features.instructions.memory import Memory
 from agent.features.instructions.output_styles import OutputStyle
 from agent.features.plugins import Plugins
 from agent.features.repeats import Repeats
@@ -76,6 +78,7 @@ class App:
         self.skills = SessionSkills(session, options, self.plugins, self.subagents.run_skill, plugins.start_monitors_of)
         self.output_style = OutputStyle(session, options, self.plugins)
         self.instructions = None if options.bare else Instructions(session)
+        self.memory = None if options.bare else Memory.if_wanted(session)
         self.undo = Undo(session)
         self.cache = Cache(session)
         self._worktrees: Worktrees = Worktrees(session, options, earlier._worktrees if earlier else None)
@@ -83,6 +86,7 @@ class App:
 
         self.features = _present(
             Briefing(session),
+            Repository(session, options),
             self.builtin_tools,
             Planning(session),
             ChecklistTools(session),
@@ -96,6 +100,7 @@ class App:
             Sharing(session),
             self.output_style,
             self.instructions,
+            self.memory,
             self.undo,
             self._worktrees,
             self.subagents,

@@ -48,7 +48,7 @@ COMMANDS = (
     SlashCommand("rewind", "Go back to before a prompt: files, conversation or both", needs_idle=True),
     SlashCommand("copy", "Copy the last answer, or its code", "[code]", ("code",)),
     SlashCommand("export", "Save the conversation as Markdown", "[file]"),
-    SlashCommand("memory", "Edit an instruction file", needs_idle=True),
+    SlashCommand("memory", "Edit the memory or an instruction file", needs_idle=True),
     SlashCommand("mcp", "MCP servers: state, tools, login", needs_idle=True),
     SlashCommand("hooks", "The hooks in force"),
     SlashCommand("skills", "The skills on offer"),

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.model.catalogue import Effort
 from permissions import Rule
+
+if TYPE_CHECKING:
+    from tools.git_status import GitStatus
 
 STREAM_ONLY = (
     "include_partial_messages",
@@ -25,6 +28,8 @@ class Options(Struct, kw_only=True):
     cwd: Path | None = None
     environ: dict[str, str] | None = None
     """In place of the process's own environment."""
+    git_status: GitStatus | None = None
+    """Begun by the command, so that git works while the rest of Reins is imported."""
 
     print: bool = False
     output_format: Literal["text", "json", "stream-json"] = "text"
@@ -98,6 +103,6 @@ class Options(Struct, kw_only=True):
     def for_new_session(self, resume: str | None = None) -> Options:
         """The same run, after /clear or /resume."""
         unset: dict[str, Any] = dict.fromkeys(
-            ("prompt", "session_id", "name", "resume_session_at", "resume_drops_turn")
+            ("prompt", "session_id", "name", "resume_session_at", "resume_drops_turn", "git_status")
         )
         return replace(self, **unset, continue_latest=False, fork_session=False, resume=resume)

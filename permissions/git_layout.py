@@ -49,6 +49,12 @@ def index_file(top: str) -> str:
     return os.path.join(git_folder(top), "index")
 
 
+def head_of(top: str) -> str:
+    """`ref: refs/heads/NAME`, or a commit's id. Empty where references are kept in a table, which only git reads."""
+    head = os.fsdecode(read_small(os.path.join(git_folder(top), "HEAD"), 1000)).strip()
+    return "" if head == "ref: refs/heads/.invalid" else head
+
+
 def read_small(path: str, limit: int = 2**20) -> bytes:
     """Empty for anything but a readable regular file."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -135,9 +136,8 @@ class Judge:
 
     def about_file(self, access: Access, place: Location) -> Findings:
         found = self.restrictions_on(access, place)
-        own = self.policy.free_writes if access == "write" else [*self.policy.free_reads, *self.policy.free_writes]
         inside = found.inside = self.is_working(place)
-        if (access == "write" or not inside) and any(paths.within(place.final, os.path.realpath(p)) for p in own):
+        if (access == "write" or not inside) and any(paths.within(place.final, own) for own in self._own(access)):
             found.free = "it belongs to this session"
             return found
         if access == "write":
@@ -154,6 +154,12 @@ class Judge:
             tool = "Glob" if self.tool == "Glob" else "Read" if access == "read" else "Edit"  # Glob shows only names.
             found.offer, found.is_folder = f"{tool}(/{pattern})", place.is_folder
         return found
+
+    def _own(self, access: Access) -> Iterator[str]:
+        """A link that is put in the place of a writable file does not make its target writable."""
+        yield from (os.path.join(os.path.realpath(path.parent), path.name) for path in self.policy.free_writes)
+        if access != "write":
+            yield from map(os.path.realpath, self.policy.free_reads)
 
     def protection(self, place: Location) -> str:
         for hop in place.hops:

@@ -48,6 +48,14 @@ def system_program(name: str, env: Mapping[str, str]) -> str | None:
     return find_program(name, {"PATH": os.defpath}) or find_program(name, env)
 
 
+def find_shell(env: Mapping[str, str]) -> str | None:
+    """The one that runs the model's commands: the user's own if that is bash or zsh."""
+    for wanted in (env.get("CLAUDE_CODE_SHELL", ""), env.get("SHELL", ""), "bash", "/bin/bash", "zsh"):
+        if os.path.basename(wanted).startswith(("bash", "zsh")) and (program := find_program(wanted, env)):
+            return program
+    return None
+
+
 def fill_variables(text: str, env: Mapping[str, str]) -> str:
     """With `${VAR}` and `${VAR:-default}` filled in. A variable that is not set stays as written."""
 

@@ -11,8 +11,13 @@ from typing import NoReturn
 
 from agent import UserError
 from agent.cli import flags
+from agent.options import Options
 from agent.text import escape_controls
 from tools.base import ToolError
+from tools.git_status import GitStatus
+
+GIT_PATIENCE_SECONDS = 0.05
+"""About as long as the imports take, so that a large repository holds nothing up."""
 
 
 def main() -> NoReturn:
@@ -48,6 +53,16 @@ def _run(argv: list[str]) -> int:
         status: int = import_module(flags.SUBCOMMANDS[argv[0]][0]).main(argv[1:])
         return status
     options = flags.parse(argv)
+    if (options.print or options.prompt) and not (options.continue_latest or options.resume or options.bare):
+        options.git_status = GitStatus.start(os.curdir, os.environ, GIT_PATIENCE_SECONDS)
+    try:
+        return _run_front_end(options)
+    finally:
+        if options.git_status:
+            options.git_status.close()
+
+
+def _run_front_end(options: Options) -> int:
     if options.print or options.input_format != "text" or not (os.isatty(0) and os.isatty(1)):
         from agent.headless.run import run_headless
 

@@ -101,7 +101,7 @@ class EarlyCalls:
         """Start no more."""
         self._is_open = False
         self._streamed.clear()
-        for pending in filter(None, (self._timer, self._starting)):
+        if pending := self._timer or self._starting:
             pending.cancel()
         self._timer = self._starting = None
 

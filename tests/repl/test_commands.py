@@ -144,6 +144,16 @@ def test_copy_export_and_memory(api, start, project):
     assert (project / "CLAUDE.md").read_text() == "Be brief.\n"
 
 
+def test_memory_edits_the_models_notes(api, start):
+    api.script("Noted.")
+    terminal = start(env={"EDITOR": "echo Use pnpm. >"})
+    terminal.send("/memory")
+    terminal.answer("the model's notes", "4")
+    terminal.wait_idle("Saved Memory")
+    talk(terminal, "go", "Noted.")
+    assert "Use pnpm." in json.dumps(api.requests[0].body["messages"])
+
+
 def test_status_config_and_doctor_show_no_secret(start):
     terminal = start("--settings", json.dumps({"env": {"TOKEN": "hunter2"}, "colour": "red"}))
     talk(terminal, "/status", "ANTHROPIC_API_KEY")

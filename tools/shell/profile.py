@@ -15,7 +15,7 @@ from permissions import ShellProfile
 from permissions.shell.facts.names import CODE_VARIABLES
 from tools.base import ToolError
 from tools.shell import process
-from tools.variables import SECRET_VARIABLES, find_program
+from tools.variables import SECRET_VARIABLES, find_shell
 
 DEADLINE = 5.0
 BASH_LOGIN_FILES = (".bash_profile", ".bash_login", ".profile")
@@ -174,10 +174,8 @@ def _is_wanted(name: str, definition: str) -> bool:
 
 
 def _choose_shell(env: Mapping[str, str]) -> Profile:
-    for wanted in (env.get("CLAUDE_CODE_SHELL", ""), env.get("SHELL", ""), "bash", "/bin/bash", "zsh"):
-        name = os.path.basename(wanted)
-        if name.startswith(("bash", "zsh")) and (program := find_program(wanted, env)):
-            return Profile(program, "zsh" if name.startswith("zsh") else "bash")
+    if program := find_shell(env):
+        return Profile(program, "zsh" if os.path.basename(program).startswith("zsh") else "bash")
     raise ToolError("Neither bash nor zsh was found. Install one, or set CLAUDE_CODE_SHELL to its path.")
 
 

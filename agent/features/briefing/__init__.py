@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Iterable
@@ -9,17 +10,22 @@ from collections.abc import Iterable
 from agent.core.feature import Feature, Told
 from agent.core.session import Session
 from agent.text import shorten
-from permissions.git_layout import (
-    top_of,
-)
+from permissions.git_layout import top_of
 from tools.background import Task
 from tools.files.text import readable
+from tools.variables import find_shell
 from tools.workspace import Workspace
 
 _MODE_NOTES = {
     "plan": "Plan mode is on. Explore, but change nothing except the plan file, {plan}. "
     "When the plan is ready, present it with ExitPlanMode if you have that tool, or else as your answer.",
     "": "Plan mode is off. You may make changes.",
+}
+_SANDBOX_NOTES = {
+    "on": "The sandbox is on. Shell commands can write only in the working directories and temporary folders, cannot "
+    "read credentials, and reach only allowed hosts. When it blocks something, the result says so: find a way within "
+    "it, or else repeat the command with dangerouslyDisableSandbox, which asks the user.",
+    "": "The sandbox is off. Shell commands act on the user's machine directly.",
 }
 
 KINDS = {"local_bash": "command", "local_agent": "agent", "local_workflow": "workflow", "monitor": "monitor"}
@@ -36,6 +42,20 @@ class Briefing(Feature):
         return surroundings(self._session.workspace)
 
     def news(self, told: Told) -> str:
+        return "\n".join(filter(None, [self._model(told), self._sandbox(told), self._mode(told)]))
+
+    def after_compaction(self) -> str:
+        return _ongoing_work(self._session)
+
+    def _model(self, told: Told) -> str:
+        name = self._session.model.info.id
+        return f"You are the model {name}." if told.changed("told_model", name) else ""
+
+    def _sandbox(self, told: Told) -> str:
+        state = "on" if self._session.workspace.wants_sandbox and self._session.toolbox.offers("Bash") else ""
+        return _SANDBOX_NOTES[state] if told.changed("told_sandbox", state) else ""
+
+    def _mode(self, told: Told) -> str:
         """The model hears when plan mode starts and ends. Other modes change only who is asked."""
         workspace = self._session.workspace
         mode = "plan" if workspace.policy.mode == "plan" else ""
@@ -43,18 +63,16 @@ class Briefing(Feature):
             return "While plan mode lasts, change no file." if mode and told.afresh else ""
         return _MODE_NOTES[mode].format(plan=workspace.plan_file) if told.changed("told_mode", mode) else ""
 
-    def after_compaction(self) -> str:
-        return _ongoing_work(self._session)
-
 
 def surroundings(workspace: Workspace) -> str:
     """Goes with the first message, which leaves the system prompt the same, and cached, for every project."""
     root = workspace.root
     in_git = top_of(str(root))
+    shell = os.path.basename(find_shell(workspace.env) or "none")
     lines = [
         f"Working directory: {root}{' (in a git repository)' if in_git else ''}",
         *(f"Also a working directory: {folder}" for folder in workspace.policy.directories),
-        f"Platform: {sys.platform}. Date: {time.strftime('%Y-%m-%d')}.",
+        f"Platform: {sys.platform}. Shell: {shell}. Date: {time.strftime('%Y-%m-%d')}.",
     ]
     return "\n".join(lines)
 

@@ -64,6 +64,16 @@ def imported_file(name: str, folder: Path, home: Path) -> Path | None:
     return None
 
 
+def memory_is_on(config: Config) -> bool:
+    wanted = "user" in config.sources and config.get("autoMemoryEnabled", bool, True)
+    return wanted and not switch(config.env, "CLAUDE_CODE_DISABLE_AUTO_MEMORY")
+
+
+def start_of_memory(notes: str) -> str:
+    start = "\n".join(notes.split("\n")[:MEMORY_LINES]).encode()[:MEMORY_BYTES].decode(errors="ignore").strip()
+    return start if start == notes.strip() else f"{start}\n[The file goes on.]"
+
+
 class Origin(Struct, frozen=True):
     """Whose a file is."""
 
@@ -254,18 +264,16 @@ class InstructionFiles:
 
     def _add_memory(self) -> None:
         """The start of the notes that Claude Code keeps on this project. We only ever read them."""
-        config = self.config
-        wanted = "user" in config.sources and config.get("autoMemoryEnabled", bool, True)
-        if not wanted or switch(config.env, "CLAUDE_CODE_DISABLE_AUTO_MEMORY"):
+        if not memory_is_on(self.config):
             return
-        folder = project_folder(config.places.claude, config.places.project) / "memory"
+        places, moved = self.config.places, self.config.get("autoMemoryDirectory", str, "")
+        usual = project_folder(places.claude, places.project) / "memory"
+        folder = locate(moved, places.launch, places.home) if moved else usual
         path = folder / "MEMORY.md"
-        if not os.path.exists(path) or belongs_to_another(config.places.claude, config.places.project):
+        if not os.path.exists(path) or (not moved and belongs_to_another(places.claude, places.project)):
             return
         if document := self._open(path, Origin("memory", folder, folder)):
-            start = "\n".join(document.body.split("\n")[:MEMORY_LINES]).encode()[:MEMORY_BYTES].decode(errors="ignore")
-            cut = "\n[The file goes on.]" if start.strip() != document.body.strip() else ""
-            self._queue(path, "notes from earlier sessions, which may be out of date", start.strip() + cut)
+            self._queue(path, "notes from earlier sessions, which may be out of date", start_of_memory(document.body))
 
     def _queue(self, path: Path, scope: str, text: str) -> None:
         self.loaded.append(path)

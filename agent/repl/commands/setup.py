@@ -72,9 +72,14 @@ async def memory(repl: Repl, arguments: str) -> None:
         Option(app.session.workspace.shown(path), "loaded" if path in loaded else "" if path.exists() else "new")
         for path in paths
     ]
+    if app.memory:
+        paths.append(app.memory.path)
+        options.append(Option("Memory", "the model's notes on this project"))
     if not (picked := await repl.screen.ask(Dialog("Edit an instruction file", options), expected=True)):
         return
     path = paths[picked.index]
+    if app.memory and path == app.memory.path:
+        path.parent.mkdir(parents=True, exist_ok=True)
     before = path.read_bytes() if path.exists() else b""
     await edit_file(repl, path)
     if path.exists() and path.read_bytes() != before:
