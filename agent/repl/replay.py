@@ -13,6 +13,7 @@ from msgspec import Struct
 from agent.core.history import Entry
 from agent.core.session import Session
 from agent.core.transcript import LineReader
+from agent.features.repeats.notes import OPENING
 from agent.model import server_blocks
 from agent.model.assembly import text_of
 from agent.render.displays import render_answer
@@ -25,6 +26,10 @@ from tools.text import Json, plural
 ENTRIES_WRITTEN = 200
 
 
+class StoredPage(Struct, rename="camel"):
+    num_lines: int = 0
+
+
 class StoredResult(Struct, rename="camel"):
     """What the stored result of a call tells of how it looked."""
 
@@ -33,11 +38,13 @@ class StoredResult(Struct, rename="camel"):
     type: str = ""
     content: str | None = None
     stdout: str | None = None
+    file: StoredPage | None = None
 
 
 class StoredLine(Struct, rename="camel"):
     uuid: str = ""
-    tool_use_result: StoredResult = msgspec.field(default_factory=StoredResult)
+    tool_use_result: StoredResult | str = msgspec.field(default_factory=StoredResult)
+    """Of a failure, its text."""
     is_compact_summary: bool = False
 
 
@@ -58,7 +65,7 @@ def replay(view: View, session: Session) -> None:
     view.end()
 
 
-def _show(view: View, entry: Entry, outcome: StoredResult, session: Session) -> None:
+def _show(view: View, entry: Entry, outcome: StoredResult | str, session: Session) -> None:
     if entry.is_prompt:
         view.prompt(text_of(entry.decoded()))
         return
@@ -68,9 +75,7 @@ def _show(view: View, entry: Entry, outcome: StoredResult, session: Session) -> 
         elif block["type"] == "tool_use":
             view.calls[block["id"]] = ShownCall(block["name"], label_of(block, session))
         elif block["type"] == "tool_result":
-            result = Result(block.get("content") or "", is_error=bool(block.get("is_error")))
-            result.display = None if result.is_error else _display(result.text, outcome)
-            view.finish(block["tool_use_id"], result)
+            view.finish(block["tool_use_id"], _result(block, outcome))
         elif server_blocks.is_call(block):
             view.calls[block["id"]] = ShownCall(*server_blocks.describe_call(block))
         elif server_blocks.is_result(block):
@@ -86,13 +91,23 @@ def _stored_lines(session: Session) -> defaultdict[str, StoredLine]:
     return found
 
 
+def _result(block: Json, outcome: StoredResult | str) -> Result:
+    """Where the model was sent only a difference, the user is still shown the result itself."""
+    result = Result(block.get("content") or "", is_error=bool(block.get("is_error")))
+    if result.text.startswith(OPENING):
+        result.content = (outcome if isinstance(outcome, str) else outcome.stdout) or result.content
+    if not result.is_error:
+        result.display = _display(result.text, StoredResult() if isinstance(outcome, str) else outcome)
+    return result
+
+
 def _display(text: str, outcome: StoredResult) -> Display | None:
     if outcome.type == "create" and outcome.content:
         added = [f"+{line}" for line in outcome.content.removesuffix("\n").split("\n")]
         return Diff(outcome.file_path, [Hunk(0, 0, 1, len(added), added)])
     if outcome.structured_patch:
         return Diff(outcome.file_path, outcome.structured_patch)
-    lines = len(text.splitlines())
+    lines = (outcome.file and outcome.file.num_lines) or len(text.splitlines())
     return Text(plural(lines, "line")) if lines > 1 and outcome.stdout is None else None
 
 
