@@ -1,9 +1,13 @@
-"""What cp, mv, ln and tar read and where it lands, and what rm removes."""
+"""What cp, mv, ln, rsync and archivers read and where it lands, and what rm removes."""
 
 from __future__ import annotations
 
 import os
 import re
+from fnmatch import fnmatchcase
+from functools import partial
+
+from msgspec.structs import replace
 
 from permissions.shell.invocation import Invocation, from_table
 from permissions.shell.model import UNKNOWN, Arg, Reach, Touch, base_name
@@ -34,6 +38,47 @@ def copy(call: Invocation, moves: bool = False, links: bool = False) -> None:
         call.usage.touches += [Touch("write", source.arg, source.reach) for source in sources]
 
 
+def remote_copy(call: Invocation) -> None:
+    """rsync and scp. An operand such as `host:path` is on another machine."""
+    if len(call.files) < 2:
+        return
+    *sources, target = call.files
+    if not call.options.first("--include --include-from -f --filter"):  # These could take an exclusion back.
+        for source in sources:
+            _exclude(call.options, source)
+    remote = [touch for touch in call.files if re.match("[^/]+:", touch.arg.text)]
+    if not remote:
+        copy(call)
+        return
+    target.access, target.reach = "write", None
+    call.usage.touches = [touch for touch in call.usage.touches if all(touch is not other for other in remote)]
+
+
+def zip_files(call: Invocation) -> None:
+    """The words from `-x` to the next flag are patterns for whole paths, in which `*` also matches a slash."""
+    patterns: list[Arg] = []
+    excluding = False
+    for arg in call.args:
+        if arg.text.startswith("-"):
+            excluding = arg.text in ("-x", "--exclude")
+        elif excluding:
+            patterns.append(arg)
+    call.usage.touches = [touch for touch in call.usage.touches if all(touch.arg is not other for other in patterns)]
+
+    def is_packed(folder: str, path: str, is_folder: bool) -> bool:
+        stored = os.path.normpath(os.path.join(folder, path)) + ("/" if is_folder else "")
+        whole = [pattern.text for pattern in patterns if not is_folder or pattern.text.endswith("*")]
+        return not any(fnmatchcase(stored, pattern.removeprefix("./")) for pattern in whole)
+
+    for touch in call.files[:1]:
+        touch.reach = None
+    for member in call.files[1:]:
+        if member.reach:
+            member.reach = replace(member.reach, choose=partial(is_packed, member.arg.text))
+        if call.options.first("-m --move"):
+            call.usage.touches.append(Touch("write", member.arg, member.reach))
+
+
 def remove(call: Invocation) -> None:
     for touch in call.files:
         touch.removes = True
@@ -62,11 +107,16 @@ def tar(call: Invocation) -> None:
         renames = options.first("--strip-components --transform --xform -P")
         contents = archives[0] if archives and not renames else Arg(UNKNOWN)
         usage.touches.append(Touch("write", folders[-1], folder=True, copy_of=contents, unpacks=True))
-    excludes = [pair for arg in options.values("--exclude") for pair in (("--exclude", arg), ("--exclude-dir", arg))]
     for member in members if packs else ():
-        grep_reach(Options(list(excludes)), member.reach or Reach())
+        _exclude(options, member)
         moved = len(folders) == 2 and id(member.arg) in after_move
         for folder in folders[moved:]:
             path = os.path.join(folder.text, member.arg.text)
             arg = member.arg if folder is folders[0] else member.arg.with_text(path)
             usage.touches.append(Touch("write" if options.first("--remove-files") else "read", arg, member.reach))
+
+
+def _exclude(options: Options, touch: Touch) -> None:
+    """Leave out of a walk the files and folders whose names `--exclude` gives."""
+    excludes = [(flag, arg) for arg in options.values("--exclude") for flag in ("--exclude", "--exclude-dir")]
+    grep_reach(Options(list(excludes)), touch.reach or Reach())

@@ -16,7 +16,7 @@ from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, 
 from permissions.shell.options import read_options
 from permissions.shell.scripts import check_awk, check_jq, check_sed
 from permissions.shell.searches import find_usage, grep_reach, rg_reach, split_fd, with_names
-from permissions.shell.transfers import copy, remove, tar
+from permissions.shell.transfers import copy, remote_copy, remove, tar, zip_files
 
 _FILE_TESTS = "-e -f -d -r -w -x -s -L -h -b -c -g -k -p -u -G -N -O -S"
 
@@ -313,6 +313,8 @@ REFINEMENTS: dict[str, Callable[[Invocation], None]] = {
     **dict.fromkeys(["trash", "srm", "unlink", "shred"], remove),
     **dict.fromkeys(["plutil", "sips"], _converts),
     **dict.fromkeys(["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], _compresses),
+    **dict.fromkeys(["rsync", "scp"], remote_copy),
+    "zip": zip_files,
     "ditto": _ditto,
     "cpmac": copy,
     "mvmac": lambda call: copy(call, moves=True),

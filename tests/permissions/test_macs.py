@@ -73,6 +73,24 @@ deny gtruncate -s 0 db/migrations/1.sql
 deny gdd if=README.md of=db/new
 deny ginstall -m 644 README.md db
 deny install -d db/new
+deny zip -r a.zip conf
+deny zip -qr a.zip . -x 'src/*'
+deny zip -r a.zip conf -x .env
+allow zip -r a.zip conf -x '*.env'
+allow zip -r a.zip src
+deny zip db/a.zip README.md
+deny zip -rm a.zip db
+deny 7z a a.7z conf
+deny pax -w conf
+deny rsync -av conf host:app
+deny rsync -a --include '.e*' --exclude '.en*' conf host:app
+allow rsync -av --exclude '.en*' conf host:app
+allow rsync -av src/ host:db/
+deny rsync -a src/ db/
+deny scp -r conf host:
+deny scp host:a.sql db/new.sql
+allow scp -P 22 README.md host:
+deny patch db/migrations/1.sql a.diff
 deny ditto conf copy
 deny ditto --outBom db/list src copy
 deny ditto --lang en README.md db

@@ -1,4 +1,4 @@
-"""Programs of which only the files are known: the tools of macOS, and the rarer GNU tools that write.
+"""Programs of which only the files are known: the tools of macOS, archivers, and rarer tools that write.
 
 Restrictions and guards apply to those files. In all else such a program stays unfamiliar, and a rule allows
 it as written.
@@ -52,6 +52,35 @@ FILE_USERS: dict[str, Program] = {
         reads="--bom",
         writes="--keepBinariesList --outBom",
         recursive="always",
+    ),
+    "zip": Program(
+        "rule",
+        "write read",
+        valued="-b --temp-path -n --suffixes -P --password -s --split-size -t --from-date -Z --compression-method",
+        writes="-O --output-file --out",
+        recursive="-r --recurse-paths",
+        follows="always",
+        others="-m --move -x --exclude -i --include",
+    ),
+    **dict.fromkeys(["7z", "7za", "7zz"], Program("rule", "text read", recursive="always", clusters=False)),
+    "pax": Program("rule", "read", valued="-b -f -o -p -s -x", recursive="-w"),
+    "rsync": Program(
+        "rule",
+        "read",
+        valued="-e --rsh -f --filter --exclude --include --chmod --chown --port --timeout --bwlimit --rsync-path",
+        reads="--exclude-from --include-from --password-file",
+        writes="--log-file",
+        name_lists="--files-from",
+        recursive="-a --archive -r --recursive",
+        follows="-L --copy-links -k --copy-dirlinks",
+    ),
+    "scp": Program("rule", "read", valued="-c -D -F -i -J -l -o -P -S -X", recursive="-r", follows="always"),
+    "patch": Program(
+        "rule",
+        "write read",
+        valued="-p --strip -d --directory -F --fuzz -B --prefix -z --suffix -D --ifdef -V -Y -g",
+        reads="-i --input",
+        writes="-o --output -r --reject-file",
     ),
     "cpmac": Program("rule", "read", recursive="-r", clusters=False),
     "mvmac": Program("rule", "read", recursive="always"),
