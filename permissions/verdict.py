@@ -28,6 +28,8 @@ class ShellProfile(Struct):
     """Name to body text."""
     options: frozenset[str] = frozenset()
     """The `shopt` or `setopt` names that are on. Some change what a glob reaches."""
+    exported: frozenset[str] = frozenset()
+    """The variables that commands inherit, besides those of this process."""
 
 
 class Part(Struct, frozen=True):

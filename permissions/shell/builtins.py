@@ -68,7 +68,10 @@ def _cd(shell: Shell, step: Step) -> State:
     options = read_options(step.args[1:], Syntax(), stop=True)
     target = _destination(shell, step.program, options)
     folder = _folder(shell, target, physical=bool(options.first("-P")) or "physical" in shell.profile.options)
-    step.usage.touches = [Touch("read", Arg(folder or UNKNOWN, target.shown), folder=True)]
+    partly_known = (
+        replace(target, source=target.shown, listing=None) if not target.known else Arg(UNKNOWN, target.shown)
+    )
+    step.usage.touches = [Touch("read", Arg(folder, target.shown) if folder else partly_known, folder=True)]
     variables = {name: value for name, value in before.variables.items() if name != "PWD"}
     variables["OLDPWD"] = Arg(shell.cwd) if shell.cwd else ANY_TEXT
     stacks = {"pushd": (shell.cwd, *before.pushed[:MAX_NESTING]), "popd": before.pushed[1:]}
@@ -110,13 +113,15 @@ def _declare(shell: Shell, step: Step) -> None:
         step.free = _SHELL_ONLY
     for arg in options.operands if "-f" not in flags else ():
         name, equals, text = arg.text.partition("=")
-        value = arg.with_text(text) if equals else replace(shell.variable(name), text=UNKNOWN, listing=None)
+        value = arg.with_text(text) if equals else replace(shell.variable(name), text=UNKNOWN, listing=None, shape="")
         value.tainted |= not equals and not shell.variable(name).is_number
         if text.startswith("(") or (flags & {"-a", "-A"} and arg.tainted and "=(" not in arg.source):
             step.usage.opaque = "the text of an array can hold commands"
         if name.endswith("+") or (step.program == "local" and not shell.calls):  # There, `local` fails.
             value = ANY_TEXT
-        if not names.is_free_variable(name.removesuffix("+"), shell.zsh) and name.isidentifier():
+        if step.program == "export" or "-x" in flags:
+            shell.exported.add(name.removesuffix("+"))
+        if name in shell.exported and not names.is_free_variable(name, shell.zsh, value.text) and name.isidentifier():
             shell.check_value(name, value, step.shown)
             step.free, step.usage.why = "", f"setting {name} can change what later commands do"
             shell.store(name, value)
@@ -135,6 +140,8 @@ def _read(shell: Shell, step: Step) -> None:
     stdin = shell.context.stdin
     whole_line = len(targets) == 1 and not options.first("-a -u -n -N") and step.program == "read"
     value = replace(ANY_TEXT, listing=stdin) if whole_line and not isinstance(stdin, Arg | bool) else ANY_TEXT
+    if whole_line and isinstance(stdin, Arg) and stdin.shape in ("digits", "commit") and not options.first("-d"):
+        value = stdin
     for target in targets:
         shell.assign(target.text, value, step.shown)
     shell.state = shell.state if targets else shell.state.set(default, ANY_TEXT)
@@ -164,11 +171,16 @@ def _test(shell: Shell, step: Step) -> None:
         following = args[index + 1] if index + 1 < len(args) else Arg("")
         could_be_flag = arg.text in ("-v", "-R") or (arg.tainted and step.program != "[[")
         hidden = following.tainted or ("[" in following.text and following.text != "[")
-        if (could_be_flag and hidden) or (arg.tainted and arg.splits and not arg.listing):
+        if (could_be_flag and hidden) or (arg.tainted and arg.splits and not _is_harmless(arg)):
             step.usage.opaque = "an unquoted or computed word could make it test a name that runs commands"
         if arg.text in _COMPARISONS and step.program == "[[":
             for side in (args[index - 1], following):
                 shell.calculate(side.text, step.shown, side.tainted)
+
+
+def _is_harmless(arg: Arg) -> bool:
+    """Whether the words that it splits into hold no subscript. Git allows no `[` in a name."""
+    return arg.shape in ("commit", "ref") or (arg.listing is not None and not arg.listing.some_of)
 
 
 def _unset(shell: Shell, step: Step) -> None:

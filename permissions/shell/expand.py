@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from permissions import globs
 from permissions.shell.facts.programs import COUNTERS, TRIMMERS
-from permissions.shell.model import UNKNOWN, Arg
-from permissions.shell.state import ANY_NUMBER, ANY_TEXT, Shell
+from permissions.shell.model import UNKNOWN, Arg, Listing
+from permissions.shell.state import ANY_NUMBER, ANY_TEXT, DIGITS, Shell
 from permissions.shell.syntax import (
     MAX_NESTING,
     Arithmetic,
@@ -75,7 +75,9 @@ class _Fields:
         if quoted:
             self.add(value, True)
         elif not value.known:
-            self.add(Arg(value.text, splits=True, tainted=value.tainted, listing=value.listing), True)
+            self.add(
+                Arg(value.text, splits=True, tainted=value.tainted, listing=value.listing, shape=value.shape), True
+            )
         elif "\\" in value.text or (zsh and not set(value.text).isdisjoint(" \t\n*?[")):  # zsh's options decide.
             self.add(Arg(UNKNOWN, splits=True, tainted=True), True)
         else:
@@ -95,6 +97,8 @@ class _Fields:
                 raise Unanalysable("a word expands to more than 1 MB")
             arg.splits, arg.tainted = any(v.splits for v in values), any(v.tainted for v in values)
             arg.listing = values[0].listing if len(values) == 1 else None
+            shapes = {value.shape for value in values if not value.known}
+            arg.shape = shapes.pop() if len(shapes) == 1 else "ref" if shapes == {"commit", "ref"} else ""
             pattern = "".join(globs.escape(value.text) if quoted else value.text for value, quoted in chunks)
             bare = "".join(value.text for value, quoted in chunks if not quoted)
             is_glob = "*" in bare or "?" in bare or ("[" in bare and "]" in bare)
@@ -177,7 +181,8 @@ def _pieces(atoms: list[str | Piece]) -> list[Piece]:
 def _globbed(arg: Arg, pattern: str, cwd: str | None, options: frozenset[str]) -> list[Arg]:
     names = _on_disk(pattern, cwd, options) if arg.known and cwd else None
     if names is None:
-        return [Arg(arg.text if not arg.known else UNKNOWN, arg.source, True, True, pattern)]
+        found = Arg(arg.text if not arg.known else UNKNOWN, arg.source, True, True, pattern)
+        return [found if arg.known or arg.splits else replace(found, shape="glob")]
     unmatched = [] if "nullglob" in options else [arg.text]
     return [Arg(name, arg.source, pattern=pattern) for name in names or unmatched]
 
@@ -222,10 +227,10 @@ def _names(folder: str) -> list[str]:
 class Values:
     """The values of words. Evaluating one may assign, calculate or run commands."""
 
-    def __init__(self, shell: Shell, subshell: Callable[[Sequence], None]) -> None:
+    def __init__(self, shell: Shell, subshell: Callable[[Sequence], Listing | Arg | bool]) -> None:
         self._shell = shell
         self._subshell = subshell
-        """Walks the commands of a substitution."""
+        """Walks the commands of a substitution, and returns what is known of their output."""
 
     def expand(self, word: Word, split: bool = True) -> list[Arg]:
         shell = self._shell
@@ -243,16 +248,24 @@ class Values:
                 values = [self._value(inner) for inner in piece.inner]
                 text = "".join(value.text for value in values)
                 shell.calculate(text, f"$(({text}))", any(value.tainted for value in values))
-                return ANY_NUMBER
+                return DIGITS
             case Substitution():
                 context = shell.context
                 shell.context = replace(context, stdin=piece.opener == ">(" or context.stdin)
-                self._subshell(piece.body)
+                output = self._subshell(piece.body)
                 shell.context = context
                 if piece.opener != "$(":
                     return Arg("/dev/fd/63")
-                return ANY_NUMBER if all(map(self._counts, piece.body)) else ANY_TEXT
+                return DIGITS if all(map(self._counts, piece.body)) else self._substituted(output)
         return self._parameter(piece)
+
+    def _substituted(self, output: Listing | Arg | bool) -> Arg:
+        shell = self._shell
+        if isinstance(output, bool) or "IFS" in shell.state.variables:
+            return ANY_TEXT
+        if isinstance(output, Arg):
+            return output
+        return ANY_TEXT if shell.odd_names else replace(ANY_TEXT, listing=replace(output, some_of=True))
 
     def _parameter(self, piece: Parameter) -> Arg:
         shell = self._shell

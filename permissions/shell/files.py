@@ -16,7 +16,8 @@ from permissions.paths import Location
 from permissions.rulebook import Access
 from permissions.rules import Rule
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Step, Touch
-from permissions.shell.reach import MAX_ENTRIES, TooMany, archive_names, walk
+from permissions.shell.reach import MAX_ENTRIES, TooMany, archive_names, listed_places, walk
+from permissions.shell.unknown_names import UnknownNames
 from permissions.verdict import Part
 
 _FREE = {
@@ -32,6 +33,7 @@ class Files:
         # What earlier steps of the same command have made is not yet on disk.
         self._links: set[str] = set()
         self._new_folders = False
+        self._unknown_names = UnknownNames(judge)
         self._locate = cache(paths.locate)
 
     def parts(self, step: Step, rule: Rule | None, exact: bool, offered: bool) -> Iterator[Part]:
@@ -58,13 +60,17 @@ class Files:
         arg = touch.arg
         if arg.text.startswith("/dev/") and re.fullmatch(_FREE[_access(touch)], arg.text):
             return
-        if arg.listing:
+        if arg.listing and (not arg.listing.some_of or (arg.listing.cwd == step.cwd and not self._links)):
             yield from self._listed(touch, arg.listing, rule, exact)
             return
         path = os.path.join(step.cwd or UNKNOWN, arg.text)
         place = self._locate(path, touch.folder) if UNKNOWN not in path else None
         if place is None or self._behind_new_link(place):
-            yield arg.shown, self._unknown(touch, rule)
+            found = self._unknown(touch, rule)
+            may_clear = found.guarded and place is None and not self._links and self.judge.tool != "PowerShell"
+            if may_clear and not self._unknown_names.could_be_protected(_access(touch), touch, step.cwd):
+                found.guard, found.guarded = "", None
+            yield arg.described, found
         elif any(hop.startswith("/proc/") and re.search("/(?:cwd|fd)/", f"{hop}/") for hop in place.hops):
             yield arg.shown, self._unknown(touch, None)  # It leads somewhere else for the shell than for us.
         elif arg.text.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -141,7 +147,7 @@ class Files:
         source = touch.copy_of or Arg(UNKNOWN)
         path = os.path.join(step.cwd or UNKNOWN, source.text)
         if source.listing:
-            names = ((os.path.basename(name), place.is_folder, True) for name, place in _places(source.listing))
+            names = ((os.path.basename(name), place.is_folder, True) for name, place in listed_places(source.listing))
             yield from self._worst("write", target, names, True)
         elif UNKNOWN in path:
             if restriction := self.judge.book.first_restriction("write"):
@@ -194,19 +200,24 @@ class Files:
         if touch.access in ("stat", "list"):
             return
         try:
-            for name, place in _places(listing):
+            for name, place in listed_places(listing):
                 if name.removeprefix("./").startswith("-"):
-                    yield name, Findings(allow=rule, otherwise="a listed name could pass for an option")
+                    option = Findings(allow=rule, otherwise="a listed name could pass for an option")
+                    yield name, self._unknown(touch, rule) if listing.some_of else option
                 for label, found in self._named(touch, place, rule, exact):
                     found.offer = ""
+                    if listing.some_of and found.deny:
+                        found.guard, found.guarded, found.deny = "it may be among the listed files", found.deny, None
                     if (kind := astuple(found)) not in shown:
                         shown.add(kind)
                         yield label, found
         except TooMany:
             for root in listing.roots:
                 yield from self._too_many(access, paths.locate(os.path.join(listing.cwd, root)))
-        if access == "write" and not shown:  # Earlier commands may yet create files that it lists.
-            yield touch.arg.shown, Findings(writes=True, free="nothing is listed now")
+        if access == "write" and listing.some_of:  # What has no file now may get one.
+            yield touch.arg.described, self._unknown(touch, rule)
+        elif access == "write" and not shown:  # Earlier commands may yet create files that it lists.
+            yield touch.arg.described, Findings(writes=True, free="nothing is listed now")
 
     def handed_over(self, step: Step) -> Findings | None:
         """The guard for a program that is not understood, and is given a file under a Read restriction."""
@@ -218,7 +229,7 @@ class Files:
             texts = dict.fromkeys([arg.text, re.sub(r"^-\w|^.*[=:@]", "", arg.text[:4096])])
             candidates = (os.path.join(step.cwd or UNKNOWN, text) for text in texts)
             if arg.listing:
-                candidates = (place.written for _, place in _places(arg.listing))
+                candidates = (place.written for _, place in listed_places(arg.listing))
             try:
                 for path in (path for path in candidates if UNKNOWN not in path and os.path.isfile(path)):
                     found = judge.restrictions_on("read", place := paths.locate(path))
@@ -243,20 +254,3 @@ def _may_make_folders(step: Step) -> bool:
     writes = (touch for touch in step.usage.touches if touch.access == "write")
     unseen = step.usage.opaque or not step.usage.understood or step.program in ("source", ".")
     return bool(unseen) or any(touch.folder or touch.copy_of or touch.links for touch in writes)
-
-
-def _places(listing: Listing) -> Iterator[tuple[str, Location]]:
-    """Each name as it is printed, and where it leads."""
-    for root in listing.roots:
-        top = paths.locate(os.path.join(listing.cwd, root))
-        if not listing.prints or listing.prints(root, top.is_folder):
-            yield root, top
-        for relative, is_folder, is_link in walk(top.final, listing.reach):
-            name = os.path.join(root, relative)
-            if listing.prints and not listing.prints(name, is_folder):
-                continue
-            linked = is_link or listing.reach.follows_links
-            yield name, paths.locate(os.path.join(listing.cwd, name)) if linked else top.below(relative, is_folder)
-            for word in name.split()[1:]:  # Without -0, xargs splits a name at its blanks.
-                if os.path.lexists(os.path.join(listing.cwd, word)) or word.startswith("--"):
-                    yield word, paths.locate(os.path.join(listing.cwd, word))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 
 from permissions import globs
@@ -12,10 +13,22 @@ from permissions.git_layout import (
 from permissions.shell.facts import programs
 from permissions.shell.facts.names import VALUED_FLAGS
 from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing, Program
-from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage
+from permissions.shell.git_setup import remote_runs_a_program
+from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, as_line
 from permissions.shell.options import Options, Syntax, flag_set, read_options
 
 Describe = Callable[[Program, Options], Usage]
+
+_REVISION = rf"(?:(?:origin/)?{UNKNOWN}[~^\d]*|[\w/@~^-]*)"
+# Unknown revisions in a range, with a suffix, or before `:path`.
+_REVISIONS = rf"\^?{_REVISION}(?:\.\.\.?{_REVISION})?(?::[^{UNKNOWN}]*)?"
+_OTHER_READERS = (
+    r"symbolic-ref(?: --short| -q| --quiet)* [\w/]+",
+    r"cat-file -[tse] [\w./@~^{}-]+",
+)
+_LS_REMOTE = (
+    r"ls-remote(?: -[htq]| --(?:heads|branches|tags|refs|symref|exit-code|sort=\S+))*(?: \w[\w-]*(?: [\w*][\w*./-]*)*)?"
+)
 
 
 def git_usage(args: list[Arg], cwd: str | None, describe: Describe) -> Usage:
@@ -45,11 +58,20 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     name, rest = words[0].text, words[1:]
     if name == "stash" and rest and rest[0].text in ("list", "show"):
         name, rest = "log", rest[1:]
+    if name == "reflog" and not any(arg.text in ("expire", "delete", "drop", "write") for arg in rest):
+        name = "log"
+    line = as_line(words)
+    if any(re.fullmatch(form, line) for form in _OTHER_READERS):
+        return Usage("read-only")
+    if name == "ls-remote" and re.fullmatch(_LS_REMOTE, line) and cwd and not remote_runs_a_program(cwd):
+        return Usage("read-only")
     if name in GIT_LISTINGS and _only_lists(GIT_LISTINGS[name], rest):
         return Usage("read-only")
     if name not in GIT_READERS:
         return Usage(understood=False)
     options = read_options(rest, GIT_READERS[name].syntax)
+    if not options.first("--no-index"):
+        options.operands = [Arg(a.text.replace(UNKNOWN, "HEAD")) if is_revision(a) else a for a in options.operands]
     usage = describe(GIT_READERS[name], options)
     everything = bool(options.first("--no-index --no-exclude-standard --ignored"))
     if name == "ls-files" and options.first("-o --others"):
@@ -60,7 +82,7 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     if name == "ls-files":
         plain = all(arg.known and arg.text[:1] != ":" for arg in named)
         if cwd and plain and not options.first("--full-name --format"):
-            usage.lists = Listing(cwd, ["."], reach, _pathspec_filter([arg.text for arg in named]))
+            usage.lists = Listing(cwd, ["."], reach, pathspec_filter([arg.text for arg in named]))
         return usage
     if name == "grep" and not any(os.path.lexists(os.path.join(cwd or "/", a.text)) or "*" in a.text for a in named):
         usage.touches.append(Touch("read", Arg("."), reach))
@@ -71,6 +93,10 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     for span in options.values("-L") if name != "blame" else ():
         usage.touches.append(Touch("read", span.with_text(span.text.rpartition(":")[2])))
     return usage
+
+
+def is_revision(arg: Arg) -> bool:
+    return arg.shape in ("commit", "ref") and bool(re.fullmatch(_REVISIONS, arg.text))
 
 
 def _spelled_in(arg: Arg, cwd: str | None, reach: Reach) -> list[Touch]:
@@ -86,11 +112,11 @@ def _spelled_in(arg: Arg, cwd: str | None, reach: Reach) -> list[Touch]:
         base, text = (top_of(os.path.realpath(cwd)) or cwd) if from_top else cwd, path.lstrip("/")
     if globs.is_literal(text) and ":(icase" not in arg.text:
         return [Touch("read", Arg(os.path.join(base, text)))] if text != arg.text else []
-    listing = Listing(base, ["."], reach, _pathspec_filter([text], ":(icase" in arg.text))
+    listing = Listing(base, ["."], reach, pathspec_filter([text], ":(icase" in arg.text))
     return [Touch("read", Arg(UNKNOWN, arg.shown, listing=listing))]
 
 
-def _pathspec_filter(specs: list[str], fold: bool = False) -> Callable[[str, bool], bool]:
+def pathspec_filter(specs: list[str], fold: bool = False) -> Callable[[str, bool], bool]:
     wanted = [os.path.normpath(spec).replace("**/", "*").replace("/", "\1") for spec in specs]
 
     def prints(path: str, is_folder: bool) -> bool:
@@ -109,7 +135,9 @@ def _only_lists(form: GitListing, args: list[Arg]) -> bool:
     options = read_options(args, Syntax(form.valued, "-n"))
     if not all(flag in flag_set(f"{form.flags} {form.valued}") for flag, _ in options.flags):
         return False
-    if not options.operands or options.first(form.with_operands):
+    if any("(raw" in arg.text or "*raw" in arg.text for arg in args):  # A tag can point at a file's content.
+        return False
+    if not options.operands or form.any_operands or options.first(form.with_operands):
         return True
     first = options.operands[0].text
     return first in flag_set(form.verbs) or (

@@ -129,3 +129,26 @@ def _submodules_in(index: str, hash_size: int, stamp: object) -> list[str]:
     except (IndexError, ValueError):
         return [""]
     return found
+
+
+def moves_its_work_tree(top: str) -> bool:
+    return _config_has(top, r"(?im)^\s*worktree\s*=|\[include") or "GIT_WORK_TREE" in os.environ
+
+
+def remote_runs_a_program(folder: str) -> bool:
+    top = top_of(os.path.realpath(folder))
+    return top is None or _config_has(top, programs.GIT_REMOTE_RUNS)
+
+
+def has_plain_refs(folder: str) -> bool:
+    """Whether no branch or tag could pass for an option, as one named `--output=x` in a cloned repository would."""
+    if (top := top_of(os.path.realpath(folder))) is None:
+        return False
+    shared = shared_folder(top)
+    listed = read_small(f"{shared}/packed-refs", _MAX_INDEX_BYTES) + read_small(f"{git_folder(top)}/HEAD")
+    loose = glob.glob("refs/*/-*", root_dir=shared)
+    return not loose and not re.search(rb"refs/\w+/-", listed) and not os.path.exists(f"{shared}/reftable")
+
+
+def _config_has(top: str, pattern: str) -> bool:
+    return any(re.search(pattern, os.fsdecode(read_small(file))) for file in _config_files(top))

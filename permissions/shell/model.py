@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Literal
 
@@ -12,6 +13,10 @@ from permissions.shell.facts.names import OTHER_NAMES, SHARED_NAMES
 
 UNKNOWN = "\0"
 """Stands in a word for text that is known only at run time. No real word can hold it."""
+
+Shape = Literal["", "digits", "numbered", "commit", "ref", "folder", "temporary", "glob"]
+"""What unknown text surely is: numbers, lines that start with their number, commit ids, names of branches or tags,
+a toolchain's folder, a scratch file, or one word before its glob is expanded."""
 
 
 class Reach(Struct):
@@ -35,6 +40,8 @@ class Listing(Struct):
     roots: list[str]
     reach: Reach
     prints: Callable[[str, bool], bool] | None = None
+    some_of: bool = False
+    """Only some of these may be used, so a denied one among them asks."""
 
 
 class Arg(Struct):
@@ -50,6 +57,11 @@ class Arg(Struct):
     pattern: str = ""
     """The glob that it came from."""
     listing: Listing | None = None
+    shape: Shape = ""
+    supplied: bool = False
+    """xargs or find puts the unknown text there."""
+    embeds: Listing | None = None
+    """The names that they put inside a longer word."""
 
     @property
     def known(self) -> bool:
@@ -57,7 +69,12 @@ class Arg(Struct):
 
     @property
     def shown(self) -> str:
-        return self.text if self.known else self.source or self.text.replace(UNKNOWN, "…")
+        return self.source if self.source and not self.known and not self.supplied else self.text.replace(UNKNOWN, "…")
+
+    @property
+    def described(self) -> str:
+        """As the subject of a reason."""
+        return "a name that another command supplies" if self.supplied else self.shown
 
     @property
     def is_number(self) -> bool:
@@ -65,7 +82,8 @@ class Arg(Struct):
         return not self.tainted and not self.text.strip(f"0123456789+- \n{UNKNOWN}")
 
     def with_text(self, text: str) -> Arg:
-        return Arg(text, "", self.splits, self.tainted, self.pattern, self.listing if text == self.text else None)
+        listing = self.listing if text == self.text else None
+        return Arg(text, "", self.splits, self.tainted, self.pattern, listing, self.shape, self.supplied)
 
 
 class Touch(Struct):
@@ -107,6 +125,8 @@ class Usage(Struct):
     lists: Listing | None = None
     repository: str = ""
     """Where git runs."""
+    unfiltered: bool = False
+    """It prints the project's files from a place where no Read rule reaches."""
     without_prefix: list[Arg] | None = None
     """Its words without the options that allow rules skip."""
 
@@ -164,6 +184,11 @@ def is_usual_name(word: str) -> bool:
 
 def joined(args: Iterable[Arg]) -> str:
     return " ".join([arg.text for arg in args])
+
+
+def as_line(args: Iterable[Arg]) -> str:
+    """For matching against a form. A blank inside a word becomes `_`, so that one word cannot pass for two."""
+    return " ".join(re.sub(r"\s", "_", arg.text) or "_" for arg in args)
 
 
 def _quoted(arg: Arg) -> str:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Iterator
 
-from permissions import globs
+from permissions import globs, paths
 from permissions.git_layout import (
     index_file,
     is_top,
     read_small,
     top_of,
 )
-from permissions.shell.model import Reach
+from permissions.paths import Location
+from permissions.shell.model import Listing, Reach
 
 MAX_ENTRIES = 20_000
 _MAX_ARCHIVE_BYTES = 200 * 2**20
@@ -102,3 +104,23 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
             return list(entries)
     except OSError:
         return []
+
+
+def listed_places(listing: Listing) -> Iterator[tuple[str, Location]]:
+    """Each name as it is printed, and where it leads."""
+    for root in listing.roots:
+        top = paths.locate(os.path.join(listing.cwd, root))
+        if not listing.prints or listing.prints(root, top.is_folder):
+            yield root, top
+        for relative, is_folder, is_link in walk(top.final, listing.reach):
+            name = os.path.join(root, relative)
+            if listing.prints and not listing.prints(name, is_folder):
+                continue
+            linked = is_link or listing.reach.follows_links
+            yield name, paths.locate(os.path.join(listing.cwd, name)) if linked else top.below(relative, is_folder)
+            for word in name.split()[1:]:  # Without -0, xargs splits a name at its blanks.
+                if os.path.lexists(os.path.join(listing.cwd, word)) or word.startswith("--"):
+                    yield word, paths.locate(os.path.join(listing.cwd, word))
+            for word in name.split() if listing.some_of else ():  # A substitution also expands the globs in a name.
+                for match in () if globs.is_literal(word) else glob.glob(word, root_dir=listing.cwd):
+                    yield match, paths.locate(os.path.join(listing.cwd, match))

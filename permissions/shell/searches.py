@@ -92,12 +92,16 @@ def split_fd(args: list[Arg]) -> tuple[list[Arg], list[list[Arg]]]:
 
 def with_names(command: list[Arg], mark: str, listing: Listing | None) -> list[Arg]:
     """Put the names that a program supplies in place of a mark such as `{}`."""
-    return [
-        Arg(arg.text.replace(mark, UNKNOWN), arg.shown, tainted=True, listing=listing if arg.text == mark else None)
-        if mark in arg.text
-        else arg
-        for arg in command
-    ]
+
+    def filled(arg: Arg) -> Arg:
+        found = Arg(arg.text.replace(mark, UNKNOWN), arg.shown, tainted=True, supplied=True)
+        if arg.text == mark:
+            found.listing = listing
+        elif arg.known:
+            found.embeds = listing
+        return found
+
+    return [filled(arg) if mark in arg.text else arg for arg in command]
 
 
 def find_usage(args: list[Arg], cwd: str | None) -> Usage:

@@ -25,6 +25,8 @@ _MAX_VARIABLES = 1000
 
 ANY_TEXT = Arg(UNKNOWN, tainted=True)
 ANY_NUMBER = Arg(UNKNOWN)
+"""A number, or whatever the user's own environment holds."""
+DIGITS = Arg(UNKNOWN, shape="digits")
 
 
 class State(Struct, frozen=True):
@@ -82,6 +84,8 @@ def _merged(one: State, two: State) -> State:
 def _either(one: Arg | None, two: Arg | None) -> Arg:
     if one is not None and one == two:
         return one
+    if all(value and value.is_number and (value.known or value.shape == "digits") for value in (one, two)):
+        return DIGITS
     return ANY_NUMBER if all(value is None or value.is_number for value in (one, two)) else ANY_TEXT
 
 
@@ -91,7 +95,7 @@ class Context(Struct, frozen=True):
     dialect: Dialect
     aliases: dict[str, str] = {}
     stdin: Listing | Arg | bool = False
-    """Names from a listing, a heredoc's text, or just whether something is piped in."""
+    """Names from a listing, text from a heredoc or a pipe, or just whether something is piped in."""
     kept: list[Arg] = []
     outer: Step | None = None
     restrictions_only: bool = False
@@ -112,7 +116,10 @@ class Shell:
         """The functions being run."""
         self.frozen: set[str] = set()
         """Read-only variables."""
+        self.exported = set(profile.exported)
         self.folders_changed = False
+        self.odd_names = False
+        """A file may have been made whose name splits, globs or runs when it is put into a command."""
         self.depth = 0
 
     @property
@@ -165,7 +172,9 @@ class Shell:
         if name == "PWD":
             return Arg(self.cwd) if self.cwd else ANY_TEXT
         if name in names.NUMERIC_VARIABLES:
-            return ANY_NUMBER
+            return DIGITS
+        if name in names.SCRATCH_VARIABLES and not state.unsure:
+            return Arg(UNKNOWN, shape="temporary")
         from_input = name in names.INPUT_VARIABLES or name.startswith(("BASH_", "ZSH_")) or not name.isidentifier()
         return ANY_TEXT if from_input or state.unsure else Arg(UNKNOWN)
 
@@ -175,11 +184,17 @@ class Shell:
             self.state = self.state.forgetting()
             return
         self.check_value(name, value, source)
-        if not names.is_free_variable(name, self.zsh):
+        if not names.is_free_variable(name, self.zsh, value.text) and not self._stays_in_shell(name):
             why = f"setting {name} can change what later commands do"
             self.emit([Arg(f"{name}={value.text}", source)], Usage(why=why), source)
         if name != "_":
             self.store(name, value)
+
+    def _stays_in_shell(self, name: str) -> bool:
+        """No program sees a variable that is not exported. `set -a` or a sourced file could have exported any."""
+        if self.state.unsure or "shopt" in self.state.variables or "allexport" in self.profile.options:
+            return False
+        return name not in self.exported and names.is_plain_variable(name)
 
     def store(self, name: str, value: Arg) -> None:
         self.state = self.state.set(name, ANY_TEXT if name in self.frozen else value)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import product
 
 from msgspec.structs import replace
 
 from permissions.shell.facts.file_users import FILE_USERS
 from permissions.shell.facts.programs import PROGRAMS, SAFE_SET_OPTIONS, Program
-from permissions.shell.git import git_usage
+from permissions.shell.git import git_usage, is_revision
 from permissions.shell.invocation import Invocation, from_table
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, is_usual_name, program_name
 from permissions.shell.options import read_options
+from permissions.shell.queries import query_usage
 from permissions.shell.scripts import check_awk, check_jq, check_sed
 from permissions.shell.searches import find_usage, grep_reach, rg_reach, split_fd, with_names
 from permissions.shell.transfers import copy, remote_copy, remove, tar, zip_files
 
 _FILE_TESTS = "-e -f -d -r -w -x -s -L -h -b -c -g -k -p -u -G -N -O -S"
+_MOST_COMPUTED = 4
 
 
 def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
@@ -26,20 +29,61 @@ def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
     name = program_name(args[0].text)
     program = PROGRAMS.get(name)
     if program is None:
-        return _unfamiliar(name, args[1:], cwd, piped)
+        return _query(name, args, cwd) or _unfamiliar(name, args[1:], cwd, piped)
     if name == "git":
         usage = git_usage(args, cwd, from_table)
     elif name == "find":
         usage = find_usage(args[1:], cwd)
     else:
         usage = _tabled(name, program, args[1:], cwd, piped)
-    has_unsafe_forms = program.unsafe or program.exact or name in ("git", "find", "uniq", "set")
-    unknown = next((arg for arg in args[1:] if not arg.known and not arg.listing), None)
-    if unknown and has_unsafe_forms:
-        usage.needs("rule", f"{unknown.shown} is known only at run time, and could be an unsafe option")
-    if not is_usual_name(args[0].text):
+    has_unsafe_forms = program.unsafe or program.exact or name in ("git", "find", "uniq", "xxd", "set")
+    unknown = [arg for arg in args[1:] if not arg.known and not _is_judged_by_name(arg, usage)]
+    if unknown and has_unsafe_forms and not _reads_whatever_they_hold(args, cwd, piped):
+        usage.needs("rule", f"{unknown[0].described} is known only at run time, and could be an unsafe option")
+    if not is_usual_name(args[0].text) and not (usage.status == "read-only" and _is_system_program(args[0].text)):
         usage.needs("rule", "")
     return usage
+
+
+def _query(name: str, args: list[Arg], cwd: str | None) -> Usage | None:
+    if not is_usual_name(args[0].text) and not _is_system_program(args[0].text):
+        return None
+    found = [query_usage(name, words[1:], cwd) for words in _with_values(args)]
+    return found[0] if found and all(found) else None
+
+
+def _is_system_program(word: str) -> bool:
+    folder, _, name = word.rpartition("/")
+    return folder in ("/bin", "/usr/bin") and is_usual_name(name)
+
+
+def _is_judged_by_name(arg: Arg, usage: Usage) -> bool:
+    """Each name of a listing is looked at later, as a file and as a possible option."""
+    if arg.listing and arg.listing.some_of:
+        return any(touch.arg is arg and touch.access in ("read", "write") for touch in usage.touches)
+    return arg.listing is not None
+
+
+def _reads_whatever_they_hold(args: list[Arg], cwd: str | None, piped: bool) -> bool:
+    statuses = {usage_of(words, cwd, piped).status for words in _with_values(args)}
+    return statuses == {"read-only"}
+
+
+def _with_values(args: list[Arg]) -> Iterator[list[Arg]]:
+    """The command with no value, one and two for each computed number or revision. Nothing if a word is anything else.
+
+    Those can be no option, but when there are none or several, the other words change their meaning.
+    """
+    unknown = [arg for arg in args if not arg.known]
+    count = sum(arg.text.count(UNKNOWN) for arg in unknown)
+    if count > _MOST_COMPUTED or not all(arg.shape in ("digits", "commit") or is_revision(arg) for arg in unknown):
+        return
+    for values in map(iter, product(("1", "", "1\n1"), repeat=count)):
+        words: list[Arg] = []
+        for arg in args:
+            text = "".join(next(values) if char == UNKNOWN else char for char in arg.text) if count else arg.text
+            words += map(Arg, text.split() if arg.splits else [text])
+        yield words
 
 
 def _tabled(name: str, program: Program, args: list[Arg], cwd: str | None, piped: bool) -> Usage:
@@ -122,7 +166,7 @@ def _sed(call: Invocation) -> None:
     scripts = call.scripts("-e --expression")
     if all(arg.known for arg in scripts):
         check_sed("\n".join(arg.text for arg in scripts), call.usage)
-    else:
+    elif not all(map(_only_picks_lines, scripts)):
         call.usage.needs("rule", "its script is known only at run time")
     if in_place:
         suffixes = ["", *(arg.text for arg in call.options.values("-i -I --in-place"))]
@@ -132,6 +176,11 @@ def _sed(call: Invocation) -> None:
                 call.usage.touches.append(Touch("write", file.with_text(name)))
         if call.usage.status == "read-only":
             call.usage.status, call.usage.why = "edits", "it edits files in place"
+
+
+def _only_picks_lines(script: Arg) -> bool:
+    """As `"$first,+10p"` does, whatever the number is."""
+    return (script.known or script.shape == "digits") and not script.text.strip(f"0123456789,+~$;!{{}} pqd={UNKNOWN}")
 
 
 def _separate_suffix(call: Invocation) -> Arg | None:
@@ -145,6 +194,8 @@ def _separate_suffix(call: Invocation) -> Arg | None:
 def _awk(call: Invocation) -> None:
     for script in call.scripts("-e --source"):
         check_awk(script.text, call.usage)
+        if script.listing:
+            call.usage.needs("rule", "its program is known only at run time")
     if any(arg.text.startswith("inplace") for arg in call.options.values("-i --include")):
         call.usage.touches += [Touch("write", touch.arg) for touch in call.files]
 
@@ -156,6 +207,8 @@ def _jq(call: Invocation) -> None:
     for script in call.options.operands[:1]:
         if call.options.first("-f --from-file"):
             call.usage.touches.append(Touch("read", script))
+        elif script.listing:
+            call.usage.needs("rule", "its filter is known only at run time")
         else:
             check_jq(script.text, call.usage)
 
@@ -163,6 +216,17 @@ def _jq(call: Invocation) -> None:
 def _uniq(call: Invocation) -> None:
     if len(call.options.operands) > 1 or any(arg.listing for arg in call.args):
         call.usage.needs("rule", "its second operand is a file to write")
+
+
+def _xxd(call: Invocation) -> None:
+    _uniq(call)
+    if call.options.operands and call.options.leading < len(call.options.flags):
+        call.usage.needs("rule", "it takes an option after its input for a file to write")
+
+
+def _strings(call: Invocation) -> None:
+    for arg in (arg for arg in call.args if arg.text.startswith("@")):  # A file of options, which can name others.
+        call.usage.touches += [Touch("read", arg.with_text(arg.text[1:])), Touch("read", Arg(UNKNOWN, arg.shown))]
 
 
 def _tree(call: Invocation) -> None:
@@ -223,6 +287,8 @@ _SPECIAL: dict[str, Callable[[Invocation], None]] = {
     "sed": _sed,
     "jq": _jq,
     "uniq": _uniq,
+    "xxd": _xxd,
+    "strings": _strings,
     "tree": _tree,
     "date": _date,
     "printf": _printf,

@@ -22,7 +22,7 @@ _MAX_SUSPECTS = 50
 _MAX_ALIAS_DEPTH = 3
 
 MAX_EXACT_LENGTH = 120
-_MOST_NAMED_WORDS = 3
+_MOST_NAMED_WORDS = 5
 
 
 def judge_command(judge: Judge, command: str, shell: ShellProfile | None) -> list[Part]:
@@ -115,6 +115,8 @@ class CommandJudge:
         usage = step.usage
         if step.kept:
             return ""
+        if usage.unfiltered and self.judge.book.first_restriction("read"):
+            usage.needs("rule", "it prints files that no Read rule can hold back")
         if usage.status == "read-only" and usage.repository:
             if UNKNOWN in usage.repository or not same_repository(usage.repository, self.judge.working[0]):
                 usage.needs("rule", "another repository's configuration can make git run programs")
@@ -141,6 +143,9 @@ class CommandJudge:
 
     def _hidden_restriction(self, step: Step) -> tuple[str, Rule | None]:
         unknown = not all(arg.known for arg in step.args)
+        for entry in [*self.deny.all, *self.ask.all] if not step.args[0].known else ():
+            if not entry.patterns or "/" in entry.patterns[-1].words[0]:
+                return "the program's folder is known only at run time", entry.rule
         unlisted = not step.usage.understood and step.program not in PROGRAMS and step.program not in BUILD_TOOLS
         for entry in [*self.deny.near(step), *self.ask.near(step)] if unknown or unlisted else ():
             if len(entry.patterns) > 1:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import re
 from functools import lru_cache
+from itertools import islice
 
 from msgspec.structs import replace
 
 from permissions.shell.builtins import apply_builtin
 from permissions.shell.expand import Values
 from permissions.shell.facts import names
-from permissions.shell.facts.programs import LINE_FILTERS, PROGRAMS
 from permissions.shell.facts.wrappers import (
     FOREIGN_SHELLS,
     SHELLS,
     Wrapper,
 )
 from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Touch, Usage, joined
-from permissions.shell.options import flag_set, read_options
+from permissions.shell.outputs import Output, output_of
 from permissions.shell.parser import DECLARATIONS, parse
+from permissions.shell.reach import TooMany, listed_places
 from permissions.shell.state import ANY_NUMBER, ANY_TEXT, Context, Shell, State, merge
 from permissions.shell.syntax import (
     Compound,
@@ -34,6 +34,8 @@ from permissions.shell.wrappers import WRAPS, script_of, unwrap, wrapper_of
 from permissions.verdict import ShellProfile
 
 _MAX_REPEATED_WORDS = 40_000  # Loops and functions multiply the words of a short command line.
+_MOST_EMBEDDED = 200
+_PLAIN_NAME = r"[\w./][\w./@+-]*"
 
 
 def steps_of(command: str, profile: ShellProfile, cwd: str | None, home: str | None) -> list[Step]:
@@ -76,7 +78,7 @@ class Walker:
         self._seen_captured: set[tuple[str, ...]] = set()
         self._before: tuple[str, list[Step]] | None = None
         self._last: list[Step] = []
-        self._output: Listing | bool = True
+        self._output: Output = True
 
     def whole(self, body: Sequence) -> None:
         shell = self._shell
@@ -93,12 +95,13 @@ class Walker:
                 shell.state = replace(end, arguments=None)
                 self._sequence(function.bodies[0])
 
-    def _subshell(self, body: Sequence) -> None:
+    def _subshell(self, body: Sequence) -> Output:
         shell = self._shell
         saved = shell.state, self._before, self._last
         with shell.inside():
             self._sequence(body)
         shell.state, self._before, self._last = saved
+        return self._output if len(body) == 1 else True
 
     def _sequence(self, body: Sequence) -> State:
         """Leaves the shell in its state after success, and returns the one after failure."""
@@ -168,7 +171,7 @@ class Walker:
         declares = bool(node.words) and node.words[0].source in DECLARATIONS
         args = [arg for word in node.words for arg in self._values.expand(word, not (declares and "=" in word.source))]
         self._spend(len(args) + 1)
-        start, assignments = shell.state, []
+        start, assignments, mark = shell.state, [], len(shell.steps)
         stdin = self._redirects(node.redirects)
         for assignment in node.assignments:
             value = self._values.expand(assignment.value, split=False)[0]
@@ -189,9 +192,21 @@ class Walker:
         self._spend(len(self._last))
         for step in self._last:
             step.before = step.before or before
-        self._output = _output_of(self._last, stdin) if _only_errors(node.redirects) else True
+        written = (touch.arg for step in shell.steps[mark:] for touch in step.usage.touches if touch.access == "write")
+        shell.odd_names |= not all(re.fullmatch(_PLAIN_NAME, arg.text) for arg in written)
+        self._output = self._output_of(stdin) if _only_errors(node.redirects) else True
         failed = failed or shell.state
         return merge(failed, start) if any(map(_may_fail, node.redirects)) else failed
+
+    def _output_of(self, stdin: Output) -> Output:
+        shell = self._shell
+        output = output_of(self._last, stdin)
+        is_guess = isinstance(output, Arg) or (isinstance(output, Listing) and output.some_of)
+        # A function, a changed PATH or GIT_DIR, or a name that is not yet on disk, could make it print anything.
+        changed = any(name == "PATH" or name.startswith("GIT_") for name in shell.state.variables)
+        if is_guess and (changed or self._last[0].args[0].text in shell.state.functions):
+            return True
+        return True if is_guess and isinstance(output, Listing) and shell.odd_names else output
 
     def _redirects(self, redirects: list[Redirect]) -> Listing | Arg | bool:
         shell = self._shell
@@ -299,7 +314,7 @@ class Walker:
     def _run(self, args: list[Arg], assignments: list[Arg], source: str = "", direct: bool = True) -> State | None:
         """Returns the state after a failure, where that differs. Only a `direct` command can be a function."""
         shell = self._shell
-        unsafe = [a for a in assignments if not _is_skipped(a.text.partition("=")[0], args[0].text)]
+        unsafe = [a for a in assignments if not _is_skipped(a.text, args[0].text)]
         with shell.inside(kept=shell.context.kept + unsafe):
             step = shell.emit(args, Usage(), source)
             step.assignments = assignments
@@ -308,6 +323,7 @@ class Walker:
                 name, _, text = assignment.text.partition("=")
                 shell.check_value(name, assignment.with_text(text), assignment.shown)
                 shell.store(name, assignment.with_text(text))
+                shell.exported.add(name)
             given = shell.state.variables
             failed = self._dispatch(step, direct)
         for name in (assignment.text.partition("=")[0] for assignment in assignments):
@@ -321,14 +337,16 @@ class Walker:
     def _dispatch(self, step: Step, direct: bool) -> State | None:
         shell = self._shell
         word, program = step.args[0], step.program
-        if not word.known or word.pattern or word.text.startswith("%"):
+        if not _names_its_program(word) or word.pattern or word.text.startswith("%"):
             step.usage = Usage(opaque="the program's name is known only at run time", understood=False)
             shell.state = shell.state if step.captured else shell.state.forgetting()
         elif self._call(step) and direct:
             step.free = "it is a function whose commands are judged one by one"
         elif program in SHELLS:
             if found := script_of(step, shell.context.stdin):
-                self._new_shell(step, *found, SHELLS[program])
+                script, arguments = found
+                for each in [script] if shell.odd_names else _scripts(script):
+                    self._new_shell(step, each, arguments, SHELLS[program])
         elif word.text in ("eval", "trap"):
             return self._eval(step)
         elif word.text == "command" and step.args[1:] and re.fullmatch("-p?[vV]p?", step.args[1].text):
@@ -462,17 +480,26 @@ def _only_errors(redirects: list[Redirect]) -> bool:
     return all(redirect.descriptor == "2" and redirect.operator == ">" for redirect in redirects)
 
 
-def _output_of(steps: list[Step], stdin: Listing | Arg | bool) -> Listing | bool:
-    """The listing that a command prints or passes on. True for any other output."""
-    if len(steps) != 1 or not steps[0].args or os.sep in steps[0].args[0].text:
-        return True
-    step = steps[0]
-    if isinstance(stdin, Listing) and step.program in LINE_FILTERS and not step.usage.touches:
-        options = read_options(step.args[1:], PROGRAMS[step.program].syntax)
-        if all(flag in flag_set(LINE_FILTERS[step.program]) or flag[1:].isdigit() for flag, _ in options.flags):
-            return stdin
-    return step.usage.lists or True
+def _is_skipped(assignment: str, program: str) -> bool:
+    name, _, value = assignment.partition("=")
+    return names.is_safe_variable(name, value) or (name == "IFS" and program == "read")
 
 
-def _is_skipped(name: str, program: str) -> bool:
-    return names.is_safe_variable(name) or (name == "IFS" and program == "read")
+def _names_its_program(word: Arg) -> bool:
+    """`"$VIRTUAL_ENV/bin/pytest"` is pytest, wherever it lies."""
+    may_split = word.splits and word.tainted and word.shape != "folder"
+    return UNKNOWN not in word.text.rpartition("/")[2] and not may_split and "=" not in word.text.partition(UNKNOWN)[0]
+
+
+def _scripts(script: Arg) -> list[Arg]:
+    """One script for each name that xargs or find puts into it, if they are few and none can be read as code."""
+    if not script.embeds:
+        return [script]
+    try:
+        listed = [name for name, _ in islice(listed_places(script.embeds), _MOST_EMBEDDED + 1)]
+    except TooMany:
+        return [script]
+    if not 0 < len(listed) <= _MOST_EMBEDDED or not all(re.fullmatch(_PLAIN_NAME, name) for name in listed):
+        return [script]
+    spellings = dict.fromkeys(spelling for name in listed for spelling in (name, name.removeprefix("./")))
+    return [Arg(script.text.replace(UNKNOWN, name)) for name in spellings]

@@ -8,6 +8,7 @@ from itertools import dropwhile
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from permissions.shell.facts import names
 from permissions.shell.facts.wrappers import (
@@ -105,14 +106,23 @@ def _as_run(shell: Shell, step: Step, wrapper: Wrapper, options: Options, inner:
 def _with_input(shell: Shell, inner: list[Arg], options: Options) -> list[Arg]:
     stdin = shell.context.stdin
     listing = stdin if isinstance(stdin, Listing) and not options.first("-a --arg-file -d --delimiter") else None
+    piped = stdin.shape if isinstance(stdin, Arg) and not options.first("-a --arg-file -d --delimiter") else ""
+    shape = piped if piped in ("digits", "commit") else ""
     if options.first("-I -J -i --replace"):
         marks = options.values("-I -J -i --replace")
-        return with_names(inner, marks[-1].text or "{}" if marks else "{}", listing)
-    return [*inner, Arg(UNKNOWN, "{}", True, True, listing=listing)]
+        named = with_names(inner, marks[-1].text or "{}" if marks else "{}", listing)
+        return [replace(new, shape=shape) if old.known else new for old, new in zip(inner, named, strict=True)]
+    return [*inner, Arg(UNKNOWN, "{}", True, True, listing=listing, shape=shape, supplied=True)]
 
 
 def script_of(step: Step, stdin: Listing | Arg | bool) -> tuple[Arg, list[Arg]] | None:
     """The script that a shell is given, with `$0`, `$1` and so on. None if it is in a file or cannot be seen."""
+    if _checks_syntax(step):
+        step.usage.status, step.usage.touches = "read-only", [Touch("read", step.args[2])]
+        return None
+    if joined(step.args) in ("bash --version", "zsh --version"):
+        step.usage.status = "read-only"
+        return None
     args = [
         arg.with_text("-" + arg.text[1:]) if re.fullmatch(r"\+[a-zA-Z]+", arg.text) else arg for arg in step.args[1:]
     ]
@@ -136,3 +146,10 @@ def script_of(step: Step, stdin: Listing | Arg | bool) -> tuple[Arg, list[Arg]] 
     elif is_usual_name(step.args[0].text):
         step.free = WRAPS
     return script, arguments
+
+
+def _checks_syntax(step: Step) -> bool:
+    """`bash -n FILE` runs nothing. zsh still expands some words."""
+    if len(step.args) != 3 or joined(step.args[:2]) not in ("bash -n", "sh -n", "dash -n"):
+        return False
+    return step.args[2].known and not step.args[2].text.startswith(("-", "+"))

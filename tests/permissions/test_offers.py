@@ -8,10 +8,10 @@ from permissions import parse_rule
 
 # A mild call, and a worse one that looks like it.
 BASH = """
-gh api repos/a/b => gh api repos/a/b -X DELETE
+gh api user/keys => gh api user/keys -X DELETE
 gh api graphql => gh api graphql -f query=mutation
-gh pr view 1 => gh pr merge 1
-gh auth status => gh auth status --show-token
+gh pr view 1 --web => gh pr merge 1
+gh auth status -a => gh auth status --show-token
 curl -s localhost => curl -s localhost -T README.md
 git push origin topic => git push origin topic --force
 git branch topic => git branch topic -D main
@@ -47,6 +47,8 @@ make test => make test deploy
 go vet ./... => go vet -vettool=evil ./...
 cargo fmt --check => cargo fmt
 ./deploy.sh staging => ./deploy.sh production
+ps -u bob => ps eww
+python -m pytest a => python -m pip install a
 kill 123 => kill -9 -1
 open README.md => open -a Terminal scripts/check.sh
 defaults read a => defaults write a b c
@@ -57,7 +59,7 @@ mkdir -p ~ => touch ~/private/a.txt
 mystery status => mystery status --reset
 """
 POWERSHELL = """
-gh api repos/a/b => gh api repos/a/b -X DELETE
+gh api user/keys => gh api user/keys -X DELETE
 New-Item a.txt => New-Item README.md -Force
 Stop-Service a -WhatIf => Stop-Service a
 Get-Process a | Stop-Process => Get-Process | Stop-Process
@@ -100,10 +102,16 @@ def test_so_it_does_with_any_wrapper_and_further_words(scene, pair, prefix, extr
 @pytest.mark.parametrize(
     ("command", "saved"),
     [
-        ("gh api repos/a/b", "gh api repos/a/b"),
-        ("gh pr view 12", "gh pr view *"),
+        ("gh api user/keys", "gh api user/keys"),
+        ("gh pr view 12 --web", "gh pr view *"),
         ("kubectl get pods -n a", "kubectl get pods -n a"),
         ("aws ec2 describe-instances --output json", "aws ec2 describe-instances --output json"),
+        ("python -m pytest tests/a.py -q", "python -m pytest *"),
+        ("uv run python3 -m unittest a", "uv run python3 -m unittest *"),
+        (".venv/bin/mypy src", ".venv/bin/mypy *"),
+        ("npx vitest run a", "npx vitest *"),
+        ("python -m pip list", "python -m pip list"),
+        ("uv run --with a pytest", "uv run --with a pytest"),
         ("pnpm test:unit a", "pnpm test:unit *"),
         ("git diff $BASE", "git diff *"),
         ("cat README.md | python3 -m json.tool", "python3 -m json.tool"),

@@ -215,7 +215,7 @@ def test_questions_about_the_rules(scene):
         ("FOO=1 cargo test", ["Bash(FOO=1 cargo test *)"]),
         ("python3 -c 'print(2*3)'", [r"Bash(python3 -c 'print(2\*3)')"]),
         ("rm README.md", ["Bash(rm README.md)"]),
-        ("uv run pytest", ["Bash(uv run pytest)"]),
+        ("uv run pytest", ["Bash(uv run pytest *)"]),
         ("make > 'a*'", [r"Edit(/<root>/a\*)", "Bash(make)"]),
         *[(command, []) for command in ("ls", "a; b; c; d; e; f", "python3 <<E\na\nE", "python3 -c 'a\nb'", "rm -r ~")],
         *[(command, []) for command in ("curl -H 'Authorization: Bearer abcdef' a", "git push", "touch .git/a", "'")],

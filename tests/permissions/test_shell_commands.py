@@ -231,7 +231,8 @@ ask   cd bare && git status
 ask   git --git-dir=bare log
 ask   find . $(echo -delete)
 ask   sort "$FLAG"
-ask   /bin/ls
+allow /bin/ls
+ask   ./bin/ls
 [+Bash(find *) , +Bash(sed *) , +Bash(awk *) , +Bash(sort *) , +Bash(rg *) , +Bash(git *)]
 allow sed -i s/a/b/ README.md
 allow sort -o out README.md

@@ -3,10 +3,37 @@
 from __future__ import annotations
 
 import os
+import re
 
 SAFE_VARIABLES = (
     "LANG", "TZ", "TERM", "NO_COLOR", "FORCE_COLOR", "CI", "DEBUG", "NODE_ENV", "RUST_BACKTRACE", "RUST_LOG",
     "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "GOOS", "GOARCH", "CGO_ENABLED",
+    "GIT_TERMINAL_PROMPT", "GIT_OPTIONAL_LOCKS", "GIT_MERGE_AUTOEDIT", "GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER",
+    "COLUMNS", "LINES", "COLORTERM", "CLICOLOR", "CLICOLOR_FORCE", "PY_COLORS", "LANGUAGE", "DO_NOT_TRACK",
+    "PYTHONHASHSEED", "PYTHONIOENCODING", "PYTHONUTF8", "PYTHONFAULTHANDLER", "NODE_NO_WARNINGS",
+    "NEXT_TELEMETRY_DISABLED", "GOMAXPROCS", "GO111MODULE", "GOTRACEBACK", "CARGO_TERM_COLOR", "CARGO_INCREMENTAL",
+    "RUST_TEST_THREADS", "OMP_NUM_THREADS", "DEBIAN_FRONTEND", "LOG_LEVEL",
+)  # fmt: skip
+# With other values these name a program, an option or the production database.
+SAFE_VALUES = {
+    **dict.fromkeys(["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "AWS_PAGER"], r"cat|"),
+    **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"], r"true|:|cat"),
+    **dict.fromkeys(["MIX_ENV", "RAILS_ENV", "RACK_ENV", "APP_ENV"], r"test"),
+    "NODE_OPTIONS": r"(?:--(?:max-old-space-size=\d+|no-warnings|experimental-vm-modules|enable-source-maps) ?)+",
+    "GOFLAGS": r"-mod=(?:readonly|vendor)|-count=\d+",
+    "GOWORK": r"off",
+    "GOTOOLCHAIN": r"local",
+}
+# Even where they are not exported, these steer bash or zsh. Those of the last row are exported nearly everywhere.
+_STEERING = (
+    r"(?:CD|F|MAN|MAIL|MODULE_)?PATH|IFS|ENV|HOME|(?:OLD)?PWD|SHELL|TMP\w*|TMOUT|\w*IGNORE|GLOB\w*|HIST\w*|SAVEHIST"
+    r"|R?PS\d|\w*PROMPT\w*|BASH\w*|ZSH\w*|Z[A-Z]+|COMP\w*|MAIL\w*|OPT(?:ARG|ERR|IND)|FUNC\w*|FCEDIT|DIRSTACK\w*"
+    r"|E?[UG]ID|GROUPS|USERNAME|ARGV0|STTY|KEYBOARD_HACK|TEXTDOMAIN\w*|TERM\w*|TIMEF\w*|\w*NULLCMD|POSIXLY_CORRECT"
+    r"|SHELLOPTS|(?:GIT|GH|LD|DYLD|SSH|XDG|NODE|NPM)_\w*|PYTHON\w+|\w*(?:PAGER|EDITOR|_PROXY)|VISUAL|LESS\w*|BROWSER"
+)
+# A CI runner sets these to files of its own.
+SCRATCH_VARIABLES = (
+    "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY", "GITHUB_EVENT_PATH",
 )  # fmt: skip
 # A shell runs these variables' values, or looks commands up in them.
 CODE_VARIABLES = (
@@ -119,10 +146,14 @@ SHARED_NAMES = ("gdu", "gcp", "rmtrash")
 
 _NAME = r"[a-z][a-z0-9-]*"
 _TASK = r"(?:test|build|lint|check|typecheck|type-check|format|fmt|bench|coverage|e2e)s?(?:[:_-][\w:-]+)?"
+_CHECKER = r"pytest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|mypy|pyright|pylint|flake8|eslint|tsc|playwright test"
+_RUNNER = r"(?:uv|poetry|pdm|pipenv|hatch) run |(?:pnpm|bundle|yarn) exec |npx |bunx "
+_PROJECT_BIN = r"(?:\./)?(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/"
 
 OPEN_ENDED = (
     # They run the project's own code, whatever their arguments.
-    r"pytest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|mypy|pyright|pylint|eslint|tsc",
+    rf"(?:{_RUNNER}|{_PROJECT_BIN}|pnpm |yarn )?(?:{_CHECKER})",
+    rf"(?:{_RUNNER}|{_PROJECT_BIN})?python[\d.]* (?:-m (?:{_CHECKER}|unittest)|manage\.py test)",
     r"(?:go|dotnet|swift|mix|deno|flutter|dart|zig|playwright) test|(?:dotnet|swift) build|mix compile",
     r"cargo (?:build|check|test|bench|doc|clippy|fmt)",
     rf"(?:npm|pnpm|yarn|bun) run {_TASK}|(?:npm|bun) test|(?:pnpm|yarn) {_TASK}",
@@ -130,7 +161,7 @@ OPEN_ENDED = (
     # They add to the project, and take nothing away.
     r"mkdir|touch|git (?:add|commit)|ruff format|black",
     # They only look. Not kubectl, aws or systemctl, whose options name another host or a program to run.
-    r"pbcopy|pbpaste|ps|pgrep|lsof|df|uname|id|whoami|git (?:status|ls-files|rev-parse|ls-tree|rev-list|merge-base)",
+    r"pbcopy|pbpaste|pgrep|lsof|df|uname|id|whoami|git (?:status|ls-files|rev-parse|ls-tree|rev-list|merge-base)",
     r"gh (?:pr|issue|run|repo|release|workflow) (?:list|view|status|diff|checks)",
     rf"gh search {_NAME}",
     r"(?:docker|podman) (?:ps|images|logs|version)|docker compose (?:ps|logs)",
@@ -142,14 +173,21 @@ GIT_HISTORY = r"git (?:diff|log|show|blame)"
 REHEARSALS = ("--dry-run", "--check", "--diff", "--noEmit", "--no-run", "--collect-only", "--help", "--version")
 
 
-def is_safe_variable(name: str) -> bool:
+def is_safe_variable(name: str, value: str | None = None) -> bool:
     """Whether it may stand before a command without a rule spelling it."""
+    if name in SAFE_VALUES:
+        return value is not None and bool(re.fullmatch(SAFE_VALUES[name], value))
     return name in SAFE_VARIABLES or name.startswith("LC_")
 
 
-def is_free_variable(name: str, zsh: bool) -> bool:
+def is_plain_variable(name: str) -> bool:
+    """Whether an upper-case name means nothing to the shell, and is not inherited."""
+    return name.isupper() and name not in os.environ and not re.fullmatch(_STEERING, name)
+
+
+def is_free_variable(name: str, zsh: bool, value: str) -> bool:
     """Whether setting it needs no rule: it is safe, or a new lower-case name that no program is known to read."""
-    if is_safe_variable(name) or name == "_":
+    if is_safe_variable(name, value) or name == "_":
         return True
     read_by_programs = name in os.environ or name.endswith("_proxy") or name.startswith(("npm_", "yarn_", "pnpm_"))
     return name.islower() and not read_by_programs and not (zsh and name in ZSH_VARIABLES)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from permissions.shell.model import Shape
 from permissions.shell.options import Syntax
 
 
@@ -78,6 +79,7 @@ _FD = Program(
     unsafe="--base-directory -C",
     others="--ignore",
 )
+_CHECKSUM = Program(operands="read", valued="-a --algorithm", unsafe="-c --check")
 _COPY_FLAGS = "-t --target-directory -S --suffix"
 _SOURCE = Program("rule", "read text")
 
@@ -115,6 +117,20 @@ PROGRAMS: dict[str, Program] = {
         follows="always",
         others="--recursive",
     ),
+    "od": Program(operands="read", valued="-A --address-radix -j --skip-bytes -N --read-bytes -t --format"),
+    "hexdump": Program(operands="read", valued="-e --format -n --length -s --skip", reads="-f --format-file"),
+    "xxd": Program(operands="read write", valued="-c -cols -g -l -len -o -s -seek", clusters=False),
+    "strings": Program(operands="read", valued="-n --bytes -t --radix -e --encoding"),
+    "column": Program(operands="read", valued="-s --separator -c --output-width -o --output-separator -N"),
+    "paste": Program(operands="read", valued="-d --delimiters"),
+    "tac": Program(operands="read", valued="-s --separator"),
+    "fold": Program(operands="read", valued="-w --width"),
+    "join": Program(operands="read", valued="-t -1 -2 -j -a -v -e -o"),
+    **dict.fromkeys(["expand", "unexpand"], Program(operands="read", valued="-t --tabs")),
+    "rev": Program(operands="read"),
+    **dict.fromkeys(["md5sum", "sha1sum", "sha256sum", "sha512sum", "b2sum", "cksum", "shasum"], _CHECKSUM),
+    "readlink": Program(operands="stat"),
+    "df": Program(),
     "grep": _GREP,
     "egrep": _GREP,
     "fgrep": _GREP,
@@ -185,7 +201,9 @@ PROGRAMS: dict[str, Program] = {
     ),
     "ln": Program("rule", "read", valued=_COPY_FLAGS, recursive="always", others="--no-target-directory --symbolic"),
     "chmod": Program("rule", "write", reads="--reference", recursive="-R --recursive"),
-    "base64": Program("rule", "read", valued="-w --wrap -b", reads="-i --input", writes="-o --output"),
+    "base64": Program(
+        operands="read", valued="-w --wrap -b", reads="-i --input", writes="-o --output", unsafe="-o --output"
+    ),
     "source": _SOURCE,
     ".": _SOURCE,
     "tar": Program(
@@ -218,6 +236,22 @@ COUNTERS = (
     r"""date(?: -u)? ['"]?\+(?:%[sNYmdHMSj])+['"]?""",
     r"seq(?: [0-9]+)+|echo [0-9]+|nproc|true",
 )
+_REVISION = r"(?:HEAD|FETCH_HEAD|ORIG_HEAD|main|master|develop|(?:origin|upstream)/[\w/-]+|@\{u\w*\}|\0)[~^\d]*"
+_RANGE = r"[\w\0][\w\0./@~^-]*|--all|--reverse|--first-parent|--(?:no-)?merges|-n ?\d+|-\d+|--max-(?:count|parents)=\d+"
+# Commands, once their words are expanded, whose output has a known shape.
+PRINTS: dict[Shape, str] = {
+    "digits": r"wc -[lcwm]|id -[ug]|stat (?:-c ?%[sXYZW]|-f ?%[zamcB]) [\w./][^ ]*|pgrep(?: -[fxnoc]+)* [^- \0][^-\0]*"
+    r"|lsof (?:-ti ?|-t -i ?)(?:tcp)?:\d+|getconf _NPROCESSORS_ONLN|jq (?:-r )?(?:\.[\w.]*\|_?)?length",
+    "commit": rf"git (?:merge-base(?: --fork-point)?|rev-list)(?: (?:{_RANGE}))+"
+    rf"|git rev-parse(?: --short(?:=\d+)?| --verify| -q)* {_REVISION}"
+    rf"|git log(?: (?:{_RANGE}))* --(?:format=|pretty=(?:t?format:)?)%[Hh](?: (?:{_RANGE}))*(?: --(?: [\w./-]+)+)?",
+    "ref": r"git (?:describe(?: --(?:tags|always|abbrev=\d+|exact-match))*(?: HEAD[~^\d]*)?|branch --show-current"
+    r"|rev-parse --abbrev-ref (?:HEAD|origin/HEAD|@\{u\w*\})"
+    r"|symbolic-ref(?: --short| -q)* HEAD|tag(?: --sort=[\w:-]+)?)",
+    "folder": r"go env GO(?:PATH|ROOT|MODCACHE)|go list(?: -m)? -f \{\{_?\.Dir_?\}\} [\w./-]+"
+    r"|npm (?:root|prefix)(?: -g)?|brew --prefix(?: \w[\w@.-]*)?|rustc --print sysroot",
+    "temporary": r"mktemp(?: -[dq])*(?: -t [\w-][\w.-]*| /tmp/[\w-][\w.-]*)?",
+}
 # Filters that only take the blanks off a number.
 TRIMMERS = ("tr -d ' '", 'tr -d " "', "tr -d '[:space:]'", "tr -d '\\n'", "xargs")
 
@@ -256,6 +290,8 @@ GIT_CONFIG_RUNS = (
     r"(?im)(?:^\ufeff?|\])[ \t]*(?:\[include|(?:fsmonitor|external|command|textconv|clean|process)"
     r"[ \t]*=(?![ \t]*(?:true|false|git-lfs (?:clean -- %f|filter-process))[ \t\r]*$))"
 )
+# And what it would run to reach a remote.
+GIT_REMOTE_RUNS = r"(?i)(?:sshcommand|uploadpack|helper|askpass|gitproxy|vcs|insteadof)\s*=|::"
 GIT_HOOKS_PATH = r'(?i)hookspath[ \t]*=[ \t]*"?([^"\0\r\n;#]*[^"\0\s;#])'
 GIT_GLOBAL_HARMLESS = "-C --no-pager -P --no-optional-locks --literal-pathspecs --no-replace-objects --version"
 
@@ -270,7 +306,11 @@ _GIT_LOG = Program(
     others="--no-index",
 )
 GIT_READERS: dict[str, Program] = {
-    **dict.fromkeys(["diff", "log", "show"], _GIT_LOG),
+    **dict.fromkeys(["diff", "log", "show", "diff-tree", "diff-index", "diff-files", "rev-list"], _GIT_LOG),
+    "shortlog": Program(operands="read", writes="--output", unsafe="--output", exact="--ext-diff"),
+    "ls-tree": Program(operands="stat"),
+    **dict.fromkeys(["check-ignore", "check-attr", "show-ref", "show-branch", "name-rev", "cherry"], Program()),
+    "count-objects": Program(),
     "status": Program(operands="read", attached="-u"),
     "blame": Program(
         operands="read",
@@ -303,6 +343,7 @@ class GitListing(Struct, frozen=True):
     with_operands: str = ""
     """Flags under which operands are patterns or keys, not things to create."""
     verbs: str = ""
+    any_operands: bool = False
 
 
 _REF_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
@@ -315,6 +356,9 @@ GIT_LISTINGS = {
     "tag": GitListing(
         f"-l --list -n --color --column -i {_REF_FILTERS}", "--sort --format", f"-l --list {_REF_FILTERS}"
     ),
+    "for-each-ref": GitListing(_REF_FILTERS, "--sort --format --count", any_operands=True),
+    "worktree": GitListing("--porcelain -v --verbose -z", verbs="list"),
+    "submodule": GitListing("--cached --recursive", verbs="status"),
     "remote": GitListing("-v --verbose --all --push -n", verbs="get-url"),
     "config": GitListing(
         "-l --list --get --get-all --get-regexp --global --local --system --worktree --show-origin --show-scope "

@@ -1,0 +1,151 @@
+"""Harmless forms run unasked, and each has a near twin that must not."""
+
+import pytest
+
+from permissions import ShellProfile
+from tests.permissions.scene import table
+
+CASES = r"""
+[]
+allow od -c README.md; xxd -l 16 README.md; strings -n 8 README.md; base64 README.md; sha256sum README.md
+ask   xxd README.md out
+ask   xxd README.md -l
+ask   xxd -r - out
+ask   base64 -o out README.md
+ask   strings @README.md
+allow ps aux; ps -ef; ps -eo pid,etime,args --sort=-rss; ps -p 1 -o rss=; pgrep -fl node
+allow lsof -nP -iTCP:80 -sTCP:LISTEN
+ask   ps eww
+ask   ps auxe
+ask   ps -e -x
+ask   ps -eo environ
+ask   lsof -i @example.org
+ask   hostname other
+allow python3.12 --version; cargo --version; go version; go env GOOS; npm ls -g; bash -n scripts/check.sh
+ask   node --version a.js
+ask   python3 -v
+ask   ./node --version
+ask   go env -w GOFLAGS=a
+ask   go list -toolexec=a .
+ask   bash +n scripts/check.sh
+allow git worktree list; git reflog -3; git shortlog -sn; git submodule status; git ls-remote origin
+ask   git worktree add a
+ask   git reflog expire --all
+ask   git submodule foreach a
+ask   git rev-list --output=a HEAD
+ask   git symbolic-ref HEAD refs/heads/a
+ask   git ls-remote --upload-pack=a origin
+ask   git ls-remote https://example.org/a
+allow gh issue list -L 5 --json title --jq '.[] | .title'; gh pr diff 1; gh api repos/a/b/pulls/1/comments
+allow gh api graphql -f query='{ viewer { login } }'
+ask   gh api graphql -f query='mutation { a }'
+ask   gh api graphql -F query=@README.md
+ask   gh api repos/a/b/issues -f title=a
+ask   gh api repos/a/b/issues/1 -X DELETE
+ask   gh api repos/a/b/issues/../../../../user/keys
+ask   gh pr view 1 -R example.org/a/b
+ask   gh pr view https://example.org/a/b/pull/1
+ask   gh pr view 1 --json title --jq env.GH_TOKEN
+ask   gh auth status -t
+allow TITLE=$(git log -1 --format=%s); echo "$TITLE"; FILE=README.md; wc -l $FILE; PAGER=cat git log
+ask   PATH=.; ls
+ask   IFS=a; ls
+ask   export GIT_PAGER=cat; GIT_PAGER=less; git log
+ask   declare -x TITLE=a
+allow git show "$(git rev-parse HEAD):README.md"; git log $(git merge-base main HEAD)..HEAD
+allow git rev-list -3 HEAD | while read -r commit; do git show --stat $commit; done
+allow n=$(grep -n a README.md | head -1 | cut -d: -f1); sed -n "$n,$((n + 5))p" README.md; awk "NR == $n" README.md
+ask   git log $(git log -1 --format=%s)
+ask   git log $(git log -1 '--format=%H -1')
+ask   git log $(git rev-parse "$(cat README.md)")
+ask   git log --grep $(git merge-base a b) --grep --output=a
+ask   sed -n "$(grep -n -A1 a README.md | cut -d: -f1)p" README.md
+ask   sed "s$(wc -l < README.md)a1b1e" README.md
+ask   awk "$(ls)" README.md
+ask   find . $(ls)
+ask   pwd() { echo /etc; }; cat "$(pwd)/passwd"
+[+Bash(export *) , +Bash(set *) , +Bash(source *)]
+ask   export TITLE=a; TITLE=b
+ask   set -a; TITLE=b
+ask   source scripts/check.sh; TITLE=b
+[-Read(.env*)]
+ask   gh pr diff 1
+ask   gh api repos/a/b/contents/.env
+deny  git show "$(git rev-parse HEAD):.env"
+[@bypassPermissions , -Read(.env*) , -Read(secrets/**) , -Read(*.pem) , -Read(~/private/**)]
+allow cat "$(a)/client.go" "$dir/src/app.py" "/tmp/log.$$"; grep -r a "$(a)/lib/"; cat "$(a)/"*.go
+allow log=$(mktemp); make > "$log"; tail "$log"; echo a >> "$GITHUB_STEP_SUMMARY"
+allow cd "$(git rev-parse --show-toplevel)" && cat README.md; cat $(ls src/*.py); grep -l a src/*.py | xargs cat
+deny  cat "$(pwd)/.env"
+deny  cat "$(dirname conf/a)/.env"
+ask   cat "$(a)/.env.local"
+ask   cat "$(a)/.ENV"
+ask   cat "$(a)nv"
+ask   cat "$(a).pem"
+ask   cat "$(a)/key.txt"
+ask   cat "$(a)/a.txt"
+ask   cat "$(a)/alias"
+ask   cat "$(a)/secrets/new"
+ask   cat "$(a)/"*
+ask   cat $(a)/client.go
+ask   cat "$(a)/session.jsonl"
+ask   grep -r a "$(a)/conf"
+ask   grep -r a "$(a)/src/.."
+ask   echo a > "$(a)/new.txt"
+ask   cat "$(mktemp -d)/../a"
+ask   GITHUB_OUTPUT=$(a); cat "$GITHUB_OUTPUT"
+ask   cat $(git diff --name-only --cached)
+ask   f=$(ls src/*.py); cd conf; cat $f
+ask   cd src; touch 'a ..'; cat $(ls)
+ask   git diff --no-index $(git branch --show-current) README.md
+[@bypassPermissions , -Bash(git push *)]
+allow "$VIRTUAL_ENV/bin/pytest" -q; find src -name '*.py' -exec sh -c 'wc -l {}' \;
+allow code=$(curl -s -o /dev/null -w '%{http_code}' localhost); [ $code = 200 ]
+deny  "$(a)/git" push
+ask   $(a)/pytest
+ask   "$PYTHON" -m pytest
+ask   code=$(curl -s -w '%{http_code}' localhost); [ $code = 200 ]
+ask   touch 'src/a;b.py'; ls src/*.py | xargs -I{} sh -c 'echo {}'
+ask   cat README.md | xargs -I{} sh -c 'echo {}'
+[@bypassPermissions , -Bash(./scripts/*)]
+ask   "$(a)/check.sh"
+"""
+
+
+@pytest.mark.parametrize(("rules", "command", "verdict"), table(CASES))
+def test_verdict(scene, rules, command, verdict):
+    assert scene.decide(rules, command) == verdict
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "command"),
+    [
+        (".yarnrc.yml", "yarnPath: a.js", "yarn --version"),
+        ("rust-toolchain.toml", '[toolchain]\npath = "/a"', "cargo --version"),
+        (".git/config", "[core]\nsshCommand = a", "git ls-remote origin"),
+        (".git/refs/tags/--output=a", "", 'git log "$(git describe --tags)..HEAD"'),
+        ("conf/--files0-from=a", "", "cd conf && wc -l $(ls)"),
+        ("src/a;b;.py", "", "ls src/*.py | xargs -I{} sh -c 'echo {}'"),
+    ],
+)
+def test_what_a_project_holds_can_bring_the_prompt_back(own_scene, file, text, command):
+    assert own_scene.decide("", command) == "allow"
+    own_scene.write(file, text)
+    assert own_scene.decide("", command) == "ask"
+
+
+def test_a_variable_that_the_start_up_files_export_asks(scene):
+    assert scene.decide("", "TOOL=a; ls", shell=ShellProfile(exported=frozenset(["TOOL"]))) == "ask"
+
+
+def test_a_file_that_left_the_index_is_still_protected(own_scene):
+    own_scene.write(".gitignore", ".env*\nalias\nhop\n")
+    rules = "@bypassPermissions , -Read(.env*)"
+    assert own_scene.decide(rules, "git diff --name-only | xargs cat") == "allow"
+    assert own_scene.decide(rules, "git diff --name-only HEAD~1 | xargs cat") == "ask"
+
+
+@pytest.mark.parametrize("command", ["cat README.md | xargs sort", "cat README.md | xargs -I{} cp {} {}.bak"])
+def test_reasons_name_supplied_files_in_words(scene, command):
+    reason = scene.policy("-Read(.env)").decide("Bash", {"command": command}).reason
+    assert "a name that another command supplies" in reason and "{}" not in reason
