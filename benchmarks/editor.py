@@ -11,6 +11,7 @@ from benchmarks.rig.table import Row
 from tests.support.replies import Reply
 
 CLEAR = "\x15"
+TABLE_ROWS, DIFF_LINES = 20_000, 5_000
 
 
 def measure(options):
@@ -23,6 +24,9 @@ def measure(options):
             yield Row("A key to its echo, at rest", [typing(run)])
             for kilobytes in options.sizes(10):
                 yield Row(f"A key, while a {kilobytes} KB code block streams", [during_code(run, kilobytes)])
+            for name, times in long_output(run):
+                yield Row(f"A key, during {name}", [median(times)])
+                yield Row("The same, the slowest key", [max(times)])
             count = options.sizes(100)[-1]
             yield Row(f"A key, after {count:,} calls", [after_calls(run, count)])
     for count in options.sizes(10_000):
@@ -53,6 +57,36 @@ def during_code(run, kilobytes):
     run.output.wait(LAST_WORD)
     time.sleep(0.2)
     return took
+
+
+def long_output(run):
+    """The time of every key that is typed from the reply's start until the last of it has been drawn."""
+    table = "| Item | Count | Note |\n|---|--:|---|\n" + "".join(
+        f"| item {number} | {number * 7} | a **few** words |\n" for number in range(TABLE_ROWS)
+    )
+    for way, pace in (("arriving at once", {"piece": len(table) * 2}), ("streamed", {"piece": 800, "pace": 0.002})):
+        run.prompt()
+        run.say(Reply(f"{table}\n{LAST_WORD}", **pace))
+        yield f"a {TABLE_ROWS:,}-row table, {way}", typing_until(run, LAST_WORD)
+    with Repl(run.scratch, "--verbose") as verbose:  # Or else only the diff's first rows are drawn.
+        old = source(DIFF_LINES // 2)
+        path = run.scratch.write("long.py", old)
+        verbose.prompt()
+        verbose.trip(REINS.read(path))
+        verbose.say(Reply(REINS.edit(path, old, old.replace("value_", "amount_")), piece=1 << 20))
+        verbose.model.replies.put(Reply(LAST_WORD))
+        yield f"a {DIFF_LINES:,}-line diff", typing_until(verbose, LAST_WORD)
+
+
+def typing_until(run, last):
+    times = []
+    for letter in map(chr, range(0x4E00, 0x9FFF)):
+        times.append(run.press(f"{CLEAR}{letter}", until=letter, forget=False))
+        if run.output.shows(last, 0.02):
+            break
+    run.press(CLEAR)
+    time.sleep(0.2)
+    return times
 
 
 def after_calls(run, count):

@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from string import hexdigits
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -28,6 +29,16 @@ DARK = {
     "blue": "#61afef",
     "magenta": "#c678dd",
     "cyan": "#56b6c2",
+}
+LIGHT = {
+    "paper": "#ffffff",
+    "default": "#24292f",
+    "red": "#cf222e",
+    "green": "#116329",
+    "brown": "#9a6700",
+    "blue": "#0969da",
+    "magenta": "#8250df",
+    "cyan": "#1b7c83",
 }
 FONT_SIZE, CELL_WIDTH, CELL_HEIGHT, MARGIN = 25, 15, 33, 36
 
@@ -63,14 +74,23 @@ def picture(terminal, palette=DARK):
     draw = ImageDraw.Draw(image, "RGBA")
     fonts = [ImageFont.truetype(f"DejaVuSansMono{face}.ttf", FONT_SIZE) for face in ("", "-Bold")]
     for y, row in enumerate(rows):
-        for x, cell in row.items():
+        for x, cell in sorted(row.items()):
             left, top = MARGIN + x * CELL_WIDTH, MARGIN + y * CELL_HEIGHT
-            ink = palette.get(cell.fg, palette["default"])
+            ink, paper = _colour(cell.fg, palette, "default"), _colour(cell.bg, palette, "paper")
             if cell.reverse:
-                draw.rectangle((left, top, left + CELL_WIDTH - 1, top + CELL_HEIGHT - 2), ink)
-                ink = palette["paper"]
-            draw.text((left, top), cell.data, _faint(ink, palette) if cell.blink else ink, fonts[cell.bold])
+                ink, paper = paper, ink
+            draw.rectangle((left, top, left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1), paper)
+            if cell.data == "▌":  # Terminals draw blocks themselves, to the cell's full height.
+                draw.rectangle((left, top, left + CELL_WIDTH // 2, top + CELL_HEIGHT - 1), ink)
+            else:
+                draw.text((left, top + 1), cell.data, _faint(ink, palette) if cell.blink else ink, fonts[cell.bold])
     return image
+
+
+def _colour(name, palette, default):
+    if name == "default":
+        return palette[default]
+    return palette.get(name.removeprefix("bright"), palette[default]) if name.strip(hexdigits) else f"#{name}"
 
 
 def _faint(ink, palette):
@@ -83,22 +103,27 @@ def main():
         project.mkdir()
         (project / "prices.py").write_text(PRICES)
         (project / "test_prices.py").write_text(TESTS)
+        (project / "CHANGES.md").write_text("# Changes\n")
+        (project / ".gitignore").write_text("__pycache__/\n.pytest_cache/\n")
         fix = {"old_string": "int(cents * (1 - discount / 100))", "new_string": "cents * (100 - discount) // 100"}
         api.script(
             Reply(call("Grep", pattern="discount"), call("Read", file_path="prices.py")),
             Reply(CAUSE, call("Edit", file_path="prices.py", **fix)),
-            Reply(call("Bash", command="pytest -q")),
-            Reply("Both tests pass.", call("Bash", command='pytest -q && git commit -am "Keep discounts exact"')),
+            Reply(call("Bash", command="pytest -q && echo '- Discounts are exact.' >> CHANGES.md")),
+            Reply("Both tests pass, and the change log has its line."),
         )
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         env = api.env | {"HOME": str(project.parent), "PATH": path, "TERM": "xterm-256color", "LANG": "C.UTF-8"}
-        flags = ("--permission-mode", "acceptEdits", "--allowed-tools", "Bash(pytest *)")
+        env["COLORTERM"] = "truecolor"
+        flags = ("--permission-mode", "acceptEdits", "--allowed-tools", "Bash(pytest *)", "Bash(echo *)")
         terminal = Terminal(*flags, env=env, cwd=project, columns=92, rows=60)
         try:
             terminal.wait_idle()
-            terminal.send("A 7% discount comes out a cent short. Fix it and commit.")
-            terminal.answer("Allow Bash", [])
-            picture(terminal).quantize(64).save(sys.argv[1] if sys.argv[1:] else ROOT / "docs/repl.png", optimize=True)
+            terminal.send("A 7% discount comes out a cent short. Fix it, and note it in the change log.")
+            terminal.wait_idle("Tab to review")
+            picture(terminal).quantize(255, Image.Quantize.FASTOCTREE).save(
+                sys.argv[1] if sys.argv[1:] else ROOT / "docs/repl.png", optimize=True
+            )
         finally:
             terminal.close()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -14,6 +15,9 @@ from agent.text import escape_controls
 from tools import display as kinds
 from tools.display import Diff, Display, Item, Listing
 from tools.text import plural
+
+if TYPE_CHECKING:
+    from agent.render.stream import MarkdownStream
 
 _MARKS = {"": ("•", ""), "pending": ("☐", ""), "in_progress": ("▸", CYAN), "completed": ("✔", GREEN)}
 _ITEM_STYLES = {"in_progress": BOLD, "completed": DIM}
@@ -40,10 +44,14 @@ def display_rows(display: Display, columns: int) -> Iterable[str]:
 
 
 def render_answer(text: str, columns: int) -> Iterator[str]:
+    return open_answer().feed(text, columns, is_last=True)
+
+
+def open_answer() -> MarkdownStream:
     """Markdown, whose parser the first screen does not wait for."""
     from agent.render.stream import MarkdownStream
 
-    return MarkdownStream().feed(text, columns, is_last=True)
+    return MarkdownStream()
 
 
 def render_brief(display: Display, columns: int, most: int) -> list[str]:

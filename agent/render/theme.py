@@ -49,7 +49,7 @@ class Palette(Struct, frozen=True):
 # From the fixed part of the 256 colours, so that they are the same at both depths.
 _INKS = {
     "dark": Inks(*(f"color({number})" for number in (253, 249, 219, 186, 223, 117, 122))),
-    "light": Inks(*(f"color({number})" for number in (234, 240, 91, 22, 124, 20, 24))),
+    "light": Inks(*(f"color({number})" for number in (234, 240, 91, 22, 94, 20, 24))),
 }
 # Each in true colour and then in 256, where the nearest colour to a dark tint would be grey.
 _TINTS = {

@@ -156,4 +156,6 @@ class Footer:
             return "runs in your shell"
         if draft.stashed:
             return "Ctrl+S brings back the stash"
-        return "" if draft.buffer.text else "? for keys"
+        if draft.buffer.text:
+            return ""
+        return "Tab to review" if self._repl.review and not self._repl.is_busy else "? for keys"

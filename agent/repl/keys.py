@@ -29,6 +29,7 @@ HELP = (
     ("\\ Enter, Ctrl+J, Alt+Enter", "New line, as is Shift+Enter where the terminal reports it"),
     ("Esc", "Stop the turn and keep its work"),
     ("Esc Esc", "Clear the draft or, with none, rewind"),
+    ("Tab", "Complete or, with no draft, review the last turn's changes"),
     ("Shift+Tab", "Next permission mode"),
     ("/  @  !", "Commands, files, your own shell command"),
     ("Up, Down, Ctrl+R", "History, and its search"),
@@ -144,9 +145,9 @@ class Keyboard:
         paging = Condition(lambda: screen.pager is not None)
         reading = paging & Condition(lambda: not screen.entry_prompt)
 
-        def search(text: str) -> None:
+        def enter(text: str) -> None:
             assert screen.pager
-            screen.pager.search(text)
+            screen.pager.enter(text)
             screen.entry.reset()
 
         def press(event: KeyPressEvent) -> None:
@@ -155,8 +156,8 @@ class Keyboard:
 
         screen.keys.add(Keys.Any, filter=reading, eager=True)(press)
         self._bind("q, escape, c-c", lambda: screen.page(None), reading)
-        self._bind("enter", lambda: search(screen.entry.text), paging & ~reading)
-        self._bind("escape, c-c", lambda: search(""), paging & ~reading)
+        self._bind("enter", lambda: enter(screen.entry.text), paging & ~reading)
+        self._bind("escape, c-c", lambda: enter(""), paging & ~reading)
 
     def _enter(self) -> None:
         buffer, behind = self.draft.buffer, self._processor.input_queue
@@ -222,6 +223,8 @@ class Keyboard:
             self.menu.accept()
         elif self.draft.paste_at_cursor:
             self.draft.unfold()
+        elif self.repl.review and not self.draft.buffer.text and not self.repl.is_busy:
+            self.screen.page(self.repl.review)
         else:
             self.menu.complete_path()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
+from typing import Protocol
 
 from agent.render.lines import REVERSE, Render, fit, fold, pad, paint, unstyled
 
@@ -13,10 +14,22 @@ LOAD_SECONDS = 0.03
 """How long each frame goes on drawing a text that is not whole yet."""
 
 
+class Page(Protocol):
+    """Whatever fills the alternate screen."""
+
+    entry: str
+    """The prompt of its text field, while that is open."""
+    is_loading: bool
+    """It wants another frame at once."""
+
+    def press(self, key: str) -> None: ...
+    def enter(self, text: str) -> None: ...
+    def page(self, columns: int, rows: int) -> list[str]: ...
+
+
 class Pager:
     def __init__(self, title: str, render: Render, *, from_end: bool = False) -> None:
         self.entry = ""
-        """The prompt of the search field, while it is open."""
         self._title, self._render = title, render
         self._lines: list[str] = []
         self._rest: Iterator[str] = iter(())
@@ -42,7 +55,8 @@ class Pager:
         elif key in ("n", "N"):
             self._find(1 if key == "n" else -1)
 
-    def search(self, text: str) -> None:
+    def enter(self, text: str) -> None:
+        """Closes the search field."""
         self._load(math.inf if text else 0)
         self.entry, self._sought, self._found = "", text.casefold(), self._within(self._top) - 1
         self._find(1)

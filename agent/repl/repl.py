@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
     from agent.options import Options
     from agent.repl.early import EarlyPrompt
+    from agent.repl.review import Review
     from agent.settings.load import Config
 
 
@@ -66,6 +67,8 @@ class Repl:
         self._next: Options | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = 0
+        self.review: Review | None = None
+        """Of the latest turn that changed files."""
         THEME.configure(config)
         self.draft = Draft(config.places)
         self.screen = Screen(self.draft, early)
@@ -257,7 +260,7 @@ class Repl:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            self.opened = self._job = None
+            self.opened = self._job = self.review = None
 
     def _settle_in(self, app: App) -> None:
         session = app.session
@@ -277,6 +280,8 @@ class Repl:
     async def _turn(self, app: App) -> None:
         self._in_turn = True
         self.view.begin("Starting")
+        ledger = app.session.model.provider.ledger
+        since, spent = time.time_ns(), ledger.dollars
         try:
             with self.reporting():
                 await app.session.turn()
@@ -284,6 +289,13 @@ class Repl:
         finally:
             self._in_turn = False
             self.view.end()
+        if app.undo.last_write >= since:
+            self.spawn(self._show_receipt(since, time.time_ns(), ledger.dollars - spent))
+
+    async def _show_receipt(self, since: int, until: int, dollars: float) -> None:
+        from agent.repl.receipts import show_receipt
+
+        await show_receipt(self, since, until, dollars)
 
     async def _carry_out(self, prompt: Prompt) -> None:
         text = prompt.text

@@ -30,7 +30,7 @@ from agent.render.lines import DIM, RED, YELLOW, Render, fit, fold, indent, pain
 from agent.repl.dialog import Dialog, Picked
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
-from agent.repl.pager import Pager
+from agent.repl.pager import Page
 from agent.repl.terminal import Rows, Terminal
 
 TYPING_PAUSE = 1.5
@@ -55,7 +55,7 @@ class Screen:
         self.below: Callable[[int], list[str]] = lambda columns: []
         self.settle: Callable[[int], None] = lambda columns: None
         """Called before each frame, to write what has become final."""
-        self.pager: Pager | None = None
+        self.pager: Page | None = None
         self.entry = Buffer(multiline=False, on_text_changed=self._entry_changed)
         self._asked: Dialog | None = None
         self._drawn_at: float | None = None
@@ -110,7 +110,7 @@ class Screen:
         mark, style = _LEVELS[level]
         self.show(lambda columns: indent(prose(text, columns - len(mark), style), paint(mark, style)))
 
-    def page(self, pager: Pager | None) -> None:
+    def page(self, pager: Page | None) -> None:
         self.pager, self.terminal.fill_screen = pager, bool(pager)
         self.hold_question()
 

@@ -14,7 +14,7 @@ from agent.core import events
 from agent.model import server_blocks
 from agent.model.assembly import text_of
 from agent.render.console import prose
-from agent.render.displays import more, render_answer, render_display
+from agent.render.displays import more, open_answer, render_answer, render_display
 from agent.render.lines import BOLD, CYAN, DIM, ITALIC, YELLOW, fit, indent, one_line, paint
 from agent.repl.calls import ShownCall
 from agent.repl.early import MARK
@@ -208,10 +208,8 @@ class View:
 
     def _add_words(self, text: str) -> None:
         if not self._stream:
-            from agent.render.stream import MarkdownStream
-
             self._end_thought()
-            self._stream, self._fed, self._gap, self._activity = MarkdownStream(), 0, [""], "Writing"
+            self._stream, self._fed, self._gap, self._activity = open_answer(), 0, [""], "Writing"
         self._words.append(text)
 
     def _settle(self, columns: int) -> None:

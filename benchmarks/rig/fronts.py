@@ -152,9 +152,10 @@ class Repl(Run):
 
     _is_ready = False
 
-    def press(self, keys, until=None):
+    def press(self, keys, until=None, forget=True):
         """Gives the milliseconds to the drawing of `until`."""
-        self.output.forget()
+        if forget:
+            self.output.forget()
         began = time.monotonic()
         os.write(self._terminal, keys.encode())
         if until:

@@ -20,7 +20,7 @@ def hunks_between(before: str, after: str) -> list[Hunk]:
     if before == after:
         return []
     start, tail = _window(before, after)
-    old, new = _lines(before[start : len(before) - tail]), _lines(after[start : len(after) - tail])
+    old, new = split_lines(before[start : len(before) - tail]), split_lines(after[start : len(after) - tail])
     groups: list[list[Stretch]] = []
     for stretch in _changes(old, new, (0, len(old), 0, len(new)), depth=4):
         if groups and stretch[0] - groups[-1][-1][1] <= 2 * CONTEXT:
@@ -58,7 +58,7 @@ def shared_length(one: str, other: str, most: int, *, from_end: bool = False) ->
     return length
 
 
-def _lines(text: str) -> list[str]:
+def split_lines(text: str) -> list[str]:
     """Only LF ends a line; `splitlines` would also break at a form feed or U+2028."""
     *whole, rest = text.split("\n")
     return [line + "\n" for line in whole] + ([rest] if rest else [])

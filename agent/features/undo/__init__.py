@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from agent.core.inbox import Prompt
     from agent.core.session import Session
     from agent.features.undo.recorder import Recorder
-    from agent.features.undo.views import FileChange, Plan, Restored
+    from agent.features.undo.views import FileChange, Plan, Receipt, Restored, Revert
     from tools.text import Json
     from tools.workspace import Workspace
 
@@ -49,6 +49,8 @@ class Undo(Feature):
         self._config = config
         self._enabled = config.get("undo", bool, True)
         self._days = config.get("cleanupPeriodDays", int, 30)
+        self.last_write = 0
+        """When the latest call that may write began, by `time.time_ns`."""
         self._recorder: Recorder | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._turn: asyncio.Task[object] | None = None
@@ -89,6 +91,13 @@ class Undo(Feature):
         recorder, prompts = self._loaded, self._prompts()
         return await recorder.call(lambda: recorder.store.diff(prompts))
 
+    async def receipt(self, since: int, until: int) -> Receipt:
+        """What this session changed between two readings of `time.time_ns`."""
+        return await self._loaded.receipt(self._session.file.id, since, until)
+
+    async def revert(self, receipt: Receipt, wanted: list[Revert]) -> Restored:
+        return await self._loaded.revert(receipt, wanted)
+
     def rewind_conversation(self, uuid: str) -> str:
         """Go back to just before a prompt, and give its text."""
         history = self._session.history
@@ -123,6 +132,7 @@ class Undo(Feature):
         if not self._enabled or family in WITHOUT_FILES:
             return None
         self._stop_timer()
+        self.last_write = time.time_ns()
         uuid, _, text = self._session.file.latest(PROMPTS, ("", 0, ""))
         command = None if family == "edit" else " ".join([tool, *map(str, given.values())])
         inputs = self._loaded.inputs_of(str(given["command"]), workspace) if tool == "Bash" else []

@@ -15,12 +15,14 @@ from typing import TypeVar
 from agent import UserError
 from agent.core.events import Notice
 from agent.core.host import Host
+from agent.features.undo import review
 from agent.features.undo.git import Stopped
 from agent.features.undo.records import Record, tidy
 from agent.features.undo.snapshots import take_snapshot
 from agent.features.undo.store import Store
 from agent.features.undo.survey import TooLarge
 from agent.features.undo.turns import OpenTurn, close_abandoned
+from agent.features.undo.views import Receipt, Restored, Revert
 from agent.settings.load import Config
 from permissions.shell.inspect import may_write, operands
 from tools.files.disk import SMALL_BYTES
@@ -67,6 +69,12 @@ class Recorder:
             raise UserError(f"{error} {self.off}".strip()) from None
         except OSError as error:
             raise UserError(f"The undo store cannot be used: {error}") from None
+
+    async def receipt(self, session: str, since: int, until: int) -> Receipt:
+        return await self.call(lambda: review.receipt_of(self.store, session, since, until))
+
+    async def revert(self, receipt: Receipt, wanted: list[Revert]) -> Restored:
+        return await self.call(lambda: review.revert(self.store, receipt, wanted))
 
     def tidy(self) -> None:
         def job() -> None:

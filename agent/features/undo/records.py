@@ -24,7 +24,8 @@ DAY = 24 * 3600
 
 
 class Record(Struct):
-    kind: Literal["turn", "restore", "redo"]
+    kind: Literal["turn", "restore", "redo", "revert"]
+    """A revert takes back part of a turn, in its review."""
     session: str
     prompt: str
     """The uuid of the prompt that it belongs to."""

@@ -48,6 +48,8 @@ def describe(git: Git, denied: Denied, changes: dict[bytes, Change], verbs: tupl
             diff = Diff(name, [])
             if number < MOST_DIFFS and UNKNOWN not in (change.before, change.after):
                 details += _fill(diff, change, look(path, denied), read)
+            elif number >= MOST_DIFFS:
+                details.append("lines not counted")
             verb = verbs[0 if change.before is None else 2 if change.after is None else 1]
             files.append(FileChange(name, verb, ", ".join(details), change.doubt, diff))
     return files
@@ -81,7 +83,7 @@ def _fill(diff: Diff, change: Change, now: tuple[PathEntry | None, bytes], read:
         old, new = (encoding_of(data).decode(data) for data in sides)
         if "\0" not in old + new:
             diff.hunks = hunks_between(old, new)
-            return []
+            return ["encoding changed"] if all(sides) and encoding_of(sides[0]) != encoding_of(sides[1]) else []
     return ["binary"]
 
 
@@ -91,7 +93,7 @@ class Store:
         root = os.fsencode(config.places.checkout)
         folder = config.places.state / "undo" / hashlib.sha256(root).hexdigest()[:24]
         self.git = Git(folder, root, config.env)
-        self._ledger = Ledger(folder)
+        self.ledger = Ledger(folder)
 
     @property
     def denied(self) -> Denied:
@@ -99,9 +101,12 @@ class Store:
         return Denied(self._config.policy, os.fspath(self._config.places.state))
 
     def plan_undo(self) -> Plan:
-        """Take back the latest prompt, of any session, whose changes still stand."""
+        """Take back the latest prompt, of any session, whose changes still stand, or a review's revert after it."""
         with self._records() as records:
-            turns = [record for record in in_force(records) if record.kind == "turn"]
+            standing = [record for record in in_force(records) if record.kind in ("turn", "revert")]
+            if (last := next((one for one in standing if one.changes or one.before), None)) and last.kind == "revert":
+                return self._plan("Bring back what the review reverted", [last])
+            turns = [record for record in standing if record.kind == "turn"]
             if not (latest := next((turn for turn in turns if turn.changes or turn.before), None)):
                 missed = self._uncovered(turns[:1])
                 raise UserError("\n".join(["There are no file changes to undo in this project.", *missed]))
@@ -125,6 +130,11 @@ class Store:
                 if since <= int((self.git.folder / "horizon").read_text()):
                     plan.not_covered.insert(0, "Snapshots from that time have been pruned: older changes will stay.")
             return plan
+
+    def turns_between(self, session: str, since: int, until: int) -> list[Record]:
+        """The closed records that a session began between two times."""
+        records = (self.ledger.read(id) for id in self.ledger.ids() if since <= id <= until)
+        return [one for one in records if one and (one.kind, one.session) == ("turn", session) and not one.before]
 
     def files_by_prompt(self) -> dict[str, list[str]]:
         found: dict[str, set[str]] = {}
@@ -150,18 +160,20 @@ class Store:
         record = Record("redo" if first.kind == "restore" else "restore", first.session, first.prompt, first.text)
         with self.git.locked():
             record.changes, left = self._agreed(plan, overwrite)
-            self._ledger.write(record)  # If we are killed, what was overwritten can still be had.
+            self.ledger.write(record)  # If we are killed, what was overwritten can still be had.
             with self.git.reading() as read:
                 errors = carry_out(record.changes, read, self.git.root)
             record.changes = {path: step for path, step in record.changes.items() if path not in errors}
             failed = any(error.errno != errno.ENOTEMPTY for error in errors.values())
             record.undoes = [] if failed else [undone.id for undone in plan.records]  # So that it can be tried again.
-            self._ledger.write(record)
+            self.ledger.write(record)
         parents = {os.path.dirname(path) for path in errors}  # That they stay too goes without saying.
-        left |= {path: _explain(error) for path, error in errors.items() if path not in parents}
+        left |= {path: explain(error) for path, error in errors.items() if path not in parents}
         restored = [self._shown(path) for path in sorted(record.changes)]
         if restored:
-            self._tell({session, *(undone.session for undone in plan.records)} - {""}, restored)
+            news = "The user put these paths back to an earlier state. Read them again before you rely on them: "
+            sessions = {session, *(undone.session for undone in plan.records)} - {""}
+            self.tell(sessions, news + ", ".join(first_few(restored)))
         return Restored(restored, {self._shown(path): why for path, why in sorted(left.items())}, failed)
 
     def _agreed(self, plan: Plan, overwrite: bool) -> tuple[dict[bytes, Change], dict[bytes, str]]:
@@ -181,7 +193,7 @@ class Store:
     def _records(self) -> Iterator[list[Record]]:
         with self.git.locked():
             close_abandoned(self.git, self.denied)
-            yield self._ledger.all()
+            yield self.ledger.all()
 
     def _plan(self, title: str, records: list[Record]) -> Plan:
         if any(record.before for record in records):
@@ -195,20 +207,20 @@ class Store:
         paths = {path: why for record in records for path, why in record.uncovered.items()}
         return first_few([f"No copy of {self._shown(path)}: {why}." for path, why in sorted(paths.items())])
 
-    def _tell(self, sessions: set[str], restored: list[str]) -> None:
-        news = "The user put these paths back to an earlier state. Read them again before you rely on them: "
+    def tell(self, sessions: set[str], news: str) -> None:
+        """Leave word that their models get with the next prompt."""
         for session in sessions:
             path = news_file(self._config.places.state, session)
             with suppress(OSError):
                 path.parent.mkdir(exist_ok=True)
                 with path.open("a", encoding="utf-8") as file:
-                    file.write(f"{news}{', '.join(first_few(restored))}\n")
+                    file.write(f"{news}\n")
 
     def _shown(self, path: bytes) -> str:
         return shown(path, self.git.root)
 
 
-def _explain(error: OSError) -> str:
+def explain(error: OSError) -> str:
     if error.errno == errno.ENOTEMPTY:
         return "the folder holds files that are not part of this restore"
     return error.strerror or str(error)

@@ -25,6 +25,32 @@ class FileChange(Struct):
         remarks = "; ".join(filter(None, (self.detail, self.conflict)))
         return f"{self.action} {self.path}" + (f" ({remarks})" if remarks else "")
 
+    def place(self, hunk: int) -> str:
+        """Where a hunk's changes stand in the file as the turn left it."""
+        found = self.diff.hunks[hunk]
+        signs = "".join(line[0] for line in found.lines)
+        first = found.new_start + len(signs) - len(signs.lstrip(" "))
+        last = first + len(signs.strip(" ").replace("-", "")) - 1
+        return f"lines {first}-{last}" if last > first else f"line {first}"
+
+
+class Receipt(Struct):
+    """What one turn changed."""
+
+    files: list[FileChange] = []
+    paths: list[bytes] = []
+    """Of the files, in their order."""
+    changes: dict[bytes, Change] = {}
+    """With the folders that came or went along with the files."""
+    records: list[Record] = []
+
+
+class Revert(Struct):
+    file: int
+    """Its place in the receipt."""
+    hunks: set[int] | None = None
+    """None stands for the whole change, with the file's mode."""
+
 
 class Plan(Struct):
     """A restore that has not happened yet."""
