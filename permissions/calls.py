@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 
 from permissions import domains, globs, wildcard
-from permissions.families import REMOTE_LOOKUPS, ToolFacts, facts_of
+from permissions.families import REMOTE_LOOKUPS, TOOLS, ToolFacts, facts_of
 from permissions.judge import Findings, Judge
 from permissions.rules import Decision, Rule
 from permissions.verdict import Json, Part, ShellProfile
@@ -30,9 +30,9 @@ def parts_of(judge: Judge, input: Json, shell: ShellProfile | None) -> list[Part
 
             return judge_powershell(judge, _text(input, "command"))
         case "read":
-            return _reads(judge, input, facts)
+            return [judge.file("read", named_path(judge.tool, input, judge.policy.home))]
         case "edit":
-            return [judge.file("write", _path(judge, _text(input, facts.main)))]
+            return [judge.file("write", named_path(judge.tool, input, judge.policy.home))]
         case "web":
             return [_fetch(judge, _text(input, "url"))]
         case "agent":
@@ -54,10 +54,10 @@ def _text(input: Json, field: str, default: str | None = None) -> str:
     return value
 
 
-def _path(judge: Judge, written: str) -> str:
+def _path(home: os.PathLike[str], written: str) -> str:
     if "\0" in written:
         raise BadInput("its path holds a NUL character")
-    return f"{judge.policy.home}{written[1:]}" if written == "~" or written.startswith("~/") else written
+    return f"{os.fspath(home)}{written[1:]}" if written == "~" or written.startswith("~/") else written
 
 
 def _by_pattern(judge: Judge, tool: str, fits: Callable[[Rule], bool]) -> Findings:
@@ -74,14 +74,16 @@ def _name_matches(rule: Rule, name: str) -> bool:
     return wildcard.matches(spec, name)
 
 
-def _reads(judge: Judge, input: Json, facts: ToolFacts) -> list[Part]:
-    path = _path(judge, _text(input, facts.main, "." if facts.main == "path" else None))
-    if judge.tool == "Glob":  # Its pattern can lead somewhere else: /etc/*, ../*.
-        segments = _path(judge, _text(input, "pattern", "")).split("/")[:-1]
+def named_path(tool: str, input: Json, home: os.PathLike[str]) -> str:
+    """The file or folder that a call of a file tool starts from. It may be relative."""
+    facts = TOOLS[tool]
+    path = _path(home, _text(input, facts.main, "." if facts.main == "path" else None))
+    if tool == "Glob":  # Its pattern can lead somewhere else: /etc/*, ../*.
+        segments = _path(home, _text(input, "pattern", "")).split("/")[:-1]
         fixed = next((i for i, name in enumerate(segments) if "{" in name or not globs.is_literal(name)), len(segments))
         start = "".join(f"{name}/" for name in segments[:fixed])
         path = os.path.join(path, start, *(name for name in segments[fixed:] if name == ".."))
-    return [judge.file("read", path)]
+    return path
 
 
 def _about_host(judge: Judge, host: str | None) -> Findings:

@@ -17,6 +17,7 @@ from agent.core.host import Answer, Approval, Host
 from agent.settings.updates import always_updates, apply_updates
 from tools.base import Access, Input, Tool
 from tools.concurrency import in_thread
+from tools.sandbox.reach import sandbox_reaches
 from tools.text import Json
 from tools.workspace import Workspace
 
@@ -108,7 +109,10 @@ class Gate(Struct):
             sandboxed=access.sandboxed,
         )
         is_long = len(str(access.input.get("command", ""))) > LONG_COMMAND
-        return access, await in_thread(decide) if is_long else decide()
+        verdict = await in_thread(decide) if is_long else decide()
+        if verdict.decision != "allow" and await sandbox_reaches(self.workspace, attempt.tool.name, access.input):
+            verdict = decide(harmless=True)
+        return access, verdict
 
     async def _tell_hooks_of_denial(self, attempt: Attempt[Any], reason: str) -> None:
         if self.workspace.policy.mode == "auto":

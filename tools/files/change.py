@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,10 +96,15 @@ class ChangeTool(Tool[Input]):
         changed = plan.new != plan.old
         if changed:
             await self.workspace.observer.before_change(path)
+            created = self.workspace.created
+            is_ours = plan.old is None or str(plan.real) in created
+            new_folders = [*takewhile(lambda folder: not folder.exists(), Path(plan.real).parents)]
             size = len(plan.old or b"") + len(plan.new)
             backups = self.workspace.shared(Backups)
             digest = await by_size(size, _commit, path, plan, backups, not self.call_holds_old_text)
             self.workspace.shared(SeenFiles).record(plan.real, digest)
+            if is_ours:
+                created.update(dict.fromkeys(map(str, (plan.real, *new_folders)), time.time_ns()))
         display = Diff(self.workspace.shown(path), plan.revision.hunks)
         return Result(plan.revision.message, plan.revision.data, display=display, written=[path] if changed else [])
 

@@ -69,16 +69,17 @@ class Pwsh(Shell):
 
     async def access(self, input: Json, command: str, leave: bool = False) -> Access:
         """The sandbox's checks for excluded programs and for deletions read Bash, so they get the likeness."""
-        if not self.workspace.wants_sandbox:
+        if not self._needs_sandbox(command):
             return await super().access(input, command, leave)
         likeness = as_bash(command, cwd=self.workspace.cwd, home=self.workspace.policy.home)
         access = await super().access(input, likeness, leave)
-        self._confined[command, leave] = self._confined.pop((likeness, leave), True)
+        if placement := self._placements.pop((likeness, leave), None):
+            self._placements[command, leave] = placement
         return access
 
     async def launch(self, command: str, leave: bool = False) -> Launch:
         env = self.workspace.env
-        for variable, usual, name in OWN_FOLDERS if self.workspace.wants_sandbox else ():
+        for variable, usual, name in OWN_FOLDERS if self.is_confined(command, leave) else ():
             with suppress(OSError):
                 Path(env.get(variable) or self.workspace.policy.home / usual, name).mkdir(parents=True)
         return await super().launch(command, leave)

@@ -7,6 +7,7 @@ import re
 import shlex
 import tempfile
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from permissions import ShellProfile
 from permissions.paths import within
 from permissions.shell.inspect import commands
 from permissions.shell.model import program_name
+from tools.concurrency import in_thread
 from tools.git import list_files
 from tools.sandbox import git
+from tools.sandbox.made import SessionFiles
 from tools.workspace import Workspace
 
 REMOVERS = ("rm", "unlink", "shred")
@@ -24,7 +27,9 @@ UNCHECKED = "files that may be ignored by git"
 Words = Sequence[str | None]
 
 
-async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace, writable: list[str]) -> str:
+async def beyond_undo(
+    command: str, profile: ShellProfile, workspace: Workspace, writable: list[str], made: SessionFiles
+) -> str:
     """Words for something that the command would delete for good. Empty if nothing of the kind is recognised."""
     targets: list[str] = []
     cleaned: list[str] = []
@@ -36,7 +41,13 @@ async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace,
             if action == "worktree" and "remove" in options and _has_flag(options, "f", "--force"):
                 return "the unsaved work in a worktree"
             if action == "clean" and not _has_flag(options, "n", "--dry-run"):
-                if _has_flag(options, "xX"):
+                named_paths = [os.path.join(folder, name or "") for name in _operands(options)]
+                is_narrow = (
+                    named_paths and all(map(os.path.lexists, named_paths)) and not _has_flag(options, "e", "--exclude")
+                )
+                if _has_flag(options, "xX") and await _first_ignored(
+                    named_paths if is_narrow else [folder], workspace, made
+                ):
                     return "the files that git ignores"
                 cleaned.append(folder)
             reverted += [folder] * _reverts(action, options, folder)
@@ -44,9 +55,12 @@ async def beyond_undo(command: str, profile: ShellProfile, workspace: Workspace,
         known = [os.path.join(cwd, name) for name in named if name is not None] if cwd else []
         if len(known) < len(named) and (program == "find" or _has_flag(words, "rR", "--recursive")):
             return UNCHECKED
-        targets += known
+        targets += await in_thread(_matches, known, words) if program == "find" and known else known
     paths = [_entry(path) for path in targets if os.path.lexists(path)]
-    if lost := _elsewhere([*paths, *cleaned, *reverted], workspace, writable) or await _uncovered(paths, workspace):
+    paths = await in_thread(_not_ours, paths, made) if paths else []
+    if lost := _elsewhere([*paths, *cleaned, *reverted], workspace, writable) or await _uncovered(
+        paths, workspace, made
+    ):
         return lost
     paths = [path for path in (*paths, *cleaned) if workspace.policy.is_working(path)]
     return await workspace.observer.undo_gap(paths) if paths or reverted else ""
@@ -68,6 +82,25 @@ def _deleted(program: str, arguments: Words) -> list[str | None]:
     return []
 
 
+def _matches(folders: list[str], words: Words) -> list[str]:
+    """What a `find` may delete. That is all of `folders`, unless each of its alternatives tests the name first."""
+    tests = [*takewhile(lambda word: word not in ("-delete", "-exec", "-execdir"), words)]
+    if None in words or {"!", "-not", ",", "-or", "-L", "-follow"} & {*words} or "-o" in words[len(tests) :]:
+        return folders
+    branches = [branch.split("\0") for branch in "\0".join(filter(None, tests)).split("\0-o\0")]
+    if not all("-name" in branch[:-1] for branch in branches) or any("{}" in (w or "") != "{}" for w in words):
+        return folders
+    patterns = [branch[branch.index("-name") + 1] for branch in branches]
+    if any(mark in pattern for pattern in patterns for mark in ("\\", "[^", "[:")):  # Python reads these otherwise.
+        return folders
+    below = (f"{top}/{name}" for one in folders for top, inner, names in os.walk(one) for name in (*inner, *names))
+    return [path for path in (*folders, *below) if any(fnmatchcase(Path(path).name, one) for one in patterns)]
+
+
+def _not_ours(paths: list[str], made: SessionFiles) -> list[str]:
+    return [path for path in paths if not made.owns_all(path)]
+
+
 def _elsewhere(paths: list[str], workspace: Workspace, writable: list[str]) -> str:
     """Undo takes snapshots of the project alone."""
     root = os.path.realpath(workspace.root)
@@ -79,16 +112,17 @@ def _elsewhere(paths: list[str], workspace: Workspace, writable: list[str]) -> s
     return ""
 
 
-async def _uncovered(paths: list[str], workspace: Workspace) -> str:
+async def _uncovered(paths: list[str], workspace: Workspace, made: SessionFiles) -> str:
     root = os.path.realpath(workspace.root)
     for path in paths:
         if os.path.basename(path) == ".git" or os.path.isdir(f"{path}/.git"):
             return f"the repository {workspace.shown(path)}"
     inside = [path for path in paths if within(path, root)]
-    return await _first_ignored(inside, root, workspace.env) if inside else ""
+    return await _first_ignored(inside, workspace, made) if inside else ""
 
 
-async def _first_ignored(paths: list[str], root: str, env: dict[str, str]) -> str:
+async def _first_ignored(paths: list[str], workspace: Workspace, made: SessionFiles) -> str:
+    root, env = os.path.realpath(workspace.root), workspace.env
     with tempfile.TemporaryDirectory() as empty:
         if git.folder_of(root) is None:  # A .gitignore counts in a plain folder too.
             _make_repository(Path(empty))
@@ -96,7 +130,8 @@ async def _first_ignored(paths: list[str], root: str, env: dict[str, str]) -> st
         listing = await list_files(root, ["--others", "--ignored", "--exclude-standard", "--", *paths], env)
     if listing is None:
         return UNCHECKED
-    first = os.fsdecode(listing.partition(b"\0")[0])
+    names = filter(None, os.fsdecode(listing).split("\0"))
+    first = await in_thread(next, (name for name in names if not made.owns_all(f"{root}/{name}".rstrip("/"))), "")
     return first and f"files that git ignores, such as {first}"
 
 

@@ -43,7 +43,10 @@ def blocked(output: str, failed: bool, files: FilePolicy, mounts: Mounts, settin
 
 
 def _blocked_write(line: str, mounts: Mounts) -> str:
-    if guarded := _mentioned([*mounts.at(READ_ONLY), *mounts.at(HIDDEN)], line):
+    if not mounts.may_change_project:
+        return "The sandbox blocked a write: for now commands may only read, apart from scratch files in $TMPDIR."
+    limited = [path for path in mounts.at(READ_ONLY) if path not in mounts.of_others]
+    if guarded := _mentioned([*limited, *mounts.at(HIDDEN)], line):
         return (
             f"The sandbox blocked a change to {guarded[0]}: it is protected, or covered by a deny rule or by "
             "sandbox.filesystem.denyWrite."
@@ -52,8 +55,8 @@ def _blocked_write(line: str, mounts: Mounts) -> str:
         return ""
     named = re.findall(r"""(?<![\w.])(?:\.\.)?/[^\s'"`‘’:]+""", line)
     return (
-        f"The sandbox blocked a write to {named[-1] if named else 'a path'}: only the working directories and $TMPDIR "
-        "are writable. Adding its folder to sandbox.filesystem.allowWrite would allow it."
+        f"The sandbox blocked a write to {named[-1] if named else 'a path'}: only the working directories, $TMPDIR "
+        "and new paths in /tmp are writable. Adding its folder to sandbox.filesystem.allowWrite would allow it."
     )
 
 

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from permissions import Policy, globs
@@ -63,9 +64,9 @@ class FilePolicy:
         with self._looking:
             return {path: level for one in (*self._outside, *self._inside) for path, level in one.look().items()}
 
-    def mounts(self, temp: str, read_only: list[str], session: Path) -> Mounts:
-        """`session` is the folder of the session that runs the command."""
-        mounts = Mounts([temp, *(path for path in self.writable if os.path.realpath(path) == path)], self.look())
+    def mounts(self, own: list[str], read_only: list[str], session: Path) -> Mounts:
+        """`own` are the sandbox's writable folders, and `session` is that of the session that runs the command."""
+        mounts = Mounts([*own, *(path for path in self.writable if os.path.realpath(path) == path)], self.look())
         found = dict.fromkeys(self._repositories, WRITABLE)
         for path in (*self.writable, *(pattern.base for pattern in self._restrictions)):
             if path and (level := self._denied(path, os.path.isdir(path) or not os.path.exists(path))):
@@ -86,6 +87,22 @@ class FilePolicy:
     def hidden_by_settings(self) -> tuple[list[PathPattern], list[str]]:
         """What the sandbox hides without a Read deny, and the paths that it opens again."""
         return self._no_read, self._reopened
+
+    def is_denied(self, path: str) -> bool:
+        """Whether a rule or a setting keeps it from being written."""
+        return self._denied(path, os.path.isdir(path)) != WRITABLE
+
+    def unlock(self, mounts: Mounts, paths: Iterable[str]) -> None:
+        """Lift the protection that these files have by their names. That of a rule stays."""
+        starts = {}
+        for path in paths:
+            root = max((root for root in self.working if path.startswith(f"{root}/")), key=len, default="")
+            steps = [*accumulate(path[len(root) + 1 :].split("/"), lambda above, name: f"{above}/{name}")]
+            start = next((f"{root}/{step}" for step in steps if protected_name(f"/{step}")), "")
+            is_barred = self.is_denied(path) or mounts.level_of(path) == HIDDEN or "/.git/" in f"{path.lower()}/"
+            if root and start and not is_barred:
+                starts[path] = start
+        mounts.unlock(starts)
 
     def why_hidden(self, path: str) -> str:
         if rule := self._reads.match(path, os.path.isdir(path)):

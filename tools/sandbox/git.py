@@ -19,8 +19,10 @@ from permissions.git_layout import (
 CONTROLS = ("config", "hooks", "config.worktree", "commondir")
 """The entries of a git folder that can name a program, or lead to a configuration that does."""
 PLAIN_CONFIG = (
-    r'(?i)\s*(\[(core|user|remote|branch|extensions)( "[\w./-]+")?\]|(repositoryformatversion|filemode|bare|symlinks'
-    r"|logallrefupdates|ignorecase|objectformat|refstorage|name|email|url|fetch|remote|merge|worktree)\s*=[^\\]*)?\s*"
+    r'(?i)\s*(\[(core|user|remote|branch|extensions|submodule)( "[\w./@+-]+")?\]'
+    r"|(repositoryformatversion|filemode|bare|symlinks|precomposeunicode"
+    r"|logallrefupdates|ignorecase|objectformat|refstorage|name|email|url|fetch|remote|merge|worktree|active|tagopt)"
+    r"\s*=[^\\]*)?\s*"
 )
 
 
@@ -55,10 +57,14 @@ def controls(folder: str) -> list[str]:
     found = [f"{folder}/{name}" for name in CONTROLS]
     for worktree in _subfolders(f"{folder}/worktrees"):
         found += [f"{worktree}/{name}" for name in ("commondir", "config.worktree", "gitdir")]
-    modules = _subfolders(f"{folder}/modules")
+    return found + [control for module in submodule_folders(folder) for control in controls(module)]
+
+
+def submodule_folders(folder: str) -> list[str]:
+    found, modules = [], _subfolders(f"{folder}/modules")
     while modules:
         if os.path.exists(f"{(module := modules.pop())}/HEAD"):
-            found += controls(module)
+            found.append(module)
         else:
             modules += _subfolders(module)
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from permissions.paths import within
+from permissions.paths import locate, within
 from tools.base import ToolError
 from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
 
@@ -21,6 +21,13 @@ class Mounts:
         self.repositories: list[str] = []
         self.masks: dict[str, str] = {}
         """Read-only or hidden paths that show something else in their place."""
+        self.replaced: dict[str, str] = {}
+        """Folders of the user's that show a writable one of ours in their place."""
+        self.unlocked: set[str] = set()
+        """Protected files that the user has let git change, and the protected folders above them."""
+        self.of_others: set[str] = set()
+        """What other programs keep in /tmp."""
+        self.may_change_project = True
         self.has_blanks = False
         """Some of that stands for files that git tracks."""
         self.writable = [path for path in dict.fromkeys(writable) if os.path.exists(path)]
@@ -36,7 +43,7 @@ class Mounts:
         if not os.path.exists(path):
             self.unmountable += [path] if level == READ_ONLY else []
             return
-        self.levels[path] = level if self._may_write(path) else max(level, READ_ONLY)
+        self.levels[path] = level if self._is_in_writable(path) else max(level, READ_ONLY)
         if level > WRITABLE and not movable:
             self.hold(os.path.dirname(path))
 
@@ -51,12 +58,37 @@ class Mounts:
             if inner.startswith(f"{real}/") and not any(within(inner, root) for root in kept):
                 self.levels[inner] = max(level, self.levels[inner])
 
+    def unlock(self, paths: dict[str, str]) -> None:
+        """Open each file, given with the protected path where its protection begins. What lies beside it stays shut."""
+        for path, start in paths.items():
+            self.unlocked.update(one for one in (path, *_parents(path)) if within(one, start))
+        for path in self.unlocked:
+            if path in self.levels:
+                self.levels[path] = WRITABLE
+            self.masks.pop(path, None)
+        for path in self.beside_unlocked():
+            self.restrict(path, READ_ONLY)
+        self._held -= self.unlocked
+
+    def beside_unlocked(self) -> list[str]:
+        folders = (path for path in self.unlocked if os.path.isdir(path) and not os.path.islink(path))
+        return [path for one in folders for name in os.listdir(one) if (path := f"{one}/{name}") not in self.unlocked]
+
+    def forbid_writes(self, but: list[str]) -> None:
+        self.levels = {path: max(level, READ_ONLY) for path, level in self.levels.items()}
+        self.levels |= dict.fromkeys(but, WRITABLE)
+        self.writable, self.repositories, self.may_change_project = but, [], False
+
     def hold(self, folder: str) -> None:
         """Keep a folder and those above it from being renamed, which would carry a file away from its rule."""
-        self._held.update(path for path in (folder, *_parents(folder)) if self._may_write(path))
+        self._held.update((folder, *_parents(folder)))
 
     def level_of(self, path: str) -> int:
         return next((self.levels[above] for above in (path, *_parents(path)) if above in self.levels), READ_ONLY)
+
+    def may_write(self, path: str) -> bool:
+        """Whether a command could write there, or could on the way there swap a link."""
+        return any(self.level_of(hop) == WRITABLE for hop in locate(path).hops)
 
     def at(self, level: int) -> list[str]:
         """The paths where `level` begins."""
@@ -83,12 +115,15 @@ class Mounts:
                 sealing += ["--remount-ro", path]
             else:
                 arguments += ["--ro-bind", os.devnull, path]  # Mounted without device access, it cannot be opened.
+        for path, ours in self.replaced.items():
+            if self.level_of(path) == READ_ONLY:
+                arguments += ["--bind", ours, path]
         return arguments + sealing
 
     def _level_above(self, path: str) -> int:
         return READ_ONLY if path == "/" else self.level_of(os.path.dirname(path))
 
-    def _may_write(self, path: str) -> bool:
+    def _is_in_writable(self, path: str) -> bool:
         return any(within(path, root) for root in self.writable)
 
 

@@ -9,6 +9,7 @@ import itertools
 import os
 from contextlib import suppress
 
+from permissions.git_layout import git_folder, index_file, read_small, top_of
 from permissions.paths import UNPROTECTED_FOLDER
 from tools.sandbox import git
 from tools.sandbox.files import FilePolicy
@@ -29,9 +30,15 @@ class NewProtectedFiles:
         """Say what has appeared. With `rename`, also give it a name that no program acts on. This blocks."""
         found = {path: READ_ONLY for path, before in self._paths.items() if _identity(path) not in (before, None)}
         found |= {path: level for path, level in self._files.look().items() if self._is_new(path, level)}
+        mounts = self._mounts
+        known = {*mounts.levels, *mounts.unmountable}
+        found |= {path: READ_ONLY for path in mounts.beside_unlocked() if path not in known}
+        found |= dict.fromkeys(self._new_submodule_controls(), READ_ONLY)
         said: list[str] = []
-        for path in sorted(found, reverse=True):  # What is in a folder comes before the folder.
-            if not _is_empty_folder(path):
+        for path in sorted(found.keys() - mounts.unlocked, reverse=True):  # What is in a folder comes before it.
+            if self._is_checked_out(path):
+                said.insert(0, f"{path} is protected, and came with a new checkout. The user should check it.")
+            elif not _is_empty_folder(path):
                 # A file under a Read deny keeps its name, or the rule would no longer hide it.
                 said.insert(0, _set_aside(path) if rename and found[path] != HIDDEN else _warning(path))
         more = len(said) - MOST_NAMED
@@ -46,6 +53,27 @@ class NewProtectedFiles:
         if path.endswith("/.git") and level != HIDDEN:
             return not git.is_plain(path, known=mounts.repositories)
         return level != WRITABLE
+
+    def _is_checked_out(self, path: str) -> bool:
+        """Whether a new clone, submodule or worktree inside a working directory tracks it."""
+        top = top_of(os.path.dirname(path))
+        if not top or f"{top}/.git" in self._mounts.surveyed or self._files.is_denied(path):
+            return False
+        if not self._files.is_working(os.path.dirname(top)) or not git.is_plain(
+            f"{top}/.git", self._mounts.repositories
+        ):
+            return False
+        if os.path.isdir(f"{top}/.git") and b"[remote " not in read_small(f"{git_folder(top)}/config"):
+            return False
+        index = read_small(index_file(top), 2**28)
+        files = [f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names] or [path]
+        return all(os.fsencode(file[len(top) + 1 :]) + b"\0" in index for file in files)
+
+    def _new_submodule_controls(self) -> list[str]:
+        folders = (one for repository in self._mounts.repositories for one in git.submodule_folders(repository))
+        new = [folder for folder in folders if f"{folder}/config" not in self._mounts.levels]
+        controls = (f"{folder}/{name}" for folder in new if not git.is_plain(folder, ()) for name in git.CONTROLS)
+        return [*filter(os.path.lexists, controls)]
 
     def _is_in_new_worktree(self, path: str) -> bool:
         """Another agent may have been given one meanwhile."""

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+import json
+import os
+import sys
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec import Struct
 
 from permissions import Policy, RuleError, ShellProfile, parse_rule
+from permissions.paths import has_settings_name, locate, within
 from tools.base import ToolError
 from tools.concurrency import in_thread
-from tools.sandbox import explain
+from tools.sandbox import explain, git_access
+from tools.sandbox.caches import Caches
 from tools.sandbox.deletions import beyond_undo, with_temp
 from tools.sandbox.files import FilePolicy
+from tools.sandbox.git_config import ConfigChanges, install_stand_in
+from tools.sandbox.made import SessionFiles
 from tools.sandbox.masks import MaskedPaths, git_variables
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.new_files import NewProtectedFiles
 from tools.sandbox.session import SandboxSession
 from tools.sandbox.settings import SandboxSettings
+from tools.sandbox.shared_temp import SharedTemp
+from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch, Runner
+from tools.variables import system_program
 from tools.workspace import Workspace
 
 
@@ -27,6 +39,9 @@ class Placement(Struct):
     confined: bool = False
     must_ask: str = ""
     """Why the call needs approval whatever the rules allow."""
+    reads_only: bool = False
+    unlocked: list[str] = []
+    """Protected files that its git may change, once the call is approved."""
 
 
 class Sandbox:
@@ -36,11 +51,18 @@ class Sandbox:
         self.workspace = workspace
         self.session: SandboxSession = parent.session if parent else SandboxSession(workspace)
         self._files: tuple[object, FilePolicy] | None = None
+        self._made: SessionFiles = parent._made if parent else SessionFiles(workspace.created)
+        self._caches: Caches = (
+            parent._caches if parent else Caches(workspace.policy.project, workspace.policy.home, workspace.env)
+        )
+        self._shared_temp = SharedTemp(self._made)
+        self._stopped: dict[str, list[str]] = {}
+        """Commands whose git was stopped, and the protected files that it would have changed."""
         self._masked = MaskedPaths(workspace.env)
         self._settling: set[asyncio.Task[None]] = set()
         workspace.shared(Runner).cleanup.push_async_callback(self._settled)
 
-    async def place(self, command: str, profile: ShellProfile, leave: bool) -> Placement:
+    async def place(self, command: str, profile: ShellProfile, leave: bool, reads_only: bool = False) -> Placement:
         """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""
         settings = self.workspace.sandbox_settings()
         if self._is_excluded(command, profile, settings):
@@ -48,6 +70,8 @@ class Sandbox:
         if leave and settings.allow_unsandboxed_commands:
             return Placement(False, "The command would run outside the sandbox.")
         if not (problem := await self.session.problem()):
+            if reads_only:
+                return Placement(True, reads_only=True)
             return Placement(True, await self._deletion(with_temp(command, self.session.temp), profile))
         if settings.fail_if_unavailable or not settings.allow_unsandboxed_commands:
             raise ToolError(f"No command can run: the settings require the sandbox, which cannot start: {problem}.")
@@ -55,19 +79,71 @@ class Sandbox:
             return Placement(False, f"The command would run outside the sandbox, which cannot start: {problem}.")
         return Placement(False, await self._deletion(command, profile))  # In auto mode the rules then ask.
 
-    async def prepare(self, read_only: Iterable[str] = ()) -> tuple[FilePolicy, Mounts]:
-        """Look at the disk for the next command. `read_only` names files that later commands will run."""
+    async def foresee_git(
+        self, placement: Placement, command: str, profile: ShellProfile, read: Callable[[str], Awaitable[bytes]]
+    ) -> None:
+        """Add the protected files that git would change. `read` runs a command that can change nothing."""
+        await self._settled()
+        forecast = git_access.forecast_command(command, profile, self.workspace)
+        paths = {*self._stopped.get(command, ()), *(git_access.listed_paths(await read(forecast)) if forecast else ())}
+        placement.unlocked = sorted(path for path in paths if not self._file_policy().is_denied(path))
+        is_bypassed = self.workspace.policy.mode == "bypassPermissions" and not any(map(has_settings_name, paths))
+        if placement.unlocked and not is_bypassed:
+            placement.must_ask = (
+                f"{placement.must_ask} {git_access.question(placement.unlocked, self.workspace)}".strip()
+            )
+
+    async def reaches(self, path: str, writes: bool) -> bool:
+        """Whether a command could read or write all of `path` unasked. In a working directory the mode decides."""
+        if not self.workspace.sandbox_settings().auto_allow_bash_if_sandboxed or await self.session.problem():
+            return False
+        place = locate(path)
+        # A command has its own /proc and /dev. Ours show the key to the model.
+        if any(within(hop, folder) or within(folder, hop) for hop in place.hops for folder in KERNEL_FOLDERS):
+            return False
+        files, mounts = await self.prepare(reads_only=not writes)
+        if writes:
+            return (
+                mounts.level_of(place.final) == WRITABLE
+                and not files.is_working(place.final)
+                and not files.is_denied(place.final)
+            )
+        holds_hidden = any(within(hidden, place.final, place.folds_case) for hidden in mounts.at(HIDDEN))
+        is_hidden = any(within(place.final, hidden, place.folds_case) for hidden in mounts.at(HIDDEN))
+        return not holds_hidden and not is_hidden and not files.partly_searched
+
+    async def prepare(
+        self, sourced: Iterable[str] = (), reads_only: bool = False, unlocked: Iterable[str] = ()
+    ) -> tuple[FilePolicy, Mounts]:
+        """Look at the disk for the next command. `sourced` names files that later commands will run."""
         await self._settled()
         files, session = self._file_policy(), self.session
         session.hosts()  # A malformed host is reported before anything is opened.
-        placeholders = [*filter(None, map(session.placeholders.occupy, files.working))]
+        placeholders = [] if reads_only else [*filter(None, map(session.placeholders.occupy, files.working))]
         own_folder = self.workspace.journal.folder
         own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
-        mounts = await in_thread(files.mounts, session.temp, list(read_only), own_folder)
+        mounts = await in_thread(self._mounts, files, list(sourced), reads_only)
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
+        files.unlock(mounts, unlocked)
         return files, mounts
+
+    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool) -> Mounts:
+        """This blocks."""
+        workspace = self.workspace
+        self._caches.provide(fallback=f"{self.session.temp}/cache")
+        own = [self.session.temp, self._caches.folder]
+        mounts = files.mounts(own, sourced, workspace.journal.folder)
+        mounts.replaced = self._caches.replaced()
+        if reads_only:
+            mounts.forbid_writes(but=own)
+            return mounts
+        self._made.take_stock(files.working)
+        if not files.is_denied(self._shared_temp.folder):
+            programs = [sys.prefix, __file__, *workspace.env.get("PATH", "").split(":")]
+            self._shared_temp.open(mounts, [str(workspace.policy.home), str(workspace.journal.folder), *programs])
+        return mounts
 
     def git_denies(self) -> list[Deny]:
         """Git could print from its history what only the sandbox's settings hide."""
@@ -79,6 +155,12 @@ class Sandbox:
         """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""
         settings, proxy = self.workspace.sandbox_settings(), self.session.proxy
         launch.env |= proxy.variables() | {"TMPDIR": self.session.temp, "TMPPREFIX": f"{self.session.temp}/zsh"}
+        launch.env |= self._caches.variables(launch.command)
+        exchange = f"{self.session.temp}/git-{uuid.uuid4().hex[:12]}"
+        launch.env |= {"REINS_GIT": exchange, "REINS_GIT_PATHS": json.dumps([sorted(mounts.unlocked), files.working])}
+        if mounts.may_change_project and system_program("git", launch.env):
+            launch.env["PATH"] = f"{install_stand_in(self.session.scratch)}:{launch.env.get('PATH', os.defpath)}"
+        span = self._made.begin()
         if mounts.has_blanks:
             launch.env |= git_variables(launch.env)
         for variable in settings.credentials.env_vars:
@@ -94,10 +176,10 @@ class Sandbox:
                 events[event] = None
 
         async def settle() -> None:
-            # During a long background task, a new file is as likely the user's own.
-            events.update(dict.fromkeys(await in_thread(new_files.settle, rename=not launch.in_background)))
+            events.update(dict.fromkeys(await self._settle(launch, new_files, mounts, exchange)))
 
         def on_end() -> None:
+            span.end, span.in_background = time.time_ns(), launch.in_background
             proxy.watchers.remove(note)
             launch.aftermath = task = asyncio.create_task(settle())
             self._settling.add(task)
@@ -119,6 +201,21 @@ class Sandbox:
             return f"The sandbox cannot start: {problem}. Commands do not run outside it unannounced."
         return explain.policy_in_force(*await self.prepare(), self.session.hosts(), self.workspace.sandbox_settings())
 
+    async def _settle(self, launch: Launch, new_files: NewProtectedFiles, mounts: Mounts, exchange: str) -> list[str]:
+        """Finish what a command began. The user hears of it too, as the model might not pass it on."""
+        if not mounts.may_change_project:
+            return []
+        # During a long background task, a new file is as likely the user's own.
+        said = await in_thread(new_files.settle, rename=not launch.in_background)
+        self._stopped.pop(launch.command, None)
+        if os.path.isdir(exchange):
+            if stopped := git_access.stopped_over(exchange):
+                self._stopped[launch.command] = [*stopped, *(p for p in mounts.unlocked if not os.path.isdir(p))]
+            said += await ConfigChanges(exchange, self.workspace.env, mounts.may_write).save(mounts.repositories)
+        for text in said:
+            self.workspace.user.warn(text)
+        return said
+
     def _file_policy(self) -> FilePolicy:
         policy, settings = self.workspace.policy, self.workspace.sandbox_settings()
         limits = [rule for rule in policy.rules if rule.behavior == "deny"]  # A new allow rule costs no new search.
@@ -135,7 +232,8 @@ class Sandbox:
     async def _deletion(self, command: str, profile: ShellProfile) -> str:
         if self.workspace.policy.mode == "bypassPermissions":
             return ""
-        lost = await beyond_undo(command, profile, self.workspace, self._file_policy().writable)
+        writable = [*self._file_policy().writable, self._shared_temp.folder]
+        lost = await beyond_undo(command, profile, self.workspace, writable, self._made)
         return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
 
     def _is_excluded(self, command: str, profile: ShellProfile, settings: SandboxSettings) -> bool:

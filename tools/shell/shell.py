@@ -7,7 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from permissions.shell.inspect import exit_one_is_normal, is_read_only, viewed_file
+from permissions import ShellProfile
+from permissions.shell.inspect import changes_nothing, exit_one_is_normal, is_read_only, viewed_file
+from permissions.shell.walker import steps_of
 from tools.base import Access, ToolError
 from tools.shell.git_filter.install import way_around, wrapper_for
 from tools.shell.profile import capture
@@ -17,9 +19,9 @@ from tools.text import Json
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from permissions import ShellProfile
-    from tools.sandbox.sandbox import Sandbox
+    from tools.sandbox.sandbox import Placement, Sandbox
 
+FORECAST_SECONDS = 30
 # Nobody can close an editor that a command opens. Start-up files and scripts look for the other two to spot an agent.
 UNATTENDED = {"GIT_EDITOR": "true", "CLAUDECODE": "1", "REINS": "1"}
 CLOUD_CREDENTIALS = frozenset(
@@ -51,7 +53,9 @@ class Shell:
         if self._parent:  # A subagent has its parent's profile, variables and sandbox, and never keeps a `cd`.
             self.env_files = self._parent.env_files
             self.runner.keeps_cwd = False
-        self._confined: dict[tuple[str, bool], bool] = {}
+        self.never_writes = False
+        """For an agent that only looks: a command that is not known to read runs where it can write nothing."""
+        self._placements: dict[tuple[str, bool], Placement] = {}
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -73,6 +77,17 @@ class Shell:
         """Before the profile is captured, any word may be an alias."""
         return self.captured is not None and is_read_only(command, self.captured)
 
+    def first_change(self, command: str) -> str:
+        """The first part of a command that is not known to leave every file as it is. Empty if there is none."""
+        steps = steps_of(command, self.captured or ShellProfile(), None, "~")
+        for step in steps:
+            writes = [touch.arg.source for touch in step.usage.touches if touch.access == "write"]
+            if not changes_nothing(step) and not (
+                step.program in ("cd", "pushd", "popd") and not writes and not step.usage.opaque
+            ):
+                return step.source or step.shown or command
+        return ""
+
     def viewed_file(self, command: str) -> str | None:
         return viewed_file(command, self.captured)
 
@@ -81,25 +96,67 @@ class Shell:
         access = Access(input, await self.profile())
         if self._has_read_denies:
             access.must_ask = way_around(command, self.captured, self.workspace)
-        if not self.workspace.wants_sandbox:
-            self._confined.pop((command, leave), None)
+        if not self._needs_sandbox(command):
+            self._placements.pop((command, leave), None)
             return access
-        placement = await self.sandbox.place(command, await self.profile(), leave)
         # Remembered, so that a call approved for the sandbox runs there even if the mode changes first.
-        self._confined[command, leave] = placement.confined
+        placement = self._placements[command, leave] = await self._place(command, leave)
         access.sandboxed = placement.confined and self.workspace.sandbox_settings().auto_allow_bash_if_sandboxed
-        access.must_ask = placement.must_ask or access.must_ask
+        access.needs_no_approval = access.sandboxed and placement.reads_only  # That holds in plan mode too.
+        access.must_ask = " ".join(filter(None, [placement.must_ask, access.must_ask]))
         return access
+
+    def is_confined(self, command: str, leave: bool) -> bool:
+        """Of a command that `access` has described."""
+        placement = self._placements.get((command, leave))
+        return placement.confined if placement else self._needs_sandbox(command)
 
     async def launch(self, command: str, leave: bool = False) -> Launch:
         """How to start a command that `access` has described. Hand the result straight to the runner."""
-        is_confined = self._confined.get((command, leave), self.workspace.wants_sandbox)
+        is_confined = self.is_confined(command, leave)
         wrapper = wrapper_for(command, self.captured, self.workspace, self.sandbox.git_denies() if is_confined else [])
         if not is_confined:
             return await self.launch_unconfined(command, wrapper)
+        if placement := self._placements.get((command, leave)):
+            return await self._launch_confined(command, wrapper, placement.reads_only, placement.unlocked)
+        return await self._launch_confined(command, wrapper, self._reads_only, [])
+
+    @property
+    def _reads_only(self) -> bool:
+        return self.never_writes or self.workspace.policy.mode == "plan"
+
+    def _needs_sandbox(self, command: str) -> bool:
+        workspace = self.workspace
+        return (
+            workspace.wants_sandbox
+            or workspace.plans_in_sandbox
+            or (self.never_writes and bool(self.first_change(command)))
+        )
+
+    async def _place(self, command: str, leave: bool) -> Placement:
+        profile = await self.profile()
+        placement = await self.sandbox.place(command, profile, leave, self._reads_only)
+        if placement.confined and not placement.reads_only:
+            await self.sandbox.foresee_git(placement, command, profile, self.workspace.shared(Shell)._read)
+        return placement
+
+    async def _read(self, command: str) -> bytes:
+        """The output of a command of our own, which runs confined and can change nothing."""
+        job, pieces = self.runner.start(await self._launch_confined(command, None, True, [])), list[bytes]()
+        job.listener = pieces.append
+        try:
+            await job.finish(FORECAST_SECONDS)
+        finally:
+            job.pipe.discard_rest()
+            job.output.close()
+        return b"".join(pieces)
+
+    async def _launch_confined(
+        self, command: str, wrapper: Path | None, reads_only: bool, unlocked: list[str]
+    ) -> Launch:
         if problem := await self.sandbox.session.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
-        files, mounts = await self.sandbox.prepare(self._sourced)
+        files, mounts = await self.sandbox.prepare(self._sourced, reads_only, unlocked)
         view = mounts.arguments()
         launch = await self.launch_unconfined(command, wrapper)
         self.sandbox.confine(launch, view, files, mounts)
@@ -140,7 +197,11 @@ class Shell:
 
     def _withheld(self) -> set[str]:
         """Variables that the user keeps from commands, and that a function must not bring back."""
-        secrets = self.workspace.sandbox_settings().credentials.env_vars if self.workspace.wants_sandbox else ()
+        secrets = (
+            self.workspace.sandbox_settings().credentials.env_vars
+            if self.workspace.wants_sandbox or self._reads_only
+            else ()
+        )
         scrubbed = CLOUD_CREDENTIALS if self.workspace.switch("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB") else ()
         return {*scrubbed, *(variable.name for variable in secrets)}
 

@@ -30,6 +30,7 @@ from permissions import Policy, Verdict
 from permissions.families import facts_of
 from permissions.lint.spelling import nearest_tool
 from tools.base import Access, ToolError
+from tools.sandbox.reach import sandbox_reaches
 from tools.shell.shell import Shell
 from tools.workspace import Workspace
 
@@ -54,6 +55,11 @@ class LiveTools:
         self._workspace.policy, self._workspace.cwd = policy, cwd
         leave = str(input.get("dangerouslyDisableSandbox")).lower() == "true"
         return self._run(self._workspace.shared(Shell).access(input, command, leave))
+
+    def file(self, tool: str, input: Json, policy: Policy, cwd: Path) -> Access:
+        self._workspace.policy, self._workspace.cwd = policy, cwd
+        is_free = policy.decide(tool, input, cwd=cwd).decision == "allow"
+        return Access(input, needs_no_approval=not is_free and self._run(sandbox_reaches(self._workspace, tool, input)))
 
     def skill(self, input: Json) -> Access:
         try:
@@ -140,6 +146,8 @@ class Evaluator:
     def _access(self, call: Call, policy: Policy) -> Access:
         if call.tool in ("Bash", "Monitor") and isinstance(command := call.input.get("command"), str):
             return self._tools.command(call.input, command, policy, call.cwd or policy.root)
+        if call.tool != "Skill" and (policy.mode == "auto" or sandbox_settings(self.config).enabled):
+            return self._tools.file(call.tool, call.input, policy, call.cwd or policy.root)
         return self._tools.skill(call.input) if call.tool == "Skill" else Access(call.input)
 
     @cached_property

@@ -26,14 +26,16 @@ WITHHELD = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "WaitForMcpServe
 
 class ReadOnlyBash(Bash):
     description = (
-        "Run a shell command that only reads, such as ls, find, wc, git log or git diff. Any other is refused. "
+        "Run a shell command that only reads, such as ls, find, wc, git log or git diff. It can change no file. "
         "Prefer Read, Grep and Glob for files."
     )
 
     async def access(self, args: BashInput) -> Access:
+        self.shell.never_writes = True
         access = await super().access(args)
-        if not self.is_read_only(args):
-            raise ToolError("You can only run commands that are known to change nothing, and this is not one.")
+        is_confined = self.shell.is_confined(args.command, bool(args.unsandboxed))
+        if not is_confined and (part := self.shell.first_change(args.command)):
+            raise ToolError(f"You can only run commands that are known to change nothing, and `{part}` is not one.")
         return access
 
 

@@ -297,7 +297,7 @@ def test_a_new_repository_that_names_a_program_is_set_aside(bash, project):
 def test_commits_work_in_a_worktree(bash, home, project):
     host(f"git init -q ~/main; cd ~/main; git commit -q --allow-empty -m a; git worktree add -q {project}")
     assert not bash("touch f; git add f; git commit -qm second").is_error
-    assert bash("touch ~/main/f").is_error and bash("git config core.pager x").is_error
+    assert bash("touch ~/main/f").is_error and "did not save" in bash("git config core.pager x").text
 
 
 def test_a_git_file_cannot_make_another_repository_writable(bash, home, write):

@@ -120,7 +120,7 @@ def test_deletions_that_undo_cannot_cover_ask(access, write, workspace, reposito
         subprocess.run(["git", "init", "-q"], check=True)
     asking = [
         *("rm -rf data", "rm data/rows", "cd logs && rm *", "rm -r logs/", "sh -c '/bin/rm -r -- data'", "rm ~/notes"),
-        *("git clean -fdx", "git -C src clean -X -f", "rm -r $(cat list)", "find data -delete"),
+        *("git clean -fdx", "git -C logs clean -X -f", "rm -r $(cat list)", "find data -delete"),
         "find . -name '*.log' -exec rm {} +",
     ]
     quiet = ["rm -r src", "rm -f absent", "git clean -fd", "git clean -nx", "echo rm -r data", "find src -delete"]

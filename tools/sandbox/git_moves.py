@@ -1,0 +1,189 @@
+"""Foresees which files a git command would write. This is a program of its own, and always runs in the sandbox.
+
+Git does not take back a switch or a merge that fails on one read-only file. So `check`, which runs just before git,
+stops such a command while nothing has changed. `list` gives the files beforehand, so that the user can be asked.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+from permissions.paths import protected_name
+
+MOVERS = ("switch", "checkout", "restore", "reset", "merge", "rebase", "pull", "cherry-pick", "revert", "stash")
+GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
+NAMES = ("--name-only", "--no-renames", "--no-relative", "-z")
+NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
+VALUED = (
+    *NEW_BRANCH,
+    "-F",
+    "-s",
+    "-X",
+    "--message",
+    "--strategy",
+    "--strategy-option",
+    "--onto",
+    "--source",
+    "--depth",
+)
+RESUMING = {"--continue", "--skip", "--abort"}
+
+
+class Move:
+    def __init__(self, words: list[str], may_fetch: bool) -> None:
+        """`words` follow `git`."""
+        self._may_fetch, at = may_fetch, 0
+        while at < len(words) and words[at].startswith("-"):
+            at += 2 if words[at] in GLOBAL_VALUED else 1
+        self._git, (self.action, *rest) = ["git", *words[:at]], words[at:] or [""]
+        if self.action not in MOVERS and (alias := self._ask("config", f"alias.{self.action}").strip())[:1].isalpha():
+            self.action, *rest = *shlex.split(alias), *rest
+        end = rest.index("--") if "--" in rest else len(rest)
+        self.paths, self.operands, self.options = rest[end + 1 :], list[str](), dict[str, str]()
+        valued = VALUED if self.action in ("switch", "checkout", "restore") else (*VALUED, "-m")
+        remaining = iter(rest[:end])
+        for word in remaining:
+            if word == "-" or not word.startswith("-"):
+                self.operands.append("@{-1}" if word == "-" else word)
+                continue
+            name, has_value, value = word.partition("=")
+            flags = [name] if name.startswith("--") else [f"-{letter}" for letter in name[1:]]
+            self.options |= dict.fromkeys(flags, value)
+            if flags and flags[-1] in valued and not has_value:
+                self.options[flags[-1]] = next(remaining, "")
+
+    def files(self) -> list[str]:
+        """Their absolute paths."""
+        if self.action not in MOVERS or self._has("-h", "--help", "--quit", "--dry-run"):
+            return []
+        top = self._ask("rev-parse", "--show-toplevel").removesuffix("\n")
+        return sorted(f"{top}/{name}" for name in self._names()) if top else []
+
+    def _names(self) -> set[str]:
+        if RESUMING & self.options.keys():
+            return self._resumed()
+        stashed = self._changed("HEAD") if self._has("--autostash") else set()
+        match self.action:
+            case "switch" | "checkout":
+                return self._checked_out()
+            case "restore" if self._has("-W", "--worktree") or not self._has("-S", "--staged"):
+                source = self.options.get("--source") or self.options.get("-s") or ("HEAD" if self._has("-S") else "")
+                return self._changed(*filter(None, [source]), "--", *self.operands, *self.paths)
+            case "reset" if self._has("--hard", "--merge", "--keep"):
+                return self._changed(*self.operands[:1] or ["HEAD"])
+            case "merge":
+                return stashed.union(*(self._changed(f"HEAD...{other}") for other in self.operands or ["@{u}"]))
+            case "rebase":
+                upstream, branch, *_ = *(self.operands or ["@{u}"]), "HEAD"
+                return stashed | self._rebased(upstream, self.options.get("--onto", upstream), branch)
+            case "pull":
+                return stashed | self._pulled()
+            case "cherry-pick" | "revert":
+                return self._touched("--no-walk", *self.operands)
+            case "stash":
+                return self._stashed()
+        return set()
+
+    def _checked_out(self) -> set[str]:
+        first, *others = self.operands or [""]
+        target = self._commit(first) if first else ""
+        paths = [*(others if target else self.operands), *self.paths]
+        if paths and self.action == "checkout":
+            return self._changed(*filter(None, [target]), "--", *paths)
+        if self._has("--orphan") and self.action == "switch":
+            return self._listed("ls-files", "--full-name", "-z", ":/")
+        forced = self._has("-f", "--force", "--discard-changes")
+        return self._changed(*([] if forced else ["HEAD"]), target or "HEAD")
+
+    def _rebased(self, upstream: str, onto: str, branch: str) -> set[str]:
+        """A rebase takes the branch's own commits off, and puts them on again."""
+        is_current = self._commit(onto) == self._ask("merge-base", upstream, branch).strip()
+        if is_current and not self._has("-i", "--interactive", "-f", "--force-rebase", "--autosquash"):
+            return self._changed("HEAD", branch)
+        return self._changed("HEAD", onto) | self._touched(f"{upstream}..{branch}")
+
+    def _pulled(self) -> set[str]:
+        theirs = "/".join(self.operands[:2]) if len(self.operands) > 1 else "@{u}"
+        if self._may_fetch:
+            self._ask("fetch", "--quiet", *self.operands)
+            theirs = "FETCH_HEAD"
+        branch = self._ask("branch", "--show-current").strip()
+        configured = self._ask("config", f"branch.{branch}.rebase") or self._ask("config", "pull.rebase")
+        rebases = self.options.get("--rebase", "true" if self._has("-r") else configured.strip() or "false") != "false"
+        if rebases and not self._has("--no-rebase", "--ff-only"):
+            return self._rebased(theirs, theirs, "HEAD")
+        return self._changed(f"HEAD...{theirs}")
+
+    def _resumed(self) -> set[str]:
+        undone = set() if self._has("--continue") else self._changed("--cached")
+        if self.action != "rebase":
+            return undone
+        if self._has("--abort"):
+            return undone | self._changed("HEAD", "ORIG_HEAD")
+        return undone | self._touched("REBASE_HEAD..ORIG_HEAD")
+
+    def _stashed(self) -> set[str]:
+        verb, *rest = self.operands or ["push"]
+        if verb in ("pop", "apply", "branch"):
+            return self._listed("stash", "show", "--include-untracked", *NAMES, *rest[verb == "branch" :])
+        if verb not in ("push", "save"):
+            return set()
+        paths = [*(rest if verb == "push" else []), *self.paths] or [":/"]
+        names = self._changed("HEAD", "--", *paths)
+        if self._has("-u", "--include-untracked", "-a", "--all"):
+            names |= self._listed("ls-files", "--others", "--exclude-standard", "--full-name", "-z", "--", *paths)
+        return names
+
+    def _commit(self, name: str) -> str:
+        """Like git, it takes a name that only a remote has for that remote's branch."""
+        found = self._ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        return (
+            found or self._ask("for-each-ref", "--count=1", "--format=%(objectname)", f"refs/remotes/*/{name}")
+        ).strip()
+
+    def _changed(self, *arguments: str) -> set[str]:
+        return self._listed("diff", *NAMES, "--ignore-submodules", *arguments, *([] if "--" in arguments else ["--"]))
+
+    def _touched(self, *commits: str) -> set[str]:
+        return self._listed("log", "--format=", "--diff-merges=first-parent", *NAMES, *commits, "--")
+
+    def _listed(self, *arguments: str) -> set[str]:
+        return set(self._ask(*arguments).split("\0")) - {""}
+
+    def _has(self, *options: str) -> bool:
+        return any(option in self.options for option in options)
+
+    def _ask(self, *arguments: str) -> str:
+        done = subprocess.run([*self._git, *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        return os.fsdecode(done.stdout) if done.returncode == 0 else ""
+
+
+def _is_read_only(path: str) -> bool:
+    """By a mount, that is. Git replaces a file whose mode alone forbids writing."""
+    while not os.path.exists(path) or os.path.islink(path):
+        path = os.path.dirname(path)
+    return bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+
+
+def main() -> None:
+    task, *words = sys.argv[1:]
+    files = Move(words, may_fetch=task == "check").files()
+    allowed, roots = json.loads(os.environ["REINS_GIT_PATHS"])
+    inner = {path: path[len(root) :] for path in files for root in roots if path.startswith(f"{root}/")}
+    protected = [path for path in inner if protected_name(inner[path])]
+    if task == "list":
+        print(json.dumps(protected))
+        return
+    unasked = [path for path in protected if path not in allowed]
+    if stopped := unasked or [path for path in inner if _is_read_only(path)]:
+        os.makedirs(os.environ["REINS_GIT"], exist_ok=True)
+        with open(f"{os.environ['REINS_GIT']}/stopped", "w") as file:
+            json.dump(unasked, file)
+        advice = "Run the same command again, and the user will be asked." if unasked else "A rule denies that."
+        named = ", ".join(stopped[:10])
+        print(f"The sandbox stopped git before it changed any file. It would change {named}. {advice}", file=sys.stderr)
+        sys.exit(os.EX_TEMPFAIL)

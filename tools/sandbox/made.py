@@ -1,0 +1,100 @@
+"""Which files this session made, judged by when they were born. Moving a file does not change that."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import sys
+import time
+from functools import cache
+
+from msgspec import Struct
+
+# From statx(2): the current folder, not following links, the birth time's bit, and where the answer has that time.
+AT_FDCWD, NO_FOLLOW, BIRTH_TIME, BIRTH_OFFSET = -100, 0x100, 0x800, 80
+BUILD_FOLDERS = frozenset(
+    {"node_modules", "__pycache__", ".venv", "build", "dist", "target", "coverage", ".next", ".nuxt", ".svelte-kit"}
+)
+
+
+class Span(Struct):
+    """The time that one command ran, in nanoseconds."""
+
+    start: int
+    end: int = sys.maxsize
+    in_background: bool = False
+
+
+class SessionFiles:
+    def __init__(self, written: dict[str, int]) -> None:
+        self._written = written
+        """What the file tools created, and when they last wrote it."""
+        self._spans: list[Span] = []
+        self._roots: list[str] = []
+        self._found: set[int] = set()
+        """Hashes of the paths that were there at first. A file that `sed -i` rewrites is born anew, but is not ours."""
+
+    def take_stock(self, roots: list[str]) -> None:
+        """Before the first command in each working directory. This blocks."""
+        for root in roots:
+            if root not in self._roots:
+                self._roots.append(root)
+                for folder, inner, names in os.walk(root):
+                    inner[:] = (name for name in inner if name not in BUILD_FOLDERS and name != ".git")
+                    self._found.update(hash(f"{folder}/{name}") for name in names)
+
+    def begin(self) -> Span:
+        self._spans.append(Span(time.time_ns()))
+        return self._spans[-1]
+
+    def appeared(self, path: str) -> bool:
+        """Whether it came to be through a file tool, or while any command ran."""
+        return path in self._written or self._during(birth_time(path), background=True)
+
+    def is_ours(self, path: str) -> bool:
+        """Whether deleting this file loses nothing of the user's."""
+        try:
+            changed = os.lstat(path).st_mtime_ns
+        except OSError:
+            return False
+        # While a server runs, a new file is as likely the user's own, unless it lies where only builds write.
+        root = next((root for root in self._roots if path.startswith(f"{root}/")), "")
+        background = not BUILD_FOLDERS.isdisjoint(path[len(root) :].split("/")[:-1])
+        if path in self._written:
+            return changed <= self._written[path] or self._during(changed, background)
+        born = birth_time(path)
+        is_untouched = changed <= born or self._during(changed, background)
+        return hash(path) not in self._found and self._during(born, background) and is_untouched
+
+    def owns_all(self, path: str) -> bool:
+        """The same, for a file or for everything in a folder."""
+        if os.path.islink(path) or not os.path.isdir(path):
+            return self.is_ours(path)
+        try:
+            return all(self.owns_all(f"{path}/{name}") for name in os.listdir(path))
+        except (OSError, RecursionError):
+            return False
+
+    def _during(self, moment: int, background: bool) -> bool:
+        spans = reversed(self._spans)
+        return any(
+            span.start <= moment <= span.end and (background or not (span.in_background or span.end == sys.maxsize))
+            for span in spans
+        )
+
+
+def birth_time(path: str) -> int:
+    """0 where the file system does not keep it."""
+    if sys.platform == "darwin":
+        return int(os.lstat(path).st_birthtime * 1e9) if os.path.lexists(path) else 0
+    answer, statx = ctypes.create_string_buffer(256), getattr(_libc(), "statx", None)
+    if not statx or statx(AT_FDCWD, os.fsencode(path), NO_FOLLOW, BIRTH_TIME, answer):
+        return 0
+    seconds, nanoseconds = struct.unpack_from("qI", answer, BIRTH_OFFSET)
+    return int(seconds * 10**9 + nanoseconds) if struct.unpack_from("I", answer)[0] & BIRTH_TIME else 0
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
