@@ -154,6 +154,14 @@ async def test_a_large_image_does_not_overrun_the_clients_line_limit(api, client
         assert (await turn(client, "look"))[-1].result == "Noise."
 
 
+async def test_cost_gives_the_total_first_and_then_where_it_went(api, client_of):
+    api.script("Hello.")
+    async with client_of() as client:
+        spent = (await turn(client, "hi"))[-1].total_cost_usd
+        total, *details = (await turn(client, "/cost"))[-1].result.splitlines()
+    assert total == f"${spent:.4f}" and "$0.0002  Output" in details
+
+
 async def test_our_own_commands_are_listed_and_answer_as_messages(client_of):
     async with client_of() as client:
         assert "cost" in [command["name"] for command in (await client.get_server_info())["commands"]]

@@ -10,6 +10,7 @@ import pytest
 from google.oauth2.credentials import Credentials
 
 from agent import UserError
+from agent.model.request import Conversation
 from agent.model.transport import ApiError
 from tests.support.events import events
 from tests.support.fake_api import KEY
@@ -304,3 +305,16 @@ async def test_a_profile_gets_the_price_and_window_of_the_model_that_answers(api
     model = model_of(env=bedrock | {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}, model=arn)
     await model.ask("", "Hello")
     assert (model.info.id, model.info.context_window, model.provider.ledger.dollars) == (arn, 1_000_000, 4)
+
+
+@pytest.mark.parametrize("cloud", ["bedrock", "vertex", "foundry", "mantle", "aws"])
+async def test_a_cache_is_renewed_without_streaming_on_each_cloud(api, model_of, clouds, cloud):
+    def unstreamed(request, model):
+        del in_usual_form(request, model).body["stream"]
+        return api.answer(request)
+
+    api.route("POST", r"/model/([^/]+)/invoke", unstreamed)
+    api.route("POST", r".*/models/([^/]+):rawPredict", unstreamed)
+    api.warming_replies.append(Reply(stop_reason="max_tokens", usage={"cache_read_input_tokens": 9000}))
+    usage, dollars = await model_of(env=clouds[cloud]).warm(Conversation.single("Be brief.", "hi"))
+    assert len(api.warmings) == 1 and usage.cache_read_input_tokens == 9000 and dollars > 0

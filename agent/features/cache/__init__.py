@@ -37,8 +37,8 @@ class _Sent:
 
     def __init__(self, session: Session, conversation: Conversation) -> None:
         self.model = session.model
-        *earlier, last = conversation.messages  # The history goes on adding to its list, and to the last message.
-        self.conversation = replace(conversation, messages=[*earlier, Message(last.role, list(last.content))])
+        self._conversation = conversation
+        self._extent = len(conversation.messages), len(conversation.messages[-1].content)
         self.prefix = session.context.prefix.frozen
         self.revision = session.history.revision
         self.used = time.time()  # This clock runs on while a laptop sleeps.
@@ -48,6 +48,13 @@ class _Sent:
         """On keeping it warm."""
         self.why_cold = "" if session.history.accepts_text else "a server tool was waiting to run"
         """Why it is not kept warm."""
+
+    @property
+    def conversation(self) -> Conversation:
+        """As it was sent. The history has since added to its list of messages, and maybe to the last of them."""
+        messages, blocks = self._extent
+        *earlier, last = self._conversation.messages[:messages]
+        return replace(self._conversation, messages=[*earlier, Message(last.role, last.content[:blocks])])
 
     @property
     def due(self) -> float:
