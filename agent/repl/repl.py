@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import math
 import signal
 import time
 from collections import deque
@@ -46,6 +47,9 @@ if TYPE_CHECKING:
     from agent.repl.review import Review
     from agent.settings.load import Config
 
+RECONNECT_SECONDS = 5
+"""While the user types, a connection that has failed or been closed is opened again this often at most."""
+
 
 def converse(options: Options, local: LocalServer | None, early: EarlyPrompt) -> int:
     return asyncio.run(Repl(options, configure(options), local, early).run())
@@ -77,6 +81,8 @@ class Repl:
         self.suggestions = Suggestions(self)
         self.keyboard = Keyboard(self)
         self.footer = Footer(self)
+        self._connected_at = -math.inf
+        self.draft.buffer.on_text_changed += lambda _: self._expect_prompt()
         if config.get("editorMode", str, "") == "vim":
             self.screen.terminal.application.editing_mode = EditingMode.VI
 
@@ -110,6 +116,14 @@ class Repl:
         if call := self.view.calls.get(approval.call_id):
             call.began = time.monotonic()
         return answer
+
+    def _expect_prompt(self) -> None:
+        """Open the connection to the model while the user types."""
+        text, now = self.draft.text, time.monotonic()
+        is_prompt = bool(text) and not text.startswith(("/", "!"))
+        if is_prompt and self.opened and not self.is_busy and now - self._connected_at > RECONNECT_SECONDS:
+            self._connected_at = now
+            self.spawn(self.opened.session.model.provider.transport.prepare())
 
     def _ring(self) -> None:
         if self.config.get("preferredNotifChannel", str, "") in ("terminal_bell", "iterm2_with_bell"):
