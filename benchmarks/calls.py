@@ -11,6 +11,7 @@ from benchmarks.rig.fronts import FRONTS, every_front
 from benchmarks.rig.programs import REINS
 from benchmarks.rig.scratch import Scratch, source
 from benchmarks.rig.table import Row, Target
+from tests.support.replies import Reply
 
 TOOLS = ["Bash", "Read", "Edit"]
 
@@ -29,6 +30,9 @@ def measure(options):
         with every_front(scratch) as runs:
             one, ten = in_turns(1, lambda run: (slow_reads(run, 1), slow_reads(run, 10)), runs)
         yield Row("Ten reads of 1 s in one reply", ten, beside={"one": one}, target=Target(times=1.1, of="one"))
+        with every_front(scratch) as runs:
+            times, streams = in_turns(3, streamed_reads, runs)
+        yield Row("A read of 1 s, first in a reply that streams for 1.5 s", times, beside={"without it": streams})
 
 
 def one_answer(run):
@@ -62,6 +66,16 @@ def long_turn(run, count):
 
 def slow_reads(run, count):
     return run.trip(*(REINS.bash(f"sleep 1; head -1 module_{number}.py") for number in range(count)), expect="value")
+
+
+def streamed_reads(run):
+    """Milliseconds for a paced reply of ten reads whose first takes a second, and for one whose first takes none."""
+    times = []
+    for seconds in (1, 0):
+        calls = [REINS.bash(f"sleep {seconds}; ls"), *(REINS.bash(f"ls module_{number}.py") for number in range(9))]
+        run.say(reply := Reply(*calls, piece=8, pace=0.02))
+        times.append((run.next_request().time - reply.left) * 1000)
+    return tuple(times)
 
 
 def _use_each_tool(run, path):
