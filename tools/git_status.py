@@ -13,13 +13,15 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from permissions.git_layout import top_of
+from permissions.git_layout import index_file, top_of
 from tools.git import ELSEWHERE, QUIET
 from tools.variables import SECRET_VARIABLES, system_program
 
 MOST_COMMITS = 5
 MOST_BYTES = 60_000
 """What a pipe holds. Git is stopped there, as only the first few names are wanted."""
+LARGE_INDEX = 1_500_000
+"""Bytes, for some 15,000 files. Git would not be done in time, so nobody waits."""
 
 # A status passes files through their filters, so each filter is blanked. `-c` cannot name one that has `=` in its name.
 SCRIPT = rf"""
@@ -35,6 +37,8 @@ printf '\0'
 """
 # With no protocol allowed, a partial clone fetches nothing.
 VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+ONE_THREAD = ("-c", "core.preloadIndex=false", "-c", "index.threads=1")
+"""Or it would take the processor from the start that it runs beside."""
 WITHHELD = (*ELSEWHERE, *SECRET_VARIABLES, "GIT_CONFIG")
 
 
@@ -47,7 +51,7 @@ class GitStatus:
         self._deadline = self.began + patience
         self._output = bytearray()
         self._child = subprocess.Popen(
-            ["/bin/sh", "-c", SCRIPT, "sh", program, f"--work-tree={top}", *QUIET],
+            ["/bin/sh", "-c", SCRIPT, "sh", program, f"--work-tree={top}", *QUIET, *ONE_THREAD],
             cwd=top,
             env={name: value for name, value in env.items() if name not in WITHHELD} | VARIABLES,
             stdin=subprocess.DEVNULL,
@@ -65,7 +69,8 @@ class GitStatus:
         """None outside a repository, and without git. `wait` gives up `patience` seconds from now."""
         with suppress(OSError, ValueError):
             if (top := top_of(os.path.abspath(folder))) and (program := system_program("git", env)):
-                return cls(top, program, env, patience)
+                is_large = os.path.exists(index := index_file(top)) and os.path.getsize(index) > LARGE_INDEX
+                return cls(top, program, env, 0 if is_large else patience)
         return None
 
     def poll(self) -> bool:

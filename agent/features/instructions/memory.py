@@ -45,8 +45,8 @@ class Memory(Feature):
 
     def opening(self) -> str:
         session, parts = self._session, []
-        notes = self._read()
-        if not (notes or self._may_write) or not self._allows("Read"):
+        notes, may_write = self._read(), self._may_write()
+        if not (notes or may_write) or not self._allows("Read"):
             return ""
         if notes:
             start = start_of_memory(notes)
@@ -54,7 +54,7 @@ class Memory(Feature):
                 session.workspace.shared(SeenFiles).note(self.path)
             parts.append(f"Your notes from earlier conversations, which may be out of date:\n{start}\n")
         parts.append(f"Your memory of this project is {self.path}{'' if notes else ' (empty)'}.")
-        return "\n".join([*parts, ADVICE] if self._may_write else parts)
+        return "\n".join([*parts, ADVICE] if may_write else parts)
 
     async def before_turn(self) -> None:
         self._shown = self._read()
@@ -66,14 +66,16 @@ class Memory(Feature):
     async def after_turn(self) -> None:
         self._show_change()  # An interrupted call may have written it.
 
-    @property
     def _may_write(self) -> bool:
         """A small local model is not burdened with it."""
         session = self._session
         return not session.requested.is_local and session.toolbox.offers("Write") and self._allows("Write")
 
     def _allows(self, tool: str) -> bool:
-        return self._session.workspace.policy.decide(tool, {"file_path": str(self.path)}).decision == "allow"
+        policy = self._session.workspace.policy
+        if not os.path.islink(self.path) and not any(rule.is_restriction for rule in policy.rules):
+            return True  # A first decision would add a millisecond to every start.
+        return policy.decide(tool, {"file_path": str(self.path)}).decision == "allow"
 
     def _read(self) -> str:
         return readable(read_small(str(self.path)))
