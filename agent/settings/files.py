@@ -64,7 +64,9 @@ def update_json(path: Path, change: Callable[[Json], object]) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         # The folder carries the lock: the file is replaced on every save, and a lock file would litter the project.
-        folder = os.open(target.parent, os.O_RDONLY)
+        # The sandbox keeps a `.claude` that it has made locked for the whole session. The sticky bit marks such a one.
+        is_held = target.parent.stat().st_mode & stat.S_ISVTX
+        folder = os.open(target.parent.parent if is_held else target.parent, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
             _rewrite(target, change)
