@@ -18,6 +18,7 @@ from agent.core.gate import Gate
 from agent.core.history import History
 from agent.core.host import Host
 from agent.core.prefix import Prefix, RequestedPrefix
+from agent.core.sandbox_user import SandboxUser
 from agent.core.session import Session
 from agent.model.client import Model
 from agent.options import Options
@@ -159,7 +160,9 @@ def build_session(
         # No result may take much over a quarter of the window, at four characters a token.
         dispatcher.output_limit = window * 5 // 4
         workspace.env.setdefault("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", str(window // 4))
-    return Session(gate, toolbox, context, dispatcher, model)
+    session = Session(gate, toolbox, context, dispatcher, model)
+    workspace.user = SandboxUser(gate, session.interrupt)
+    return session
 
 
 def sandbox_settings(config: Config) -> SandboxSettings:

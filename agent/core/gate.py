@@ -131,7 +131,7 @@ class Gate(Struct):
         self._obey(attempt, outcome)
         if outcome.permission != "allow" or earlier.permission == "ask":
             return False
-        self._apply(outcome.updates)
+        self.apply(outcome.updates)
         _, verdict = await self._judge(attempt, outcome)
         return _settles(verdict, attempt, outcome)
 
@@ -158,7 +158,7 @@ class Gate(Struct):
         if not answer.allow:
             raise Denied(f"{DECLINED} {answer.comment}".strip())
         attempt.replace_input(answer.input)
-        self._apply(answer.updates)
+        self.apply(answer.updates)
         if answer.comment:
             attempt.notes.append(f"The user approved the {attempt.tool.name} call, and added: {answer.comment}")
 
@@ -167,7 +167,7 @@ class Gate(Struct):
             return []
         return always_updates(self.config, attempt.tool.name, access.input, cwd=self.workspace.cwd, shell=access.shell)
 
-    def _apply(self, updates: list[Json]) -> None:
+    def apply(self, updates: list[Json]) -> None:
         try:
             notes = apply_updates(self.config, updates)
         except UserError as error:

@@ -17,10 +17,13 @@ from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
 
 MOST_REMARKS = 5
 LEAVING = "If the task needs this, tell the user, or retry with dangerouslyDisableSandbox, which asks them."
-NO_SOCKETS = "The sandbox refuses Unix sockets. If that was the cause, sandbox.network.allowAllUnixSockets allows them."
+NO_SOCKETS = (
+    "The sandbox refuses Unix sockets, except stream sockets that its own commands listen on. If that was the cause, "
+    "sandbox.network.allowAllUnixSockets allows them."
+)
 NO_ROUTE = (
     "The sandbox has a network of its own. Other hosts, and this machine's localhost, are reached only through the "
-    "HTTP proxy in $https_proxy, and only if sandbox.network.allowedDomains lists them."
+    "HTTP proxy in $https_proxy, and only if the user agrees or sandbox.network.allowedDomains lists them."
 )
 NO_WRITE = r"(?im)^.*(?:read-only file system|resource busy).*$"
 NO_READ = r"(?im)^.*permission denied.*$"
@@ -80,7 +83,7 @@ def policy_in_force(files: FilePolicy, mounts: Mounts, hosts: Hosts, settings: S
     lines = [
         f"The sandbox is on. Commands {unasked if settings.auto_allow_bash_if_sandboxed else 'still need approval'}.",
         f"Leaving it {'always asks' if settings.allow_unsandboxed_commands else 'is turned off'}.",
-        f"Unix sockets are {'allowed' if settings.network.allow_all_unix_sockets else 'out of reach'}.",
+        f"Unix sockets are {'allowed' if settings.network.allow_all_unix_sockets else 'limited to its own'}.",
         *(f"Denied files were sought in only {MAX_FOLDERS_OUTSIDE:,} folders of {r}" for r in files.partly_searched),
     ]
     for title, items in sections.items():

@@ -20,14 +20,24 @@ class Hosts:
         self.allowed = [*_entries(settings.allowed_domains), *((pattern, None) for pattern in from_rules)]
         self.denied = [*_entries(settings.denied_domains), *((pattern, None) for pattern in policy.domains("deny"))]
         self._asked: list[Entry] = [(pattern, None) for pattern in policy.domains("ask")]
+        self._is_strict = settings.strict_allowlist or settings.allow_managed_domains_only
 
     def refusal(self, host: str, port: int) -> str:
         """Why a connection is not allowed, and what would allow it. Empty if it is allowed."""
         if _covers(self.denied, host, port):
             return "sandbox.network.deniedDomains or a WebFetch deny rule covers it"
         if _covers(self._asked, host, port):
-            return "a WebFetch ask rule covers it, and a running command cannot ask"
+            return "a WebFetch ask rule covers it"
         return "" if _covers(self.allowed, host, port) else how_to_allow(host)
+
+    def may_ask(self, host: str, port: int) -> bool:
+        """Whether the user's answer can lift the refusal."""
+        is_unlisted = not _covers(self.allowed, host, port)
+        return not _covers(self.denied, host, port) and not (self._is_strict and is_unlisted)
+
+    def may_save(self, host: str, port: int) -> bool:
+        """An ask rule would outrank the allow rule that "always" saves."""
+        return not _covers(self._asked, host, port)
 
     def names(self, host: str, port: int) -> bool:
         """Only a host that is allowed by its very name may have a private address."""

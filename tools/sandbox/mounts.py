@@ -94,7 +94,8 @@ class Mounts:
         """The paths where `level` begins."""
         return [path for path, its in sorted(self.levels.items()) if its == level != self._level_above(path)]
 
-    def arguments(self) -> list[str]:
+    def boundaries(self) -> list[str]:
+        """The paths that need a mount of their own, each folder before its contents."""
         held = {path for path in self._held if self.level_of(path) == WRITABLE}
         paths = sorted(held | {path for path, level in self.levels.items() if level != self._level_above(path)})
         if len(paths) > MAX_MOUNTS:
@@ -102,8 +103,12 @@ class Mounts:
                 f"{len(paths):,} paths are denied or protected, and the sandbox's limit is {MAX_MOUNTS:,}. "
                 "A rule for a whole folder counts as one."
             )
+        return paths
+
+    def arguments(self) -> list[str]:
+        paths = self.boundaries()
         arguments, sealing = [], []
-        for path in paths:  # Sorted, so a folder comes before its contents.
+        for path in paths:
             level = self.level_of(path)
             if path in self.masks:
                 arguments += ["--ro-bind", self.masks[path], path]

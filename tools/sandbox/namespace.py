@@ -1,30 +1,36 @@
 """The sandbox's own network: a loopback interface and nothing else.
 
 All commands of a session share it, so a server started by one is there for the next. A short-lived child makes
-sockets inside and hands them over, which lets the proxy listen there with no relay process in between.
+sockets inside and hands them over, which lets the proxy listen there, and the forwarder connect, with no relay process.
 """
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 import socket
+import struct
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 from shlex import quote
 
 from tools.base import ToolError
+from tools.sandbox.streams import Streams
 from tools.shell import process
 from tools.variables import system_program
 
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-BATCH = 16
+BATCH = 32
+LISTENING = b"0A"
 MAKE_SOCKETS = f"""
 import _socket, array, os, sys
-made = [os.open("/proc/self/ns/" + name, os.O_RDONLY) for name in ("user", "net")]
-made += [_socket.socket().detach() for _ in range({BATCH})]
+names = [name for name in ("ns/user", "ns/net", "net/tcp", "net/tcp6") if os.path.exists("/proc/self/" + name)]
+made = [_socket.socket(int(sys.argv[2])).detach() for _ in range({BATCH})]
+made += [os.open("/proc/self/" + name, os.O_RDONLY) for name in names]
 rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array.array("i", made))
 _socket.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])
 """
@@ -36,20 +42,20 @@ class Unavailable(ToolError):
 
 class Namespace:
     def __init__(self, env: Mapping[str, str]) -> None:
-        if sys.platform != "linux":
-            raise Unavailable("only Linux and WSL 2 have a sandbox so far")
         bwrap, nsenter = system_program("bwrap", env), system_program("nsenter", env)
         if not bwrap or not nsenter:
             package = "util-linux" if bwrap else "bubblewrap"
             raise Unavailable(f"{package} is not installed (on Debian or Ubuntu: sudo apt install {package})")
         self.bwrap, self._nsenter = bwrap, nsenter
         self._handles: list[int] = []
-        self._spare: list[socket.socket] = []
+        """On the user and network namespaces, and then on the kernel's tables of TCP sockets inside."""
+        self._spare: dict[int, list[socket.socket]] = {socket.AF_INET: [], socket.AF_INET6: []}
+        self._stocking = asyncio.Lock()
 
     async def create(self) -> None:
         inside = [self.bwrap, "--unshare-user", "--unshare-net", "--bind", "/", "/"]
         try:
-            self._handles = await self._make_sockets(inside)
+            self._handles = await self._make_sockets(inside, socket.AF_INET)
         except Unavailable as error:
             if _is_apparmor(str(error)):
                 raise Unavailable(f"{error}. {_apparmor_fix(self.bwrap)}") from None
@@ -58,38 +64,72 @@ class Namespace:
     @property
     def enter(self) -> list[str]:
         """Put this before a program's arguments to run it inside."""
-        user, net = (f"/proc/{os.getpid()}/fd/{handle}" for handle in self._handles)
+        user, net = (f"/proc/{os.getpid()}/fd/{handle}" for handle in self._handles[:2])
         return [self._nsenter, "--preserve-credentials", f"--user={user}", f"--net={net}"]
 
-    async def new_socket(self) -> socket.socket:
+    async def new_socket(self, family: int) -> socket.socket:
         """A TCP socket that belongs inside."""
-        while not self._spare:
-            for handle in await self._make_sockets(self.enter):
-                os.close(handle)
-        return self._spare.pop()
+        async with self._stocking:
+            if not self._spare[family]:
+                for handle in await self._make_sockets(self.enter, family):
+                    os.close(handle)
+            return self._spare[family].pop()
 
-    def give_back(self, unconnected: socket.socket) -> None:
-        self._spare.append(unconnected)
+    async def connect(self, address: str, port: int) -> Streams | None:
+        """None if nothing inside listens there."""
+        inside = await self.new_socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        with inside, suppress(ConnectionRefusedError):
+            await asyncio.get_running_loop().sock_connect(inside, (address, port))
+            return await asyncio.open_connection(sock=inside.dup())
+        return None
+
+    def listening(self) -> dict[int, str]:
+        """Each port on which a server listens inside, with an address that reaches it."""
+        found: dict[int, str] = {}
+        for table in self._handles[2:]:
+            os.lseek(table, 0, os.SEEK_SET)
+            with open(table, "rb", closefd=False) as rows:
+                next(rows)
+                for _, local, _, state, *_ in map(bytes.split, rows):
+                    if state != LISTENING:  # Those come first.
+                        break
+                    address, port = local.split(b":")
+                    found.setdefault(int(port, 16), _reachable(address))
+        return found
 
     def close(self) -> None:
         while self._handles:
             os.close(self._handles.pop())
-        while self._spare:
-            self._spare.pop().close()
+        for spare in self._spare.values():
+            while spare:
+                spare.pop().close()
 
-    async def _make_sockets(self, inside: Sequence[str]) -> list[int]:
-        """Stock up on sockets. Returns handles on the user and network namespaces."""
+    async def _make_sockets(self, inside: Sequence[str], family: int) -> list[int]:
+        """Stock up on sockets. Returns the handles that came with them."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            argv = [*inside, "--", sys.executable, "-I", "-S", "-c", MAKE_SOCKETS, str(theirs.fileno())]
-            await check(argv, [theirs.fileno()])
-            user, net, *made = socket.recv_fds(ours, 1, BATCH + 2)[1]
-        for descriptor in (user, net, *made):
-            os.set_inheritable(descriptor, False)
+            argv = [*inside, "--", sys.executable, "-I", "-S", "-c", MAKE_SOCKETS, str(theirs.fileno()), f"{family:d}"]
+            done = await process.run(argv, cwd="/", env={}, timeout=10, pass_fds=[theirs.fileno()])
+            theirs.close()
+            made = socket.recv_fds(ours, 1, BATCH + 4)[1] if done.status == 0 else []
+        if not made:
+            raise Unavailable(done.stderr.decode(errors="replace").strip() or f"{argv[0]} did not finish")
         for descriptor in made:
-            self._spare.append(socket.socket(fileno=descriptor))
-            self._spare[-1].setblocking(False)
-        return [user, net]
+            os.set_inheritable(descriptor, False)
+        for descriptor in made[:BATCH]:
+            self._spare[family].append(socket.socket(fileno=descriptor))
+            self._spare[family][-1].setblocking(False)
+        return made[BATCH:]
+
+
+def _reachable(digits: bytes) -> str:
+    """The kernel prints an address as words of 32 bits, in the processor's byte order."""
+    address = ip_address(b"".join(struct.pack("I", int(word, 16)) for word in re.findall(rb".{8}", digits)))
+    if isinstance(address, IPv6Address):
+        address = address.ipv4_mapped or address
+    if address.is_unspecified:
+        return "::1" if address.version == 6 else "127.0.0.1"
+    return str(address)
 
 
 def _is_apparmor(complaint: str) -> bool:
@@ -103,10 +143,3 @@ def _apparmor_fix(bwrap: str) -> str:
     profile = f"abi <abi/4.0>, profile bwrap {os.path.realpath(bwrap)} flags=(unconfined) {{ userns, }}"
     command = f"echo {quote(profile)} | sudo tee /etc/apparmor.d/bwrap && sudo systemctl reload apparmor"
     return f"AppArmor keeps bubblewrap from using namespaces. The user can allow it with `{command}`"
-
-
-async def check(argv: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
-    """Run a step of the set-up. Raises Unavailable with its complaint."""
-    done = await process.run(argv, cwd="/", env={}, timeout=10, pass_fds=pass_fds)
-    if done.status != 0:
-        raise Unavailable(done.stderr.decode(errors="replace").strip() or f"{argv[0]} did not finish")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from ipaddress import ip_address
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -17,14 +18,13 @@ from tools.base import ToolError
 from tools.concurrency import in_thread
 from tools.http import login_of, port_of, proxy_for, tls_context
 from tools.sandbox.hosts import LOOPBACK, Hosts, how_to_allow
-from tools.sandbox.namespace import Namespace
+from tools.sandbox.questions import HostQuestions
+from tools.sandbox.streams import Connections, Streams, relay
 from tools.web import addresses
 
 CONNECT_SECONDS = 15
 HOP_HEADERS = ("connection:", "host:", "proxy-authorization:", "proxy-connection:")
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
-
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Blocked(Exception):
@@ -56,97 +56,100 @@ class Request(Struct):
 
 
 class Proxy:
-    def __init__(self, namespace: Namespace, hosts: Callable[[], Hosts], env: Mapping[str, str]) -> None:
-        self._namespace, self._hosts, self._env = namespace, hosts, env
-        self.watchers: list[Callable[[str], None]] = []
-        """Each is told of every connection that is blocked."""
-        self._clients: set[asyncio.Task[None]] = set()
+    def __init__(
+        self,
+        hosts: Callable[[], Hosts],
+        questions: HostQuestions,
+        connect_inside: Callable[[int], Awaitable[Streams | None]],
+        on_blocked: Callable[[str], None],
+        env: Mapping[str, str],
+    ) -> None:
+        self._hosts, self._questions, self._connect_inside = hosts, questions, connect_inside
+        self._on_blocked, self._env = on_blocked, env
+        self._connections = Connections(self._serve)
 
-    async def start(self) -> None:
-        listener = await self._namespace.new_socket()
-        listener.bind(("127.0.0.1", 0))
+    async def start(self, listener: socket.socket) -> None:
         self._port = listener.getsockname()[1]
-        self._server = await asyncio.start_server(self._accept, sock=listener)
+        self._server = await asyncio.start_server(self._connections.accept, sock=listener)
 
     async def close(self) -> None:
         self._server.close()
-        for client in self._clients:
-            client.cancel()
-        await asyncio.gather(*self._clients, return_exceptions=True)
+        await self._connections.close()
 
-    def variables(self) -> dict[str, str]:
-        """What tells programs to use the proxy. They skip it for loopback, unless the real one is allowed too."""
+    def variables(self, has_own_loopback: bool) -> dict[str, str]:
+        """What tells programs to use the proxy. They skip it for their own loopback, unless the real one is allowed."""
         values = dict.fromkeys(PROXY_VARIABLES, f"http://127.0.0.1:{self._port}")
-        values["no_proxy"] = "" if self._hosts().names_loopback else ",".join(LOOPBACK)
+        values["no_proxy"] = ",".join(LOOPBACK) if has_own_loopback and not self._hosts().names_loopback else ""
         return values | {name.upper(): value for name, value in values.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        client = asyncio.create_task(self._serve(reader, writer))
-        self._clients.add(client)
-        client.add_done_callback(self._clients.discard)
-
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with ExitStack() as connections:
-            connections.enter_context(closing(writer))
-            try:
-                request = _parse(await reader.readuntil(b"\r\n\r\n"))
-                far_reader, far_writer = await asyncio.wait_for(self._open(request, writer), CONNECT_SECONDS)
-            except Blocked as why:
-                message = f"The sandbox blocked a connection to {request.authority}: {why}."
-                for tell in self.watchers:
-                    tell(message)
-                return _refuse(writer, "403 Forbidden", message)
-            except (ValueError, EOFError, httptools.HttpParserError, asyncio.LimitOverrunError):
-                return _refuse(writer, "400 Bad Request", "This proxy takes CONNECT, and requests for http:// URLs.")
-            except (OSError, ToolError) as error:
-                return _refuse(writer, "502 Bad Gateway", f"The sandbox's proxy could not connect: {error!r}")
-            connections.enter_context(closing(far_writer))
-            sending = asyncio.create_task(_copy(reader, far_writer))
-            connections.callback(sending.cancel)
-            await _copy(far_reader, writer)
-            return None
+        try:
+            request = _parse(await reader.readuntil(b"\r\n\r\n"))
+            far = await self._open(request, (reader, writer))
+        except Blocked as why:
+            message = f"The sandbox blocked a connection to {request.authority}: {why}."
+            self._on_blocked(message)
+            _refuse(writer, "403 Forbidden", message)
+        except (ValueError, EOFError, httptools.HttpParserError, asyncio.LimitOverrunError):
+            _refuse(writer, "400 Bad Request", "This proxy takes CONNECT, and requests for http:// URLs.")
+        except (OSError, ToolError) as error:
+            _refuse(writer, "502 Bad Gateway", f"The sandbox's proxy could not connect: {error!r}")
+        else:
+            await relay((reader, writer), far)
 
-    async def _open(self, request: Request, client: asyncio.StreamWriter) -> Streams:
-        streams = await self._inside(request)
+    async def _open(self, request: Request, client: Streams) -> Streams:
+        # A server that runs in the sandbox comes before one on the machine's own loopback.
+        streams = await self._connect_inside(request.port) if request.host in LOOPBACK else None
         if streams is None:
-            upstream = proxy_for(request.url, self._env)
-            found = await self._judge(request, has_upstream=bool(upstream))
-            if upstream:
-                return await _through(upstream, request, self._env)
-            streams = await _connect(found, request.port)
+            was_asked = await self._admit(request, client)
+            async with asyncio.timeout(CONNECT_SECONDS):
+                upstream = proxy_for(request.url, self._env)
+                found = await self._resolve(request, was_asked, has_upstream=bool(upstream))
+                if upstream:
+                    return await _through(upstream, request, self._env)
+                streams = await _connect(found, request.port)
         if request.method == "CONNECT":
-            client.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         else:
             streams[1].write(request.head(request.path))
         return streams
 
-    async def _inside(self, request: Request) -> Streams | None:
-        """A server that runs in the sandbox comes before one on the machine's own loopback."""
-        if request.host not in LOOPBACK:
-            return None
-        inside = await self._namespace.new_socket()
-        try:
-            await asyncio.get_running_loop().sock_connect(inside, ("127.0.0.1", request.port))
-        except ConnectionRefusedError:
-            with suppress(OSError):  # The next attempt only clears the failed one.
-                inside.connect(("127.0.0.1", 0))
-            self._namespace.give_back(inside)
-            return None
-        return await asyncio.open_connection(sock=inside)
-
-    async def _judge(self, request: Request, has_upstream: bool) -> list[str]:
-        """The addresses to connect to. The name is judged before it is looked up, as a lookup can carry data out."""
+    async def _admit(self, request: Request, client: Streams) -> bool:
+        """Raises Blocked, or says whether it took the user's word. It comes first, as a lookup can carry data out."""
         hosts, host, port = self._hosts(), request.host, request.port
-        if why := hosts.refusal(host, port):
+        if not (why := hosts.refusal(host, port)):
+            return False
+        if not hosts.may_ask(host, port):
             raise Blocked(why)
+
+        def has_left() -> bool:
+            return client[0].at_eof() or client[1].is_closing()
+
+        answer = await self._questions.allows(host, port, hosts.may_save(host, port), has_left)
+        if answer is None:
+            if not self._hosts().refusal(host, port):  # The answer to another question has covered it.
+                return False
+            raise Blocked(f"it needs approval, and nobody could give it; {why}")
+        if not answer:
+            raise Blocked("the user declined it")
+        return True
+
+    async def _resolve(self, request: Request, was_asked: bool, has_upstream: bool) -> list[str]:
+        host, port = request.host, request.port
+        is_named = self._hosts().names(host, port)
         try:
-            return await in_thread(addresses.resolve, host, port, allow_private=hosts.names(host, port))
+            found = await in_thread(addresses.resolve, host, port, allow_private=is_named or was_asked)
+            # Who says yes to a name may mean a company's own registry, but not a cloud's metadata service.
+            for address in found:
+                if not is_named and address != host and ip_address(address).is_link_local:
+                    raise addresses.PrivateAddress(host, address)
         except addresses.PrivateAddress as error:
             raise Blocked(f"{error.problem}; {how_to_allow(host)}") from None
         except socket.gaierror:
             if has_upstream:
                 return []
             raise
+        return found
 
 
 def _parse(head: bytes) -> Request:
@@ -183,17 +186,6 @@ async def _through(upstream: str, request: Request, env: Mapping[str, str]) -> S
     extra = [f"{name}: {value}" for name, value in login_of(proxy, "Proxy-Authorization").items()]
     writer.write(request.head(request.authority if request.method == "CONNECT" else request.url, *extra))
     return reader, writer
-
-
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    try:
-        while data := await reader.read(65536):
-            writer.write(data)
-            await writer.drain()
-        if writer.can_write_eof():
-            writer.write_eof()
-    except OSError:
-        writer.close()
 
 
 def _refuse(writer: asyncio.StreamWriter, status: str, message: str) -> None:

@@ -151,10 +151,10 @@ class Sandbox:
         denies = [Deny(0, False, pattern.base, list(pattern.segments), False) for pattern in hidden]
         return denies + [Deny(0, True, path, [], False) for path in reopened] if denies else []
 
-    def confine(self, launch: Launch, view: list[str], files: FilePolicy, mounts: Mounts) -> None:
-        """Change `launch` so that it runs inside. `view` is `mounts` as arguments."""
-        settings, proxy = self.workspace.sandbox_settings(), self.session.proxy
-        launch.env |= proxy.variables() | {"TMPDIR": self.session.temp, "TMPPREFIX": f"{self.session.temp}/zsh"}
+    def confine(self, launch: Launch, files: FilePolicy, mounts: Mounts) -> None:
+        """Change `launch` so that it runs inside."""
+        settings = self.workspace.sandbox_settings()
+        launch.env |= {"TMPDIR": self.session.temp, "TMPPREFIX": f"{self.session.temp}/zsh"}
         launch.env |= self._caches.variables(launch.command)
         exchange = f"{self.session.temp}/git-{uuid.uuid4().hex[:12]}"
         launch.env |= {"REINS_GIT": exchange, "REINS_GIT_PATHS": json.dumps([sorted(mounts.unlocked), files.working])}
@@ -165,31 +165,25 @@ class Sandbox:
             launch.env |= git_variables(launch.env)
         for variable in settings.credentials.env_vars:
             launch.env.pop(variable.name, None)
-        argv, descriptors = self.session.command(settings, view)
-        launch.argv = [*argv, "--chdir", str(launch.cwd), "--", *launch.argv]
-        launch.descriptors += descriptors
+        connections = self.session.confine(launch, mounts, settings)
         new_files = NewProtectedFiles(files, mounts)
         events: dict[str, None] = {}
-
-        def note(event: str) -> None:
-            if len(events) < explain.MOST_REMARKS:
-                events[event] = None
 
         async def settle() -> None:
             events.update(dict.fromkeys(await self._settle(launch, new_files, mounts, exchange)))
 
         def on_end() -> None:
             span.end, span.in_background = time.time_ns(), launch.in_background
-            proxy.watchers.remove(note)
             launch.aftermath = task = asyncio.create_task(settle())
             self._settling.add(task)
             task.add_done_callback(self._settling.discard)
 
         def remarks(output: str, failed: bool) -> list[str]:
-            said = [*events, *explain.blocked(output, failed, files, mounts, settings)]
-            return [*said, explain.LEAVING] if said and settings.allow_unsandboxed_commands else said
+            said = [*connections, *events, *explain.blocked(output, failed, files, mounts, settings)]
+            if said and settings.allow_unsandboxed_commands:
+                said.append(explain.LEAVING)
+            return [*self.session.news(), *said]
 
-        proxy.watchers.append(note)
         launch.on_end.append(on_end)
         launch.remarks = remarks
 

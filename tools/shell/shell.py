@@ -157,9 +157,9 @@ class Shell:
         if problem := await self.sandbox.session.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
         files, mounts = await self.sandbox.prepare(self._sourced, reads_only, unlocked)
-        view = mounts.arguments()
+        mounts.boundaries()  # Too many are reported before anything is opened.
         launch = await self.launch_unconfined(command, wrapper)
-        self.sandbox.confine(launch, view, files, mounts)
+        self.sandbox.confine(launch, files, mounts)
         return launch
 
     async def launch_unconfined(self, command: str, git_wrapper: Path | None = None) -> Launch:

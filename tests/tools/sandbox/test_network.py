@@ -1,11 +1,14 @@
+import asyncio
 import socket
-import tempfile
 
 import pytest
 import trustme
 
+from permissions import parse_rule
 from tests.support.fake_api import FakeApi
 from tests.support.replies import Response
+from tools.sandbox.registries import registries_with
+from tools.workspace import User
 
 
 def serving(api):
@@ -114,16 +117,82 @@ print({{r.urlopen("{server.url}/page").status for _ in range(40)}})
     assert python(code).text == "HTTP/1.1 400\n{200}"
 
 
-def test_unix_sockets_are_out_of_reach(python, configure):
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"{folder}/s")
-        listener.listen()
-        connect = f"import socket; socket.socket(socket.AF_UNIX).connect('{folder}/s')"
-        assert "sandbox.network.allowAllUnixSockets" in python(connect).text
-        assert python("import socket; socket.socketpair(type=socket.SOCK_DGRAM)").is_error
-        assert not python("import socket; socket.socketpair()").is_error
-        configure(network={"allowAllUnixSockets": True})
-        assert not python(connect).is_error
+class Answering(User):
+    can_ask = True
+
+    def __init__(self, answer, seconds=0.0):
+        self.answer, self.seconds, self.asked, self.open = answer, seconds, [], 0
+
+    async def allows_host(self, host, port, may_save, registries):
+        self.asked.append((host, may_save))
+        self.open += 1
+        try:
+            await asyncio.sleep(self.seconds)
+        finally:
+            self.open -= 1
+        return self.answer
+
+
+@pytest.mark.parametrize(("answer", "said"), [(True, "from the server"), (False, "the user declined it")])
+def test_a_host_is_asked_about_once(python, get, workspace, server, dns, answer, said):
+    workspace.user, url = Answering(answer, 0.1), f"http://site.test:{server.port}/page"
+    crowd = f"[threading.Thread(target=r.urlopen, args=['{url}']).start() for _ in range(5)]"
+    python(f"import threading, urllib.request as r; {crowd}")
+    assert said in get(url).text and workspace.user.asked == [("site.test", True)]
+    assert len(server.traffic) == 6 * answer and bool(dns) == answer
+
+
+def test_with_nobody_to_ask_the_host_stays_blocked(get, dns):
+    assert "nobody could give it" in get("http://site.test/").text and not dns
+
+
+@pytest.mark.parametrize(
+    "network", [{"deniedDomains": ["*.test"]}, {"strictAllowlist": True}, {"allowManagedDomainsOnly": True}]
+)
+def test_no_answer_can_lift_these(get, configure, workspace, dns, network):
+    workspace.user = Answering(True)
+    configure(network=network)
+    assert "blocked a connection" in get("http://site.test/").text and not workspace.user.asked
+
+
+def test_an_ask_rule_asks_with_no_always(get, workspace, server, dns):
+    workspace.user = Answering(True)
+    workspace.policy.set_rules([parse_rule("WebFetch(domain:site.test)", "ask")])
+    assert get(f"http://site.test:{server.port}/page").text == "from the server"
+    assert workspace.user.asked == [("site.test", False)]
+
+
+def test_a_yes_for_one_port_of_this_machine_opens_no_other(get, configure, workspace, server):
+    configure(network={"allowedDomains": ["localhost:1"]})
+    workspace.user = Answering(True)
+    assert get(f"{server.url}/page").text == "from the server"
+    workspace.user.answer = False
+    with FakeApi() as other:
+        assert "declined" in get(other.url).text and not other.traffic
+    assert workspace.user.asked == [("127.0.0.1", False)] * 2
+
+
+def test_the_time_limit_waits_for_the_user(bash, workspace, server, dns):
+    workspace.user = Answering(True, 2.5)
+    code = f"import urllib.request as r; print(r.urlopen('http://site.test:{server.port}/page').status)"
+    assert bash(f'python -c "{code}"', timeout=2000).text == "200"
+
+
+def test_a_question_goes_with_its_command(bash, python, workspace, dns):
+    workspace.user = Answering(True, 600)
+    bash("sleep 60", run_in_background=True)
+    assert python("import urllib.request as r; r.urlopen('http://site.test/', timeout=0.5)").is_error
+    bash("true")
+    assert workspace.user.asked and not workspace.user.open and not dns
+
+
+def test_a_projects_registries_are_found_together(project, write, home):
+    write("web/package.json", "requirements-dev.txt")
+    write(".npmrc", text="\ufeff@acme:registry = https://npm.acme.test/x/\r\n//other.test/:_authToken=x\r\n")
+    env = {"HOME": str(home), "PIP_INDEX_URL": "https://me:pw@pip.acme.test/simple"}
+    wanted = ["pypi.org", "pip.acme.test", "npm.acme.test", "registry.npmjs.org", "files.pythonhosted.org"]
+    assert registries_with("pypi.org", project, env) == wanted
+    assert registries_with("site.test", project, env) == []
 
 
 def test_a_malformed_host_is_named(bash, configure):

@@ -1,0 +1,52 @@
+"""What the proxy and the port forwarder share: owning connections, and joining two of them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class Connections:
+    """Serves each connection in a task, and closes it afterwards."""
+
+    def __init__(self, serve: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]) -> None:
+        self._serve = serve
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async def serve() -> None:
+            await self._serve(reader, writer)
+
+        task = asyncio.create_task(serve())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: writer.close())
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+async def relay(client: Streams, server: Streams) -> None:
+    """Copy both ways until the server has no more to say."""
+    with closing(server[1]):
+        sending = asyncio.create_task(_copy(client[0], server[1]))
+        try:
+            await _copy(server[0], client[1])
+        finally:
+            sending.cancel()
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    try:
+        while data := await reader.read(65536):
+            writer.write(data)
+            await writer.drain()
+        if writer.can_write_eof():
+            writer.write_eof()
+    except OSError:
+        writer.close()
