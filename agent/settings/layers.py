@@ -44,7 +44,7 @@ BEFORE_TRUST: dict[str, Any] = {
         "enabled": True,
         "failIfUnavailable": True,
         "filesystem": {"denyRead": list, "denyWrite": list},
-        "network": {"deniedDomains": list},
+        "network": {"deniedDomains": list, "strictAllowlist": True},
     },
     "shortenRepeats": False,
     "undo": True,
