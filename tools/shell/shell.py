@@ -94,7 +94,7 @@ class Shell:
     async def access(self, input: Json, command: str, leave: bool = False) -> Access:
         """A call that runs `command`, as the rules must see it. `leave` asks to run outside the sandbox."""
         access = Access(input, await self.profile())
-        if self._has_read_denies:
+        if self._restricts_reads:
             access.must_ask = way_around(command, self.captured, self.workspace)
         if not self._needs_sandbox(command):
             self._placements.pop((command, leave), None)
@@ -173,8 +173,9 @@ class Shell:
         return launch
 
     @property
-    def _has_read_denies(self) -> bool:
-        return bool(self.workspace.policy.book.restrictions("read", "deny"))
+    def _restricts_reads(self) -> bool:
+        book = self.workspace.policy.book
+        return bool(book.restrictions("read", "deny") or book.restrictions("read", "ask"))
 
     @property
     def _sourced(self) -> list[str]:

@@ -82,6 +82,8 @@ def test_what_cannot_leave_them_out_is_refused(bash, project):
         "git blame HEAD~ -- gone.pem",
         "git log -L1,1:src/.env",
         "git commit --dry-run -v",
+        "GIT_EDITOR=cat git commit -av",
+        "GIT_EDITOR=cat git commit -v -e -m x",
         "git fast-export HEAD",
     ]:
         text = bash(command)
@@ -89,12 +91,20 @@ def test_what_cannot_leave_them_out_is_refused(bash, project):
     assert not (project / "out").exists()
 
 
+def test_an_ask_rule_hides_a_file_until_it_is_asked_for(bash, workspace):
+    workspace.policy.set_rules(parse_rule(rule, "ask") for rule in DENIES)
+    assert "hush" not in bash("git diff")
+    assert workspace.policy.decide("Bash", {"command": "git diff -- src/.env"}, cwd=workspace.cwd).decision == "ask"
+    approved = bash("git diff -- src/.env; git show")
+    assert "hush-5 src/.env" in approved and "secrets/a.yaml" in approved and "hush-2 secrets" not in approved
+
+
 def test_commits_merges_and_hooks_see_the_real_files(bash, project):
     hook = project / ".git/hooks/pre-commit"
     hook.write_text("#!/bin/sh\ngit diff --cached > .git/seen\n")
     hook.chmod(0o755)
     config = (project / ".git/config").read_bytes()
-    bash("git commit -qam three; git diff; echo last >> secrets/moved.txt; git commit -qam four")
+    bash("git commit -qam three; git diff; echo last >> secrets/moved.txt; git commit -qvam four")
     assert "+last" in (project / ".git/seen").read_text()
     hook.unlink()
     bash("cd ../tree; (echo first; cat secrets/moved.txt) > t; mv t secrets/moved.txt; git commit -qam side")

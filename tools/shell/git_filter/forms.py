@@ -9,6 +9,8 @@ _GENERAL_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "-
 _PATCH = r"-[a-zA-Z]*[puUcL].*|--(patch.*|unified.*|cc|dd|binary|check|.*diff.*|color-words.*|function-context|comb.*)"
 _INTERACTIVE = r"-[Afnquv]*[pie][Afnquv]*|--(patc?h?|inter.*|edit)"
 
+_MESSAGE = r"-[aqsnv]*[mFC].*|--(message|file|reuse-message|fixup)(=.*)?|--no-edit"
+
 DIFFS = ("diff", "show", "diff-tree", "diff-index", "diff-files", "range-diff", "whatchanged", "format-patch")
 BLAMES = ("blame", "annotate")
 _ALWAYS = (*DIFFS, *BLAMES, "grep", "archive", "cat-file")
@@ -57,8 +59,12 @@ class Command:
     @property
     def is_unfiltered(self) -> bool:
         """It prints content, and there is no way to leave some files out."""
-        if self.name == "commit" and self.has("--dry-run") and self.has(_WITH_FLAG["status"]):
-            return True
+        if self.name == "commit" and self.has(_WITH_FLAG["status"]):  # The diff is printed, or given to an editor.
+            return (
+                self.has("--dry-run|--edit|-[aqsnv]*e.*")
+                or not self.has(_MESSAGE)
+                or self.has(_UNFILTERED_WITH_FLAG["commit"])
+            )
         return self.name in _UNFILTERED_ALWAYS or self.has(_UNFILTERED_WITH_FLAG.get(self.name))
 
     @property

@@ -6,11 +6,12 @@ import json
 import os
 import re
 import sys
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from shlex import quote
 
-from permissions import Policy, ShellProfile
+from permissions import Policy, Rule, ShellProfile
 from permissions.shell.inspect import commands
 from tools.base import ToolError
 from tools.files.atomic import write_file
@@ -32,9 +33,11 @@ def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace
 
     `more` is hidden beside the Read denies, as group 0.
     """
-    if not (denies := [*more, *_denies(workspace.policy)]):
+    if not more and not _denies(workspace.policy):
         return None
     if not re.search(r"\bgit\b", command) and not _git_calls(command, profile, workspace):
+        return None
+    if not (denies := [*more, *_denies(workspace.policy, _approved(command, profile, workspace))]):
         return None
     listed = json.dumps(denies).encode()
     # Named by its content, since a command in the background may still use an earlier one.
@@ -57,7 +60,7 @@ def way_around(command: str, profile: ShellProfile | None, workspace: Workspace)
         return ""
     for words in _git_calls(command, profile, workspace):
         if (words[0] != "git" or _changes_path(command, workspace)) and Command(words[1:]).prints_content:
-            return "Started by its path or with another PATH, git could print tracked files that a Read deny covers."
+            return "Started by its path or with another PATH, git could print tracked files that a Read rule covers."
     return ""
 
 
@@ -76,11 +79,22 @@ def _git_calls(command: str, profile: ShellProfile | None, workspace: Workspace)
     return [[word or "" for word in words] for words, _ in found if os.path.basename(words[0] or "") == "git"]
 
 
-def _denies(policy: Policy) -> list[Deny]:
-    entries = policy.book.restrictions("read", "deny").entries
-    groups = [None, *dict.fromkeys(entry.rule.source for entry in entries)]
+def _approved(command: str, profile: ShellProfile | None, workspace: Workspace) -> list[Rule]:
+    """The Read ask rules that the command sets off. It is about to run, so the user has agreed to those."""
+    if not workspace.policy.book.restrictions("read", "ask").entries:
+        return []
+    verdict = workspace.policy.decide("Bash", {"command": command}, cwd=workspace.cwd, shell=profile)
+    return [part.rule for part in verdict.parts if part.rule and part.rule.behavior == "ask"]
+
+
+def _denies(policy: Policy, approved: Sequence[Rule] = ()) -> list[Deny]:
+    """Git cannot stop to ask, so files under an ask rule are left out too, as they are from a search."""
+    asks = [entry for entry in policy.book.restrictions("read", "ask").entries if entry.rule not in approved]
+    entries = [*policy.book.restrictions("read", "deny").entries, *asks]
+    lists = [(entry.rule.behavior, entry.rule.source) for entry in entries]
+    groups = [None, *dict.fromkeys(lists)]
     return [
-        Deny(groups.index(entry.rule.source), entry.exempts, pattern.base, list(pattern.segments), pattern.folders_only)
-        for entry in entries
+        Deny(groups.index(group), entry.exempts, pattern.base, list(pattern.segments), pattern.folders_only)
+        for entry, group in zip(entries, lists, strict=True)
         for pattern in entry.patterns
     ]

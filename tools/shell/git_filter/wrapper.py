@@ -89,7 +89,7 @@ def _run_filtered(command: Command, repository: Repository) -> int | None:
     argv = [*repository.git, *command.verb, *_with_safe_options(command, repository)]
     if command.name in ("diff", "status") and not command.has("--cached|--staged|--no-index|.*:.*"):
         for name in repository.unreadable():  # Git would stop there, and leave the other files out.
-            print(f"{name} is left out, because a Read deny covers it.", file=sys.stderr)
+            print(f"{name} is left out, because a Read rule covers it.", file=sys.stderr)
             if command.name == "status":  # Its diff heeds no pathspec.
                 repository.assume_unchanged(name)
             else:
@@ -165,7 +165,7 @@ def _refuse(names: list[str], advice: str = "") -> None:
     """Stop the command if there are any such files."""
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     if names:
-        raise Refused(f"it could print what a Read deny covers: {', '.join(names[:_MOST_NAMED])}{more}.{advice}")
+        raise Refused(f"it could print what a Read rule covers: {', '.join(names[:_MOST_NAMED])}{more}.{advice}")
 
 
 def _output(argv: list[str]) -> str:
