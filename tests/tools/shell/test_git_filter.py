@@ -87,7 +87,7 @@ def test_what_cannot_leave_them_out_is_refused(bash, project):
         "git fast-export HEAD",
     ]:
         text = bash(command)
-        assert "Read deny" in text and "hush" not in text, (command, text)
+        assert "Read rule" in text and "hush" not in text, (command, text)
     assert not (project / "out").exists()
 
 
