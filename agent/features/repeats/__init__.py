@@ -60,7 +60,7 @@ class Repeats(Feature):
         room = len(text) // 2 - (0 if text == earlier else sent)
         if key.tool != "Read":
             note = self._for_command(call_id, earlier, text, result.is_error, room)
-        elif chain and chain.reply == self._replies - 1 and text == earlier:
+        elif chain and chain.reply == self._replies - 1:
             return ""  # Asking again at once is how the model gets the whole.
         else:
             note = notes.for_read(earlier, text) if earlier else self._for_range(key, text)

@@ -12,13 +12,15 @@ _FOR_THE_WHOLE = "If you need the whole text again, repeat the call in your next
 
 
 def for_read(earlier: str, text: str) -> str:
+    new = _page(text)
+    notice = new[2] if new else ""  # It says that there is more, which may have changed.
     if text == earlier:
-        return f"{OPENING}the text is unchanged since your last Read with this input. {_FOR_THE_WHOLE}]"
-    old, new = _page(earlier), _page(text)
+        return f"{OPENING}this text is unchanged since your last Read with this input. {_FOR_THE_WHOLE}]{notice}"
+    old = _page(earlier)
     if not (old and new and old[0] == new[0] and (diff := _diff(old[1], new[1], first=new[0]))):
         return ""
     heading = f"{OPENING}since your last Read with this input, only these lines have changed. {_FOR_THE_WHOLE}]"
-    return f"{heading}\n{diff}{new[2]}"
+    return f"{heading}\n{diff}{notice}"
 
 
 def for_range(whole_file: str, text: str) -> str:
@@ -32,9 +34,9 @@ def for_range(whole_file: str, text: str) -> str:
 
 def for_command(earlier: str, text: str, whole: Path, *, failed: bool) -> str:
     if text == earlier:
-        body = f"the output is the same as in this command's last run. All of it is in {whole}]"
+        body = f"the result is the same as in this command's last run. It is in {whole}]"
     elif diff := _diff(earlier, text):
-        body = f"the output differs from this command's last run only in these lines. All of it is in {whole}]\n{diff}"
+        body = f"the result differs from that of this command's last run only in these lines. It is in {whole}]\n{diff}"
     else:
         return ""
     status = text.partition("\n")[0] if failed else ""

@@ -56,6 +56,28 @@ async def test_asking_again_at_once_gives_the_whole(api, session_of):
     assert is_short(second) and third.text == first.text
 
 
+async def test_asking_again_gives_the_whole_of_a_file_that_keeps_changing(api, session_of, source):
+    calls = [read(), read(), read()]
+
+    def after_a_change(sent):
+        source.write_text(f"{source.read_text()}one more\n")
+        return calls[len(sent.results)]
+
+    api.script(*[after_a_change] * 3, "Done.")
+    async with session_of() as session:
+        await session.ask("go")
+    assert [is_short(api.result(used)) for used in calls] == [False, True, False]
+
+
+async def test_what_was_never_shown_is_not_called_unchanged(api, session_of):
+    limits = {"CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": "1000", "BASH_MAX_OUTPUT_LENGTH": "5000"}
+    async with session_of(env=limits, **ALLOWED) as session:
+        page = await run(api, session, read(), read())
+        output = await run(api, session, *[call("Bash", command="cat a.py") for _ in range(2)])
+    assert is_short(page) and "PARTIAL view" in page.text
+    assert is_short(output) and "Too long to show" in output.text and "\n+" in output.text
+
+
 async def test_a_long_range_of_what_was_read_is_unchanged_and_a_short_one_is_sent(api, session_of):
     calls = [read(), read(offset=50, limit=200), read(offset=50, limit=200), read(offset=50, limit=20)]
     async with session_of() as session:
@@ -72,7 +94,7 @@ async def test_a_command_shows_what_differs_its_status_and_its_ending(api, sessi
         await run(api, session, command())
         source.write_text(SOURCE.replace("value_7 ", "broken "))
         result = await run(api, session, command())
-        whole = Path(re.search(r"All of it is in (.*)\]", result.text)[1])
+        whole = Path(re.search(r"It is in (.*)\]", result.text)[1])
         saved = await run(api, session, call("Read", file_path=str(whole)))
     assert result.is_error and "[It failed: Exit code 1]" in result.text and "+broken = 7" in result.text
     assert result.text.endswith("value_298 = 298 * 1000\nvalue_299 = 299 * 1000") and "value_150" not in result.text
