@@ -21,10 +21,11 @@ from tools.text import Json
 REASONS_SHOWN = 6
 STOP = Answer(allow=False, interrupt=True)
 ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
+AUTO = ACCEPT_EDITS | {"mode": "auto"}
 _PLACES = {"localSettings": "this project", "projectSettings": "this project", "userSettings": "every project"}
 
 
-async def ask_approval(screen: Screen, approval: Approval, mode: str) -> Answer:
+async def ask_approval(screen: Screen, approval: Approval, mode: str, offers_auto: bool = False) -> Answer:
     preview = approval.preview
     if isinstance(preview, Questions):
         return await _questions(screen, approval, preview.questions)
@@ -38,6 +39,9 @@ async def ask_approval(screen: Screen, approval: Approval, mode: str) -> Answer:
     if isinstance(preview, Diff) and mode == "default":
         option = Option("Yes, and accept edits from now on", "Shift+Tab", key="s-tab", number=4)
         choices.append((option, Answer(True, updates=[ACCEPT_EDITS])))
+    elif offers_auto:
+        option = Option("Yes, and switch to auto mode: no prompts in the sandbox", "Shift+Tab", key="s-tab", number=4)
+        choices.append((option, Answer(True, updates=[AUTO])))
     subject = preview.path if isinstance(preview, Diff) else ""
     title = " ".join(filter(None, ["Allow", approval.tool, subject, approval.agent and f"for {approval.agent}"]))
     body = cached(lambda columns: _body(approval, columns))

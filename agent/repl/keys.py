@@ -15,13 +15,15 @@ from prompt_toolkit.keys import Keys
 
 from agent.repl import outside
 from agent.repl.attachments import save_clipboard_image
+from agent.repl.auto_mode import sandbox_works
 from agent.repl.pager import Pager
 
 if TYPE_CHECKING:
+    from agent.assemble import App
     from agent.repl.repl import Repl
 
 TWICE_SECONDS = 1.0
-CYCLE = ("default", "acceptEdits", "plan")
+CYCLE = ("default", "acceptEdits", "plan", "auto")
 SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
 HELP = (
     ("Enter", "Send. While Reins works: join the turn at its next step"),
@@ -234,7 +236,16 @@ class Keyboard:
             if self.repl.first_mode not in modes:
                 modes.append(self.repl.first_mode)
             mode = app.config.policy.mode
-            app.set_mode(modes[(modes.index(mode) + 1) % len(modes)] if mode in modes else modes[0])
+            following, after, *_ = modes[modes.index(mode) + 1 :] + modes if mode in modes else modes
+            if following == "auto" and self.repl.first_mode != "auto":
+                self.repl.spawn(self._try_auto(app, mode, after))
+            else:
+                app.set_mode(following)
+
+    async def _try_auto(self, app: App, mode: str, otherwise: str) -> None:
+        works = await sandbox_works(app)
+        if app.config.policy.mode == mode:
+            app.set_mode("auto" if works else otherwise)
 
     def _can_take_back(self) -> bool:
         return bool(self.repl.queued) and self.draft.buffer.document.on_first_line

@@ -24,7 +24,7 @@ from agent.core.inbox import Prompt
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
 from agent.render.theme import THEME
-from agent.repl import outside, slash
+from agent.repl import auto_mode, outside, slash
 from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
 from agent.repl.draft import Draft
@@ -71,6 +71,7 @@ class Repl:
         self._next: Options | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = 0
+        self._may_recommend = False
         self.review: Review | None = None
         """Of the latest turn that changed files."""
         THEME.configure(config)
@@ -109,8 +110,9 @@ class Repl:
             self.footer.changed()
 
     async def approve(self, approval: Approval) -> Answer:
+        offers_auto = self.opened is not None and await auto_mode.would_spare(self.opened, approval)
         self._ring()
-        answer = await ask_approval(self.screen, approval, self.config.policy.mode)
+        answer = await ask_approval(self.screen, approval, self.config.policy.mode, offers_auto)
         if answer.interrupt and not approval.agent:
             self.take_back()
         if call := self.view.calls.get(approval.call_id):
@@ -244,6 +246,9 @@ class Repl:
     async def _first_options(self) -> Options | None:
         if not await settle_trust(self.screen, self.config):
             return None
+        if saved := auto_mode.saved_mode(self.config):
+            self.config.set_mode(saved)
+        self._may_recommend = saved is None and not self.options.prompt
         self.first_mode = self.config.policy.mode
         if self.options.resume == "":
             self.options.resume = await pick_session(self)
@@ -254,6 +259,10 @@ class Repl:
         self.opened, inbox = app, app.session.inbox
         try:
             self._settle_in(app)
+            if self._may_recommend and not (self.queued or app.session.history.entries):
+                self._may_recommend = False
+                with self.reporting():
+                    await auto_mode.recommend(self.screen, app, lambda: self.draft.text or self.queued)
             while not self._next:
                 if inbox:
                     await self._turn(app)

@@ -67,7 +67,7 @@ class Emulator(pyte.Screen):
 
 
 class Terminal:
-    def __init__(self, *arguments, env, cwd=None, columns=100, rows=30, background=None):
+    def __init__(self, *arguments, env, cwd=None, columns=100, rows=30, background=None, first_run=False):
         self.background = background
         """What it answers when asked for its background, such as `rgb:ffff/ffff/ffff`."""
         self.emulator = Emulator(columns, rows)
@@ -76,6 +76,9 @@ class Terminal:
         self.fd, self._child = pty.openpty()
         self.resize(columns, rows)
         self.first_mode = self.mode
+        if not first_run:  # The question about the sandbox has had its answer.
+            (state := Path(env.get("REINS_HOME") or f"{env['HOME']}/.reins")).mkdir(0o700, parents=True, exist_ok=True)
+            (state / "repl-mode").touch()
         argv = [sys.executable, "-IS", "-c", _LOGIN, Path(sys.executable).with_name("reins"), *arguments]
         self.process = subprocess.Popen(argv, stdin=self._child, env=env, cwd=cwd)
 

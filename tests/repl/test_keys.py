@@ -220,9 +220,14 @@ def test_two_interrupts_with_typing_between_them_only_clear_the_draft(start):
 
 def test_shift_tab_cycles_the_modes(start):
     terminal = start()
-    for mode in ("accepts edits", "plan mode", "asks first"):
+    for mode in ("accepts edits", "plan mode"):
         terminal.press(SHIFT_TAB)
         terminal.wait(mode)
+    terminal.press(SHIFT_TAB)
+    terminal.wait_gone("plan mode")
+    if terminal.shows("auto mode"):  # Where the sandbox works.
+        terminal.press(SHIFT_TAB)
+    terminal.wait("asks first")
 
 
 @pytest.mark.parametrize(

@@ -197,9 +197,9 @@ def test_a_denied_file_stops_git_whole(branches, bash, configure):
     assert "A rule denies" in bash("git switch next").text and host("git status --porcelain") == ""
 
 
-def test_a_clone_keeps_its_files(branches, bubblewrap, api, reins):
+def test_a_clone_keeps_its_files_and_the_user_hears_of_renames(branches, bubblewrap, api, reins):
     api.script(call("Bash", command='git clone -q ~/o.git copy; python -c \'open(".envrc", "w")\''), "done")
-    assert reins(*AUTO).returncode == 0 and Path(".envrc.blocked").exists()
+    assert ".envrc.blocked" in reins(*AUTO).stderr
     assert host("git -C copy status --porcelain") == ""
 
 
