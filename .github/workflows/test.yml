@@ -37,6 +37,9 @@ jobs:
         if: runner.os == 'macOS'
         run: brew install bash
       - run: .ci/run
+      - name: Try the sandbox on sandbox-exec
+        if: ${{ runner.os == 'macOS' && !cancelled() }}
+        run: .venv/bin/pytest -v tests/tools/sandbox/test_seatbelt.py
 
   wheels:
     runs-on: ubuntu-latest
