@@ -7,7 +7,7 @@ from itertools import chain
 
 import msgspec
 
-from agent.core.host import Answer, Approval
+from agent.core.host import NETWORK_ACCESS, Answer, Approval
 from agent.render.console import prose
 from agent.render.displays import display_rows, render_display
 from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
@@ -26,6 +26,8 @@ _PLACES = {"localSettings": "this project", "projectSettings": "this project", "
 
 
 async def ask_approval(screen: Screen, approval: Approval, mode: str, offers_auto: bool = False) -> Answer:
+    if approval.tool == NETWORK_ACCESS:
+        return await _host(screen, approval)
     preview = approval.preview
     if isinstance(preview, Questions):
         return await _questions(screen, approval, preview.questions)
@@ -72,6 +74,29 @@ def _body(approval: Approval, columns: int) -> Iterator[str]:
         reasons.append(one_line(approval.verdict.reason))
     why = [row for reason in reasons for row in indent(wrap(reason, columns - 4), paint("? ", YELLOW))]
     return indented(chain(lines, [""], why), "  ")
+
+
+async def _host(screen: Screen, approval: Approval) -> Answer:
+    """A no ends neither the command nor the turn: many programs try hosts that they can do without."""
+    choices = [(Option("Yes, for this session", key="y"), Answer(True))]
+    if approval.always:
+        choices.append((Option("Yes, always for this project"), Answer(True, updates=approval.always)))
+    choices.append((Option("No", key="n", number=3), Answer(False)))
+    text = [approval.verdict.reason]
+    if approval.registries:
+        option = Option("Yes, always for all of this project's package registries", number=4)
+        choices.append((option, Answer(True, updates=approval.registries)))
+        rules = msgspec.convert(approval.registries[0], Update).rules
+        hosts = [(rule.rule_content or "").removeprefix("domain:") for rule in rules]
+        text.append(f"The registries are {', '.join(hosts)}.")
+    dialog = Dialog(
+        f"Allow connections to {one_line(approval.label)}?",
+        [option for option, _ in choices],
+        lambda columns: indent([row for line in text for row in wrap(one_line(line), columns - 2)], "  "),
+        escape="stop",
+    )
+    picked = await screen.ask(dialog)
+    return choices[picked.index][1] if picked else STOP
 
 
 async def _plan(screen: Screen, plan: Text) -> Answer:
