@@ -48,6 +48,9 @@ def styled(line: Text | Iterable[Segment]) -> str:
 
 def wrapped(text: Text, columns: int) -> list[str]:
     """Broken at spaces, and inside a word only if it is longer than a row."""
+    words = text.plain
+    if words.isprintable() and not words.endswith(" ") and text.cell_len <= columns:
+        return [styled(text)]
     rows = text.wrap(_CONSOLE, max(columns, 2), overflow="fold", tab_size=4)
     for row in rows:
         row.rstrip()

@@ -176,7 +176,7 @@ class Terminal:
         if self._undrawn:
             # A timer runs after the keys that have come meanwhile, and the pause lets their frame go first too.
             asyncio.get_running_loop().call_later(0.001, self._draw_slice)
-        if self._finished or not self._undrawn:
+        if not self._output.in_frame and (self._finished or not self._undrawn):  # An open frame takes them itself.
             self.refresh()
 
     def _draw_until(self, deadline: float) -> None:
