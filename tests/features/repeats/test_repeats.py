@@ -78,6 +78,13 @@ async def test_what_was_never_shown_is_not_called_unchanged(api, session_of):
     assert is_short(output) and "Too long to show" in output.text and "\n+" in output.text
 
 
+async def test_equal_calls_in_one_reply_are_whole_because_they_may_end_in_any_order(api, session_of):
+    twins = [read(), read()]
+    async with session_of() as session:
+        after = await run(api, session, read(), twins, read())
+    assert not any(map(is_short, [*map(api.result, twins), after]))
+
+
 async def test_a_long_range_of_what_was_read_is_unchanged_and_a_short_one_is_sent(api, session_of):
     calls = [read(), read(offset=50, limit=200), read(offset=50, limit=200), read(offset=50, limit=20)]
     async with session_of() as session:
