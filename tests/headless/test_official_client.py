@@ -6,7 +6,8 @@ import os
 import claude_agent_sdk as sdk
 import pytest
 
-from tests.support.replies import Hold, Reply, call
+from tests.support.replies import Hold, Reply, Response, call
+from tests.tools.sandbox.conftest import bubblewrap  # noqa: F401
 
 pytestmark = pytest.mark.anyio
 
@@ -69,3 +70,20 @@ async def test_the_client_reads_our_session_files(api, client_of, home, project)
         (session_id, "A question")
     ]
     assert [one.type for one in sdk.get_session_messages(session_id, str(project))] == ["user", "assistant"]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+async def test_the_client_is_asked_about_a_host_while_the_command_waits(api, client_of):
+    asked = []
+
+    async def decide(name, given, context):
+        asked.append((name, given))
+        return sdk.PermissionResultAllow()
+
+    api.route("GET", "/page", lambda request: Response(b"from the server"))
+    code = f"import urllib.request as r; print(r.urlopen('{api.url}/page').read().decode())"
+    api.script(fetch := call("Bash", command=f'no_proxy= python -c "{code}"'), "Done.")
+    async with client_of(can_use_tool=decide, permission_mode="auto") as client:
+        await turn(client, "go")
+    assert asked == [("SandboxNetworkAccess", {"host": "127.0.0.1", "port": api.port})]
+    assert api.result(fetch).text == "from the server"

@@ -74,8 +74,7 @@ class Bubblewrap:
         return True
 
     async def connect_inside(self, port: int) -> Streams | None:
-        address = self._namespace.listening().get(port)
-        return await self._namespace.connect(address, port) if address else None
+        return await self._namespace.connect(self._namespace.listening().get(port, "127.0.0.1"), port)
 
     async def _prove(self, settings: SandboxSettings) -> bool:
         folder = tempfile.mkdtemp(dir=self._scratch)

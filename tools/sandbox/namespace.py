@@ -12,9 +12,10 @@ import re
 import socket
 import struct
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
+from itertools import product
 from pathlib import Path
 from shlex import quote
 
@@ -25,12 +26,18 @@ from tools.variables import system_program
 
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 BATCH = 32
-LISTENING = b"0A"
+# From sock_diag(7). Reading /proc/net/tcp instead would walk the table of every connection, which takes milliseconds.
+NETLINK, SOCK_DIAG, BY_FAMILY, DUMP_REQUEST, LISTENING = 16, 4, 20, 0x301, 1 << 10
+REQUEST, HEADER = struct.Struct("IHH8xBBxxI48x"), struct.Struct("IH10x")
+LISTENER = struct.Struct("!4xH2x16s")
 MAKE_SOCKETS = f"""
 import _socket, array, os, sys
-names = [name for name in ("ns/user", "ns/net", "net/tcp", "net/tcp6") if os.path.exists("/proc/self/" + name)]
 made = [_socket.socket(int(sys.argv[2])).detach() for _ in range({BATCH})]
-made += [os.open("/proc/self/" + name, os.O_RDONLY) for name in names]
+made += [os.open("/proc/self/ns/" + name, os.O_RDONLY) for name in ("user", "net")]
+try:
+    made.append(_socket.socket({NETLINK}, _socket.SOCK_RAW, {SOCK_DIAG}).detach())
+except OSError:
+    pass
 rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array.array("i", made))
 _socket.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])
 """
@@ -48,7 +55,7 @@ class Namespace:
             raise Unavailable(f"{package} is not installed (on Debian or Ubuntu: sudo apt install {package})")
         self.bwrap, self._nsenter = bwrap, nsenter
         self._handles: list[int] = []
-        """On the user and network namespaces, and then on the kernel's tables of TCP sockets inside."""
+        """On the user and network namespaces, and then a socket that lists those inside, if the kernel has such."""
         self._spare: dict[int, list[socket.socket]] = {socket.AF_INET: [], socket.AF_INET6: []}
         self._stocking = asyncio.Lock()
 
@@ -86,15 +93,9 @@ class Namespace:
     def listening(self) -> dict[int, str]:
         """Each port on which a server listens inside, with an address that reaches it."""
         found: dict[int, str] = {}
-        for table in self._handles[2:]:
-            os.lseek(table, 0, os.SEEK_SET)
-            with open(table, "rb", closefd=False) as rows:
-                next(rows)
-                for _, local, _, state, *_ in map(bytes.split, rows):
-                    if state != LISTENING:  # Those come first.
-                        break
-                    address, port = local.split(b":")
-                    found.setdefault(int(port, 16), _reachable(address))
+        for handle, family in product(self._handles[2:], (socket.AF_INET, socket.AF_INET6)):
+            for port, packed in _listeners(handle, family):
+                found.setdefault(port, _reachable(packed[:4] if family == socket.AF_INET else packed))
         return found
 
     def close(self) -> None:
@@ -111,7 +112,7 @@ class Namespace:
             argv = [*inside, "--", sys.executable, "-I", "-S", "-c", MAKE_SOCKETS, str(theirs.fileno()), f"{family:d}"]
             done = await process.run(argv, cwd="/", env={}, timeout=10, pass_fds=[theirs.fileno()])
             theirs.close()
-            made = socket.recv_fds(ours, 1, BATCH + 4)[1] if done.status == 0 else []
+            made = socket.recv_fds(ours, 1, BATCH + 3)[1] if done.status == 0 else []
         if not made:
             raise Unavailable(done.stderr.decode(errors="replace").strip() or f"{argv[0]} did not finish")
         for descriptor in made:
@@ -122,9 +123,20 @@ class Namespace:
         return made[BATCH:]
 
 
-def _reachable(digits: bytes) -> str:
-    """The kernel prints an address as words of 32 bits, in the processor's byte order."""
-    address = ip_address(b"".join(struct.pack("I", int(word, 16)) for word in re.findall(rb".{8}", digits)))
+def _listeners(handle: int, family: int) -> Iterator[tuple[int, bytes]]:
+    os.write(handle, REQUEST.pack(REQUEST.size, BY_FAMILY, DUMP_REQUEST, family, socket.IPPROTO_TCP, LISTENING))
+    while True:
+        messages, start = os.read(handle, 65536), 0
+        while start < len(messages):
+            size, kind = HEADER.unpack_from(messages, start)
+            if kind != BY_FAMILY:  # The end of the list, or an error.
+                return
+            yield LISTENER.unpack_from(messages, start + HEADER.size)
+            start += size
+
+
+def _reachable(packed: bytes) -> str:
+    address = ip_address(packed)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
     if address.is_unspecified:
