@@ -88,6 +88,8 @@ class Workspace:
         self.created: dict[str, int] = parent.created if parent else {}
         """The files and folders that the file tools made, each with the time of their last write, in nanoseconds."""
         self._has_used_sandbox = policy.mode == "auto"
+        self.sandbox_problem = ""
+        """Why the sandbox could not start, once that has been tried."""
         self.user = User()
         self.tasks = BackgroundTasks()
         self.cleanup = AsyncExitStack()

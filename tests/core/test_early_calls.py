@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+from functools import partial
 
 import pytest
 from msgspec import Struct
@@ -152,3 +154,28 @@ async def test_a_deny_that_comes_during_the_reply_holds(api, session_of, project
     async with session_of() as session:
         await ask(session, reply, lambda: (home / ".claude/settings.json").write_text(deny))
     assert not any("hunter2" in api.result(one).text for one in calls)
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_results_are_those_of_running_the_calls_in_order(api, session_of, project, seed):
+    """Whatever the mix of reads and writes, and wherever a first attempt at the reply breaks off."""
+    choose, calls, expected, version = random.Random(seed), [], {}, 0
+    (project / "a.txt").write_text("version0.")
+    reads = [
+        partial(call, "Read", file_path="a.txt"),
+        partial(call, "Grep", pattern="version", output_mode="content"),
+        partial(call, "Bash", command="cat a.txt | cat"),
+    ]
+    for _ in range(6):
+        if choose.random() < 0.25:
+            version += 1
+            calls.append(call("Bash", command=f"echo version{version}. > a.txt; echo >> writes"))
+        else:
+            calls.append(read := choose.choice(reads)())
+            expected[read["id"]] = f"version{version}."
+    broken = Reply(*calls, piece=100, pace=0.008, fault=Cut(at=choose.randrange(6, 18)))
+    api.script(broken, Reply(*calls, piece=100, pace=0.008), "Done.")
+    async with session_of(permission_mode=BYPASS) as session:
+        await session.ask("Go.")
+    assert all(expected[read["id"]] in api.result(read).text for read in calls if read["id"] in expected)
+    assert not version or (project / "writes").read_text() == "\n" * version

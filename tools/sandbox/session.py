@@ -68,7 +68,7 @@ class SandboxSession:
                     await self._start()
                     self._problem = ""
                 except (Unavailable, OSError) as error:
-                    self._problem = str(error)
+                    self._problem = self._workspace.sandbox_problem = str(error)
         if self._problem and self._workspace.wants_sandbox and not self._has_warned:
             self._has_warned = True
             self._workspace.user.warn(f"The sandbox cannot start, so it approves no command: {self._problem}.")

@@ -54,9 +54,11 @@ class Bash(Tool[BashInput]):
         return self.shell.is_read_only(args.command)
 
     def is_repeatable(self, args: BashInput) -> bool:
-        """One that shows a file waits, as the file counts as read in the state that it has at the command's end."""
-        is_plain = not args.run_in_background and self.workspace.cwd.is_dir()
-        return is_plain and super().is_repeatable(args) and self.shell.viewed_file(args.command) is None
+        if args.run_in_background or not self.workspace.cwd.is_dir() or not super().is_repeatable(args):
+            return False
+        if self.workspace.user.can_ask and self.shell.is_confined(args.command, bool(args.unsandboxed)):
+            return False  # The sandbox could ask about a host, for a call that the user has not been shown.
+        return self.shell.viewed_file(args.command) is None  # Showing a file counts it as read, there and then.
 
     async def preview(self, args: BashInput) -> Display:
         return Text(args.command, "bash")

@@ -25,6 +25,8 @@ _SANDBOX_NOTES = {
     "on": "The sandbox is on. Shell commands can write only in the working directories and temporary folders, cannot "
     "read credentials, and reach only allowed hosts. When it blocks something, the result says so: find a way within "
     "it, or else repeat the command with dangerouslyDisableSandbox, which asks the user.",
+    "plan": "Shell commands run in a read-only sandbox, so you may explore with any command.",
+    "failed": "The sandbox cannot start here. A shell command that runs acts on the user's machine directly.",
     "": "The sandbox is off. Shell commands act on the user's machine directly.",
 }
 
@@ -52,7 +54,7 @@ class Briefing(Feature):
         return f"You are the model {name}." if told.changed("told_model", name) else ""
 
     def _sandbox(self, told: Told) -> str:
-        state = "on" if self._session.workspace.wants_sandbox and self._session.toolbox.offers("Bash") else ""
+        state = _sandbox_state(self._session.workspace) if self._session.toolbox.offers("Bash") else ""
         return _SANDBOX_NOTES[state] if told.changed("told_sandbox", state) else ""
 
     def _mode(self, told: Told) -> str:
@@ -75,6 +77,13 @@ def surroundings(workspace: Workspace) -> str:
         f"Platform: {sys.platform}. Shell: {shell}. Date: {time.strftime('%Y-%m-%d')}.",
     ]
     return "\n".join(lines)
+
+
+def _sandbox_state(workspace: Workspace) -> str:
+    state = "plan" if workspace.plans_in_sandbox else "on" if workspace.wants_sandbox else ""
+    while workspace.parent:  # Subagents share the main agent's sandbox.
+        workspace = workspace.parent
+    return "failed" if state and workspace.sandbox_problem else state
 
 
 def _ongoing_work(session: Session) -> str:

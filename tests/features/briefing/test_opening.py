@@ -10,6 +10,7 @@ import pytest
 from agent.features.briefing import repository
 from tests.support.replies import call
 from tools import git_status
+from tools.sandbox.session import SandboxSession
 
 pytestmark = pytest.mark.anyio
 
@@ -151,10 +152,23 @@ async def test_a_change_of_sandbox_or_model_is_told_once(api, session_of):
         session.config.set_mode("auto")
         assert "sandbox is on" in await told()
         assert "system-reminder" not in await told()
+        session.config.set_mode("plan")
+        assert "read-only sandbox" in await told()
         session.config.set_mode("default")
         session.model = session.model.sibling("haiku")
         assert "sandbox is off" in await told()
         assert session.model.info.id in latest(api)
+
+
+async def test_a_sandbox_that_cannot_start_is_told(api, session_of, monkeypatch):
+    async def fail(self):
+        raise OSError("no namespaces")
+
+    monkeypatch.setattr(SandboxSession, "_start", fail)
+    api.script(call("Bash", command="ls"), "Done.")
+    async with session_of(permission_mode="auto") as session:
+        await session.ask("Go.")
+    assert "The sandbox cannot start here" in latest(api)
 
 
 def test_the_whole_first_request_stays_under_ten_kilobytes(api, reins):
