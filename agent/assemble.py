@@ -12,6 +12,7 @@ from agent.core.build import main_session
 from agent.core.connect import connect
 from agent.core.feature import Feature
 from agent.core.host import AskClient, Host
+from agent.core.kept_model import resumed_model
 from agent.core.session import Session
 from agent.core.storage import open_history
 from agent.features import mcp
@@ -70,7 +71,7 @@ class App:
             self.plugins,
             equip=self._equip_subagent,
             connect_servers=mcp.connect_agents_servers,
-            keeps_model=earlier is not None,
+            keeps_model=earlier is not None or bool(session.history.entries and not options.agent),
         )
         call_mcp = self.mcp.call if self.mcp else None
         table = HookTable(config, session.warn, call_mcp, self.subagents.judge, bare=options.bare)
@@ -179,6 +180,7 @@ async def open_app(
     async with AsyncExitStack() as stack:
         stack.push_async_callback(model.provider.transport.close)
         history = open_history(options, config.places, config.warnings, stack)
+        model = resumed_model(model, history, options, config)
         app = App(options, main_session(options, config, host, model, history), earlier, ask_client)
         await stack.enter_async_context(app.session.open(app.features))
         if not earlier:

@@ -40,6 +40,8 @@ COMMANDS = (
         "resume", "Go back to an earlier conversation", "[id or name]", needs_idle=True, aliases=("continue",)
     ),
     SlashCommand("rename", "Name this conversation", "<name>"),
+    SlashCommand("branch", "Go on in a copy of this conversation", "[name]", needs_idle=True),
+    SlashCommand("btw", "Ask on the side, without adding to the conversation", "<question>"),
     SlashCommand("tasks", "Show or stop background tasks"),
     SlashCommand("agents", "The types of subagent, and those of this conversation"),
     SlashCommand("diff", "What has changed in this conversation", needs_idle=True),

@@ -55,6 +55,14 @@ def head_of(top: str) -> str:
     return "" if head == "ref: refs/heads/.invalid" else head
 
 
+def current_branch(folder: str) -> str:
+    """Empty outside a repository, with a detached HEAD, and where the name is kept in a reftable."""
+    top = top_of(folder)
+    head = read_small(os.path.join(git_folder(top), "HEAD"), 1024) if top else b""
+    name = head.partition(b"ref: refs/heads/")[2].strip().decode(errors="replace")
+    return "" if name == ".invalid" else name
+
+
 def read_small(path: str, limit: int = 2**20) -> bytes:
     """Empty for anything but a readable regular file."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import msgspec
 from msgspec import Struct
 
@@ -23,6 +25,7 @@ Call no tool. Write down:
 - what is left to do, and exactly where the work stands now
 Keep paths, names and figures exact. Leave out what no longer matters."""
 SUMMARISER = "You summarise a coding session so that it can be continued."
+_INTRO = "The conversation so far has been replaced by this summary. All of it is in"
 VERBATIM = blocks.note_block("The user's latest message follows, word for word.")
 CHARACTERS_PER_TOKEN = 2.5
 """On the low side, so that a summary request fits even when the text is dense."""
@@ -85,8 +88,7 @@ async def summarise(model: Model, history: History, conversation: Conversation |
 
 def carried_over(summary: str, history: History) -> list[Json]:
     """The summary and the user's latest words. If those have no reply yet, also the files or skill that they named."""
-    intro = f"The conversation so far has been replaced by this summary. All of it is in {history.file.path}"
-    content = [blocks.note_block(f"{intro}\n\n{summary}")]
+    content = [blocks.note_block(f"{_INTRO} {history.file.path}\n\n{summary}")]
     latest = _since_latest_words(history.entries)
     words = [block for entry in latest if entry.is_prompt for block in entry.decoded()]
     if words:  # The next compaction may come before the user speaks again.
@@ -96,6 +98,13 @@ def carried_over(summary: str, history: History) -> list[Json]:
     else:
         kept = history.file.latest("latest_words", [], list[Json])
     return [*content, VERBATIM, *kept] if kept else content
+
+
+def summary_of(entry: Entry) -> str:
+    """Of the message that a compaction left, the summary alone. The rest is meant for the model."""
+    text = text_of(entry.decoded())
+    found = re.search(rf"{re.escape(_INTRO)} [^\n]*\n\n(.*?)\n</system-reminder>", text, re.DOTALL)
+    return found[1] if found else text
 
 
 def withdraw_prompts(history: History) -> bool:

@@ -113,7 +113,7 @@ class Context:
         carried = compaction.carried_over(summary, self.history)
         content = [*self._opening(), *self._still_needed(model, carried), *carried]
         self.history.restart(content, {"trigger": trigger, "preTokens": tokens})
-        self._host.show(Compacted(trigger, tokens))
+        self._host.show(Compacted(trigger, tokens, summary))
         await fire(hooks.PostCompact(trigger, summary))
         self.attach(_as_notes((await fire(hooks.SessionStart("compact", model.info.id))).context))
 

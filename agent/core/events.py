@@ -88,6 +88,7 @@ class Notice(Struct):
 class Compacted(Struct):
     trigger: Trigger
     tokens_before: int
+    summary: str = ""
 
 
 class ModeChanged(Struct):

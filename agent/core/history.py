@@ -6,9 +6,11 @@ Each block is encoded once, and the same bytes go to the session file and into e
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from agent.core import blocks
 from agent.core.session_file import STATE, SessionFile
@@ -39,7 +41,8 @@ class Entry(Struct):
 
     @property
     def is_prompt(self) -> bool:
-        return self.role == "user" and not self.is_meta and blocks.outline(self.content[0]).type != "tool_result"
+        is_users = self.role == "user" and not self.is_meta and bool(self.content)
+        return is_users and blocks.outline(self.content[0]).type != "tool_result"
 
     def drop(self, kinds: Collection[str]) -> None:
         self.content = [kept for block in self.content if (kept := blocks.without(block, kinds)) is not None]
@@ -86,6 +89,14 @@ def _entry(link: _Link, drops: list[list[str]]) -> Entry:
     for kinds in drops[link.drops_before :]:
         entry.drop(kinds)
     return entry
+
+
+def _prompt_or_stub(record: Record) -> Record:
+    """Read this way, a summary leads on to what it replaced."""
+    content = _content(record.message) if record.message and record.type == "user" else []
+    is_prompt = Entry("", record.type, content, record.is_meta).is_prompt
+    message = record.message and StoredMessage(content if is_prompt else [])
+    return replace(record, message=message, is_compact_summary=False, place=None)
 
 
 def _content(message: StoredMessage) -> list[Raw]:
@@ -163,6 +174,14 @@ class History:
         return not self.open_calls and not self._pairing.open_server_calls
 
     @property
+    def settled_count(self) -> int:
+        """How many entries come before a step whose calls still await their results."""
+        count = len(self.entries)
+        while count and not self.entries[count - 1].settled:
+            count -= 1
+        return count
+
+    @property
     def has_replies(self) -> bool:
         return any(entry.role == "assistant" for entry in self.entries)
 
@@ -199,14 +218,25 @@ class History:
 
     def leave_server_calls(self) -> list[Entry]:
         """Go back to before a turn that waits on a server call. Gives the entries left on the side branch."""
-        keep = len(self.entries)
-        while keep and not self.entries[keep - 1].settled:
-            keep -= 1
-        return self._branch(keep)
+        return self._branch(self.settled_count)
 
     def rewind(self, uuid: str) -> list[Entry]:
         """Go back to just before an entry. Nothing is erased: what follows it stays in the file, on a side branch."""
         return self._branch([entry.uuid for entry in self.entries].index(uuid))
+
+    def compacted(self) -> list[Entry]:
+        """What summaries have replaced, read from the file. To spare memory, only prompts come with their content."""
+        if not self.entries:
+            return []
+        stored, _ = current_branch(map(_prompt_or_stub, self.file.stored_records()))
+        uuids = [entry.uuid for entry in stored]
+        return stored[: uuids.index(self.entries[0].uuid)] if self.entries[0].uuid in uuids else []
+
+    def return_to(self, leaf: str | None) -> None:
+        """Go on from just after a compacted entry, with the conversation as it was then."""
+        entries, _ = current_branch(chain(self.file.stored_records(), [Record(STATE, kind="leaf", value=leaf)]))
+        self._revise(entries, "the conversation was rewound")
+        self.file.remember("leaf", leaf)
 
     def drop(self, *kinds: str) -> None:
         """Take blocks of some kinds out of all that has been said. Thinking always goes, being bound to the rest."""

@@ -48,6 +48,7 @@ class StoredPrefix(Struct):
 class Prefix:
     def __init__(self, requested: RequestedPrefix, toolbox: Toolbox, history: History) -> None:
         self.requested = requested
+        self.last_used: Conversation | None = None
         self._toolbox = toolbox
         self._history = history
         self._file = history.file
@@ -83,9 +84,10 @@ class Prefix:
             deferred = [tool | {"defer_loading": True} for tool in self._loaded.values() if not self._has(tool["name"])]
             tools = [*frozen.tools, *frozen.server_tools, *deferred]
             self._encoded = Raw(to_json(tools)) if tools else ()
-        return Conversation(
+        self.last_used = Conversation(
             frozen.system, self._history.messages, self._encoded, self.requested.fields, self.requested.betas
         )
+        return self.last_used
 
     def news(self, everything: bool = False) -> str:
         """Tells the model of deferred tools that it has not heard of."""

@@ -18,9 +18,11 @@ from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnS
 from agent.core.feature import Feature, Hooks
 from agent.core.gate import Gate
 from agent.core.inbox import Inbox, Prompt
+from agent.core.kept_model import keep_model
 from agent.core.turn import Turn
 from agent.model.client import Model
 from agent.model.transport import ApiError
+from permissions.git_layout import current_branch
 from tools.background import Task
 from tools.registry import Toolbox
 from tools.text import Json
@@ -66,7 +68,12 @@ class Session:
                 self.add(feature)
             for feature in features:
                 await feature.start()
-            yield
+            opened_with = self.model
+            try:
+                yield
+            finally:
+                if self.history.entries and self.model != opened_with:  # It may have been chosen after the last turn.
+                    self._keep_model()
 
     def add(self, feature: Feature) -> None:
         self.features.add(feature)
@@ -91,6 +98,8 @@ class Session:
         turn, began = Turn(self), time.monotonic()
         report = turn.report
         self.follow_mode()
+        self._keep_model()
+        self.file.set_git_branch(current_branch(str(self.workspace.root)))
         self.host.show(TurnStarted())
         try:
             await self._own(turn.run())
@@ -130,6 +139,10 @@ class Session:
         """`opusplan` is one model in plan mode and another outside it."""
         if (info := self.model.info.in_mode(self.workspace.policy.mode)) is not self.model.info:
             self.model = replace(self.model, info=info)
+
+    def _keep_model(self) -> None:
+        if not self.workspace.parent:
+            keep_model(self.model, self.file, self.config)
 
     def _task_changed(self, task: Task) -> None:
         if task.status == "stopped" and not task.in_foreground:  # The model may be waiting to hear of its end.

@@ -89,6 +89,11 @@ class SessionFile:
         self._draft = self.path.with_suffix(".part")
         return self._take_in(reader)
 
+    def stored_records(self) -> Iterator[Record]:
+        """Read anew. A copy that is not on disk yet gives those of its source."""
+        path = next((path for path in (self.path, self.read_from) if path.exists()), None)
+        return LineReader(path).records() if path else iter(())
+
     def write_message(self, record: Json) -> None:
         self._has_messages = True
         now = time.time()
@@ -122,6 +127,16 @@ class SessionFile:
         self.title = title
         self._add_summary()
         self._flush()
+
+    def set_git_branch(self, name: str) -> None:
+        if name or "gitBranch" in self._stamp:
+            self._stamp["gitBranch"] = name
+
+    def keep(self) -> bool:
+        """Write a copy now, without waiting for its first new message. Gives whether all is on disk."""
+        self._has_messages = True
+        self._flush()
+        return self._persist and not self._failing
 
     def write_summary(self, prompt: str) -> None:
         self._last_prompt = " ".join(prompt[:400].split())[:200]

@@ -9,21 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
+from agent.core.session_outline import given_title, title_of
 from agent.core.transcript import decode_line
 from tools.text import replace_surrogates
 
 _KEY_LENGTH = 200
-_EDGE_BYTES = 16_384
-
-
-class Listed(Struct):
-    id: str
-    path: Path
-    modified: float
-    title: str
 
 
 class _Stamp(Struct):
@@ -63,19 +55,19 @@ def session_files(state: Path, cwd: Path) -> list[Path]:
 def belongs_to_another(state: Path, cwd: Path) -> bool:
     """Whether all that is kept under this folder's key comes from other folders with the same key."""
     entries = _entries_under_key(state, cwd)
-    return bool(entries) and all(_began_in_lookalike(entry.path, cwd) for entry in entries)
+    return bool(entries) and all(began_in_lookalike(entry.path, cwd) for entry in entries)
 
 
 def _entries(state: Path, cwd: Path) -> Iterator[os.DirEntry[str]]:
-    return (entry for entry in _entries_under_key(state, cwd) if not _began_in_lookalike(entry.path, cwd))
+    return (entry for entry in _entries_under_key(state, cwd) if not began_in_lookalike(entry.path, cwd))
 
 
-def _began_in_lookalike(session: str, cwd: Path) -> bool:
+def began_in_lookalike(session: str, cwd: Path) -> bool:
     """Folders such as `a-b` and `a_b` share a key, so each session is asked where it began.
 
     One that began under another key was moved here on purpose, as after renaming a project, and is this folder's.
     """
-    began = _first_folder(session)
+    began = first_folder(session)
     if began == replace_surrogates(str(cwd)) or _key(began).lower() != _key(replace_surrogates(str(cwd))).lower():
         return False
     try:
@@ -84,7 +76,7 @@ def _began_in_lookalike(session: str, cwd: Path) -> bool:
         return unicodedata.normalize("NFC", began) != unicodedata.normalize("NFC", str(cwd))
 
 
-def _first_folder(session: str) -> str:
+def first_folder(session: str) -> str:
     """Our header has it. Claude Code's files begin with a few lines that do not."""
     with suppress(OSError), open(session, "rb") as file:
         for line in file:
@@ -96,12 +88,17 @@ def _first_folder(session: str) -> str:
 
 
 def _entries_under_key(state: Path, cwd: Path) -> list[os.DirEntry[str]]:
-    folder, entries = project_folder(state, cwd), []
+    entries = sessions_in(project_folder(state, cwd))
+    return sorted(entries, key=lambda entry: entry.stat().st_mtime_ns, reverse=True)
+
+
+def sessions_in(folder: Path) -> list[os.DirEntry[str]]:
+    entries = []
     for entry in os.scandir(folder) if folder.is_dir() else ():
         with suppress(OSError):  # Other runs make and remove files meanwhile. A full disk leaves empty ones.
             if entry.name.endswith(".jsonl") and entry.is_file() and entry.stat().st_size:
                 entries.append(entry)
-    return sorted(entries, key=lambda entry: entry.stat().st_mtime_ns, reverse=True)
+    return entries
 
 
 def latest_session(state: Path, cwd: Path) -> Path | None:
@@ -109,33 +106,8 @@ def latest_session(state: Path, cwd: Path) -> Path | None:
 
 
 def find_session(state: Path, cwd: Path, wanted: str) -> Path | None:
-    """By id in any project, or by title in this one."""
+    """By id in any project, or by title in this one. A name that was given counts before a prompt that reads alike."""
     if is_session_id(wanted):
         return next((state / "projects").glob(f"*/{wanted.lower()}.jsonl"), None)
-    return next((listed.path for listed in list_sessions(state, cwd) if listed.title == wanted), None)
-
-
-def list_sessions(state: Path, cwd: Path) -> list[Listed]:
-    """Newest first. Only the two ends of each file are read."""
-    return [
-        Listed(entry.name.removesuffix(".jsonl"), Path(entry.path), entry.stat().st_mtime, _title(entry))
-        for entry in _entries(state, cwd)
-    ]
-
-
-def _title(entry: os.DirEntry[str]) -> str:
-    ends = b""
-    with suppress(OSError), open(entry.path, "rb", buffering=0) as file:
-        ends = file.read(_EDGE_BYTES)
-        if entry.stat().st_size > _EDGE_BYTES:
-            ends += os.pread(file.fileno(), _EDGE_BYTES, entry.stat().st_size - _EDGE_BYTES)
-    return _last_value(ends, "customTitle") or _last_value(ends, "aiTitle") or _last_value(ends, "lastPrompt")
-
-
-def _last_value(data: bytes, key: str) -> str:
-    start = data.rfind(b'"%s":"' % key.encode())
-    found = re.match(rb'"(?:[^"\\\n]|\\.)*"', data[start + len(key) + 3 :]) if start >= 0 else None
-    try:
-        return msgspec.json.decode(found[0], type=str) if found else ""
-    except ValueError:
-        return ""
+    paths = session_files(state, cwd)
+    return next((path for read in (given_title, title_of) for path in paths if read(path) == wanted), None)

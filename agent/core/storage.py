@@ -7,19 +7,25 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from agent import UserError
+from agent.core.blocks import note_block
 from agent.core.history import History
 from agent.core.imported import import_conversation
 from agent.core.session_file import SessionFile, SessionInUse, is_ours
-from agent.core.session_index import find_session, is_session_id, latest_session, project_folder
+from agent.core.session_index import find_session, first_folder, is_session_id, latest_session, project_folder
+from agent.core.session_outline import given_title
 from agent.options import Options
 from agent.settings.places import Places
 from agent.text import new_uuid
+from tools.text import Json, replace_surrogates
 
 
 def open_history(options: Options, places: Places, warnings: list[str], stack: AsyncExitStack) -> History:
     """`stack` closes the file."""
-    history = _open(options, places, warnings)
+    source = _source(options, places)
+    history = _open(source, options, places, warnings)
     stack.callback(history.file.close)
+    if source:
+        _tell_of_move(source, history.file, places.launch)
     if not options.persist or not os.access(places.state, os.W_OK):
         from tempfile import TemporaryDirectory
 
@@ -27,11 +33,21 @@ def open_history(options: Options, places: Places, warnings: list[str], stack: A
     return _cut(history, options)
 
 
-def _open(options: Options, places: Places, warnings: list[str]) -> History:
-    source = _source(options, places)
+def _tell_of_move(source: Path, file: SessionFile, here: Path) -> None:
+    """The model was told its folder only at the start."""
+    before, now = file.latest("folder") or first_folder(str(source)), replace_surrogates(str(here))
+    if before and before != now:
+        note = note_block(f"This conversation has moved from {before}. The working directory is now {now}.")
+        file.remember("folder", now)
+        file.remember("notes", [*file.latest("notes", [], list[Json]), note])
+
+
+def _open(source: Path | None, options: Options, places: Places, warnings: list[str]) -> History:
     if source and not is_ours(source):
         history = History(_new_file(options, places))
         import_conversation(source, history)
+        if title := given_title(source):
+            history.file.rename(title)
         warnings.append(f"This is a copy of {source}. Its own id is {history.file.id}.")
         return history
     # A file of ours in Claude Code's folder is one that a client has fetched from its store, to go on with.

@@ -52,7 +52,8 @@ async def edit_draft(repl: Repl) -> None:
 
 async def copy(repl: Repl, text: str) -> str:
     """Gives what was done. Over SSH, or without a clipboard program, the terminal is asked (OSC 52)."""
-    env, data = repl.app.session.workspace.env, replace_surrogates(text).encode()
+    env = repl.opened.session.workspace.env if repl.opened else repl.config.env
+    data = replace_surrogates(text).encode()
     for argv in () if env.get("SSH_TTY") else _CLIPBOARD_WRITERS:
         if find_program(argv[0], env) and (await run(argv, env=env, stdin=data, timeout=3)).status == 0:
             return "Copied"

@@ -8,7 +8,7 @@ import math
 import signal
 import time
 from collections import deque
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -69,6 +69,7 @@ class Repl:
         self._job: asyncio.Task[None] | None = None
         self._in_turn = False
         self._next: Options | None = None
+        self._arrive: Callable[[App], None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = 0
         self._may_recommend = False
@@ -155,9 +156,20 @@ class Repl:
             self._status = status
             self._main.cancel()
 
-    def reopen(self, reason: str, resume: str | None = None) -> None:
-        """Close this conversation once the running command is done, and open another."""
+    def reopen(
+        self,
+        reason: str,
+        resume: str | None = None,
+        *,
+        as_copy: bool = False,
+        arrive: Callable[[App], None] | None = None,
+    ) -> None:
+        """Close this conversation once the running command is done, and open another.
+
+        `arrive` is called in place of writing that one to the screen.
+        """
         self.app.session.end_reason, self._next = reason, self.options.for_new_session(resume=resume)
+        self._next.fork_session, self._arrive = as_copy, arrive
 
     def submit(self, text: str, *, joins_turn: bool = True) -> None:
         prompt = Prompt(text, joins_turn=joins_turn)
@@ -231,7 +243,7 @@ class Repl:
                     if not last or options.resume is None:
                         raise
                     self.report(error)
-                    file = last.session.file
+                    file, self._arrive = last.session.file, None
                     can_return = file.path.exists() and options.resume != file.id
                     self._next = self.options.for_new_session(resume=file.id if can_return else None)
         except Exception as error:
@@ -251,8 +263,10 @@ class Repl:
         self._may_recommend = saved is None and not self.options.prompt
         self.first_mode = self.config.policy.mode
         if self.options.resume == "":
-            self.options.resume = await pick_session(self)
-            return self.options if self.options.resume else None
+            if not (chosen := await pick_session(self)):
+                return None
+            self.options.resume = chosen.resume
+            self.options.fork_session |= chosen.as_copy
         return self.options
 
     async def _serve(self, app: App) -> None:
@@ -292,7 +306,9 @@ class Repl:
             app.mcp.connect()
         self.draft.put_back([prompt.text for prompt in session.inbox.take_back()])
         with self.reporting():
-            if session.history.entries:
+            if self._arrive:
+                self._arrive(app)
+            elif session.history.entries:
                 replay(self.view, session)
             self.view.checklist = session.workspace.shared(Checklist).listing()
             self.footer.watch(app)

@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
+from agent.core.compaction import summary_of
 from agent.core.history import Entry
 from agent.core.session import Session
 from agent.core.transcript import LineReader
@@ -52,7 +53,7 @@ def replay(view: View, session: Session) -> None:
     lines, first = _stored_lines(session), session.history.entries[0]
     if lines[first.uuid].is_compact_summary:
         view.screen.say("This conversation goes on from a summary, which Ctrl+O shows.")
-        view.screen.remember(partial(render_answer, text_of(first.decoded())))
+        view.screen.remember(partial(render_answer, summary_of(first)))
     entries = [entry for entry in session.history.entries if not entry.is_meta]
     if (earlier := len(entries) - ENTRIES_WRITTEN) > 0:
         view.screen.say(f"Ctrl+O also shows the {plural(earlier, 'message')} before these.")

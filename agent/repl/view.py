@@ -102,7 +102,9 @@ class View:
                 self.screen.say(event.text, event.level)
             case events.Compacted():
                 self._retry = None
-                self.screen.say(f"Compacted {tokens(event.tokens_before)} tokens of conversation into a summary.")
+                size = tokens(event.tokens_before)
+                self.screen.say(f"Compacted {size} tokens of conversation into a summary. Ctrl+O shows it.")
+                self.screen.remember(partial(render_answer, event.summary))
             case events.TaskProgressed(task) if not task.in_foreground:
                 self._working[task.id] = task
             case events.TaskChanged(task) if task.status != "running" and not task.in_foreground:

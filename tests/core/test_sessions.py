@@ -7,7 +7,8 @@ import pytest
 
 from agent import UserError
 from agent.core.inbox import Prompt
-from agent.core.session_index import list_sessions, project_folder
+from agent.core.session_index import project_folder, session_files
+from agent.core.session_outline import title_of
 from tests.support.replies import Reply, call
 
 pytestmark = pytest.mark.anyio
@@ -94,7 +95,7 @@ async def test_sessions_are_private_named_and_listed(api, session_of, home, proj
     api.script("One.", "Two.", "Three.")
     path = await converse(session_of, 'Fix "the" bug')
     await converse(session_of, name="tidy")
-    assert [listed.title for listed in list_sessions(home / ".reins", project)] == ["tidy", 'Fix "the" bug']
+    assert [title_of(one) for one in session_files(home / ".reins", project)] == ["tidy", 'Fix "the" bug']
     assert stat.S_IMODE(path.stat().st_mode) == 0o600 and stat.S_IMODE((home / ".reins").stat().st_mode) == 0o700
     await converse(session_of, resume="tidy")
     assert "Two." in api.requests[2].text
@@ -210,7 +211,7 @@ async def test_a_title_is_found_however_much_came_before_and_after_it(api, sessi
         await session.ask("go")
         session.file.rename("tidy")
     await converse(session_of, resume="tidy")
-    assert [listed.title for listed in list_sessions(home / ".reins", project)] == ["tidy", "Fix the bug"]
+    assert [title_of(one) for one in session_files(home / ".reins", project)] == ["tidy", "Fix the bug"]
 
 
 async def test_continue_passes_over_a_file_that_a_full_disk_left_empty(api, session_of):
@@ -245,8 +246,8 @@ async def test_folders_with_the_same_key_find_only_their_own_sessions(api, sessi
         theirs.parent.mkdir(parents=True, exist_ok=True)
         said = {"type": "user", "message": {"content": "long \ud83d" * 9000}, "cwd": str(folder)}
         theirs.write_text(f'{{"type": "summary"}}\n{json.dumps(said)}\n')
-    assert [listed.id for listed in list_sessions(home / ".claude", first)] == ["0"]
-    assert len(list_sessions(home / ".reins", first)) == 1
+    assert [one.stem for one in session_files(home / ".claude", first)] == ["0"]
+    assert len(session_files(home / ".reins", first)) == 1
     await converse(session_of, cwd=first, resume="daily")
     assert "secret-0" in api.requests[-1].text and "secret-1" not in api.requests[-1].text
     assert await converse(session_of, cwd=first, resume=latest.stem) == latest

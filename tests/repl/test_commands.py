@@ -91,7 +91,7 @@ def test_the_picker_also_offers_claude_codes_conversations(start, home, project)
     (folder / f"{uuid4()}.jsonl").write_bytes(b"\n".join(map(to_json, records)))
     terminal = start()
     terminal.send("/resume")
-    terminal.answer("Slow start  just now · from Claude Code", ENTER)
+    terminal.answer("Slow start Claude Code just now", ENTER)
     terminal.wait("› Why is it slow?\n\nIt sorts twice.")
 
 

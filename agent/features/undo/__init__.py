@@ -61,7 +61,8 @@ class Undo(Feature):
     async def checkpoints(self) -> list[Checkpoint]:
         """The prompts of the conversation, after those that have left it but whose changes can still be taken back."""
         files = await self._loaded.call(self._loaded.store.files_by_prompt) if self._enabled else {}
-        entries = self._session.history.entries
+        history = self._session.history
+        entries = [*await asyncio.to_thread(history.compacted), *history.entries]
         current = {entry.uuid: text_of(entry.decoded()) for entry in entries if entry.is_prompt}
         gone = {uuid: text for uuid, (_, text) in self._prompts().items() if uuid not in current and files.get(uuid)}
         return [Checkpoint(uuid, text, files.get(uuid, []), uuid in current) for uuid, text in (gone | current).items()]
@@ -103,9 +104,15 @@ class Undo(Feature):
         history = self._session.history
         if self._session.inbox.busy:
             raise UserError("Stop the running turn first.")
-        if not any(entry.uuid == uuid and entry.is_prompt for entry in history.entries):
-            raise UserError("That prompt is no longer part of the conversation.")
-        return text_of(history.rewind(uuid)[0].decoded())
+        if any(entry.uuid == uuid and entry.is_prompt for entry in history.entries):
+            return text_of(history.rewind(uuid)[0].decoded())
+        before = None
+        for entry in history.compacted():
+            if entry.uuid == uuid and entry.is_prompt:
+                history.return_to(before)
+                return text_of(entry.decoded())
+            before = entry.uuid
+        raise UserError("That prompt is no longer part of the conversation.")
 
     async def on_prompt(self, prompt: Prompt) -> list[Json]:
         if not self._enabled:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from agent.repl.commands import about, access, conversation, extensions, setup, tasks, undoing
+from agent.repl.commands import about, access, aside, conversation, extensions, setup, tasks, undoing
 from agent.repl.commands.about import context, cost
 from agent.repl.commands.conversation import copy, export
 from agent.repl.commands.tasks import agents
@@ -26,6 +26,8 @@ HANDLERS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
     "plan": access.plan,
     "resume": conversation.resume,
     "rename": conversation.rename,
+    "branch": aside.branch,
+    "btw": aside.btw,
     "tasks": tasks.tasks,
     "agents": agents,
     "diff": undoing.diff,

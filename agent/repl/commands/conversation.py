@@ -20,7 +20,7 @@ from agent.model.assembly import text_of
 from agent.render.markdown import PARSER
 from agent.repl import outside
 from agent.repl.dialog import Dialog, Option
-from agent.repl.picker import pick_session
+from agent.repl.picker import Choice, pick_session
 from agent.repl.replay import blocks_of, label_of
 from tools.text import plural, replace_surrogates
 
@@ -43,8 +43,8 @@ async def resume(repl: Repl, wanted: str) -> None:
     places = repl.config.places
     if wanted and not any(find_session(home, places.launch, wanted) for home in (places.state, places.claude)):
         raise UserError(f"No conversation has the id or name {wanted}.")
-    if chosen := wanted or await pick_session(repl):
-        repl.reopen("resume", chosen)
+    if chosen := Choice(wanted) if wanted else await pick_session(repl):
+        repl.reopen("resume", chosen.resume, as_copy=chosen.as_copy)
         repl.screen.forget()
 
 
