@@ -110,7 +110,9 @@ class View:
             case events.TaskChanged(task) if task.status != "running" and not task.in_foreground:
                 self._working.pop(task.id, None)
                 level = "warning" if task.status == "failed" else "info"
-                self.screen.say(f"Background task {task.id} {task.status}: {task.description[:200]}", level)
+                why = task.summary.partition("\n")[0][:200] if task.status == "failed" else ""
+                said = f"Background task {task.id} {task.status}: {task.description[:200]}\n{why}"
+                self.screen.say(said.rstrip(), level)
             case events.HookRan(response=None):
                 self._hooks[event.id] = event.status_message or f"Running a {event.event} hook"
             case events.HookRan():
