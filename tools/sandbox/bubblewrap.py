@@ -68,7 +68,6 @@ class Bubblewrap:
             argv += ["--seccomp", str(launch.descriptors[-1])]
             self._forwarder.keep_looking()
         launch.argv = [*argv, "--chdir", str(launch.cwd), "--", *launch.argv]
-        launch.on_end.append(self._forwarder.look_soon)
 
     def has_own_loopback(self, settings: SandboxSettings) -> bool:
         return True

@@ -31,12 +31,13 @@ PROGRAM = "/usr/bin/sandbox-exec"
 LSOF = "/usr/sbin/lsof"
 
 # Hidden files keep their metadata, so git takes a tracked one for unchanged.
-READ = "file-read-data file-read-xattr"
+READ = "file-read-data file-read-xattr file-clone"
 # No service here starts a program, holds a secret or reaches the network. So `open`, AppleScript, `launchctl`, the
 # keychain, the clipboard and DNS are all out of reach.
 BASE = f"""\
 (version 1)
 (deny default)
+(deny file-link)
 (allow process-fork process-exec)
 (allow signal (target same-sandbox))
 (allow process-info* (target same-sandbox))
@@ -54,7 +55,8 @@ BASE = f"""\
 (allow {READ} (subpath "/"))
 (deny {READ} (regex #"^/dev/tty"))
 (allow file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (subpath "/dev/fd"))
-(allow {READ} file-write-data file-ioctl (require-all (regex #"^/dev/ttys") (extension "com.apple.sandbox.pty")))
+(allow {READ} file-write-data file-ioctl
+  (require-all (regex #"^/dev/ttys") (extension "com.apple.sandbox.pty")))
 (allow system-socket (socket-domain AF_UNIX))
 (allow network-bind network-inbound (local ip "localhost:*"))"""
 
