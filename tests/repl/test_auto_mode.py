@@ -36,7 +36,7 @@ def test_a_prompt_or_a_mode_is_not_held_up(api, start, arguments):
 
 
 def test_an_approval_offers_it_and_the_command_runs_inside(api, start, home, project):
-    first, second = (call("Bash", command=f'python -c \'open("{path}", "w")\'') for path in (home / "a", "b"))
+    first, second = (call("Bash", command=f"python -c pass && touch {path}") for path in (home / "a", "b"))
     api.script(first, second, "Finished.")
     terminal = start()
     terminal.send("go")
