@@ -58,15 +58,11 @@ def wrapped(text: Text, columns: int) -> list[str]:
 
 
 def folded(line: Text, columns: int) -> list[str]:
-    return list(map(styled, fold_text(line, columns)))
-
-
-def fold_text(line: Text, columns: int) -> Iterable[Text]:
     """Broken where a terminal would break it, keeping every space."""
     if line.cell_len <= columns:
-        return [line]
+        return [styled(line)]
     ends = list(accumulate(map(len, chop_cells(line.plain, max(columns, 2)))))
-    return line.divide(ends[:-1])
+    return list(map(styled, line.divide(ends[:-1])))
 
 
 def prose(text: str, columns: int, *styles: str) -> list[str]:

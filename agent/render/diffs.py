@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate, groupby
 
+from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from agent.render.code import highlight_excerpt
-from agent.render.console import UNWRAPPED, fold_text, styled
+from agent.render.console import UNWRAPPED, styled
 from agent.render.lines import DIM, GREEN, ITALIC, RED, REVERSE, paint
 from agent.render.theme import THEME, Palette, Tint
 from agent.text import escape_controls
@@ -55,8 +56,18 @@ def diff_lines(
                 text = _tinted(text, marks, tint, palette)
             if brief and len(text) > ROWS_A_LINE * room:
                 text = _around(text, marks[0][0] if marks else 0, room)
-            rows = enumerate(fold_text(text, room))
+            rows = enumerate(_wrapped(text, room))
             yield [_row(("" if wrapped else number).rjust(digits), sign, row, tint, columns) for wrapped, row in rows]
+
+
+def _wrapped(text: Text, room: int) -> Iterable[Text]:
+    """Every space is kept. A row ends after one where that leaves little of it empty."""
+    line, ends, at = text.plain, [], 0
+    while cell_len(ahead := line[at : at + 2 * room]) > room or at + len(ahead) < len(line):
+        row = chop_cells(ahead, room)[0]
+        at += row.rfind(" ", len(row) * 2 // 3) + 1 or max(len(row), 1)
+        ends.append(at)
+    return text.divide(ends) if ends else [text]
 
 
 def _row(number: str, sign: str, text: Text, tint: Tint | None, columns: int) -> str:

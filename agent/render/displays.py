@@ -89,8 +89,8 @@ def output_line(line: str, columns: int) -> str:
     return escape_controls(line.rstrip("\r").rpartition("\r")[2][: columns * 4]).expandtabs(4)
 
 
-def more(lines: int) -> list[str]:
-    return [paint(f"… {plural(lines, 'more line')} (Ctrl+O)", DIM)] if lines > 0 else []
+def more(count: int, noun: str = "line") -> list[str]:
+    return [paint(f"… {plural(count, f'more {noun}')} (Ctrl+O)", DIM)] if count > 0 else []
 
 
 def _item(item: Item) -> tuple[Text, Text]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent.features.undo.views import Receipt
-from agent.render.diffs import diff_summary
 from agent.render.displays import more
 from agent.render.lines import BOLD, CYAN, DIM, indent, paint, wrap
-from agent.repl.review import Review, file_rows
+from agent.repl.review import Review, file_rows, totals
 from agent.text import duration
 from tools.text import plural
 
@@ -34,10 +33,11 @@ async def show_receipt(repl: Repl, since: int, until: int, dollars: float) -> No
 
 def _rows(receipt: Receipt, facts: str, columns: int, most: int) -> list[str]:
     files = receipt.files
-    totals = f"  {diff_summary(*(file.diff for file in files))}" if any(file.diff.hunks for file in files) else ""
-    title = paint(f"{plural(len(files), 'file')} changed", BOLD) + totals + paint(f" · {facts} · Tab to review", DIM)
+    title = (
+        paint(f"{plural(len(files), 'file')} changed", BOLD) + totals(files) + paint(f" · {facts} · Tab to review", DIM)
+    )
     shown = files if len(files) <= most + 1 else files[:most]
-    rows = [*wrap(title, columns - 2), *file_rows(shown, columns - 2), *more(len(files) - len(shown))]
+    rows = [*wrap(title, columns - 2), *file_rows(shown, columns - 2), *more(len(files) - len(shown), "file")]
     return indent(rows, paint("▌ ", CYAN), paint("▌ ", CYAN))
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from agent.features.undo.views import FileChange, Receipt, Revert
+from agent.features.undo.views import MOST_DIFFS, FileChange, Receipt, Revert
 from agent.render.console import prose
 from agent.render.diffs import diff_rows, diff_summary
 from agent.render.lines import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Render, cached, fit, one_line, pad, paint, width
@@ -51,7 +51,7 @@ class Review:
             for number, file in enumerate(receipt.files)
         ]
         self._parts = [part for parts in self._by_file for part in parts]
-        self._totals = diff_summary(*(file.diff for file in receipt.files))
+        self._totals = totals(receipt.files)
         self._whole: set[int] = set()
         """Files that are reverted as such, with their mode."""
         self._drawn: dict[tuple[int, int | None], Render] = {}
@@ -133,7 +133,7 @@ class Review:
         fates = [self._file_fate(number) for number in shown]
         rows = file_rows(files[first : first + most], columns - 22)
         widest = max(map(width, rows))
-        title = f"{paint('Review', BOLD)} {paint(f'· file {current + 1} of {len(files)} ·', DIM)} {self._totals}"
+        title = f"{paint('Review', BOLD)} {paint(f'· file {current + 1} of {len(files)}', DIM)}{self._totals}"
         marks = (paint("❯ ", CYAN, BOLD) if number == current else "  " for number in shown)
         listed = (f"{mark}{pad(row, widest)}  {fate}" for mark, row, fate in zip(marks, rows, fates, strict=True))
         return [fit(row.rstrip(), columns) for row in (title, *listed, paint("─" * columns, DIM))]
@@ -201,18 +201,28 @@ class Review:
         return [rule, _keys(_KEYS, columns), _keys(tuple(last), columns)]
 
 
+def totals(files: list[FileChange]) -> str:
+    """The lines added and removed, to follow a title."""
+    if not any(file.diff.hunks for file in files):
+        return ""
+    scope = paint(f" in the first {MOST_DIFFS}", DIM) if len(files) > MOST_DIFFS else ""
+    return f"  {diff_summary(*(file.diff for file in files))}{scope}"
+
+
 def file_rows(files: list[FileChange], columns: int) -> list[str]:
     """What was done, to which path, and the lines added and removed, lined up."""
-    notes = [
-        "  ".join(filter(None, [file.diff.hunks and diff_summary(file.diff), paint(one_line(file.detail), DIM)]))
-        + (paint("  may be yours", YELLOW) if file.conflict else "")
-        for file in files
-    ]
+    notes = list(map(_notes, files))
     room = max(columns - 10 - max(map(width, notes)), columns // 2)
     names = [_end_of(one_line(file.path), room) for file in files]
     widest = max(map(width, names))
     rows = zip(files, names, notes, strict=True)
     return [fit(f"{paint(f.action, DIM)} {pad(name, widest)}  {note}".rstrip(), columns) for f, name, note in rows]
+
+
+def _notes(file: FileChange) -> str:
+    counts = diff_summary(file.diff) if file.diff.hunks else ""
+    doubt = paint("may be yours", YELLOW) if file.conflict else ""
+    return "  ".join(filter(None, [counts, paint(one_line(file.detail), DIM), doubt]))
 
 
 def _end_of(path: str, columns: int) -> str:

@@ -6,6 +6,7 @@ import asyncio
 import math
 import os
 import re
+import select
 import sys
 import termios
 import time
@@ -35,6 +36,8 @@ ESCAPE_SECONDS = 0.025
 """How long an Esc waits to see whether it begins a sequence."""
 RESIZE_SECONDS = 0.4
 """A window whose size has held for this long is no longer being dragged."""
+ANSWER_SECONDS = 0.3
+"""How long a terminal may take to say what its background is."""
 SLICE_SECONDS = 0.004
 """How long finished output is drawn before keys get their turn."""
 FIRST_SLICE_SECONDS = 0.015
@@ -81,11 +84,13 @@ class _Parser(Vt100Parser):
     """Takes the terminal's word on its background out from among the keys."""
 
     _held = ""
+    is_answer_due = False
 
     def feed(self, data: str) -> None:
         keys = BACKGROUND_REPLY.split(self._held + data)
         for colour in keys[1::2]:
             THEME.note_background(colour)
+            self.is_answer_due = False
         data = "".join(keys[::2])
         begun = re.search(r"\x1b\](?:1|11|11;[\w:/]{0,40}\x1b?)?\Z", data[-50:])
         self._held = begun[0] if begun else ""
@@ -109,9 +114,9 @@ class Terminal:
         self._finished: list[str] = []
         self._last_fault = ""
         self._timer: asyncio.TimerHandle | None = None
-        self._frame_began = self._next_frame = self._resized_at = 0.0
+        self._frame_began = self._next_frame = self._resized_at = self._asked_at = 0.0
         self._input = Vt100Input(sys.stdin)
-        self._input.vt100_parser = _Parser(self._input.vt100_parser.feed_key_callback)
+        self._input.vt100_parser = self._parser = _Parser(self._input.vt100_parser.feed_key_callback)
         self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
         self.application = _Application(
             layout,
@@ -158,6 +163,10 @@ class Terminal:
             self.application.key_processor.feed_multiple(self._input.flush_keys())
 
         await self.application.run_async(take_over, set_exception_handler=False)
+        # An answer that is still on its way would be typed into the user's shell.
+        while self._parser.is_answer_due and (left := self._asked_at + ANSWER_SECONDS - time.monotonic()) > 0:
+            if select.select([0], [], [], left)[0]:
+                self._input.read_keys()
 
     def stop(self) -> None:
         self.fill_screen = False
@@ -191,8 +200,9 @@ class Terminal:
             self._undrawn.popleft()
 
     def ask_background(self) -> None:
-        """Nothing waits for the answer, which comes among the keys."""
-        if THEME.follows_terminal and not self.is_lent:
+        """The answer comes among the keys. A terminal that has given none is not asked again."""
+        if THEME.follows_terminal and not self.is_lent and not self._parser.is_answer_due:
+            self._parser.is_answer_due, self._asked_at = True, time.monotonic()
             self.send(BACKGROUND_QUERY)
 
     def send(self, sequence: str) -> None:

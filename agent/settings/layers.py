@@ -47,6 +47,8 @@ BEFORE_TRUST: dict[str, Any] = {
         "network": {"deniedDomains": list, "strictAllowlist": True},
     },
     "shortenRepeats": False,
+    "syntaxHighlightingDisabled": bool,
+    "theme": str,
     "undo": True,
     "zeroDataRetention": True,
     NOTES: dict,

@@ -58,7 +58,7 @@ class Emulator(pyte.Screen):
         rest, kept = list(codes), []
         while rest:
             length = 1 if rest[0] not in (38, 48) else 3 if rest[1] == 5 else 5
-            kept += [5] if rest[0] == 2 else rest[:length]
+            kept += {2: [5], 22: [22, 25]}.get(rest[0], rest[:length])
             del rest[:length]
         super().select_graphic_rendition(*kept)
 

@@ -79,6 +79,14 @@ def test_an_answer_about_the_background_that_comes_in_pieces_is_not_typed(start)
     terminal.until(lambda: terminal.cursor_line == "› ab")
 
 
+def test_a_late_answer_about_the_background_does_not_reach_the_shell(start):
+    terminal = start("--resume", "no-such-session", ready=False)
+    terminal.until(lambda: b"]11;?" in terminal.output)
+    terminal.pause(0.05)
+    terminal.type(f"\x1b]11;{WHITE}\x07")
+    assert terminal.ended() == 1 and "rgb:" not in terminal.text
+
+
 def test_keys_are_drawn_while_a_long_table_is_and_no_row_is_lost(api, start):
     api.script(
         Reply("| a | b |\n|---|---|\n" + "".join(f"| r{n} | x |\n" for n in range(6000)) + "\nEnd.", piece=10**6)

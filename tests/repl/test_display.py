@@ -58,7 +58,7 @@ def test_calls_take_a_line_each_with_diffs_live_output_and_a_full_transcript(api
     terminal.wait("  160")
     assert "○ Bash seq" in terminal.screen
     (project / "go").touch()
-    terminal.wait_idle("Finished.")
+    terminal.wait_idle("Tab to review")
     assert "● Read a.py" in terminal.text and "✘ Read missing.py" in terminal.text
     assert "● Edit a.py  +1 -1\n  1 - limit = 10 + offset\n  1 + limit = 25 + offset" in terminal.text
     assert (terminal.cell("limit = 10").bg, terminal.cell("limit = 25").bg) == ("5f0000", "005f00")

@@ -1,11 +1,17 @@
 """The receipt of a turn, and its review."""
 
 import json
+import random
 import re
 import stat
 
+from agent.features.undo.views import FileChange, Receipt
+from agent.render.lines import width
+from agent.repl.review import Review
 from tests.repl.terminal import DOWN, ENTER, ESC, TAB
 from tests.support.replies import Hold, Reply, call
+from tools.display import Diff
+from tools.files.diff import hunks_between
 
 FREE = "--dangerously-skip-permissions"
 RIGHT = "\x1b[C"
@@ -125,3 +131,18 @@ def test_closing_changes_nothing_and_keeps_the_choices_and_a_long_change_scrolls
     terminal.until(lambda: terminal.text == before)
     review(terminal)
     assert "Enter revert 1 change" in terminal.screen and (project / "b.txt").exists()
+
+
+def test_the_review_fits_any_window_whatever_is_pressed():
+    chance = random.Random(1)
+    old = "".join(f"line {number}\n" for number in range(90))
+    diff = Diff("a.py", hunks_between(old, old.replace("5\n", "漢" * 50 + "\n")))
+    files = [FileChange(f"{'文/' * n}\x1b[2J", "changed", "", "why" * (n % 2), diff) for n in range(0, 45, 5)]
+    page = Review(Receipt([*files, FileChange("b", "deleted", "binary", "", Diff("b", []))]), lambda: None)
+    for _ in range(150):
+        page.press(chance.choice(["down", "down", "up", "right", "left", " ", "b", *"krKRcC"]))
+        if page.entry:
+            page.enter("a comment\nof some length " * 9)
+        columns, rows = chance.randrange(10, 90), chance.randrange(2, 40)
+        lines = page.page(columns, rows)
+        assert len(lines) == rows and max(map(width, lines)) <= columns and "\x1b[2J" not in "".join(lines)

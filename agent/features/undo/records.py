@@ -68,6 +68,11 @@ class Ledger:
             return msgspec.msgpack.decode((self.folder / f"{id}.record").read_bytes(), type=Record)
         return None
 
+    def written_at(self, id: int) -> int:
+        with suppress(FileNotFoundError):
+            return (self.folder / f"{id}.record").stat().st_mtime_ns
+        return 0
+
     def all(self) -> list[Record]:
         """Oldest first."""
         return [record for id in self.ids() if (record := self.read(id))]

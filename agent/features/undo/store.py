@@ -16,7 +16,7 @@ from agent.features.undo.news import news_file
 from agent.features.undo.records import Ledger, Record, combined, in_force
 from agent.features.undo.restore import BY_USER, carry_out, present, steps_back
 from agent.features.undo.turns import close_abandoned
-from agent.features.undo.views import FileChange, Plan, Restored, first_few
+from agent.features.undo.views import MOST_DIFFS, FileChange, Plan, Restored, first_few
 from agent.settings.load import Config
 from tools.base import ToolError
 from tools.display import Diff
@@ -24,7 +24,6 @@ from tools.files.diff import hunks_between
 from tools.files.text import encoding_of
 from tools.text import replace_surrogates
 
-MOST_DIFFS = 500
 MOST_DIFF_BYTES = 1 << 20
 TO_DO = ("recreate", "restore", "delete")
 DONE = ("created", "changed", "deleted")
@@ -132,8 +131,9 @@ class Store:
             return plan
 
     def turns_between(self, session: str, since: int, until: int) -> list[Record]:
-        """The closed records that a session began between two times."""
-        records = (self.ledger.read(id) for id in self.ledger.ids() if since <= id <= until)
+        """A session's closed records that were open between two times. A background agent may have begun one."""
+        ids = (id for id in self.ledger.ids() if id <= until and since <= max(id, self.ledger.written_at(id)))
+        records = map(self.ledger.read, ids)
         return [one for one in records if one and (one.kind, one.session) == ("turn", session) and not one.before]
 
     def files_by_prompt(self) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from tools.display import Diff
 from tools.text import plural
 
 MOST_LISTED = 20
+MOST_DIFFS = 500
 
 
 class FileChange(Struct):
