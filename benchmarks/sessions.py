@@ -15,7 +15,7 @@ PICKER = "Resume a conversation"
 def measure(options):
     for count in options.sizes(500):
         yield resuming(count)
-    for count in options.sizes(200):
+    for count in options.sizes(2000):
         yield from picking(count)
 
 
@@ -43,6 +43,11 @@ def picking(count):
             run.press("/resume", until="resume")
             return run.press("\r", until=PICKER)
 
+    def by_search():
+        with Repl(scratch, "--resume") as run:
+            run.output.wait("❯")
+            return run.press("nowhere", until="Nothing matches")
+
     def by_flag():
         with Repl(scratch, "--resume") as run:
             run.output.wait(PICKER)
@@ -54,9 +59,10 @@ def picking(count):
         for _ in range(count - 1):
             copy = path.with_stem(str(uuid4()))
             copy.write_text(content.replace(path.stem, copy.stem))
-        command, flag = in_turns(5, lambda job: job(), [by_command, by_flag])
+        command, flag, search = in_turns(5, lambda job: job(), [by_command, by_flag, by_search])
     yield Row(f"REPL, `/resume` to the picker over {count:,} sessions", [command], target=Target(200))
     yield Row("REPL, launch with `--resume` to that picker", [flag])
+    yield Row("REPL, a search of all that they say, for a word that none has", [search])
 
 
 def stored_session(scratch, count):

@@ -62,10 +62,11 @@ def test_rows_have_a_title_a_branch_and_an_age_over_a_preview(api, reins, start,
     store(home / ".claude", project, "make it quick", "Indexed.", days=3, branch="main", extra=[title])
     terminal = picker(start, columns=80, rows=24)
     assert row(terminal, "Why is") == "❯ Why is the cart a cent short? fix/cart just now"
-    assert row(terminal, "Faster") == "Faster search index Claude Code main 3 days ago"
+    assert row(terminal, "Faster") == "Faster search index main 3d ago"
     assert "› go on\n    All green." in terminal.screen and "1 of 2" in terminal.screen
     terminal.press(DOWN)
     terminal.wait("› make it quick")
+    assert "Last said · in Claude Code · main" in terminal.screen
     terminal.press(ctrl("b"))
     terminal.wait("fix/cart · 1 of 1")
     assert "Faster" not in terminal.screen
@@ -77,7 +78,7 @@ def test_search_reads_what_was_said_and_nothing_else(start, home, project):
     store(state, project, "Tidy the tests", "Done.", days=2, extra=[note])
     store(state, project, "Plan lunch", 'Try the "CAFÉ".', "and then", "A walk \x1b[31mhome.", "ok", "Bye.", days=9)
     terminal = picker(start)
-    for query in ("days", "2026", "hidden", "timestamp"):
+    for query in ("ago", "2026", "hidden", "timestamp"):
         terminal.type(query)
         terminal.wait("Nothing matches")
         terminal.press(ctrl("u"))
@@ -178,14 +179,26 @@ def test_branch_goes_on_in_a_copy_and_the_original_stays(api, start, home, proje
     terminal = start()
     talk(terminal, "Speed up the cart", "Two ways.")
     (original,) = project_folder(home / ".reins", project).glob("*.jsonl")
+    original.with_suffix("").mkdir(exist_ok=True)
+    (original.with_suffix("") / "plan.md").write_text("The plan")
     talk(terminal, "/branch", "copy called Speed up the cart (branch).")
     talk(terminal, "/branch", "copy called Speed up the cart (branch 2).")
     assert terminal.text.count("Two ways.") == 1 and len(list(original.parent.glob("*.jsonl"))) == 3
+    assert [plan.read_text() for plan in original.parent.glob("*/plan.md")] == ["The plan"] * 3
     talk(terminal, "first", "The risky way.")
     terminal.send(f"/resume {original.stem}")
     terminal.until(lambda: terminal.text.count("Two ways.") == 2)
     talk(terminal, "second", "The safe way.")
     assert "Two ways." in api.requests[1].text and "risky" not in api.requests[2].text
+
+
+def test_branch_asks_before_it_stops_a_background_task(api, start):
+    api.script(call("Bash", command="sleep 60", run_in_background=True), "Started.")
+    terminal = start("--permission-mode", "bypassPermissions")
+    talk(terminal, "serve", "Started.")
+    terminal.send("/branch other way")
+    terminal.answer("Branching stops 1 background task", "y")
+    terminal.wait_idle("copy called other way.")
 
 
 def test_btw_reads_the_cache_counts_in_the_cost_and_leaves_no_trace(api, start, home):

@@ -122,7 +122,8 @@ class Picker(Dialog):
         self._page = page = max(min(rows - below, LIST_ROWS, len(self._sessions)), 1)
         self._top = min(max(self._top, self._at - page + 1), self._at)
         shown = matches.found[self._top : self._top + page]
-        lines = draw.table(shown, self.chosen if self.takes_keys else None, matches.words, columns)
+        marked = self.chosen if self.takes_keys else None
+        lines = [draw.row(one, matches.words, columns, is_chosen=one is marked) for one in shown]
         lines = _filled(lines or [paint(fit(f"  {self._why_empty()}", columns), DIM)], page)
         if below:  # Its height is fixed, so that the search field stays where it is.
             lines += ["", *_filled(self._preview_rows(columns), PREVIEW_ROWS), ""]
@@ -137,7 +138,9 @@ class Picker(Dialog):
             return "Enter to save · Esc to go back"
         keys = ["Tab read", "Ctrl+R rename", "Ctrl+A this folder" if self._everywhere else "Ctrl+A all projects"]
         keys.append("Ctrl+B any branch" if self._branch else "Ctrl+B this branch")
-        return " · ".join(["Enter resume", *keys, "Esc cancel"] if self._screen.columns >= 104 else keys)
+        return " · ".join(
+            ["Enter resume", *keys, "Esc cancel"] if self._screen.columns >= draw.WIDE else [*keys, "Esc"]
+        )
 
     def _look_through(self, sessions: list[Stored]) -> None:
         self._matches = Matches(sessions, self._query, everywhere=self._everywhere, branch=self._branch)

@@ -14,39 +14,43 @@ from agent.render.displays import render_answer
 from agent.render.lines import BOLD, CYAN, DIM, UNDERLINE, fit, indent, one_line, pad, paint, width, wrap
 from agent.repl.early import MARK
 from agent.repl.picker.stored import Stored
-from tools.text import plural
 
-_UNITS = (("year", 365 * 86_400), ("month", 30 * 86_400), ("day", 86_400), ("hour", 3600), ("min", 60))
+_UNITS = (("y", 365 * 86_400), ("mo", 30 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60))
+WIDE = 100
+"""In fewer columns, only the preview says that a session is Claude Code's."""
 MESSAGES_TRIED = 200
 """How far the preview looks back for the last prompt."""
 
 
-def table(sessions: list[Stored], chosen: Stored | None, words: list[str], columns: int) -> list[str]:
-    """The title gets the room that the other columns leave."""
-    facts = [
-        [fit(one_line(fact), max(columns // 5, 11)) for fact in (_origin(one), one.branch, age(one.modified))]
-        for one in sessions
-    ]
-    widths = [max(map(width, column)) for column in zip(*facts, strict=True)]
-    rows = []
-    for one, cells in zip(sessions, facts, strict=True):
-        about = "".join(f"  {pad(cell, size)}" for cell, size in zip(cells, widths, strict=True) if size)
-        room = max(columns - width(about) - 3, min(24, columns - 3))
-        title = pad(fit(_marked(one.title, words), room), room)
-        row = paint(f"❯ {title}", CYAN, BOLD) + about if one is chosen else f"  {title}{paint(about, DIM)}"
-        rows.append(fit(row, columns))
-    return rows
+def row(one: Stored, words: list[str], columns: int, *, is_chosen: bool) -> str:
+    """The title gets all the room that the rest leaves."""
+    project = "" if one.is_here else f"{Path(one.folder).name}/"
+    maker = "Claude Code" if not one.is_ours and columns >= WIDE else ""
+    facts = [fit(one_line(fact), max(columns // 6, 11)) for fact in (maker, project, one.branch) if fact]
+    about = "".join(f"  {fact}" for fact in [*facts, f"{age(one.modified):>8}"])
+    room = max(columns - width(about) - 3, min(24, columns - 3))
+    title = pad(fit(_marked(one.title, words), room), room)
+    return fit(paint(f"❯ {title}", CYAN, BOLD) + about if is_chosen else f"  {title}{paint(about, DIM)}", columns)
 
 
 def preview(one: Stored, passages: list[Said], words: list[str], columns: int, rows: int) -> list[str]:
     """What a search found in it, or else how it ended."""
     shown = passages[: max(rows // 2, 1)] or _last_exchange(one)
-    where = "" if one.is_here else f" · {one.folder}"
-    heading = fit(f"── {'Found' if passages else 'Last said'} · {one.id[:8]}{one_line(where)} ", columns - 1)
+    facts = [
+        "Found" if passages else "Last said",
+        "" if one.is_ours else "in Claude Code",
+        "" if one.is_here else one.folder,
+        one.branch,
+        one.id[:8],
+    ]
+    heading = fit(f"── {one_line(' · '.join(filter(None, facts)))} ", columns - 1)
     lines = [paint(heading + "─" * (columns - 1 - width(heading)), DIM)]
     for number, said in enumerate(shown):
-        room = (rows - len(lines)) // (len(shown) - number)
-        wrapped = wrap(_marked(" ".join(said.text[: columns * rows].split()), words), columns - 5)
+        text, room = said.text[: columns * rows], (rows - len(lines)) // (len(shown) - number)
+        if passages or said.by_user:
+            wrapped = wrap(_marked(" ".join(text.split()), words), columns - 6)
+        else:
+            wrapped = [fit(line, columns - 6) for line in render_answer(text, columns - 6) if line.strip()]
         if 0 < room < len(wrapped):
             wrapped[room - 1] += "…"
         lines += indent(wrapped[:room], f"  {paint(MARK, CYAN, BOLD)}" if said.by_user else "    ")
@@ -67,13 +71,8 @@ def age(moment: float) -> str:
     seconds = time.time() - moment
     for unit, size in _UNITS:
         if count := max(int(seconds // size), 0):
-            return f"{count} min ago" if unit == "min" else f"{plural(count, unit)} ago"
+            return f"{count}{unit} ago"
     return "just now"
-
-
-def _origin(one: Stored) -> str:
-    project = "" if one.is_here else f"{Path(one.folder).name}/"
-    return project or ("" if one.is_ours else "Claude Code")
 
 
 def _last_exchange(one: Stored) -> list[Said]:
