@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -31,6 +32,12 @@ class Finding(Struct, frozen=True):
     rule: Rule
     message: str
     fix: str
+
+    @property
+    def replacement(self) -> str:
+        """The rule that the fix names, if it names a whole one."""
+        found = re.fullmatch(r"Change it to (\w[^…]*)\.", self.fix)
+        return found[1] if found else ""
 
 
 def shown(text: str) -> str:

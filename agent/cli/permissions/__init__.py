@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from agent import UserError
+from agent.cli.permissions.audit import NEWEST_CALLS, audit
 from agent.cli.permissions.calls import check, run_cases
 from agent.cli.permissions.evaluator import Evaluator
 from agent.cli.permissions.history import replay
@@ -24,6 +25,7 @@ from tools.base import ToolError
 from tools.text import plural
 
 COMMANDS = {
+    "audit": (audit, "check your rules against your history: denies that never held, and prompts to be rid of"),
     "check": (check, "show the verdict on one call, part by part (exit 0 allow, 3 ask, 4 deny)"),
     "list": (list_rules, "show the rules in force, by source"),
     "lint": (lint_rules, "find rules that do not do what they seem to (exit 1 on an error or a warning)"),
@@ -96,8 +98,12 @@ def _parser() -> Parser:
     commands["test"].add_argument("file", type=Path, help="lines such as: deny Bash(git push --force)")
     commands["try"].add_argument("call", nargs="?", default="", help="a call to start with")
     for name in ("replay", "suggest"):
-        text = "transcripts, or folders of them (default: this project's sessions)"
+        text = "transcripts, or folders of them (default: this project's sessions, Claude Code's too)"
         commands[name].add_argument("paths", nargs="*", type=Path, metavar="PATH", help=text)
+    add = commands["audit"].add_argument
+    add("--all", action="store_true", help="read the history of every project, under your user rules")
+    add("--calls", type=int, default=NEWEST_CALLS, metavar="N", help="read the newest N calls (default: %(default)s)")
+    add("--save", action="store_true", help="add the rules without asking")
     add = commands["replay"].add_argument
     add("--without", action="extend", type=split_rules, default=[], metavar="RULE", help="try leaving a rule out")
     add("--before", metavar="FILE", help="compare with this earlier version of the project's settings")

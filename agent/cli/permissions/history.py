@@ -40,7 +40,7 @@ class Change(Struct):
 def replay(evaluator: Evaluator, args: Namespace) -> int:
     config = evaluator.config
     baseline, before = _baseline(config, args)
-    past = PastCalls(args.paths, config.places, config.policy)
+    past = PastCalls.named(args.paths, config.places, config.policy)
     _leave_out(config.policy, args.without)
     old, new = past.policies(before), past.policies(config.policy)
 

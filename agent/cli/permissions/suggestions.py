@@ -6,7 +6,6 @@ import re
 from argparse import Namespace
 from collections import Counter
 
-from msgspec import Struct
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -17,8 +16,9 @@ from agent.cli.permissions.screen import warn
 from agent.render.console import grid, plain
 from agent.render.lines import BOLD, DIM, one_line
 from agent.render.verdicts import clipped
+from agent.settings.audit import Suggestion
 from agent.settings.updates import apply_updates, rules_update
-from permissions import Policy, parse_rule
+from permissions import Policy, Verdict, parse_rule
 from permissions.lint.effect import escape_of
 from tools.text import plural
 
@@ -31,25 +31,22 @@ _FEWEST_PROMPTS = 2
 _CANDIDATES = 100
 
 
-class Suggestion(Struct):
-    rules: list[str]
-    """More than one when the calls need them together."""
-    prompts_removed: int
-    example: str
-
-
 class Advisor:
-    def __init__(self, evaluator: Evaluator, past: PastCalls) -> None:
+    def __init__(self, evaluator: Evaluator, past: PastCalls, path_rules: bool = True) -> None:
         self.evaluator = evaluator
         self.past = past
-        self.asking = self._asking(past.calls, [])
+        self._path_rules = path_rules
+        policies = past.policies(evaluator.config.policy)
+        verdicts = [(one, evaluator.decide(one.call, policies[one.root])) for one in past.calls]
+        self.asking = [one for one, verdict in verdicts if verdict.decision == "ask"]
+        self.denied: list[tuple[PastCall, Verdict]] = [pair for pair in verdicts if pair[1].decision == "deny"]
+        self._offers = {id(one): {part.offer for part in verdict.parts if part.offer} for one, verdict in verdicts}
         self.left_out: dict[str, str] = {}
         self._declined = [one for one in self.asking if one.declined]
 
     def choose(self, limit: int) -> list[Suggestion]:
         """Greedy: each round takes what removes most prompts per rule, and the engine counts what really went."""
-        policies = self.past.policies(self.evaluator.config.policy)
-        needs = {id(one): self._needs(one, policies[one.root]) for one in self.asking}
+        needs = self._needs_of_each()
         suggestions: list[Suggestion] = []
         chosen: list[str] = []
         refused: set[frozenset[str]] = set()
@@ -68,12 +65,27 @@ class Advisor:
             refused.add(best)
             if not self._is_safe(sorted(best), chosen):
                 continue
-            still = self._asking(remaining, [*chosen, *best])
-            kept = set(map(id, still))
-            if gone := [one for one in remaining if id(one) not in kept]:
+            near = [one for one in remaining if any(_may_cover(rule, one) for rule in best)]
+            freed = set(map(id, near)) - set(map(id, self._asking(near, [*chosen, *best])))
+            still = [one for one in remaining if id(one) not in freed]
+            if gone := [one for one in near if id(one) in freed]:
                 example = max(gone, key=lambda one: one.times).call.label
                 suggestions.append(Suggestion(sorted(best), sum(one.times for one in gone), example))
                 chosen, remaining = [*chosen, *sorted(best)], still
+
+    def _needs_of_each(self) -> dict[int, frozenset[str]]:
+        """Only offers that recur can become a suggestion, so the engine need not confirm the others."""
+        policies = self.past.policies(self.evaluator.config.policy)
+        times: Counter[str] = Counter()
+        for one in self.asking:
+            times.update(dict.fromkeys(self._offers[id(one)], one.times))
+        needs = {}
+        for one in self.asking:
+            offers = self._offers[id(one)]
+            recur = all(times[offer] >= _FEWEST_PROMPTS or offer.startswith("Edit(") for offer in offers)
+            usable = recur and (self._path_rules or not any(offer.startswith("Edit(") for offer in offers))
+            needs[id(one)] = self._needs(one, policies[one.root]) if offers and usable else frozenset()
+        return needs
 
     def _needs(self, one: PastCall, policy: Policy) -> frozenset[str]:
         """A rule for one file seldom helps twice, so a write in a project folder stands for that folder."""
@@ -105,11 +117,20 @@ class Advisor:
         return asking
 
 
+def _may_cover(rule: str, one: PastCall) -> bool:
+    """A quick look at the text, which spares the engine most calls."""
+    if not rule.startswith("Bash("):
+        return True
+    words = re.findall(r"[\w-]+", rule.removeprefix("Bash("))
+    command = str(one.call.input.get("command"))
+    return "/" in rule or all(word in command for word in words[:2])
+
+
 def suggest(evaluator: Evaluator, args: Namespace) -> int:
     if args.limit < 1:
         raise UserError("--limit must be 1 or more.")
     config, screen = evaluator.config, evaluator.screen
-    past = PastCalls(args.paths, config.places, config.policy)
+    past = PastCalls.named(args.paths, config.places, config.policy)
     advisor = Advisor(evaluator, past)
     suggestions = advisor.choose(args.limit)
     prompts = sum(one.times for one in advisor.asking)
