@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from permissions import globs
 from permissions.git_layout import (
     top_of,
@@ -22,9 +24,10 @@ Describe = Callable[[Program, Options], Usage]
 _REVISION = rf"(?:(?:origin/)?{UNKNOWN}[~^\d]*|[\w/@~^-]*)"
 # Unknown revisions in a range, with a suffix, or before `:path`.
 _REVISIONS = rf"\^?{_REVISION}(?:\.\.\.?{_REVISION})?(?::[^{UNKNOWN}]*)?"
+_REVISION_NAME = r"(?:^|_)(?:SHA|REF|REV|BRANCH|COMMIT|TAG|BASE|HEAD)(?:_NAME)?$"
 _OTHER_READERS = (
     r"symbolic-ref(?: --short| -q| --quiet)* [\w/]+",
-    r"cat-file -[tse] [\w./@~^{}-]+",
+    r"version|notes(?: list)?",
 )
 _LS_REMOTE = (
     r"ls-remote(?: -[htq]| --(?:heads|branches|tags|refs|symref|exit-code|sort=\S+))*(?: \w[\w-]*(?: [\w*][\w*./-]*)*)?"
@@ -71,7 +74,7 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
         return Usage(understood=False)
     options = read_options(rest, GIT_READERS[name].syntax)
     if not options.first("--no-index"):
-        options.operands = [Arg(a.text.replace(UNKNOWN, "HEAD")) if is_revision(a) else a for a in options.operands]
+        options.operands = [Arg(a.text.replace(UNKNOWN, "HEAD")) if _names_no_file(a) else a for a in options.operands]
     usage = describe(GIT_READERS[name], options)
     everything = bool(options.first("--no-index --no-exclude-standard --ignored"))
     if name == "ls-files" and options.first("-o --others"):
@@ -97,6 +100,13 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
 
 def is_revision(arg: Arg) -> bool:
     return arg.shape in ("commit", "ref") and bool(re.fullmatch(_REVISIONS, arg.text))
+
+
+def _names_no_file(arg: Arg) -> bool:
+    """A revision, or a variable of the user's own environment that is named as one, like `$BASE_SHA`."""
+    names = re.findall(r"\$\{?(\w*)", arg.source)
+    inherited = not arg.known and not arg.tainted and names and all(re.search(_REVISION_NAME, name) for name in names)
+    return is_revision(replace(arg, shape="ref") if inherited else arg)
 
 
 def _spelled_in(arg: Arg, cwd: str | None, reach: Reach) -> list[Touch]:

@@ -56,5 +56,6 @@ def from_table(program: Program, options: Options) -> Usage:
         Touch("read", Arg(UNKNOWN, f"the files in {a.shown}")) for a in options.values(program.name_lists)
     ]
     if roles[-1] != "text":
-        usage.touches += [Touch("read", value) for _, value in options.flags if value and value.splits]
+        values = (value for _, value in options.flags if value and value.shape != "digits")
+        usage.touches += [Touch("read", value) for value in values if value.splits]
     return usage

@@ -14,9 +14,9 @@ from permissions.shell.facts.names import OTHER_NAMES, SHARED_NAMES
 UNKNOWN = "\0"
 """Stands in a word for text that is known only at run time. No real word can hold it."""
 
-Shape = Literal["", "digits", "numbered", "commit", "ref", "folder", "temporary", "glob"]
-"""What unknown text surely is: numbers, lines that start with their number, commit ids, names of branches or tags,
-a toolchain's folder, a scratch file, or one word before its glob is expanded."""
+Shape = Literal["", "digits", "numbered", "counted", "commit", "ref", "folder", "temporary", "glob"]
+"""What unknown text surely is: numbers, lines that start with their number or with a count, commit ids, names of
+branches or tags, a toolchain's folder, a scratch file, or one word before its glob is expanded."""
 
 
 class Reach(Struct):

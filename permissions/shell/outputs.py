@@ -22,7 +22,10 @@ _PLAIN_CURL = (
     r"-[sSLkfI]+|--(?:silent|fail|location|insecure)|-(?:o|w|m|X|H|d)|--(?:output|write-out|max-time|connect-timeout)"
 )
 _CURL_VALUED = ("-o", "--output", "-w", "--write-out", "-m", "--max-time", "--connect-timeout", "-X", "-H", "-d")
-_FIRST_FIELD = r"cut -d ?: -f ?1|cut -f ?1 -d ?:|awk -F ?: \{ ?print \$1 ?\}"
+_FIRST_FIELD = {
+    "numbered": r"cut -d ?: -f ?1|cut -f ?1 -d ?:|awk -F ?: \{ ?print \$1 ?\}",
+    "counted": r"awk \{ ?print \$1 ?\}|cut -d +-f ?1",
+}
 _LONGEST = 500
 
 
@@ -56,9 +59,9 @@ def _shaped(step: Step, stdin: Output) -> Arg | None:
     if any(arg.splits and not is_revision(arg) for arg in step.args) or len(step.args) > _LONGEST:
         return None
     line = " ".join(arg.text for arg in step.args)
-    if isinstance(stdin, Arg) and stdin.shape == "numbered" and re.fullmatch(_FIRST_FIELD, line):
+    if isinstance(stdin, Arg) and stdin.shape in _FIRST_FIELD and re.fullmatch(_FIRST_FIELD[stdin.shape], line):
         return Arg(UNKNOWN, shape="digits")
-    if step.program == "grep":
+    if step.program == "grep" or (step.program == "rg" and _searches_one_file(step)):
         return _grep_output(step)
     if step.program == "curl":
         return Arg(UNKNOWN, shape="digits") if _prints_status(step.args[1:]) else None
@@ -68,6 +71,11 @@ def _shaped(step: Step, stdin: Output) -> Arg | None:
         if re.fullmatch(form, as_line(step.args)) and (shape != "ref" or (step.cwd and has_plain_refs(step.cwd))):
             return Arg(UNKNOWN, tainted=shape != "digits", shape=shape)
     return None
+
+
+def _searches_one_file(step: Step) -> bool:
+    files = [os.path.join(step.cwd or UNKNOWN, touch.arg.text) for touch in step.usage.touches]
+    return len(files) == 1 and UNKNOWN not in files[0] and os.path.isfile(files[0])
 
 
 def _grep_output(step: Step) -> Arg | None:
@@ -85,7 +93,7 @@ def _grep_output(step: Step) -> Arg | None:
 def _prints_status(args: list[Arg]) -> bool:
     """One address, whose body goes to a file."""
     values, addresses = {}, []
-    words = (arg.text for arg in args)
+    words = ("-o" if re.fullmatch("-[sSLkf]+o", arg.text) else arg.text for arg in args)
     for word in words:
         if not word.startswith(("-", UNKNOWN)):
             addresses.append(word)
@@ -110,6 +118,10 @@ def _folder(step: Step) -> Arg | None:
             return Arg(step.cwd)
         case ["pwd", "-P"]:
             return Arg(os.path.realpath(step.cwd))
+        case ["realpath", path] | ["readlink", "-f", path] if not path.startswith("-"):
+            file = os.path.join(step.cwd, path)
+            is_stable = os.path.exists(file) and not re.match("/(?:proc|dev)/", os.path.normpath(file))
+            return Arg(os.path.realpath(file)) if is_stable else None
         case ["git", "rev-parse", "--show-toplevel"]:
             top = top_of(os.path.realpath(step.cwd))
             return Arg(top) if top and not moves_its_work_tree(top) and ".git" not in step.cwd.split("/") else None
@@ -126,6 +138,8 @@ def _names(step: Step) -> Listing | None:
         return _listed_by_ls(step.cwd, _options(step))
     if step.program == "git" and step.args[1:] and step.args[1].text == "diff":
         return _changed_files(step.cwd, step.args[2:])
+    if step.program == "git" and step.args[1:] and step.args[1].text == "grep":
+        return _matching_files(step.cwd, step.args[2:])
     if step.program in ("grep", "rg") and step.usage.status == "read-only" and (touches := step.usage.touches):
         options = _options(step)
         plain = (
@@ -148,6 +162,16 @@ def _listed_by_ls(cwd: str, options: Options) -> Listing | None:
     if all(exists(os.path.join(cwd, name)) for name in names):
         return Listing(cwd, names, Reach(max_depth=0), some_of=True)
     return None
+
+
+def _matching_files(cwd: str, args: list[Arg]) -> Listing | None:
+    options = read_options(args, GIT_READERS["grep"].syntax)
+    specs = [arg.text for arg in options.operands[1:]]
+    # An operand that is no path would be a commit, whose name comes before each file's.
+    are_paths = all(re.fullmatch(r"[\w*][\w*./-]*", s) and ("*" in s or os.path.exists(f"{cwd}/{s}")) for s in specs)
+    if not (options.first("-l") and _only(options, "-l -i -w -E -F -I --") and are_paths):
+        return None
+    return Listing(cwd, ["."], Reach(ignore_files=(".gitignore",), tracked=True), pathspec_filter(specs), True)
 
 
 def _changed_files(cwd: str, args: list[Arg]) -> Listing | None:

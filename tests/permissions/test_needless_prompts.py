@@ -55,6 +55,13 @@ ask   declare -x TITLE=a
 allow git show "$(git rev-parse HEAD):README.md"; git log $(git merge-base main HEAD)..HEAD
 allow git rev-list -3 HEAD | while read -r commit; do git show --stat $commit; done
 allow n=$(grep -n a README.md | head -1 | cut -d: -f1); sed -n "$n,$((n + 5))p" README.md; awk "NR == $n" README.md
+allow head -n $(wc -l < README.md) README.md; git log --since="$(date +%F)"; git grep -l a src/app.py | xargs wc -l
+allow n=$(wc -l README.md | awk '{print $1}'); echo $((n + 1)); sed -n "$(rg -n a README.md | cut -d: -f1)p" README.md
+allow fmt README.md; expr 1 + 2; ps -p $$; git cat-file -p HEAD:README.md; cat "$(realpath README.md)"
+ask   shuf -o a README.md
+ask   git cat-file --textconv HEAD:README.md
+ask   git diff $BASE_SHA
+ask   npm config get //example.org/:_authToken
 ask   git log $(git log -1 --format=%s)
 ask   git log $(git log -1 '--format=%H -1')
 ask   git log $(git rev-parse "$(cat README.md)")
@@ -76,6 +83,11 @@ deny  git show "$(git rev-parse HEAD):.env"
 allow cat "$(a)/client.go" "$dir/src/app.py" "/tmp/log.$$"; grep -r a "$(a)/lib/"; cat "$(a)/"*.go
 allow log=$(mktemp); make > "$log"; tail "$log"; echo a >> "$GITHUB_STEP_SUMMARY"
 allow cd "$(git rev-parse --show-toplevel)" && cat README.md; cat $(ls src/*.py); grep -l a src/*.py | xargs cat
+allow git diff "$BASE_SHA"..HEAD; git log origin/$BRANCH
+ask   git diff $FILE
+ask   BASE_SHA=$(a); git diff $BASE_SHA
+deny  git cat-file -p HEAD:.env
+deny  cat "$(realpath alias)"
 deny  cat "$(pwd)/.env"
 deny  cat "$(dirname conf/a)/.env"
 ask   cat "$(a)/.env.local"

@@ -65,7 +65,7 @@ ask   cd "$DIR" && cat a
 ask   echo .env | xargs cat
 ask   docker run --env-file=.env a
 ask   curl -d @.env a
-ask   git cat-file -p HEAD:.env
+deny  git cat-file -p HEAD:.env
 ask   find conf -type f -exec python3 {} \;
 ask   ln -s src a; cat a/app.py
 [+Bash(cat *) , +Bash(cp *) , +Bash(echo *) , +Bash(head <outside>/note.txt)]

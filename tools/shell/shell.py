@@ -70,7 +70,10 @@ class Shell:
     async def profile(self) -> ShellProfile:
         """The aliases and functions that commands run with. The first call captures them."""
         if self.captured is None:
-            self.captured = (await self._ready()).profile.for_rules()
+            profile = (await self._ready()).profile
+            exported = (name for name, variable in profile.variables.items() if "x" in variable.flags)
+            self.captured = profile.for_rules()
+            self.captured.exported = frozenset([*exported, *self.workspace.env])
         return self.captured
 
     def is_read_only(self, command: str) -> bool:

@@ -23,7 +23,7 @@ from agent.settings.load import Config
 from permissions import Policy, Rule, wildcard
 from permissions.lint import lint, shown
 
-NEWEST_CALLS = 2000
+NEWEST_CALLS = 1000
 _MOST_RULES = 5
 _MOST_EXAMPLES = 10
 

@@ -127,6 +127,15 @@ PROGRAMS: dict[str, Program] = {
     "fold": Program(operands="read", valued="-w --width"),
     "join": Program(operands="read", valued="-t -1 -2 -j -a -v -e -o"),
     **dict.fromkeys(["expand", "unexpand"], Program(operands="read", valued="-t --tabs")),
+    "fmt": Program(operands="read", valued="-w --width"),
+    "shuf": Program(
+        operands="read",
+        valued="-n --head-count -i --input-range",
+        reads="--random-source",
+        writes="-o --output",
+        unsafe="-o --output",
+    ),
+    **dict.fromkeys(["expr", "cal", "numfmt"], Program()),
     "rev": Program(operands="read"),
     **dict.fromkeys(["md5sum", "sha1sum", "sha256sum", "sha512sum", "b2sum", "cksum", "shasum"], _CHECKSUM),
     "readlink": Program(operands="stat"),
@@ -241,7 +250,9 @@ _RANGE = r"[\w\0][\w\0./@~^-]*|--all|--reverse|--first-parent|--(?:no-)?merges|-
 # Commands, once their words are expanded, whose output has a known shape.
 PRINTS: dict[Shape, str] = {
     "digits": r"wc -[lcwm]|id -[ug]|stat (?:-c ?%[sXYZW]|-f ?%[zamcB]) [\w./][^ ]*|pgrep(?: -[fxnoc]+)* [^- \0][^-\0]*"
-    r"|lsof (?:-ti ?|-t -i ?)(?:tcp)?:\d+|getconf _NPROCESSORS_ONLN|jq (?:-r )?(?:\.[\w.]*\|_?)?length",
+    r"|lsof (?:-ti ?|-t -i ?)(?:tcp)?:\d+|getconf _NPROCESSORS_ONLN|date(?: -u)? \+(?:%[FYmdHMSs]-?)+"
+    r"|jq (?:-r )?(?:\.[\w.]*\|_?)?length(?: \w[\w./-]*)?|awk END_?\{_?print_NR_?\}(?: \w[\w./-]*)?",
+    "counted": r"(?:wc -[lcwm]|du -s[km]?)(?: [\w.][\w./-]*)+",
     "commit": rf"git (?:merge-base(?: --fork-point)?|rev-list)(?: (?:{_RANGE}))+"
     rf"|git rev-parse(?: --short(?:=\d+)?| --verify| -q)* {_REVISION}"
     rf"|git log(?: (?:{_RANGE}))* --(?:format=|pretty=(?:t?format:)?)%[Hh](?: (?:{_RANGE}))*(?: --(?: [\w./-]+)+)?",
@@ -250,7 +261,8 @@ PRINTS: dict[Shape, str] = {
     r"|symbolic-ref(?: --short| -q)* HEAD|tag(?: --sort=[\w:-]+)?)",
     "folder": r"go env GO(?:PATH|ROOT|MODCACHE)|go list(?: -m)? -f \{\{_?\.Dir_?\}\} [\w./-]+"
     r"|npm (?:root|prefix)(?: -g)?|brew --prefix(?: \w[\w@.-]*)?|rustc --print sysroot",
-    "temporary": r"mktemp(?: -[dq])*(?: -t [\w-][\w.-]*| /tmp/[\w-][\w.-]*)?",
+    "temporary": r"mktemp(?: -[dq])*(?: -t [\w-][\w.-]*| /tmp/[\w-][\w.-]*)?"
+    r"|mktemp --suffix[= ]\.(?:py|js|ts|go|sh|md|txt|log)",
 }
 # Filters that only take the blanks off a number.
 TRIMMERS = ("tr -d ' '", 'tr -d " "', "tr -d '[:space:]'", "tr -d '\\n'", "xargs")
@@ -307,6 +319,8 @@ _GIT_LOG = Program(
 )
 GIT_READERS: dict[str, Program] = {
     **dict.fromkeys(["diff", "log", "show", "diff-tree", "diff-index", "diff-files", "rev-list"], _GIT_LOG),
+    **dict.fromkeys(["whatchanged", "range-diff"], _GIT_LOG),
+    "cat-file": Program(operands="read", unsafe="--batch --batch-command --textconv --filters", others="--batch-check"),
     "shortlog": Program(operands="read", writes="--output", unsafe="--output", exact="--ext-diff"),
     "ls-tree": Program(operands="stat"),
     **dict.fromkeys(["check-ignore", "check-attr", "show-ref", "show-branch", "name-rev", "cherry"], Program()),

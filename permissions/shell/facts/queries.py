@@ -7,11 +7,11 @@ from __future__ import annotations
 
 _VERSIONED = (
     r"node|npm|npx|pnpm|yarn|bun|deno|tsc|python[\d.]*|pip[\d.]*|uv|ruff|ruby|gem|perl|php|java|javac|rustc|cargo|rustup"
-    r"|gcc|g\+\+|cc|clang|make|cmake|ninja|just|swift|elixir|docker|podman|gh|curl|wget|psql|sqlite3"
+    r"|gcc|g\+\+|cc|clang|make|cmake|ninja|just|swift|elixir|mix|dotnet|docker|podman|gh|curl|wget|psql|sqlite3"
 )
 # To BSD's ps the letter e means "show the environment", and Linux's falls back to that reading of what it cannot parse.
 _PS_FIELDS = r"(?!\S*env)[\w%,=+-]+"
-_PS_COMMON = rf"-f?p ?[\d,]+|--sort[= ]{_PS_FIELDS}|--no-headers?|--forest"
+_PS_COMMON = rf"-f?p[\d,]*|[\d,]+|--sort[= ]{_PS_FIELDS}|--no-headers?|--forest"
 _GO_PACKAGE = r"[\w.][\w./-]*"  # No `@version`, which would fetch it.
 
 QUERIES = (
@@ -29,7 +29,7 @@ QUERIES = (
     rf"go doc(?: -(?:all|short|src|u|c|cmd))*(?: {_GO_PACKAGE}){{0,2}}",
     rf"go list(?: (?:-m|-json|-deps|-e|-f \S+))*(?: {_GO_PACKAGE})*",
     r"npm (?:ls|list)(?: (?:--depth[= ]\d+|--(?:all|json|long|parseable|global|omit=\w+)|-[gal]|[\w@][\w@/.-]*))*",
-    r"npm (?:root|prefix)(?: -g)?",
+    r"npm (?:root|prefix)(?: -g)?|npm config get (?:prefix|cache)",
     r"(?:uv )?pip3? (?:list(?: --format[= ]\w+)?|show(?: \w[\w.-]*)+)",
     r"(?:docker|podman) (?:ps|images)(?: (?:-[aqs]+|--all|--quiet|--(?:format|filter)[= ]\S+))*",
 )
@@ -63,6 +63,7 @@ _GH_RESOURCE = (
 )
 FORGE_QUERIES = (
     r"gh auth status",
+    rf"gh run list(?: (?:{_GH_OPTION}|-w \w\S*))*|gh search (?:issues|prs|repos)(?: (?:{_GH_OPTION}|\w\S*))*",
     r"(?!.*(?i:mutation|subscription))gh api graphql"
     rf"(?: (?:(?:-f|--raw-field) \w+=\S*|-F \w+=[\w-]+|{_GH_API_OPTION}))+",
     r"gh (?:(?:pr|issue|run|repo|release|workflow) (?:list|view|status|diff|checks)|run watch|label list)"
