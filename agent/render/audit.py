@@ -19,7 +19,7 @@ _LONGEST_BAR = 40
 _SHORTEST_EXAMPLE = 20
 
 Row = tuple[Text, Text, Text]
-"""A figure, a rule, and a remark that may be cut short."""
+"""A figure, a rule, and a remark, which may be cut short if it is dim."""
 
 
 def audit_screen(audit: Audit, columns: int) -> list[RenderableType]:
@@ -65,13 +65,8 @@ def _denies(audit: Audit) -> Iterator[Row]:
 
 
 def _dead(dead: DeadRule) -> Row:
-    if dead.repair:
-        return (
-            plain("misses", YELLOW),
-            Text(" → ").join([plain(dead.rule), plain(dead.repair, CYAN)]),
-            plain(dead.why, DIM),
-        )
-    return plain("misses", YELLOW), plain(dead.rule), plain(dead.why, DIM)
+    remark = Text(" ").join([Text("add"), plain(dead.repair, CYAN)]) if dead.repair else plain(dead.why, DIM)
+    return plain("misses", YELLOW), plain(dead.rule), remark
 
 
 def _suggestions(audit: Audit) -> Iterator[Row]:
@@ -83,10 +78,11 @@ def _table(rows: list[Row], columns: int) -> RenderableType:
     """A rule wraps and is never cut. The remarks get what room is left."""
     figures = max(7, *(figure.cell_len for figure, _, _ in rows))
     room = max(columns - figures - 6, 2 * _SHORTEST_EXAMPLE)
-    rules = min(max(rule.cell_len for _, rule, _ in rows), room - _SHORTEST_EXAMPLE)
+    rules = min(max(rule.cell_len for _, rule, _ in rows), room - _SHORTEST_EXAMPLE, room * 3 // 5)
     for figure, _, remark in rows:
         figure.pad_left(figures - figure.cell_len)
-        remark.truncate(room - rules, overflow="ellipsis")
+        if remark.style == DIM:
+            remark.truncate(room - rules, overflow="ellipsis")
     table = grid(rows)
     table.columns[1].max_width = rules
     return Padding(table, (0, 0, 0, 1), expand=False)

@@ -28,6 +28,7 @@ from agent.repl import auto_mode, outside, slash
 from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
 from agent.repl.draft import Draft
+from agent.repl.first_audit import offer_audit
 from agent.repl.first_run import find_a_model, settle_trust
 from agent.repl.footer import Footer
 from agent.repl.keys import Keyboard
@@ -258,6 +259,8 @@ class Repl:
     async def _first_options(self) -> Options | None:
         if not await settle_trust(self.screen, self.config):
             return None
+        if not self.options.prompt:
+            await offer_audit(self.screen, self.config)
         if saved := auto_mode.saved_mode(self.config):
             self.config.set_mode(saved)
         self._may_recommend = saved is None and not self.options.prompt

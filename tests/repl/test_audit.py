@@ -53,7 +53,7 @@ def test_one_screen_and_one_key(start, used, home, project, columns):
     assert "8 calls in 1 transcript of this project" in screen
     # The refused call did not run, and the one spelled like the rule is older than the rule.
     assert "2 ran Bash(git push --force *) git push origin +main" in screen
-    assert "misses Read($HOME/.ssh/**) → Read(~/.ssh/**)" in screen
+    assert "misses Read($HOME/.ssh/**) add Read(~/.ssh/**)" in screen
     assert "-3 Bash(python -m pytest *)" in screen
     assert "4 as things are" in screen and "1 with these rules" in screen and "0 in the sandbox" in screen
     terminal.press("y")
