@@ -65,7 +65,8 @@ class Caches:
         found["UV_LINK_MODE"] = "copy"  # No hard link crosses from one mount to another, and uv would warn of it.
         if (modules := self._place("GOMODCACHE", self._place("GOPATH", "go") / "pkg/mod") / "cache/download").is_dir():
             found["GOPROXY"] = f"{modules.as_uri()},{self._go_proxy()}"
-        if "pnpm" in command or (self._project / "pnpm-lock.yaml").exists():  # npm warns of a key that it lacks.
+        if "pnpm" in command or ((self._project / "pnpm-lock.yaml").exists() and not re.search(r"\bnp[mx]\b", command)):
+            # Not always, because npm warns of a key that it does not know.
             store = next(iter(self.replaced()), f"{self.folder}/pnpm/store")
             found |= dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store)
         return found

@@ -34,20 +34,18 @@ async def beyond_undo(
     targets: list[str] = []
     cleaned: list[str] = []
     reverted: list[str] = []
+    judged_with_find: Words = []
     for words, cwd in commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):
+        if words == judged_with_find:
+            judged_with_find = []
+            continue
         program = program_name(words[0] or "") if words else ""
         if program == "git":
             folder, action, options = _git_call(words, os.fspath(cwd or workspace.cwd))
             if action == "worktree" and "remove" in options and _has_flag(options, "f", "--force"):
                 return "the unsaved work in a worktree"
             if action == "clean" and not _has_flag(options, "n", "--dry-run"):
-                named_paths = [os.path.join(folder, name or "") for name in _operands(options)]
-                is_narrow = (
-                    named_paths and all(map(os.path.lexists, named_paths)) and not _has_flag(options, "e", "--exclude")
-                )
-                if _has_flag(options, "xX") and await _first_ignored(
-                    named_paths if is_narrow else [folder], workspace, made
-                ):
+                if _has_flag(options, "xX") and await _first_ignored(_cleaned(folder, options), workspace, made):
                     return "the files that git ignores"
                 cleaned.append(folder)
             reverted += [folder] * _reverts(action, options, folder)
@@ -55,7 +53,9 @@ async def beyond_undo(
         known = [os.path.join(cwd, name) for name in named if name is not None] if cwd else []
         if len(known) < len(named) and (program == "find" or _has_flag(words, "rR", "--recursive")):
             return UNCHECKED
-        targets += await in_thread(_matches, known, words) if program == "find" and known else known
+        if program == "find" and known:
+            known, judged_with_find = await in_thread(_matches, known, words), _run_on_matches(words)
+        targets += known
     paths = [_entry(path) for path in targets if os.path.lexists(path)]
     paths = await in_thread(_not_ours, paths, made) if paths else []
     if lost := _elsewhere([*paths, *cleaned, *reverted], workspace, writable) or await _uncovered(
@@ -88,13 +88,28 @@ def _matches(folders: list[str], words: Words) -> list[str]:
     if None in words or {"!", "-not", ",", "-or", "-L", "-follow"} & {*words} or "-o" in words[len(tests) :]:
         return folders
     branches = [branch.split("\0") for branch in "\0".join(filter(None, tests)).split("\0-o\0")]
-    if not all("-name" in branch[:-1] for branch in branches) or any("{}" in (w or "") != "{}" for w in words):
+    if not all("-name" in branch[:-1] for branch in branches) or any(w != "{}" and "{}" in (w or "") for w in words):
         return folders
     patterns = [branch[branch.index("-name") + 1] for branch in branches]
     if any(mark in pattern for pattern in patterns for mark in ("\\", "[^", "[:")):  # Python reads these otherwise.
         return folders
     below = (f"{top}/{name}" for one in folders for top, inner, names in os.walk(one) for name in (*inner, *names))
     return [path for path in (*folders, *below) if any(fnmatchcase(Path(path).name, one) for one in patterns)]
+
+
+def _run_on_matches(words: Words) -> Words:
+    """The command that a `find` runs on its matches and on nothing else, with None in their place."""
+    if "-exec" not in words:
+        return []
+    run = [*takewhile(lambda word: word not in (";", "+"), words[words.index("-exec") + 1 :])]
+    return [None if word == "{}" else word for word in run] if _operands(run[1:]) == ["{}"] else []
+
+
+def _cleaned(folder: str, options: Words) -> list[str]:
+    """Where a `git clean` acts. A pattern may reach anything in its folder."""
+    named = [os.path.join(folder, name or "") for name in _operands(options)]
+    is_narrow = named and all(map(os.path.lexists, named)) and not _has_flag(options, "e", "--exclude")
+    return named if is_narrow else [folder]
 
 
 def _not_ours(paths: list[str], made: SessionFiles) -> list[str]:

@@ -95,7 +95,7 @@ class Proxy:
         except (OSError, ToolError) as error:
             _refuse(writer, "502 Bad Gateway", f"The sandbox's proxy could not connect: {error!r}")
         else:
-            await relay((reader, writer), far)
+            await relay((reader, writer), far, is_one_request=request.method != "CONNECT")
 
     async def _open(self, request: Request, client: Streams) -> Streams:
         # A server that runs in the sandbox comes before one on the machine's own loopback.

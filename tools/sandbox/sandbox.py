@@ -9,6 +9,7 @@ import sys
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
 from msgspec import Struct
 
@@ -27,7 +28,7 @@ from tools.sandbox.mounts import Mounts
 from tools.sandbox.new_files import NewProtectedFiles
 from tools.sandbox.session import SandboxSession
 from tools.sandbox.settings import SandboxSettings
-from tools.sandbox.shared_temp import SharedTemp
+from tools.sandbox.shared_temp import SharedTemp, lost_a_guard
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch, Runner
@@ -89,9 +90,8 @@ class Sandbox:
         placement.unlocked = sorted(path for path in paths if not self._file_policy().is_denied(path))
         is_bypassed = self.workspace.policy.mode == "bypassPermissions" and not any(map(has_settings_name, paths))
         if placement.unlocked and not is_bypassed:
-            placement.must_ask = (
-                f"{placement.must_ask} {git_access.question(placement.unlocked, self.workspace)}".strip()
-            )
+            question = git_access.question(placement.unlocked, self.workspace)
+            placement.must_ask = f"{placement.must_ask} {question}".strip()
 
     async def reaches(self, path: str, writes: bool) -> bool:
         """Whether a command could read or write all of `path` unasked. In a working directory the mode decides."""
@@ -186,6 +186,7 @@ class Sandbox:
 
         launch.on_end.append(on_end)
         launch.remarks = remarks
+        launch.never_began = partial(lost_a_guard, mounts)
 
     async def describe(self) -> str:
         """The policy in force, as plain text."""

@@ -48,3 +48,10 @@ class SharedTemp:
             return None
         is_private = not stat.S_ISDIR(status.st_mode) or not status.st_mode & stat.S_IRWXO
         return 2 if os.path.exists(f"{path}/.git") else int(is_private), status.st_mtime
+
+
+def lost_a_guard(mounts: Mounts, result: str) -> bool:
+    """Whether bubblewrap gave up because another program removed its folder just as that was being mounted."""
+    complaint = result.partition("\n")[2].partition("\n")[0]
+    gone = (path for path in mounts.of_others if path in complaint and not os.path.lexists(path))
+    return complaint.startswith("bwrap: ") and any(gone)

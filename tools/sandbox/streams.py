@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
@@ -31,14 +32,30 @@ class Connections:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-async def relay(client: Streams, server: Streams) -> None:
+async def relay(client: Streams, server: Streams, is_one_request: bool = False) -> None:
     """Copy both ways until the server has no more to say."""
     with closing(server[1]):
         sending = asyncio.create_task(_copy(client[0], server[1]))
         try:
+            if is_one_request:
+                await _announce_close(server[0], client[1])
             await _copy(server[0], client[1])
         finally:
             sending.cancel()
+
+
+async def _announce_close(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Pass on the head of an HTTP response. Not every server says that it will close, and npm then waits 10 seconds."""
+    try:
+        while re.match(rb"HTTP/\S+ 1", head := await reader.readuntil(b"\r\n\r\n")):
+            writer.write(head)
+            if head.split()[1] == b"101":
+                return
+        writer.write(re.sub(rb"(?im)^(connection|keep-alive):.*\n", b"", head)[:-2] + b"Connection: close\r\n\r\n")
+    except asyncio.IncompleteReadError as error:
+        writer.write(error.partial)
+    except (asyncio.LimitOverrunError, OSError):
+        pass  # Whatever has come is copied as it is.
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -13,6 +13,7 @@ from tools.files.seen import SeenFiles
 if TYPE_CHECKING:
     from tools.shell.shell import Shell
 
+RESTARTS = 3
 VIEWERS = ("cat", "head", "tail", "sed", "grep")
 
 
@@ -75,6 +76,11 @@ class Bash(Tool[BashInput]):
         if in_background:
             return runner.run_in_background(runner.start(launch), call, seconds, args.description or "")
         result = await runner.run(launch, call, seconds, args.description or "")
+        for _ in range(RESTARTS):
+            if not (result.is_error and launch.never_began(result.text)):
+                break
+            launch = await self.shell.launch(args.command, bool(args.unsandboxed))
+            result = await runner.run(launch, call, seconds, args.description or "")
         if not result.is_error and "backgroundTaskId" not in result.data:
             result.read = self._note_viewed(args.command)
         if lost:

@@ -10,6 +10,7 @@ import pytest
 from tests.support.replies import call
 from tools.files.write import Write
 from tools.sandbox import shared_temp
+from tools.sandbox.mounts import Mounts
 from tools.sandbox.reach import sandbox_reaches
 from tools.shell.bash import Bash, BashInput
 
@@ -77,6 +78,22 @@ def test_tmp_is_writable_but_for_the_folders_of_others(temp, bash, use, asks):
     assert not asks(f"cd {temp}; rm -r log ours written") and asks(f"rm {temp}/notes")
 
 
+def test_a_folder_that_vanishes_from_tmp_stops_no_command(temp, bash, monkeypatch):
+    (fleeting := temp / "fleeting").mkdir()
+    arguments = Mounts.arguments
+
+    def too_late(mounts):
+        """Its source is gone between bubblewrap's look at it and the mount."""
+        found = arguments(mounts)
+        if str(fleeting) in found:
+            found[found.index(str(fleeting)) - 1] = "--ro-bind"
+            fleeting.rmdir()
+        return found
+
+    monkeypatch.setattr(Mounts, "arguments", too_late)
+    assert bash("echo ran").text == "ran"
+
+
 def test_file_tools_reach_what_commands_reach(temp, bubblewrap, configure, runner, workspace, write, home, project):
     write("../home/.ssh/id", "../home/notes/a", "../home/out/a")
     (temp / "link").symlink_to(home / ".ssh/id")
@@ -105,7 +122,9 @@ def test_what_the_session_built_is_deleted_unasked(bash, asks, use, write):
     use(Write, file_path="build/written", content="a")
     host("sleep 0.02; echo mine >> late.log")
     quiet = ["rm -rf build", "rm mixed/ours", "find . -name '*.pyc' -delete", "git clean -fdx build src"]
-    asking = ["rm -r mixed", "rm -r moved", "rm data/edited", "rm late.log", "git clean -fdx"]
+    quiet += ["find . -name build -prune -exec rm -rf {} +"]
+    asking = ["find . -name data -exec rm -rf {} +", "find . -name build -exec rm -rf {} data +"]
+    asking += ["rm -r mixed", "rm -r moved", "rm data/edited", "rm late.log", "git clean -fdx"]
     asking += [
         "find . -name '*.pyc' -o -type f -delete",
         "find . ! -name '*.pyc' -delete",

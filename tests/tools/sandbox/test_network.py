@@ -198,3 +198,9 @@ def test_a_projects_registries_are_found_together(project, write, home):
 def test_a_malformed_host_is_named(bash, configure):
     configure(network={"allowedDomains": ["https://site.test/"]})
     assert "'https://site.test/' in sandbox.network is not a host" in bash("true").text
+
+
+def test_a_plain_response_says_that_its_connection_closes(python, configure, server):
+    configure(network={"allowedDomains": ["127.0.0.1"]})
+    code = f"import urllib.request as r; print(r.urlopen('{server.url}/page').headers.get_all('Connection'))"
+    assert python(code).text == "['close']"
