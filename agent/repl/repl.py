@@ -373,3 +373,4 @@ async def _warm_up() -> None:
     stream = await asyncio.to_thread(import_module, "agent.render.stream")
     await asyncio.sleep(0.3)  # The lexers would hold up an answer that is already on its way.
     await asyncio.to_thread(stream.warm_up)
+    await asyncio.to_thread(import_module, "agent.features.undo.recorder")  # Or it would stall the first answer.
