@@ -28,6 +28,8 @@ DOCUMENTATION_HOSTS = (
     "www.typescriptlang.org",
 )
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
 
 def host_of(url: str) -> str | None:
     """None when there is no host, or when HTTP clients could disagree about it."""

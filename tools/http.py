@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from permissions.domains import LOOPBACK
 from tools.concurrency import in_thread
 from tools.variables import KEY_PASSPHRASE
 
@@ -23,7 +24,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
 
     target = urlsplit(url)
     proxy = (target.scheme in ("https", "wss") and variable("https_proxy")) or variable("http_proxy")
-    if not proxy or target.hostname in ("localhost", "127.0.0.1", "::1"):
+    if not proxy or target.hostname in LOOPBACK:
         return None
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 

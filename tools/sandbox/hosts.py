@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from permissions import Policy, domains
+from permissions.domains import LOOPBACK
 from tools.base import ToolError
 from tools.sandbox.settings import Network
-
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Entry = tuple[str, int | None]
 """A host pattern, and the one port that it is about, if any."""

@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 import httptools
 from msgspec import Struct
 
-from permissions.domains import host_of
+from permissions.domains import LOOPBACK, host_of
 from tools.base import ToolError
 from tools.concurrency import in_thread
 from tools.http import login_of, port_of, proxy_for, tls_context
-from tools.sandbox.hosts import LOOPBACK, Hosts, how_to_allow
+from tools.sandbox.hosts import Hosts, how_to_allow
 from tools.sandbox.questions import HostQuestions
 from tools.sandbox.streams import Connections, Streams, relay
 from tools.web import addresses

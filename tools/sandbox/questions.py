@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from tools.sandbox.hosts import LOOPBACK, Hosts
+from permissions.domains import LOOPBACK
+from tools.sandbox.hosts import Hosts
 from tools.sandbox.registries import registries_with
 from tools.workspace import Workspace
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from fnmatch import filter as matching
 from pathlib import Path
 
-from permissions.domains import host_of
-from tools.sandbox.hosts import LOOPBACK
+from permissions.domains import LOOPBACK, host_of
 
 # The files that show a package manager, and its hosts.
 ECOSYSTEMS = {

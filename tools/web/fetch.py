@@ -10,6 +10,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from permissions.domains import LOOPBACK, host_of
 from tools.base import Call, Result, Tool, ToolError
 from tools.concurrency import in_thread
 from tools.web import download
@@ -49,7 +50,7 @@ class WebFetch(Tool[WebFetchInput]):
     description = (
         "Fetch a URL and have a small model answer `prompt` from the page. You get that answer, not the page, so ask "
         "for exactly what you need. It cannot log in. A redirect to another host is reported for you to fetch. "
-        "Pages are cached for 15 minutes."
+        "Pages are cached for 15 minutes, except localhost's."
     )
     input = WebFetchInput
     read_only = True
@@ -64,7 +65,10 @@ class WebFetch(Tool[WebFetchInput]):
 
     async def run(self, args: WebFetchInput, call: Call) -> Result:
         started = time.monotonic()
-        page = await self._page(args.url.strip().partition("#")[0])
+        url = args.url.strip().partition("#")[0]
+        if not args.offset and host_of(url) in LOOPBACK:  # A page under development changes with every edit.
+            self._cache.pop(url, None)
+        page = await self._page(url)
         answer = page.message or await self._answer(page, args)
         data = {
             "bytes": page.size,

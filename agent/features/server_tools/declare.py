@@ -16,6 +16,7 @@ from agent.model.endpoint import LOCAL
 from agent.options import Options
 from agent.settings.load import Config
 from permissions import Policy, Rule
+from permissions.domains import LOOPBACK
 from tools.text import Json
 
 CLIENT_TWINS = {"web_search": "WebSearch", "web_fetch": "WebFetch"}
@@ -77,7 +78,7 @@ def _without_hosts(tool: Json, rule: Rule) -> Json:
     pattern = (rule.spec or "").removeprefix("domain:")
     # The API's lists have no wildcards, but an entry covers its subdomains.
     domain = pattern.rpartition("*")[2].partition(".")[2] if "*" in pattern else pattern
-    if pattern in ("localhost", "127.0.0.1", "::1") or (pattern == "*" and tool["name"] == "web_search"):
+    if pattern in LOOPBACK or (pattern == "*" and tool["name"] == "web_search"):
         return tool  # The server cannot reach this machine, and a ban on all fetching says nothing of searching.
     if allowed := tool.get("allowed_domains"):
         if not (kept := [entry for entry in allowed if not _overlaps(entry, domain, "*" in pattern)]):

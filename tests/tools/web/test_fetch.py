@@ -188,6 +188,13 @@ def test_pages_are_cached_and_failures_are_not(get, site, monkeypatch):
     assert "third" in get(f"{site.url}/?b").text
 
 
+def test_a_page_on_localhost_is_fetched_anew(get, site, workspace):
+    workspace.policy.set_rules([parse_rule("WebFetch(domain:127.0.0.1)", "allow")])
+    for text in ("first", "second"):
+        site.serve(text.encode())
+        assert text in get(f"http://127.0.0.1:{site.port}/").text
+
+
 def test_a_long_page_is_read_in_parts(get, site):
     site.serve(b"x" * 100_000 + b"the rest")
     first = get(site.url).text
