@@ -2,48 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
+from agent import UserError
 from agent.core.host import NETWORK_ACCESS, Answer, Approval
 from agent.render.console import prose
 from agent.render.displays import display_rows, render_display
 from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
-from agent.repl.dialog import Dialog, Option
+from agent.repl.dialog import Dialog, Option, Picked
 from agent.repl.screen import Screen
 from agent.settings.updates import Update
 from agent.text import to_json
 from tools.display import Diff, Question, Questions, Text
-from tools.text import Json
+from tools.files.atomic import write_file
+from tools.text import Json, replace_surrogates
 
-REASONS_SHOWN = 6
+REASONS_SHOWN, LONGEST_DESCRIPTION = 6, 300
 STOP = Answer(allow=False, interrupt=True)
 ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
 AUTO = ACCEPT_EDITS | {"mode": "auto"}
 _PLACES = {"localSettings": "this project", "projectSettings": "this project", "userSettings": "every project"}
+Editor = Callable[[Path], Awaitable[None]]
 
 
-async def ask_approval(screen: Screen, approval: Approval, mode: str, offers_auto: bool = False) -> Answer:
+async def ask_approval(
+    screen: Screen, approval: Approval, mode: str, edit: Editor, offers_auto: bool = False
+) -> Answer:
     if approval.tool == NETWORK_ACCESS:
         return await _host(screen, approval)
     preview = approval.preview
     if isinstance(preview, Questions):
         return await _questions(screen, approval, preview.questions)
     if isinstance(preview, Text) and preview.language == "markdown" and mode == "plan":
-        return await _plan(screen, preview)
+        return await _plan(screen, approval, preview.text, edit)
     choices = [(Option("Yes", key="y"), Answer(True))]
     if approval.always:
         always = Option(f"Always allow {'; '.join(map(_describe, approval.always))}")
         choices.append((always, Answer(True, updates=approval.always)))
-    choices.append((Option("No", key="n", number=3), Answer(False)))
     if isinstance(preview, Diff) and mode == "default":
-        option = Option("Yes, and accept edits from now on", "Shift+Tab", key="s-tab", number=4)
-        choices.append((option, Answer(True, updates=[ACCEPT_EDITS])))
+        option = Option("Yes, and accept edits from now on", "Shift+Tab", key="s-tab")
+        choices.insert(1, (option, Answer(True, updates=[ACCEPT_EDITS])))
     elif offers_auto:
-        option = Option("Yes, and switch to auto mode: no prompts in the sandbox", "Shift+Tab", key="s-tab", number=4)
+        option = Option("Yes, and switch to auto mode: no prompts in the sandbox", "Shift+Tab", key="s-tab")
         choices.append((option, Answer(True, updates=[AUTO])))
+    _add_no(choices)
     subject = preview.path if isinstance(preview, Diff) else ""
     title = " ".join(filter(None, ["Allow", approval.tool, subject, approval.agent and f"for {approval.agent}"]))
     body = cached(lambda columns: _body(approval, columns))
@@ -55,6 +62,11 @@ async def ask_approval(screen: Screen, approval: Approval, mode: str, offers_aut
     # After a bare no, the user has something to say, and the model should not guess what.
     answer.interrupt = not answer.allow and not picked.text
     return answer
+
+
+def _add_no(choices: list[tuple[Option, Answer]]) -> None:
+    """Fingers know `3` as no, so it never stands for a yes."""
+    choices.insert(2, (Option("No", key="n"), Answer(False)))
 
 
 def _describe(raw: Json) -> str:
@@ -73,7 +85,16 @@ def _body(approval: Approval, columns: int) -> Iterator[str]:
     if not any(part.reason in approval.verdict.reason for part in asking):
         reasons.append(one_line(approval.verdict.reason))
     why = [row for reason in reasons for row in indent(wrap(reason, columns - 4), paint("? ", YELLOW))]
-    return indented(chain(lines, [""], why), "  ")
+    return indented(chain(lines, _description(approval, columns - 2), [""], why), "  ")
+
+
+def _description(approval: Approval, columns: int) -> list[str]:
+    """It is marked as a claim, since the command may do something else."""
+    said = approval.input.get("description")
+    if not (approval.preview and "command" in approval.input and isinstance(said, str) and said.strip()):
+        return []
+    words = one_line(said[:LONGEST_DESCRIPTION]) + ("…" if len(said) > LONGEST_DESCRIPTION else "")
+    return ["", *wrap(f"{paint('The model says:', DIM)} {words}", columns)]
 
 
 async def _host(screen: Screen, approval: Approval) -> Answer:
@@ -81,14 +102,14 @@ async def _host(screen: Screen, approval: Approval) -> Answer:
     choices = [(Option("Yes, for this session", key="y"), Answer(True))]
     if approval.always:
         choices.append((Option("Yes, always for this project"), Answer(True, updates=approval.always)))
-    choices.append((Option("No", key="n", number=3), Answer(False)))
     text = [approval.verdict.reason]
     if approval.registries:
-        option = Option("Yes, always for all of this project's package registries", number=4)
+        option = Option("Yes, always for all of this project's package registries")
         choices.append((option, Answer(True, updates=approval.registries)))
         rules = msgspec.convert(approval.registries[0], Update).rules
         hosts = [(rule.rule_content or "").removeprefix("domain:") for rule in rules]
         text.append(f"The registries are {', '.join(hosts)}.")
+    _add_no(choices)
     dialog = Dialog(
         f"Allow connections to {one_line(approval.label)}?",
         [option for option, _ in choices],
@@ -99,39 +120,84 @@ async def _host(screen: Screen, approval: Approval) -> Answer:
     return choices[picked.index][1] if picked else STOP
 
 
-async def _plan(screen: Screen, plan: Text) -> Answer:
-    screen.show(lambda columns: render_display(plan, columns))
+async def _plan(screen: Screen, approval: Approval, written: str, edit: Editor) -> Answer:
+    screen.show(lambda columns: render_display(Text(written, "markdown"), columns))
     options = [
         Option("Yes", key="y"),
         Option("Yes, and accept edits without asking"),
         Option("No, keep planning", key="n", asks="What should change? "),
+        Option("Edit it first", "Ctrl+G", key="c-g"),
     ]
-    if not (picked := await screen.ask(Dialog("Start on this plan?", options, comments=True, escape="stop"))):
-        return STOP
+    plan = written
+    while True:
+        title = "Start on this plan?" if plan == written else "Start on the plan as you edited it?"
+        if not (picked := await screen.ask(Dialog(title, options, comments=True, escape="stop"))):
+            return STOP
+        if picked.index != 3:
+            break
+        try:
+            plan = await _edited(plan, Path(approval.input["planFilePath"]), edit)
+        except (UserError, OSError) as error:
+            screen.say(f"{error} The plan is unchanged.", "error")
+    comment = picked.text
+    if plan != written:
+        screen.remember(lambda columns: render_display(Text(plan, "markdown"), columns))
+        comment = f"{comment}\nI edited the plan file. My version replaces yours.".strip()
     if picked.index == 2:
-        return Answer(False, picked.text, interrupt=not picked.text)
-    return Answer(True, picked.text, updates=([ACCEPT_EDITS] if picked.index else []))
+        return Answer(False, comment, interrupt=not picked.text)
+    return Answer(True, comment, approval.input | {"plan": plan}, [ACCEPT_EDITS] if picked.index else [])
+
+
+async def _edited(plan: str, file: Path, edit: Editor) -> str:
+    """The editor gets a copy, so that giving up halfway leaves the plan file as it was."""
+    with TemporaryDirectory(prefix="reins-") as folder:
+        copy = Path(folder, "plan.md")
+        copy.write_bytes(replace_surrogates(plan).encode())
+        await edit(copy)
+        text = copy.read_text("utf-8-sig", "replace")
+    if not text.strip():
+        raise UserError("The file was left empty.")
+    if text.strip() == plan.strip():
+        return plan
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_file(file, text.encode(), 0o600)
+    return text
 
 
 async def _questions(screen: Screen, approval: Approval, questions: list[Question]) -> Answer:
-    answers = {}
-    for number, question in enumerate(questions, 1):
-        title = question.header + (f" ({number} of {len(questions)})" if len(questions) > 1 else "")
-        if (answer := await _question(screen, title, question, expected=number > 1)) is None:
+    picks: dict[int, Picked] = {}
+    at = 0
+    while at < len(questions):
+        if not (picked := await screen.ask(_question(questions, at, picks.get(at)), expected=bool(picks))):
             return STOP
-        answers[question.question] = answer
+        if picked.key:
+            at -= 1
+            continue
+        if at in picks and len(questions[at].options) in picked.indexes:
+            picked.text = picked.text or picks[at].text
+        picks[at] = picked
+        at += 1
+    answers = {question.question: _in_words(question, picks[at]) for at, question in enumerate(questions)}
     return Answer(True, input=approval.input | {"answers": answers})
 
 
-async def _question(screen: Screen, title: str, question: Question, *, expected: bool) -> str | None:
+def _question(questions: list[Question], at: int, earlier: Picked | None) -> Dialog:
+    """One that the user has come back to shows its `earlier` answer."""
+    question = questions[at]
     options = [Option(choice.label, choice.description, preview=choice.preview or "") for choice in question.options]
-    dialog = Dialog(
-        title,
-        [*options, Option("Something else", asks="Your answer: ")],
+    chosen = earlier.indexes if earlier else []
+    return Dialog(
+        question.header + (f" ({at + 1} of {len(questions)})" if len(questions) > 1 else ""),
+        [*options, Option("Something else", earlier.text if earlier else "", asks="Your answer: ")],
         lambda columns: prose(question.question, columns),
+        at=max(chosen, default=0),
         many=question.multi_select,
+        ticked=[index for index in chosen if question.multi_select and index < len(options)],
         escape="stop",
+        shortcuts={"left": "← to go back"} if at else {},
     )
-    if not (picked := await screen.ask(dialog, expected=expected)):
-        return None
-    return ", ".join(filter(None, [*(options[at].label for at in picked.indexes if at < len(options)), picked.text]))
+
+
+def _in_words(question: Question, picked: Picked) -> str:
+    labels = [choice.label for index, choice in enumerate(question.options) if index in picked.indexes]
+    return ", ".join(filter(None, [*labels, picked.text]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -16,8 +16,6 @@ class Option(Struct):
     detail: str = ""
     key: str = ""
     """Chooses it, as its number does."""
-    number: int = 0
-    """In place of its position, where a habit depends on the number."""
     asks: str = ""
     """The prompt for a text that goes with this option."""
     secret: bool = False
@@ -27,6 +25,8 @@ class Option(Struct):
 class Picked(Struct):
     indexes: list[int]
     text: str = ""
+    key: str = ""
+    """The shortcut that closed the dialog, if one did."""
 
     @property
     def index(self) -> int:
@@ -45,6 +45,8 @@ class Dialog:
         searchable: bool = False,
         comments: bool = False,
         escape: str = "cancel",
+        ticked: Iterable[int] = (),
+        shortcuts: Mapping[str, str] | None = None,
     ) -> None:
         self.title, self.options, self.body = title, options, body
         self.many, self.searchable, self.comments = many, searchable, comments
@@ -56,7 +58,9 @@ class Dialog:
         self._escape = escape
         self._matching = list(range(len(options)))
         self._at = at
-        self._ticked: set[int] = set()
+        self._ticked = set(ticked)
+        self._shortcuts = shortcuts or {}
+        """Further keys that close it, each with its hint."""
 
     @property
     def current(self) -> Option | None:
@@ -75,7 +79,10 @@ class Dialog:
 
     def press(self, key: str) -> bool:
         """False if the key means nothing here."""
-        named = (at for at, one in enumerate(self.options) if key.lower() in (str(one.number or at + 1), one.key))
+        if key in self._shortcuts:
+            self._close(Picked([self._matching[self._at]], key=key))
+            return True
+        named = (at for at, one in enumerate(self.options) if key.lower() in (str(at + 1), one.key))
         if (at := self._at if self.many and key == " " else next(named, None)) is None:
             return False
         self._at = at
@@ -99,7 +106,7 @@ class Dialog:
         self._close(Picked(sorted(self._ticked | here if option.asks else self._ticked or here), text.strip()))
 
     def back(self) -> None:
-        if self.entry and not self.searchable:
+        if self.entry and not self.searchable and len(self.options) > 1:
             self.entry = ""
         else:
             self._close(None)
@@ -123,13 +130,13 @@ class Dialog:
 
     def hint(self) -> str:
         if self.entry and not self.searchable:
-            return "Enter to send · Esc to go back"
+            return f"Enter to send · Esc to {'go back' if len(self.options) > 1 else self._escape}"
         keys = ["Space to tick"] * self.many + ["Enter to choose"] + ["Tab to add a comment"] * self.comments
-        return " · ".join([*keys, f"Esc to {self._escape}"])
+        return " · ".join([*keys, *self._shortcuts.values(), f"Esc to {self._escape}"])
 
     def _numbered(self, at: int, columns: int) -> list[str]:
         tick = ("☑ " if at in self._ticked else "☐ ") if self.many else ""
-        number = f"{self.options[at].number or at + 1}. {tick}"
+        number = f"{at + 1}. {tick}"
         return indent(wrap(self._words(at), columns - len(number) - 2), self._mark(at) + number)
 
     def _mark(self, at: int) -> str:

@@ -7,10 +7,9 @@ from agent.options import Options
 from agent.render.console import prose
 from agent.render.lines import indent
 from agent.repl.dialog import Dialog, Option
+from agent.repl.login import NOT_A_KEY, is_key, store_key
 from agent.repl.screen import Screen
 from agent.settings.load import Config
-from agent.settings.trust import make_state_folder
-from tools.files.atomic import write_file
 
 
 async def settle_trust(screen: Screen, config: Config) -> bool:
@@ -48,8 +47,7 @@ async def find_a_model(screen: Screen, options: Options, config: Config) -> bool
         if picked.index == 1:
             options.local = picked.text
             return False
-        if picked.text and picked.text.isascii() and picked.text.isprintable() and " " not in picked.text:
-            make_state_folder(config.places)
-            write_file(path, picked.text.encode(), 0o600)
+        if is_key(picked.text):
+            store_key(config.places, picked.text)
             return True
-        screen.say("That is not a key. Create one at console.anthropic.com, and paste it here.", "error")
+        screen.say(NOT_A_KEY, "error")

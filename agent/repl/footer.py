@@ -12,7 +12,6 @@ from prompt_toolkit.filters import vi_navigation_mode
 from agent import __version__
 from agent.render.console import draw, grid, plain
 from agent.render.lines import CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, fit, indent, one_line, only_styles, paint, width
-from agent.repl.keys import HELP
 from agent.text import to_json
 from tools.shell.process import run
 from tools.text import plural
@@ -70,7 +69,9 @@ class StatusLine:
         while True:
             self._stale.clear()
             try:
-                done = await run(argv, cwd=workspace.cwd, env=workspace.env, stdin=_facts(app), timeout=5, limit=8000)
+                done = await run(
+                    argv, cwd=workspace.cwd, env=workspace.env, stdin=status_facts(app), timeout=5, limit=8000
+                )
                 text = done.stdout.decode(errors="replace")
             except OSError as error:
                 text = f"statusLine: {error}"
@@ -81,7 +82,7 @@ class StatusLine:
             await asyncio.sleep(0.3)
 
 
-def _facts(app: App) -> bytes:
+def status_facts(app: App) -> bytes:
     session = app.session
     info, tokens, cwd = session.model.info, session.history.tokens, session.workspace.cwd
     used = round(100 * tokens / info.context_window)
@@ -93,6 +94,7 @@ def _facts(app: App) -> bytes:
         "version": __version__,
         "model": {"id": info.id, "display_name": info.name or info.id},
         "workspace": {"current_dir": cwd, "project_dir": session.workspace.root},
+        "output_style": {"name": app.output_style.name},
         "cost": {"total_cost_usd": session.model.provider.ledger.dollars},
         "context_window": {
             "context_window_size": info.context_window,
@@ -105,19 +107,24 @@ def _facts(app: App) -> bytes:
     return to_json(facts)
 
 
-def key_help(columns: int) -> list[str]:
-    return indent(draw(columns - 2, grid((plain(keys, CYAN), meaning) for keys, meaning in HELP)), "  ")
+def key_help(repl: Repl, columns: int) -> list[str]:
+    rows = ((plain(keys, CYAN), plain(meaning)) for keys, meaning in repl.keyboard.help())
+    return indent(draw(columns - 2, grid(rows)), "  ")
 
 
 class Footer:
     def __init__(self, repl: Repl) -> None:
         self._repl = repl
         self._status_line = StatusLine()
+        self._keeper: asyncio.Task[None] | None = None
         repl.screen.above, repl.screen.below = self._above, self._below
 
     def watch(self, app: App) -> None:
+        if self._keeper:
+            self._keeper.cancel()
+        self._status_line.lines = []
         if (setting := app.config.get("statusLine", Setting, Setting())).command:
-            self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
+            self._keeper = self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
 
     def changed(self) -> None:
         self._status_line.invalidate()
@@ -138,7 +145,7 @@ class Footer:
         if repl.suggestions.items:
             return repl.suggestions.rows(columns)
         if repl.keyboard.shows_help:
-            return key_help(columns)
+            return key_help(repl, columns)
         if urgent := repl.keyboard.hint:
             return ["", paint(fit(f"  {urgent}", columns), YELLOW)]
         if not repl.opened:

@@ -5,9 +5,20 @@ from __future__ import annotations
 import shlex
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from prompt_toolkit.filters import Condition, Filter, has_focus, vi_insert_mode, vi_mode, vi_navigation_mode
+from prompt_toolkit import search
+from prompt_toolkit.filters import (
+    Always,
+    Condition,
+    Filter,
+    has_focus,
+    is_searching,
+    vi_insert_mode,
+    vi_mode,
+    vi_navigation_mode,
+)
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyPressEvent
 from prompt_toolkit.key_binding.vi_state import InputMode
@@ -16,7 +27,9 @@ from prompt_toolkit.keys import Keys
 from agent.repl import outside
 from agent.repl.attachments import save_clipboard_image
 from agent.repl.auto_mode import sandbox_works
+from agent.repl.keymap import CTRL_ENTER, FILE, SHIFT_ENTER, Binding, Keymap
 from agent.repl.pager import Pager
+from agent.settings.load import stamp
 
 if TYPE_CHECKING:
     from agent.assemble import App
@@ -24,26 +37,40 @@ if TYPE_CHECKING:
 
 TWICE_SECONDS = 1.0
 CYCLE = ("default", "acceptEdits", "plan", "auto")
-SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
 HELP = (
-    ("Enter", "Send. While Reins works: join the turn at its next step"),
-    ("Ctrl+Q", "Queue for after the turn. Up takes queued text back"),
-    ("\\ Enter, Ctrl+J, Alt+Enter", "New line, as is Shift+Enter where the terminal reports it"),
-    ("Esc", "Stop the turn and keep its work"),
-    ("Esc Esc", "Clear the draft or, with none, rewind"),
+    ("chat:submit", "Send. While Reins works: join the turn at its next step"),
+    ("chat:queue", "Queue for after the turn. Up takes queued text back"),
+    ("chat:newline", "New line, as is \\ Enter"),
+    ("chat:cancel", "Stop the turn. Twice: clear the draft, or rewind"),
     ("Tab", "Complete or, with no draft, review the last turn's changes"),
-    ("Shift+Tab", "Next permission mode"),
+    ("chat:cycleMode", "Next permission mode"),
+    ("chat:modelPicker", "Change the model"),
     ("/  @  !", "Commands, files, your own shell command"),
-    ("Up, Down, Ctrl+R", "History, and its search"),
-    ("Ctrl+G", "Write the draft in $EDITOR"),
-    ("Ctrl+S", "Stash the draft, or bring it back"),
-    ("Ctrl+V", "Paste an image"),
-    ("Ctrl+O", "The whole transcript"),
-    ("Ctrl+T", "Hide or show the checklist"),
-    ("Ctrl+B", "Move the running command to the background"),
-    ("Ctrl+L, Ctrl+Z", "Redraw, suspend"),
+    ("history:previous history:next history:search", "History, and its search"),
+    ("chat:externalEditor", "Write the draft in $EDITOR"),
+    ("chat:stash", "Stash the draft, or bring it back"),
+    ("chat:imagePaste", "Paste an image"),
+    ("chat:undo", "Undo a change to the draft"),
+    ("app:toggleTranscript", "The whole transcript"),
+    ("app:toggleTodos", "Hide or show the checklist"),
+    ("task:background", "Move the running command to the background"),
+    ("app:redraw chat:clearInput chat:clearScreen", "Redraw"),
+    ("Ctrl+Z", "Suspend"),
     ("Ctrl+C, Ctrl+D", "Stop or clear. Twice to leave"),
 )
+"""Actions, whose keys the user may change, or else fixed keys."""
+_DIALOG_KEYS = {
+    Keys.ControlM: ("confirm:yes", "select:accept"),
+    Keys.Escape: ("confirm:no", "select:cancel"),
+    Keys.Up: ("confirm:previous", "select:previous"),
+    Keys.Down: ("confirm:next", "select:next"),
+    Keys.ControlI: ("confirm:nextField",),
+    Keys.BackTab: ("confirm:cycleMode",),
+    " ": ("confirm:toggle",),
+}
+_Action = tuple[Callable[[], object], Filter]
+"""What it does, and when it can."""
+_always: Filter = Always()
 
 
 class Keyboard:
@@ -52,7 +79,7 @@ class Keyboard:
         self.shows_help = False
         self._armed = ("", 0.0)
         self._in_burst = False
-        ANSI_SEQUENCES.update(dict.fromkeys(SHIFT_ENTER, Keys.ControlJ))
+        ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[13;2u", "\x1b[27;2;13~"), Keys(SHIFT_ENTER)))
         self._processor = self.screen.terminal.application.key_processor
         # Alt+B arrives as Esc and B together. An Esc with nothing behind it need not wait to find out.
         self._alone = Condition(lambda: not self._processor.input_queue)
@@ -60,8 +87,10 @@ class Keyboard:
         self._bind_dialog()
         self._bind_pager()
         self._bind("c-z", lambda: self.screen.terminal.application.suspend_to_background())
-        self._bind("c-l", lambda: self.screen.terminal.application.renderer.clear())
-        self._bind("c-o", self._toggle_transcript)
+        self._actions, self._contexts = self._list_actions(), self._list_contexts()
+        self._files = [folder / FILE for folder in (repl.config.places.claude, repl.config.places.state)]
+        self._stamps: list[object] = []
+        self._mapped: list[Callable[[KeyPressEvent], None]] = []
         self.draft.buffer.on_text_changed += lambda _: setattr(self, "shows_help", False)
 
     @property
@@ -72,6 +101,112 @@ class Keyboard:
             return ""
         self.screen.terminal.refresh(left)
         return hint
+
+    def help(self) -> list[tuple[str, str]]:
+        rows = [(", ".join(self.keymap.labels(*keys.split())) if ":" in keys else keys, what) for keys, what in HELP]
+        commands = [one for one in self.keymap.bindings if one.action and one.action.startswith("command:")]
+        rows += [(one.label, str(one.action).replace("command:", "/", 1)) for one in commands]
+        return [(keys, what) for keys, what in rows if keys]
+
+    def start(self) -> None:
+        self.follow_files()
+        self._processor.before_key_press += lambda _: self.follow_files()
+
+    def follow_files(self) -> None:
+        """Take up the key bindings anew if a file has changed."""
+        if (stamps := [*map(stamp, self._files)]) == self._stamps:
+            return
+        self._stamps, self.keymap = stamps, Keymap(self._files, list(self._actions))
+        for fault in self.keymap.faults:
+            self.screen.say(fault, "warning")
+        while self._mapped:
+            self.screen.keys.remove(self._mapped.pop())
+        bindings = self.keymap.bindings
+        ctrl_enter = Keys(CTRL_ENTER) if any(CTRL_ENTER in one.keys for one in bindings) else Keys.ControlM
+        ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[13;5u", "\x1b[27;5;13~"), ctrl_enter))
+        prefixes = {one.keys[:end] for one in bindings if one.action for end in range(1, len(one.keys))}
+        for binding in bindings:
+            self._map(binding, self._alone if binding.keys == ("escape",) else binding.keys not in prefixes)
+
+    def _map(self, binding: Binding, eager: Filter | bool) -> None:
+        keys, action, when = binding.keys, binding.action, self._contexts[binding.context]
+        is_text, at_prompt = len(keys[0]) == 1, binding.context not in ("Confirmation", "Select", "Transcript")
+        act: Callable[[], object]
+        if action is None:
+            if (len(keys) > 1 and keys[0] != "escape") or (is_text and at_prompt):
+                return  # A chord's first key is free again, and a letter is typed.
+            act, can = (lambda: None), _always
+        elif action.startswith("command:"):
+            act, can = partial(self.repl.submit, action.replace("command:", "/", 1)), self._contexts["Chat"]
+        else:
+            act, can = self._actions[action]
+        if is_text:  # Not within a paste, or a dialog's text field.
+            when &= self._alone & Condition(lambda: not self.screen.entry_prompt)
+        if keys[0] == "escape" and at_prompt:  # Vi needs Esc to leave insert mode.
+            leaves_insert = len(keys) == 1 and action in ("chat:cancel", "autocomplete:dismiss")
+            when &= ~vi_mode | self._alone if leaves_insert else ~vi_mode
+        self._mapped.append(handler := self._guarded(lambda event: act()))
+        self.screen.keys.add(*keys, filter=when & can, eager=eager, save_before=lambda _: action != "chat:undo")(
+            handler
+        )
+
+    def _list_contexts(self) -> dict[str, Filter]:
+        screen, drafting = self.screen, has_focus(self.draft.buffer)
+        return {
+            "Global": _always,
+            "Chat": drafting,
+            "Task": drafting & Condition(lambda: bool(self.repl.view.calls)),
+            "Help": drafting & Condition(lambda: self.shows_help),
+            "Autocomplete": drafting & Condition(lambda: bool(self.menu.items)),
+            "HistorySearch": is_searching,
+            "Confirmation": Condition(lambda: screen.dialog is not None),
+            "Select": Condition(lambda: screen.dialog is not None and not screen.dialog.comments),
+            "Transcript": Condition(lambda: isinstance(screen.pager, Pager) and not screen.entry_prompt),
+        }
+
+    def _list_actions(self) -> dict[str, _Action]:
+        repl, screen, buffer, back = self.repl, self.screen, self.draft.buffer, search.SearchDirection.BACKWARD
+        drafting, asking = has_focus(buffer), Condition(lambda: screen.dialog is not None)
+        at_prompt: dict[str, Callable[[], object]] = {
+            "app:interrupt": self._interrupt,
+            "app:exit": self._end_of_input,
+            "app:toggleTodos": lambda: setattr(repl.view, "shows_checklist", not repl.view.shows_checklist),
+            "chat:submit": self._enter,
+            "chat:queue": lambda: self._send(joins_turn=False),
+            "chat:newline": lambda: buffer.insert_text("\n"),
+            "chat:cancel": self._escape,
+            "chat:cycleMode": self._next_mode,
+            "chat:modelPicker": lambda: repl.submit("/model"),
+            "chat:undo": buffer.undo,
+            "chat:externalEditor": lambda: repl.spawn(outside.edit_draft(repl)),
+            "chat:stash": self.draft.swap_stash,
+            "chat:imagePaste": lambda: repl.spawn(self._paste_image()),
+            "history:previous": lambda: repl.take_back() if self._can_take_back() else buffer.auto_up(),
+            "history:next": buffer.auto_down,
+            "task:background": self._to_background,
+            "help:dismiss": lambda: setattr(self, "shows_help", False),
+            "autocomplete:accept": self._tab,
+            "autocomplete:dismiss": self.menu.close,
+            "autocomplete:previous": lambda: self.menu.move(-1),
+            "autocomplete:next": lambda: self.menu.move(1),
+        }
+        actions: dict[str, _Action] = {name: (act, drafting) for name, act in at_prompt.items()}
+        for key, names in _DIALOG_KEYS.items():
+            actions |= dict.fromkeys(names, (partial(self._in_dialog, key), asking))
+        redraw = (self._redraw, _always)
+        return actions | {
+            **dict.fromkeys(("app:redraw", "chat:clearInput", "chat:clearScreen"), redraw),
+            "app:toggleTranscript": (self._toggle_transcript, _always),
+            "transcript:exit": (lambda: screen.page(None), _always),
+            "history:search": (lambda: search.start_search(direction=back), drafting & ~vi_navigation_mode),
+            "historySearch:next": (lambda: search.do_incremental_search(back), is_searching),
+            "historySearch:accept": (search.accept_search, is_searching),
+            "historySearch:execute": (search.accept_search, is_searching),
+            "historySearch:cancel": (search.stop_search, is_searching),
+        }
+
+    def _redraw(self) -> None:
+        self.screen.terminal.application.renderer.clear()
 
     def _bind(self, keys: str, act: Callable[[], object], when: Filter | bool = True) -> None:
         for sequence in keys.split(", "):
@@ -86,61 +221,50 @@ class Keyboard:
         return handle
 
     def _bind_draft(self) -> None:
-        repl, draft, buffer, bind = self.repl, self.draft, self.draft.buffer, self._bind
+        draft, buffer, bind = self.draft, self.draft.buffer, self._bind
         drafting = has_focus(buffer)
         empty = drafting & Condition(lambda: not buffer.text)
-        suggesting = drafting & Condition(lambda: bool(self.menu.items))
         self.screen.keys.add(Keys.BracketedPaste, filter=drafting)(lambda event: draft.paste(event.data))
-        bind("enter", self._enter, drafting)
-        bind("c-j", lambda: buffer.insert_text("\n"), drafting)
-        bind("escape enter", lambda: buffer.insert_text("\n"), drafting & ~vi_mode)
-        bind("c-q", lambda: self._send(joins_turn=False), drafting)
-        bind("escape", self._escape, drafting & (~vi_mode | self._alone))
         bind("c-c, <sigint>", self._interrupt, drafting)
         bind("c-d", self._end_of_input, empty)
         bind("tab", self._tab, drafting)
-        bind("s-tab", self._next_mode, drafting)
-        bind("up", repl.take_back, drafting & Condition(self._can_take_back))
-        bind("up, c-p", lambda: self.menu.move(-1), suggesting)
-        bind("down, c-n", lambda: self.menu.move(1), suggesting)
-        bind("c-g, c-x c-e", lambda: repl.spawn(outside.edit_draft(repl)), drafting)
-        bind("c-t", lambda: setattr(repl.view, "shows_checklist", not repl.view.shows_checklist), drafting)
-        bind("c-s", draft.swap_stash, drafting)
-        bind("c-v", lambda: repl.spawn(self._paste_image()), drafting)
-        bind("c-b", self._to_background, drafting & Condition(lambda: bool(repl.view.calls)))
         bind("?", self._toggle_help, empty & self._alone & ~vi_navigation_mode)
         bind("backspace", self._delete_paste, drafting & Condition(lambda: bool(draft.paste_at_cursor)))
 
     def _bind_dialog(self) -> None:
-        screen, entry = self.screen, self.screen.entry
+        screen = self.screen
         asking = Condition(lambda: screen.dialog is not None)
 
         def handle(event: KeyPressEvent) -> None:
-            assert screen.dialog
-            dialog, key = screen.dialog, event.key_sequence[0].key
-            if key in (Keys.Escape, Keys.ControlC):
-                dialog.back()
-            elif key == Keys.ControlM:
-                dialog.confirm(entry.text if dialog.entry else "")
-            elif key == Keys.ControlI:
-                dialog.comment()
-            elif key in (Keys.Up, Keys.ControlP, Keys.Down, Keys.ControlN):
-                dialog.move(-1 if key in (Keys.Up, Keys.ControlP) else 1)
-            elif key == Keys.BracketedPaste and (asks := dialog.entry or (dialog.current and dialog.current.asks)):
-                dialog.entry = asks  # An API key that is pasted early must not land in the draft.
-                entry.insert_text(" ".join(event.data.split()))
-            elif key == Keys.BracketedPaste:
-                self.draft.paste(event.data)
-            elif len(key) > 1 or not dialog.comments:
-                dialog.press(key)
-            elif any(len(press.key) == 1 for press in self._processor.input_queue) or not dialog.press(key):
-                screen.hold_question()  # The user is writing, and has not seen it.
-                self.draft.buffer.insert_text(key)
+            self._in_dialog(event.key_sequence[0].key, event.data)
 
         screen.keys.add(Keys.Any, filter=asking & Condition(lambda: not screen.entry_prompt), eager=True)(handle)
         for key in ("c-c", "enter", "tab", "up", "down", "c-p", "c-n", Keys.BracketedPaste):
             screen.keys.add(key, filter=asking, eager=True)(handle)
         screen.keys.add("escape", filter=asking, eager=self._alone)(handle)
+
+    def _in_dialog(self, key: str, data: str = "") -> None:
+        screen, entry = self.screen, self.screen.entry
+        assert screen.dialog
+        dialog = screen.dialog
+        if key in (Keys.Escape, Keys.ControlC):
+            dialog.back()
+        elif key == Keys.ControlM:
+            dialog.confirm(entry.text if dialog.entry else "")
+        elif key == Keys.ControlI:
+            dialog.comment()
+        elif key in (Keys.Up, Keys.ControlP, Keys.Down, Keys.ControlN):
+            dialog.move(-1 if key in (Keys.Up, Keys.ControlP) else 1)
+        elif key == Keys.BracketedPaste and (asks := dialog.entry or (dialog.current and dialog.current.asks)):
+            dialog.entry = asks  # An API key that is pasted early must not land in the draft.
+            entry.insert_text(" ".join(data.split()))
+        elif key == Keys.BracketedPaste:
+            self.draft.paste(data)
+        elif len(key) > 1 or not dialog.comments:
+            dialog.press(key)
+        elif any(len(press.key) == 1 for press in self._processor.input_queue) or not dialog.press(key):
+            screen.hold_question()  # The user is writing, and has not seen it.
+            self.draft.buffer.insert_text(key)
 
     def _bind_pager(self) -> None:
         screen = self.screen

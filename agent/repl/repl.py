@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ from agent.core.inbox import Prompt
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
 from agent.render.theme import THEME
-from agent.repl import auto_mode, outside, slash
+from agent.repl import auto_mode, login, outside, slash
 from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
 from agent.repl.draft import Draft
@@ -114,7 +115,9 @@ class Repl:
     async def approve(self, approval: Approval) -> Answer:
         offers_auto = self.opened is not None and await auto_mode.would_spare(self.opened, approval)
         self._ring()
-        answer = await ask_approval(self.screen, approval, self.config.policy.mode, offers_auto)
+        answer = await ask_approval(
+            self.screen, approval, self.config.policy.mode, partial(outside.edit_file, self), offers_auto
+        )
         if answer.interrupt and not approval.agent:
             self.take_back()
         if call := self.view.calls.get(approval.call_id):
@@ -139,6 +142,7 @@ class Repl:
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
         _greet(self.screen, self.config.places)
+        self.keyboard.start()
         started = asyncio.Event()
         self._main = asyncio.create_task(self._converse(started))
         try:
@@ -304,6 +308,7 @@ class Repl:
 
     def _settle_in(self, app: App) -> None:
         session = app.session
+        self.view.plan_file = session.workspace.shown(session.workspace.plan_file)
         app.hooks.begin()
         if app.mcp:
             app.mcp.connect()
@@ -326,7 +331,7 @@ class Repl:
         since, spent = time.time_ns(), ledger.dollars
         try:
             with self.reporting():
-                await app.session.turn()
+                await self._turn_with_a_key(app)
                 self._ring()
         finally:
             self._in_turn = False
@@ -338,6 +343,20 @@ class Repl:
         from agent.repl.receipts import show_receipt
 
         await show_receipt(self, since, until, dollars)
+
+    async def _turn_with_a_key(self, app: App) -> None:
+        """A prompt whose key was rejected is in the conversation already, so the turn just goes on with the next."""
+        provider = app.session.model.provider
+        if login.lacks_key(provider) and not await login.ask_for_key(self, "Reins needs a key"):
+            self.take_back()
+            for news in app.session.inbox.take_news():  # Left there, it would ask again at once.
+                app.session.context.note(news)
+            return
+        while (await app.session.turn()).error_status == 401 and login.takes_key(provider):
+            if not await login.ask_for_key(self, "The key was rejected. Enter another?"):
+                self.screen.say("Your prompt stays in the conversation. /login takes another key.")
+                return
+            self.view.begin("Starting")
 
     async def _carry_out(self, prompt: Prompt) -> None:
         text = prompt.text

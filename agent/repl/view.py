@@ -22,7 +22,7 @@ from agent.repl.screen import Screen
 from agent.text import duration, tokens
 from tools.background import Task
 from tools.base import Result
-from tools.display import Listing
+from tools.display import Diff, Listing
 from tools.text import Json
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class View:
         self.screen = screen
         self.checklist = Listing([])
         self.shows_checklist = True
+        self.plan_file = ""
+        """Changes to it get no diff, since its approval shows the plan."""
         self.calls: dict[str, ShownCall] = {}
         """Those that are running."""
         self._began: float | None = None
@@ -259,6 +261,8 @@ class View:
             if (listing := call.checklist) is not None:
                 self.screen.remember(call.whole)
                 self._follow_checklist(listing)
+            elif isinstance(result.display, Diff) and result.display.path == self.plan_file:
+                self.screen.show(lambda columns: call.brief(columns)[:1], call.whole, is_row=True)
             else:
                 self.screen.show(call.brief, call.whole, is_row=True)
 

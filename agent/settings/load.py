@@ -111,7 +111,7 @@ class Config:
         managed = managed_files(self.places)
         flag_file = self._flag_layer and self._flag_layer.path
         paths = [*(path for _, path in self._files), *managed, *([flag_file] if flag_file else [])]
-        if (stamps := [_stamp(path) for path in paths]) != self._stamps:
+        if (stamps := [stamp(path) for path in paths]) != self._stamps:
             self._note_empty_files(paths)
             self._apply(self._read_layers(managed))
             self._stamps = stamps
@@ -298,7 +298,7 @@ class Config:
         self._warned.update(warnings)
 
 
-def _stamp(path: Path) -> object:
+def stamp(path: Path) -> object:
     try:
         status = path.stat()
     except OSError as error:

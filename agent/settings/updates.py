@@ -12,6 +12,7 @@ from msgspec import Struct
 from agent import UserError
 from agent.settings import approved, trust
 from agent.settings.files import Json, update_json
+from agent.settings.layers import merge
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE
 from agent.settings.rules import directory, parse_mode
 from permissions import Decision, Rule, RuleError, Source, parse_rule
@@ -21,6 +22,7 @@ from permissions.git_layout import (
 
 if TYPE_CHECKING:
     from agent.settings.load import Config
+    from agent.settings.places import Places
     from permissions import ShellProfile
 
 _FILE_TOOLS = ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Grep", "Glob")
@@ -93,7 +95,7 @@ def _check(config: Config, update: Update) -> None:
 def _apply(config: Config, update: Update) -> str | None:
     """Whatever cannot be saved, or is saved where it does not count, still holds until exit."""
     note = None
-    if path := _destination(config, update):
+    if path := _destination(config, update.destination):
         try:
             _save(config, path, update)
             config.reload()
@@ -110,24 +112,45 @@ def _apply(config: Config, update: Update) -> str | None:
     return note
 
 
-def _destination(config: Config, update: Update) -> Path | None:
+def _destination(config: Config, destination: str | None) -> Path | None:
     places = config.places
     return {
         "localSettings": places.project / LOCAL_FILE,
         "projectSettings": places.checkout / PROJECT_FILE,
         "userSettings": places.state / "settings.json",
-    }.get(update.destination or "session")
+    }.get(destination or "session")
+
+
+def save_setting(config: Config, key: str, value: object, destination: str) -> Path:
+    """Set `key`, or `outer.inner`, and give the file. An object joins the one that is there."""
+    path = _destination(config, destination)
+    assert path
+    _prepare(config, path, destination)
+    if destination == "localSettings" and not os.path.lexists(path):
+        ignore_local_file(config.places.project)
+    outer, _, inner = key.rpartition(".")
+    change = {outer: {inner: value}} if outer else {key: value}
+    update_json(path, lambda data: data.update(merge(data, change)))
+    config.reload()
+    return path
+
+
+def check_is_ours(places: Places, path: Path) -> None:
+    if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(places.claude)):
+        raise UserError(f"{path} was not saved: Reins never writes in {places.claude}.")
+
+
+def _prepare(config: Config, path: Path, destination: str | None) -> None:
+    check_is_ours(config.places, path)
+    if destination == "userSettings":
+        trust.make_state_folder(config.places)
+    elif not config.trusted and not Path(os.path.realpath(path)).is_relative_to(path.parents[1]):
+        raise UserError(f"{path} was not saved: it is a link that leads out of an untrusted project.")
 
 
 def _save(config: Config, path: Path, update: Update) -> None:
     places = config.places
-    target = Path(os.path.realpath(path))
-    if target.is_relative_to(os.path.realpath(places.claude)):
-        raise UserError(f"{path} was not saved: Reins never writes in {places.claude}.")
-    if update.destination == "userSettings":
-        trust.make_state_folder(places)
-    elif not config.trusted and not target.is_relative_to(path.parents[1]):
-        raise UserError(f"{path} was not saved: it is a link that leads out of an untrusted project.")
+    _prepare(config, path, update.destination)
 
     def change(data: Json) -> None:
         permissions = data["permissions"] = data.get("permissions") or {}

@@ -157,7 +157,7 @@ def test_memory_edits_the_models_notes(api, start):
 def test_status_config_and_doctor_show_no_secret(start):
     terminal = start("--settings", json.dumps({"env": {"TOKEN": "hunter2"}, "colour": "red"}))
     talk(terminal, "/status", "ANTHROPIC_API_KEY")
-    talk(terminal, "/config", "TOKEN")
+    talk(terminal, "/config show", "TOKEN")
     talk(terminal, "/doctor", "colour in --settings is not known")
     assert b"hunter2" not in terminal.output and b"sk-ant" not in terminal.output
 

@@ -27,9 +27,9 @@ BUILT_IN = {
 }
 
 
-def find_styles(config: Config, plugins: Sequence[Plugin], bare: bool) -> dict[str, str]:
-    """Each style's instructions, by name. A file that cannot be used adds to `config.warnings`."""
-    places = [(scope, "", home / "output-styles") for scope, home in homes(config, bare)]
+def find_styles(config: Config, plugins: Sequence[Plugin], bare: bool, without: str = "") -> dict[str, str]:
+    """Each style's instructions, by name, `without` one scope's. An unusable file adds to `config.warnings`."""
+    places = [(scope, "", home / "output-styles") for scope, home in homes(config, bare) if scope != without]
     places += [("plugin", f"{plugin.name}:", path) for plugin in plugins for path in plugin.output_style_paths()]
     styles = dict(BUILT_IN)
     for scope, prefix, place in reversed(places):
@@ -56,6 +56,12 @@ class OutputStyle(Feature):
                 self.name, self._text = name, styles[name]
             else:
                 session.warn(f"There is no output style named {wanted}. Choose from: {', '.join(styles)}.")
+
+    def choose(self, name: str) -> None:
+        self.name, self._text = name, self.available()[name]
+
+    def is_the_projects(self) -> bool:
+        return self.name not in self.available("project")
 
     def news(self, told: Told) -> str:
         if not told.changed("output_style", self._text):

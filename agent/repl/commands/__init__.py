@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from agent.repl.commands import about, access, aside, conversation, extensions, setup, tasks, undoing
+from agent.repl import login
+from agent.repl.commands import (
+    about,
+    access,
+    aside,
+    conversation,
+    extensions,
+    preferences,
+    setup,
+    status_line,
+    tasks,
+    undoing,
+)
 from agent.repl.commands.about import context, cost
 from agent.repl.commands.conversation import copy, export
 from agent.repl.commands.tasks import agents
@@ -19,8 +31,8 @@ HANDLERS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
     "compact": conversation.compact,
     "context": context,
     "cost": cost,
-    "model": setup.model,
-    "effort": setup.effort,
+    "model": preferences.MODEL.command,
+    "effort": preferences.EFFORT.command,
     "permissions": access.permissions,
     "add-dir": access.add_directory,
     "plan": access.plan,
@@ -42,8 +54,14 @@ HANDLERS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
     "skills": extensions.skills,
     "sandbox": access.sandbox,
     "status": about.status,
-    "config": about.config,
-    "vim": setup.vim,
+    "config": preferences.config,
+    "output-style": preferences.STYLE.command,
+    "theme": preferences.COLOURS.command,
+    "statusline": status_line.status_line,
+    "keybindings": preferences.keybindings,
+    "login": login.log_in,
+    "logout": login.log_out,
+    "vim": preferences.vim,
     "doctor": about.doctor,
     "exit": conversation.leave,
 }

@@ -37,7 +37,7 @@ async def show_help(repl: Repl, arguments: str) -> None:
 
     def render(columns: int) -> list[str]:
         listed = indent(draw(columns - 2, table), "  ")
-        return [paint("Commands", BOLD), *listed, "", paint("Keys", BOLD), *key_help(columns)]
+        return [paint("Commands", BOLD), *listed, "", paint("Keys", BOLD), *key_help(repl, columns)]
 
     repl.screen.show(render)
 

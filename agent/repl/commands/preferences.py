@@ -1,0 +1,294 @@
+"""/config, and the commands that change one setting. Each choice holds at once where it can, and is saved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+from prompt_toolkit.enums import EditingMode
+
+from agent import UserError
+from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
+from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
+from agent.render.displays import render_display
+from agent.render.theme import NAMES, THEME
+from agent.repl.commands import about
+from agent.repl.dialog import Dialog, Option
+from agent.repl.keymap import FILE
+from agent.repl.outside import edit_file
+from agent.settings.files import update_json
+from agent.settings.layers import merged_value
+from agent.settings.trust import make_state_folder
+from agent.settings.updates import check_is_ours, save_setting
+from agent.text import to_json, tokens
+from tools.display import Diff, Hunk
+
+if TYPE_CHECKING:
+    from agent.repl.repl import Repl
+
+_MODEL_NAMES = (*ALIASES, "opusplan", "best", "default")
+_SWITCH = ("true", "false")
+
+
+class Preference(Struct):
+    key: str
+    title: str
+    default: str
+    choices: Sequence[str] | Callable[[Repl], list[Option]] = _SWITCH
+    apply: Callable[[Repl, Any], str | None] | None = None
+    """Puts a value into effect, and may give words for the user. Without it, the value counts from the next start."""
+    now: Callable[[Repl], str] | None = None
+    """The value in this run, where a flag or a command can make that differ from the settings."""
+    variable: str = ""
+    """It outranks every file."""
+
+    def options(self, repl: Repl) -> list[Option]:
+        return self.choices(repl) if callable(self.choices) else [*map(Option, self.choices)]
+
+    def value(self, repl: Repl) -> str:
+        saved = merged_value(repl.config.layers, self.key)
+        return self.now(repl) if self.now else self.default if saved is None else _written(saved)
+
+    async def command(self, repl: Repl, text: str) -> None:
+        """Take the value given, or ask for one."""
+        saves = True
+        if not text:
+            options, now = self.options(repl), self.value(repl)
+            at = next((at for at, one in enumerate(options) if now in (one.label, one.detail.partition(" ")[0])), 0)
+            dialog = Dialog(self.title, options, at=at, shortcuts={"s": "s for this run only"} if self.now else {})
+            if not (picked := await repl.screen.ask(dialog, expected=True)):
+                return
+            text, saves = options[picked.index].label, not picked.key
+        value = self._parse(repl, text.strip())
+        said = self.apply and self.apply(repl, value)
+        said = said or f"{self.title} is {'now ' if self.apply else ''}{_written(value)}."
+        repl.screen.say(said if self.apply else f"{said.removesuffix('.')} from the next start.")
+        if self is MODEL and repl.app.session.model.provider.platform is LOCAL:
+            return  # A local server has one model, whose name would mean nothing to the next run.
+        if saves:
+            remember(repl, self.key, value, self.variable, is_local=self is STYLE and _is_local_style(repl))
+
+    def _parse(self, repl: Repl, text: str) -> str | bool:
+        if self is MODEL:
+            return text
+        names = [option.label for option in self.options(repl)]
+        text = {"on": "true", "off": "false"}.get(text.lower(), text) if self.choices is _SWITCH else text
+        if not (name := next((name for name in names if name.casefold() == text.casefold()), None)):
+            raise UserError(f"{self.title} is one of {', '.join(names)}.")
+        return name == "true" if self.choices is _SWITCH else name
+
+
+def remember(repl: Repl, key: str, value: object, variable: str = "", *, is_local: bool = False) -> None:
+    """Save a setting, and name whatever outranks it."""
+    config, say = repl.config, repl.screen.say
+    path = save_setting(config, key, value, "localSettings" if is_local else "userSettings")
+    say(f"Saved in {repl.app.session.workspace.shown(path)}.")
+    setting = [layer for layer in config.layers if merged_value([layer], key) is not None]
+    if variable and config.env.get(variable):
+        say(f"{variable} is set, and overrides the saved value when Reins starts.", "warning")
+    elif not any(layer.path == path for layer in setting):
+        say("This run does not read that file, because of --setting-sources or missing trust.", "warning")
+    elif setting[-1].path != path and (theirs := merged_value(setting[-1:], key)) != value:
+        where = setting[-1].where(key.rpartition(".")[2])
+        say(f"The {setting[-1].scope} settings override the saved value with {_written(theirs)}: {where}", "warning")
+
+
+def _written(value: object) -> str:
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+# The model
+
+
+def _models(repl: Repl) -> list[Option]:
+    """An alias is offered as such, so that a saved choice follows it to newer models."""
+    model = repl.app.session.model
+    names = filter(None, [*ALIASES, repl.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION")])
+    offered = {(info := model.provider.look_up(name)).id: (name, info) for name in filter(model.provider.offers, names)}
+    offered.setdefault(model.info.id, (model.info.id, model.info))
+    return [Option(name, f"{info.id} · {_terms(info)}") for name, info in offered.values()]
+
+
+def _terms(info: ModelInfo) -> str:
+    price = f"${info.price.input:g} in, ${info.price.output:g} out per million · " if info.price else ""
+    return f"{price}{tokens(info.context_window)} context"
+
+
+def _check_spelling(repl: Repl, name: str) -> None:
+    """Gateways name their models freely, so only what looks like a slip is refused there."""
+    model, config = repl.app.session.model, repl.config
+    bare, platform = name.lower().removesuffix("[1m]"), model.provider.platform
+    declared = [
+        model.info.id,
+        config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"),
+        *config.get("availableModels", list, []),
+    ]
+    if platform is LOCAL or bare in _MODEL_NAMES or name in declared:
+        return
+    if len(name.split()) == 1 and model.provider.look_up(name).name:
+        return
+    is_direct = platform is ANTHROPIC and not is_behind_gateway(platform, config.env)
+    word = found[1] if (found := re.match(r"claude-([a-z]+)(?:-|$)", bare)) else bare
+    close = get_close_matches(word, _MODEL_NAMES, 1, 0.7)
+    is_slip = bool(close) and word.isalpha() and word not in ALIASES
+    if is_slip or len(name.split()) != 1 or (is_direct and not re.search(r"^claude-.*\d|[/:]", bare)):
+        advice = f"Did you mean {close[0]}?" if close else f"Give one of {', '.join(_MODEL_NAMES)}, or a whole id."
+        own = "" if is_direct else " If your gateway has it, name it in ANTHROPIC_CUSTOM_MODEL_OPTION."
+        raise UserError(f"There is no model {name}. {advice}{own}")
+
+
+def _set_model(repl: Repl, name: str) -> str:
+    _check_spelling(repl, name)
+    repl.app.set_model(name)
+    info = repl.app.session.model.info
+    unknown = "" if info.name else " Reins knows neither its price nor its limits."
+    return _with_price(repl, f"The model is now {info.id}.{unknown}")
+
+
+def _set_effort(repl: Repl, level: Any) -> str:
+    model = repl.app.session.model
+    repl.app.session.model = replace(model, tuning=replace(model.tuning, effort=None if level == "auto" else level))
+    return _with_price(repl, f"The effort is now {level}.")
+
+
+def _with_price(repl: Repl, said: str) -> str:
+    return "\n".join(filter(None, [said, repl.app.cache.price_of_change(repl.app.session.model)]))
+
+
+# The others
+
+
+def _styles(repl: Repl) -> list[Option]:
+    styles = repl.app.output_style.available()
+    return [Option(name, text.partition(". ")[0][:70] or "No instructions on style") for name, text in styles.items()]
+
+
+def _is_local_style(repl: Repl) -> bool:
+    """Other projects lack this one's styles. And a choice that Claude Code saved for the project would outrank ours."""
+    is_chosen_here = any(layer.scope == "local" and "outputStyle" in layer.data for layer in repl.config.layers)
+    return is_chosen_here or repl.app.output_style.is_the_projects()
+
+
+def _set_editor(repl: Repl, mode: str) -> str:
+    repl.screen.terminal.application.editing_mode = EditingMode.VI if mode == "vim" else EditingMode.EMACS
+    return f"Vi keys are {'on' if mode == 'vim' else 'off'}."
+
+
+def _editor(repl: Repl) -> str:
+    return "vim" if repl.screen.terminal.application.editing_mode == EditingMode.VI else "normal"
+
+
+def _themes(repl: Repl) -> list[Option]:
+    about = {
+        "auto": "Follows the terminal's background",
+        "daltonized": "Blue and red",
+        "ansi": "The terminal's colours",
+    }
+    return [Option(name, about.get(name.rpartition("-")[2], "")) for name in NAMES]
+
+
+def _set_theme(repl: Repl, name: str) -> None:
+    THEME.name = name
+    repl.screen.terminal.ask_background()
+    repl.screen.show(lambda columns: render_display(_SAMPLE, columns))
+
+
+_SAMPLE = Diff(
+    "greet.py", [Hunk(1, 2, 1, 2, [" def greet(name):", '-    return "Hi " + name', '+    return "Hello " + name'])]
+)
+MODEL = Preference(
+    "model", "Model", "default", _models, _set_model, lambda repl: repl.app.session.model.info.id, "ANTHROPIC_MODEL"
+)
+EFFORT = Preference(
+    "effortLevel",
+    "Effort",
+    "auto",
+    (*EFFORTS, "auto"),
+    _set_effort,
+    lambda repl: repl.app.session.model.tuning.effort or "auto",
+    "CLAUDE_CODE_EFFORT_LEVEL",
+)
+STYLE = Preference(
+    "outputStyle",
+    "Output style",
+    "default",
+    _styles,
+    lambda repl, name: repl.app.output_style.choose(name),
+    lambda repl: repl.app.output_style.name,
+)
+COLOURS = Preference("theme", "Theme", "auto", _themes, _set_theme, lambda repl: THEME.name)
+EDITOR = Preference("editorMode", "Editor mode", "normal", ("normal", "vim"), _set_editor, _editor)
+_CHANNELS = ("auto", "terminal_bell", "iterm2", "iterm2_with_bell", "kitty", "ghostty", "notifications_disabled")
+PREFERENCES = (
+    MODEL,
+    EFFORT,
+    Preference("alwaysThinkingEnabled", "Thinking", "true"),
+    Preference("permissions.defaultMode", "Permission mode", "default", ("default", "acceptEdits", "plan", "dontAsk")),
+    STYLE,
+    COLOURS,
+    EDITOR,
+    Preference("preferredNotifChannel", "Notification channel", "auto", _CHANNELS, lambda repl, value: None),
+    Preference("autoCompactEnabled", "Automatic compaction", "true"),
+    Preference("autoMemoryEnabled", "Memory", "true"),
+    Preference("keepCacheWarm", "Keeping the cache warm", "true"),
+)
+
+
+async def config(repl: Repl, arguments: str) -> None:
+    repl.config.refresh()
+    if arguments.strip() == "show":
+        await about.config(repl, "")
+    elif arguments:
+        key, value = re.findall(r"([^=\s]*)\s*=?\s*(.*)", arguments.strip(), re.DOTALL)[0]
+        await _named(key).command(repl, value)
+    else:
+        await _browse(repl)
+
+
+def _named(key: str) -> Preference:
+    for preference in PREFERENCES:
+        if key.lower() in (preference.key.lower(), preference.title.lower()):
+            return preference
+    raise UserError(f"/config cannot set {key}. It sets {', '.join(one.key for one in PREFERENCES)}.")
+
+
+async def _browse(repl: Repl) -> None:
+    at = 0
+    while True:
+        options = [Option(f"{one.title}: {one.value(repl)}", _origin(repl, one)) for one in PREFERENCES]
+        options.append(Option("Show every setting in force", "and its file"))
+        dialog = Dialog("Settings", options, at=at, searchable=True, escape="close")
+        if not (picked := await repl.screen.ask(dialog, expected=True)):
+            return None
+        if (at := picked.index) == len(PREFERENCES):
+            return await about.config(repl, "")
+        with repl.reporting():
+            await PREFERENCES[at].command(repl, "")
+
+
+def _origin(repl: Repl, preference: Preference) -> str:
+    if repl.config.env.get(preference.variable):
+        return f"{preference.key} · set by {preference.variable}"
+    scopes = [layer.scope for layer in repl.config.layers if merged_value([layer], preference.key) is not None]
+    return preference.key + (f" · set in the {scopes[-1]} settings" if scopes else "")
+
+
+async def vim(repl: Repl, arguments: str) -> None:
+    await EDITOR.command(repl, "normal" if _editor(repl) == "vim" else "vim")
+
+
+async def keybindings(repl: Repl, arguments: str) -> None:
+    places = repl.config.places
+    check_is_ours(places, path := places.state / FILE)
+    if not path.exists():
+        make_state_folder(places)
+        update_json(path, lambda data: data.update(bindings=[{"context": "Chat", "bindings": {}}]))
+    await edit_file(repl, path)
+    repl.keyboard.follow_files()
+    repl.screen.say(f"The keys in {path} hold, on top of those in {places.claude / FILE}. ? lists them.")
+    if unused := repl.keyboard.keymap.unused:
+        repl.screen.say("\n".join(["These have no effect in Reins:", *unused]))

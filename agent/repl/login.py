@@ -1,0 +1,100 @@
+"""Taking a key from the user: at a first run, for /login, and when the server has rejected one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent import UserError
+from agent.model.endpoint import ANTHROPIC, KEY_FILE
+from agent.model.route import Route
+from agent.render.console import prose
+from agent.repl.dialog import Dialog, Option
+from agent.settings.trust import make_state_folder
+from agent.settings.updates import check_is_ours
+from tools.files.atomic import write_file
+
+if TYPE_CHECKING:
+    from agent.model.client import Provider
+    from agent.repl.repl import Repl
+    from agent.settings.places import Places
+
+NOT_A_KEY = "That is not a key. Create one at console.anthropic.com, and paste it here."
+STORED, NONE, TYPED = "stored key", "none", "/login"
+_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+
+def is_key(text: str) -> bool:
+    return bool(text) and text.isascii() and text.isprintable() and " " not in text
+
+
+def store_key(places: Places, key: str) -> None:
+    check_is_ours(places, path := places.state / KEY_FILE)
+    make_state_folder(places)
+    if path.exists():  # A file keeps its mode, and this one may have been made by hand.
+        path.chmod(0o600)
+    write_file(path, key.encode(), 0o600)
+
+
+def takes_key(provider: Provider) -> bool:
+    return provider.platform is ANTHROPIC and provider.key_source in (STORED, NONE, TYPED, *_VARIABLES)
+
+
+def lacks_key(provider: Provider) -> bool:
+    return takes_key(provider) and provider.key_source == NONE
+
+
+async def ask_for_key(repl: Repl, title: str, *, expected: bool = False) -> bool:
+    """True once another key is in use. One that stands in for a variable's may be a gateway's, and is not stored."""
+    provider, places = repl.app.session.model.provider, repl.config.places
+    variable = next((name for name in _VARIABLES if repl.config.env.get(name, "").strip()), "")
+    kept = f"in place of {variable}, until you leave" if variable else f"stored in {places.state / KEY_FILE}"
+    note = "Keys are made at console.anthropic.com. A claude.ai login is not supported."
+    while True:
+        dialog = Dialog(title, [Option("API key", kept, asks="Key: ", secret=True)], lambda width: prose(note, width))
+        dialog.entry = "Key: "  # Whatever is typed or pasted is masked, and stays out of the draft and its history.
+        if not (picked := await repl.screen.ask(dialog, expected=expected)):
+            return False
+        if is_key(key := picked.text):
+            break
+        repl.screen.say(NOT_A_KEY, "error")
+    # A key may go together with a gateway's token. It then takes the place of the key alone.
+    login = {"authorization": f"Bearer {key}"} if variable == "ANTHROPIC_AUTH_TOKEN" else {"x-api-key": key}
+    if not variable:
+        store_key(places, key)
+    await _use(provider, login, TYPED if variable else STORED)
+    repl.screen.say(
+        f"The key holds until you leave. To keep it, change {variable}." if variable else "The key is stored."
+    )
+    return True
+
+
+async def log_in(repl: Repl, arguments: str) -> None:
+    if arguments:
+        raise UserError("Give /login alone: it asks for the key without showing it.")
+    if not takes_key(provider := repl.app.session.model.provider):
+        source = provider.key_source if provider.platform is ANTHROPIC else provider.platform.title
+        raise UserError(f"This run signs in through {source}, so there is no key to enter.")
+    await ask_for_key(repl, "Log in", expected=True)
+
+
+async def log_out(repl: Repl, arguments: str) -> None:
+    provider, path = repl.app.session.model.provider, repl.config.places.state / KEY_FILE
+    done = f"Removed {path}." if path.exists() else "No key is stored."
+    path.unlink(missing_ok=True)
+    if provider.key_source in (STORED, TYPED):
+        await _use(provider, {}, NONE)
+    if lacks_key(provider):
+        done += " Your next prompt asks for a key."
+    elif provider.platform is ANTHROPIC:
+        done += f" The key from {provider.key_source} is still in use."
+    repl.screen.say(done)
+
+
+async def _use(provider: Provider, login: dict[str, str], source: str) -> None:
+    route = provider.transport
+    assert isinstance(route, Route)
+    headers = route.endpoint.headers
+    kept = {name: value for name, value in headers.items() if name not in ("x-api-key", "authorization")}
+    route.endpoint.headers = headers | login if login else kept
+    route.endpoint.key_source = provider.key_source = source
+    await route.close()  # The SDK's client holds on to the headers that it was made with.
