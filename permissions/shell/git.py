@@ -25,6 +25,8 @@ _REVISION = rf"(?:(?:origin/)?{UNKNOWN}[~^\d]*|[\w/@~^-]*)"
 # Unknown revisions in a range, with a suffix, or before `:path`.
 _REVISIONS = rf"\^?{_REVISION}(?:\.\.\.?{_REVISION})?(?::[^{UNKNOWN}]*)?"
 _REVISION_NAME = r"(?:^|_)(?:SHA|REF|REV|BRANCH|COMMIT|TAG|BASE|HEAD)(?:_NAME)?$"
+# These open no file of the working tree, and the wrapper around git holds Read denies in history, by any name.
+_HISTORY_ONLY = ("cat-file", "diff-tree", "range-diff", "reflog", "rev-list", "shortlog", "whatchanged")
 _OTHER_READERS = (
     r"symbolic-ref(?: --short| -q| --quiet)* [\w/]+",
     r"version|notes(?: list)?",
@@ -75,6 +77,8 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     options = read_options(rest, GIT_READERS[name].syntax)
     if not options.first("--no-index"):
         options.operands = [Arg(a.text.replace(UNKNOWN, "HEAD")) if _names_no_file(a) else a for a in options.operands]
+    if words[0].text in _HISTORY_ONLY:
+        options.operands = [arg for arg in options.operands if arg.known]
     usage = describe(GIT_READERS[name], options)
     everything = bool(options.first("--no-index --no-exclude-standard --ignored"))
     if name == "ls-files" and options.first("-o --others"):

@@ -154,7 +154,7 @@ def _names(step: Step) -> Listing | None:
 def _listed_by_ls(cwd: str, options: Options) -> Listing | None:
     """The entries of another folder are printed without it, and so name other files."""
     names = [arg.text for arg in options.operands]
-    if not _only(options, "-t -r -S -d -A"):
+    if not _only(options, "-t -r -S -d -A -G --color"):
         return None
     if not names:
         return Listing(cwd, ["."], Reach(bool(options.first("-A")), max_depth=1), lambda name, _: name != ".", True)

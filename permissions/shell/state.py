@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -129,6 +130,13 @@ class Shell:
     @property
     def zsh(self) -> bool:
         return self.context.dialect == "zsh"
+
+    @property
+    def has_changed_environment(self) -> bool:
+        variables = self.state.variables
+        inherited = (name for name in variables if name in self.exported or name in os.environ or "shopt" in variables)
+        usual = ("HOME", "OLDPWD")
+        return any(name not in usual and not names.is_safe_variable(name, variables[name].text) for name in inherited)
 
     def emit(self, args: list[Arg], usage: Usage, source: str = "", free: str = "") -> Step:
         context = self.context

@@ -40,8 +40,9 @@ class UnknownNames:
         if ".." in names or re.search(_ALWAYS_SUSPECT, paths.folded(ending)):
             return True
         patterns = list(self._patterns(access))
-        if is_new and ending == "*":
-            return any(pattern.matches("/tmp/tmp.0") for pattern in patterns)
+        if is_new and names[0] == "*" and arg.text.count(UNKNOWN) == 1:
+            inside = any(_fits(pattern, names[1:]) for pattern in patterns)
+            return inside or any(pattern.matches(f"/tmp/tmp.0{ending[1:]}") for pattern in patterns)
         if not names[-1].strip("*?.") or any(_fits(pattern, names) for pattern in patterns):
             return True
         if access not in self._protected:

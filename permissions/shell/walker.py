@@ -202,9 +202,8 @@ class Walker:
         shell = self._shell
         output = output_of(self._last, stdin)
         is_guess = isinstance(output, Arg) or (isinstance(output, Listing) and output.some_of)
-        # A function, a changed PATH or GIT_DIR, or a name that is not yet on disk, could make it print anything.
-        changed = any(name == "PATH" or name.startswith("GIT_") for name in shell.state.variables)
-        if is_guess and (changed or self._last[0].args[0].text in shell.state.functions):
+        # A function, a changed environment or a name that is not yet on disk could make it print anything.
+        if is_guess and (shell.has_changed_environment or self._last[0].args[0].text in shell.state.functions):
             return True
         return True if is_guess and isinstance(output, Listing) and shell.odd_names else output
 

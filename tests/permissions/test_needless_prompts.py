@@ -58,6 +58,7 @@ allow n=$(grep -n a README.md | head -1 | cut -d: -f1); sed -n "$n,$((n + 5))p" 
 allow head -n $(wc -l < README.md) README.md; git log --since="$(date +%F)"; git grep -l a src/app.py | xargs wc -l
 allow n=$(wc -l README.md | awk '{print $1}'); echo $((n + 1)); sed -n "$(rg -n a README.md | cut -d: -f1)p" README.md
 allow fmt README.md; expr 1 + 2; ps -p $$; git cat-file -p HEAD:README.md; cat "$(realpath README.md)"
+ask   git rev-list $(cat README.md)
 ask   shuf -o a README.md
 ask   git cat-file --textconv HEAD:README.md
 ask   git diff $BASE_SHA
@@ -84,10 +85,14 @@ allow cat "$(a)/client.go" "$dir/src/app.py" "/tmp/log.$$"; grep -r a "$(a)/lib/
 allow log=$(mktemp); make > "$log"; tail "$log"; echo a >> "$GITHUB_STEP_SUMMARY"
 allow cd "$(git rev-parse --show-toplevel)" && cat README.md; cat $(ls src/*.py); grep -l a src/*.py | xargs cat
 allow git diff "$BASE_SHA"..HEAD; git log origin/$BRANCH
+allow git rev-list --count $(a)..HEAD; git cat-file -p $(a)
 ask   git diff $FILE
 ask   BASE_SHA=$(a); git diff $BASE_SHA
 deny  git cat-file -p HEAD:.env
 deny  cat "$(realpath alias)"
+allow t=$(mktemp -d); echo a > "$t/a.txt"
+ask   t=$(mktemp -d); cat "$t/.env"
+ask   export GOPATH='.env a'; cat $(go env GOPATH)/a.go
 deny  cat "$(pwd)/.env"
 deny  cat "$(dirname conf/a)/.env"
 ask   cat "$(a)/.env.local"

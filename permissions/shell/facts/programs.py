@@ -233,7 +233,13 @@ PROGRAMS: dict[str, Program] = {
 }
 
 # Programs that pass on some of their input lines unchanged, with the flags under which that holds.
-LINE_FILTERS = {"sort": "-r -u -z -V -f", "uniq": "", "head": "-n", "tail": "-n", "grep": "-v -i -E -F -e -w -x -z"}
+LINE_FILTERS = {
+    "sort": "-r -u -z -V -f",
+    "uniq": "",
+    "head": "-n",
+    "tail": "-n",
+    "grep": "-v -i -E -F -e -w -x -z --color",
+}
 
 # Commands, as written, whose output is surely a number or nothing.
 COUNTERS = (
