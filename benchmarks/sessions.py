@@ -10,6 +10,8 @@ from benchmarks.rig.scratch import Scratch, source
 from benchmarks.rig.table import Row, Target
 
 PICKER = "Resume a conversation"
+MOST_COPIES = 2000
+"""Further sessions are hard links to these, as 20,000 would fill 2 GB."""
 
 
 def measure(options):
@@ -56,9 +58,13 @@ def picking(count):
     with Scratch() as scratch:
         path = stored_session(scratch, 60)
         content = path.read_text()
-        for _ in range(count - 1):
-            copy = path.with_stem(str(uuid4()))
-            copy.write_text(content.replace(path.stem, copy.stem))
+        files = [path]
+        for number in range(1, count):
+            files.append(copy := path.with_stem(str(uuid4())))
+            if number < MOST_COPIES:
+                copy.write_text(content.replace(path.stem, copy.stem))
+            else:
+                copy.hardlink_to(files[number % MOST_COPIES])
         command, flag, search = in_turns(5, lambda job: job(), [by_command, by_flag, by_search])
     yield Row(f"REPL, `/resume` to the picker over {count:,} sessions", [command], target=Target(200))
     yield Row("REPL, launch with `--resume` to that picker", [flag])
