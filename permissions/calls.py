@@ -135,4 +135,7 @@ def _plain(judge: Judge, input: Json, facts: ToolFacts) -> list[Part]:
         found.guard = "creating, changing or running a routine always needs approval"
     named = input.get(facts.reads) or []
     files = named if isinstance(named, list) else [named]
-    return [judge.settle("tool", judge.tool, found), *(judge.file("read", _path(judge.policy.home, str(file))) for file in files)]
+    return [
+        judge.settle("tool", judge.tool, found),
+        *(judge.file("read", _path(judge.policy.home, str(file))) for file in files),
+    ]

@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 from permissions import Policy, globs
@@ -98,7 +98,8 @@ class FilePolicy:
         for path in paths:
             root = max((root for root in self.working if path.startswith(f"{root}/")), key=len, default="")
             steps = [*accumulate(path[len(root) + 1 :].split("/"), lambda above, name: f"{above}/{name}")]
-            start = next((f"{root}/{step}" for step in steps if protected_name(f"/{step}")), "")
+            protected = [*takewhile(lambda step: protected_name(f"/{step}"), reversed(steps))]
+            start = f"{root}/{protected[-1]}" if protected else ""
             is_barred = self.is_denied(path) or mounts.level_of(path) == HIDDEN or "/.git/" in f"{path.lower()}/"
             if root and start and not is_barred:
                 starts[path] = start

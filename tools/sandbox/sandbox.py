@@ -113,7 +113,11 @@ class Sandbox:
         return not holds_hidden and not is_hidden and not files.partly_searched
 
     async def prepare(
-        self, sourced: Iterable[str] = (), reads_only: bool = False, unlocked: Iterable[str] = ()
+        self,
+        sourced: Iterable[str] = (),
+        reads_only: bool = False,
+        unlocked: Iterable[str] = (),
+        opens_tmp: bool = True,
     ) -> tuple[FilePolicy, Mounts]:
         """Look at the disk for the next command. `sourced` names files that later commands will run."""
         await self._settled()
@@ -122,14 +126,14 @@ class Sandbox:
         placeholders = [] if reads_only else [*filter(None, map(session.placeholders.occupy, files.working))]
         own_folder = self.workspace.journal.folder
         own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
-        mounts = await in_thread(self._mounts, files, list(sourced), reads_only)
+        mounts = await in_thread(self._mounts, files, list(sourced), reads_only, opens_tmp)
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
         files.unlock(mounts, unlocked)
         return files, mounts
 
-    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool) -> Mounts:
+    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool, opens_tmp: bool) -> Mounts:
         """This blocks."""
         workspace = self.workspace
         self._caches.provide(fallback=f"{self.session.temp}/cache")
@@ -140,7 +144,7 @@ class Sandbox:
             mounts.forbid_writes(but=own)
             return mounts
         self._made.take_stock(files.working)
-        if not files.is_denied(self._shared_temp.folder):
+        if opens_tmp and not files.is_denied(self._shared_temp.folder):
             programs = [sys.prefix, __file__, *workspace.env.get("PATH", "").split(":")]
             self._shared_temp.open(mounts, [str(workspace.policy.home), str(workspace.journal.folder), *programs])
         return mounts
@@ -180,7 +184,7 @@ class Sandbox:
 
         def remarks(output: str, failed: bool) -> list[str]:
             said = [*connections, *events, *explain.blocked(output, failed, files, mounts, settings)]
-            if said and settings.allow_unsandboxed_commands:
+            if said and settings.allow_unsandboxed_commands and mounts.may_change_project:
                 said.append(explain.LEAVING)
             return [*self.session.news(), *said]
 

@@ -133,7 +133,8 @@ async def test_the_main_session_as_explore_changes_nothing(stage, session_of, pr
     stage.script("main", call("Bash", command="touch made"))
     async with session_of(agent="Explore", permission_mode="bypassPermissions") as session:
         await session.ask("go")
-    assert "known to change nothing" in stage.requests["main"][-1].last_text and not (project / "made").exists()
+    said = stage.requests["main"][-1].last_text  # It depends on whether this machine has a sandbox.
+    assert ("known to change nothing" in said or "may only read" in said) and not (project / "made").exists()
 
 
 async def test_memory_is_free_to_read_and_asks_to_be_written(stage, session_of, define, put, home):

@@ -188,6 +188,36 @@ def test_git_changes_protected_files_once_approved(branches, bash, asks, project
     assert not (project / ".husky/old").exists() and bash("echo x > .npmrc").is_error
 
 
+@pytest.mark.parametrize("action", ["merge", "rebase"])
+@pytest.mark.parametrize("ending", ["--abort", "--continue"])
+def test_a_conflict_can_be_resolved_or_given_up(branches, bash, action, ending):
+    host("echo ours > app; git commit -qam ours; echo ours > .claude/agents/kept.md; git commit -qam later")
+    assert "CONFLICT" in bash(f"git {action} next").text
+    assert not bash(f"echo both > app; git add app; git {action} {ending}").is_error
+    assert host("git status --porcelain; git branch --show-current; cat .claude/agents/kept.md") == "main\nours\n"
+    assert host("cat .npmrc") == ("old\n" if ending == "--abort" else "new\n")
+
+
+def test_git_works_in_a_worktree_of_the_project(branches, bash):
+    host("git worktree add -q --detach .claude/worktrees/w; git fetch -q")
+    assert not bash("cd .claude/worktrees/w; git switch -qc topic origin/next").is_error
+    assert host("cd .claude/worktrees/w; git status -sb") == "## topic...origin/next\n"
+
+
+def test_a_branch_can_bring_the_first_claude_folder(bash, write):
+    write("a")
+    host("git init -qb main; git add .; git commit -qm a; git switch -qc next; mkdir .claude")
+    host("echo {} > .claude/settings.json; git add .; git commit -qm b; git switch -q main")
+    for branch, names in (("next", ["settings.json"]), ("main", [])):
+        assert not bash(f"git switch -q {branch}").is_error and host("git status --porcelain") == ""
+        assert [path.name for path in Path().glob(".claude/*")] == names
+
+
+def test_tmp_can_be_kept_read_only(temp, bash, configure):
+    configure(filesystem={"denyWrite": [str(temp)]})
+    assert bash(f"touch {temp}/a").is_error
+
+
 def test_an_approval_lets_nothing_else_in(branches, bash, project):
     bash("git switch -q next; echo x > .vscode/launch.json; echo x > .claude/commands/own.md")
     assert (project / ".vscode/launch.json.blocked").exists() and (project / ".claude/commands/own.md.blocked").exists()
