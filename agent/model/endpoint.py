@@ -82,9 +82,10 @@ def is_behind_gateway(platform: Platform, env: Mapping[str, str]) -> bool:
 
 
 class NoCredentials(UserError):
-    def __init__(self) -> None:
+    def __init__(self, cause: str = "") -> None:
         super().__init__(
-            "no model to talk to. Choose one:\n"
+            cause
+            or "no model to talk to. Choose one:\n"
             "  an API key     export ANTHROPIC_API_KEY=...\n"
             "  a gateway      export ANTHROPIC_BASE_URL=... ANTHROPIC_AUTH_TOKEN=...\n"
             "  a cloud        export CLAUDE_CODE_USE_BEDROCK=1 (or _VERTEX, or _FOUNDRY)\n"
@@ -137,12 +138,19 @@ def remote_endpoint(env: Mapping[str, str], state: Path, *, has_helper: bool = F
     elif has_helper:
         source, login = "apiKeyHelper", {}
     elif (stored := state / KEY_FILE).is_file():
-        source, login = "stored key", {"x-api-key": checked_key(stored.read_text("utf-8-sig", "replace"), str(stored))}
+        source, login = "stored key", {"x-api-key": _stored_key(stored)}
     elif custom:
         source, login = "ANTHROPIC_CUSTOM_HEADERS", {}
     else:
         raise NoCredentials
     return Endpoint(url, _COMMON_HEADERS | login | custom, source)
+
+
+def _stored_key(path: Path) -> str:
+    try:
+        return checked_key(path.read_text("utf-8-sig", "replace"), str(path))
+    except UserError as error:
+        raise NoCredentials(str(error)) from None
 
 
 def _login_from(env: Mapping[str, str]) -> dict[str, str]:

@@ -39,6 +39,8 @@ async def find_a_model(screen: Screen, options: Options, config: Config) -> bool
         Option("Use an Anthropic API key", f"stored in {path}, for you alone to read", asks="Key: ", secret=True),
         Option("Use a local model", "as --local does", asks="URL, GGUF file, or nothing for the default: "),
     ]
+    if path.is_file():
+        screen.say(f"{path} holds no usable key. A new one takes its place.", "warning")
     note = "For a gateway, set ANTHROPIC_BASE_URL and ANTHROPIC_AUTH_TOKEN. A claude.ai login is not supported."
     while True:
         dialog = Dialog("Reins needs a model", choices, lambda columns: prose(note, columns), escape="leave")

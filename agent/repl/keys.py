@@ -38,11 +38,11 @@ if TYPE_CHECKING:
 TWICE_SECONDS = 1.0
 CYCLE = ("default", "acceptEdits", "plan", "auto")
 HELP = (
-    ("chat:submit", "Send. While Reins works: join the turn at its next step"),
-    ("chat:queue", "Queue for after the turn. Up takes queued text back"),
+    ("chat:submit", "Send, or join the turn at its next step"),
+    ("chat:queue", "Queue for after the turn. Up takes it back"),
     ("chat:newline", "New line, as is \\ Enter"),
-    ("chat:cancel", "Stop the turn. Twice: clear the draft, or rewind"),
-    ("Tab", "Complete or, with no draft, review the last turn's changes"),
+    ("chat:cancel", "Stop. Twice: clear the draft, or rewind"),
+    ("Tab", "Complete. With no draft: review the changes"),
     ("chat:cycleMode", "Next permission mode"),
     ("chat:modelPicker", "Change the model"),
     ("/  @  !", "Commands, files, your own shell command"),

@@ -37,6 +37,12 @@ def test_claude_codes_file_holds_and_help_shows_the_keys_in_force(api, start, ho
     terminal.wait("Key from")
 
 
+def test_the_help_fits_a_small_window(start):
+    terminal = start(columns=80, rows=24)
+    terminal.press("?")
+    terminal.wait("Twice to leave")
+
+
 def test_keys_in_an_approval(api, start, home, project):
     bind(
         home / ".claude",

@@ -142,6 +142,15 @@ def test_a_key_that_stands_in_for_a_variable_is_not_stored(api, start, home):
     assert not (home / ".reins/api-key").exists()
 
 
+@pytest.mark.parametrize("damaged", ["", "“sk-ant-old”"])
+def test_a_damaged_key_file_asks_again(api, start, home, damaged):
+    write(home / ".reins/api-key", damaged)
+    api.script("Welcome.")
+    terminal = start("hello", env={"ANTHROPIC_API_KEY": None}, ready=False)
+    terminal.answer("holds no usable key", [pasted(KEY), ENTER])
+    terminal.wait_idle("Welcome.")
+
+
 def test_after_logout_nothing_is_sent_without_a_new_key(api, start, home):
     write(stored := home / ".reins/api-key", "sk-ant-old")
     api.script("Back.")

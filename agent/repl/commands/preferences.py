@@ -16,6 +16,7 @@ from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
 from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
 from agent.render.displays import render_display
 from agent.render.theme import NAMES, THEME
+from agent.repl.auto_mode import saved_mode
 from agent.repl.commands import about
 from agent.repl.dialog import Dialog, Option
 from agent.repl.keymap import FILE
@@ -59,7 +60,9 @@ class Preference(Struct):
         if not text:
             options, now = self.options(repl), self.value(repl)
             at = next((at for at, one in enumerate(options) if now in (one.label, one.detail.partition(" ")[0])), 0)
-            dialog = Dialog(self.title, options, at=at, shortcuts={"s": "s for this run only"} if self.now else {})
+            dialog = Dialog(
+                self.title, options, at=at, shortcuts={"s": "s for this run only"} if self.now and self.apply else {}
+            )
             if not (picked := await repl.screen.ask(dialog, expected=True)):
                 return
             text, saves = options[picked.index].label, not picked.key
@@ -173,6 +176,10 @@ def _is_local_style(repl: Repl) -> bool:
     return is_chosen_here or repl.app.output_style.is_the_projects()
 
 
+def _first_mode(repl: Repl) -> str:
+    return saved_mode(repl.config) or repl.config.get("permissions.defaultMode", str, "default")
+
+
 def _set_editor(repl: Repl, mode: str) -> str:
     repl.screen.terminal.application.editing_mode = EditingMode.VI if mode == "vim" else EditingMode.EMACS
     return f"Vi keys are {'on' if mode == 'vim' else 'off'}."
@@ -227,7 +234,13 @@ PREFERENCES = (
     MODEL,
     EFFORT,
     Preference("alwaysThinkingEnabled", "Thinking", "true"),
-    Preference("permissions.defaultMode", "Permission mode", "default", ("default", "acceptEdits", "plan", "dontAsk")),
+    Preference(
+        "permissions.defaultMode",
+        "Permission mode",
+        "default",
+        ("default", "acceptEdits", "plan", "auto", "dontAsk"),
+        now=_first_mode,
+    ),
     STYLE,
     COLOURS,
     EDITOR,
