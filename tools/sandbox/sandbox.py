@@ -9,6 +9,7 @@ import sys
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
+from fnmatch import fnmatchcase
 from functools import partial
 
 from msgspec import Struct
@@ -248,4 +249,6 @@ class Sandbox:
         trial = Policy(rules, root=real.root, home=real.home, directories=real.directories)
         verdict = trial.decide("Bash", {"command": command}, cwd=self.workspace.cwd, shell=profile)
         parts = [part for part in verdict.parts if part.kind == "command"]
-        return all(part.decision == "allow" for part in parts) and any(part.rule for part in parts)
+        # One that is known to read, such as `docker ps`, is allowed before any rule is looked at.
+        named = (part.rule or fnmatchcase(f"{part.text} ", pattern) for part in parts for pattern in patterns)
+        return all(part.decision == "allow" for part in parts) and any(named)
