@@ -25,6 +25,9 @@ class Hunk(Struct, rename="camel"):
 class Diff(Struct):
     path: str
     hunks: list[Hunk]
+    before: str | None = None
+    after: str | None = None
+    """The whole file, for an editor, which draws its own diff. `before` is None for a new file."""
 
 
 class Item(Struct):

@@ -15,6 +15,7 @@ from tools.sandbox.settings import SandboxSettings
 
 if TYPE_CHECKING:
     from permissions import Policy
+    from tools.files.buffers import Buffers
 
 Shared = TypeVar("Shared")
 
@@ -41,6 +42,9 @@ class ChangeObserver:
 
     async def before_change(self, path: Path) -> None:
         """A file is about to be changed or made. Raising stops that."""
+
+    async def after_save(self, path: Path) -> None:
+        """The user's unsaved text has just been written to a file that is about to be changed."""
 
     async def undo_gap(self, paths: list[str]) -> str:
         """Words for what there is no copy of at or under these paths, apart from ignored files. Empty if nothing."""
@@ -91,6 +95,8 @@ class Workspace:
         self.sandbox_problem = ""
         """Why the sandbox could not start, once that has been tried."""
         self.user = User()
+        self.buffers: Buffers | None = parent.buffers if parent else None
+        """Those of the editor that runs Reins, if one does."""
         self.tasks = BackgroundTasks()
         self.cleanup = AsyncExitStack()
         """Unwound when the agent ends. Whatever starts a process or opens a connection registers its end here."""

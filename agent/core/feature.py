@@ -202,5 +202,9 @@ class Features(ChangeObserver):
         for feature in self:
             await feature.before_change(path)
 
+    async def after_save(self, path: Path) -> None:
+        for feature in self:
+            await feature.after_save(path)
+
     async def undo_gap(self, paths: list[str]) -> str:
         return ", ".join([gap for feature in self if (gap := await feature.undo_gap(paths))])

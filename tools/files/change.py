@@ -19,7 +19,7 @@ from tools.display import Diff, Hunk
 from tools.files.atomic import write_file
 from tools.files.disk import MAX_BYTES, by_size, locate, megabytes, read_bytes
 from tools.files.seen import SeenFiles, digest_of, stale
-from tools.files.text import encoding_of
+from tools.files.text import encoding_of, readable
 from tools.text import Json, replace_surrogates
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ class Backups:
                 where = f"no copy of it can be kept in {self._journal.folder}"
                 raise ToolError(f"{real} was not changed, because {where}: {error.strerror}.") from None
 
+    def note_own(self, plan: Plan) -> str:
+        self.own[plan.real] = digest = digest_of(plan.new)
+        return digest
+
 
 class Revision(Struct):
     """What a tool makes of a file."""
@@ -66,6 +70,8 @@ class Plan(Struct):
     old_digest: str
     new: bytes
     revision: Revision
+    is_unsaved: bool = False
+    """`old` is in an editor, and not yet on disk."""
 
 
 class ChangeTool(Tool[Input]):
@@ -88,7 +94,7 @@ class ChangeTool(Tool[Input]):
 
     async def preview(self, args: Input) -> Diff:
         path = self.target(args)
-        return Diff(self.workspace.shown(path), (await self._plan(args, path)).revision.hunks)
+        return self._diff(path, await self._plan(args, path))
 
     async def run(self, args: Input, call: Call) -> Result:
         path = self.target(args)
@@ -99,14 +105,39 @@ class ChangeTool(Tool[Input]):
             created = self.workspace.created
             is_ours = plan.old is None or str(plan.real) in created
             new_folders = [*takewhile(lambda folder: not folder.exists(), Path(plan.real).parents)]
-            size = len(plan.old or b"") + len(plan.new)
-            backups = self.workspace.shared(Backups)
-            digest = await by_size(size, _commit, path, plan, backups, not self.call_holds_old_text)
+            if plan.is_unsaved:
+                await self._save_unsaved(path, plan)
+            digest = await self._store(path, plan, sync_backup=not self.call_holds_old_text)
             self.workspace.shared(SeenFiles).record(plan.real, digest)
             if is_ours:
                 created.update(dict.fromkeys(map(str, (plan.real, *new_folders)), time.time_ns()))
-        display = Diff(self.workspace.shown(path), plan.revision.hunks)
+        display = self._diff(path, plan)
         return Result(plan.revision.message, plan.revision.data, display=display, written=[path] if changed else [])
+
+    async def _save_unsaved(self, path: Path, plan: Plan) -> None:
+        """The user's own typing is saved first, so that it can be told from the change."""
+        assert plan.old is not None
+        disk = _content(plan.real)
+        await self._store(
+            path, Plan(plan.real, disk, digest_of(disk or b""), plan.old, plan.revision), sync_backup=True
+        )
+        self.workspace.shared(Backups).own.pop(plan.real)
+        await self.workspace.observer.after_save(path)
+
+    async def _store(self, path: Path, plan: Plan, *, sync_backup: bool) -> str:
+        size, backups = len(plan.old or b"") + len(plan.new), self.workspace.shared(Backups)
+        if buffers := self.workspace.buffers:
+            async with buffers.lock:
+                await by_size(size, _prepare, path, plan, backups, sync_backup)
+                if await buffers.write(plan.real, plan.new):
+                    return backups.note_own(plan)
+        return await by_size(size, _commit, path, plan, backups, sync_backup)
+
+    def _diff(self, path: Path, plan: Plan) -> Diff:
+        diff = Diff(self.workspace.shown(path), plan.revision.hunks)
+        if self.workspace.buffers and max(len(plan.old or b""), len(plan.new)) <= STORED_CHARACTERS:
+            diff.before, diff.after = None if plan.old is None else readable(plan.old), readable(plan.new)
+        return diff
 
     async def _plan(self, args: Input, path: Path) -> Plan:
         if getattr(args, self.path_field).endswith("/"):
@@ -118,11 +149,12 @@ class ChangeTool(Tool[Input]):
         size = sum(map(len, texts))
         with suppress(FileNotFoundError):
             size += os.path.getsize(real)
+        unsaved = await self.workspace.buffers.unsaved(real) if self.workspace.buffers else None
         # Diffing costs more per byte than reading or writing does.
-        return await by_size(4 * size, self._work_out, args, path, real, self.workspace.shared(SeenFiles))
+        return await by_size(4 * size, self._work_out, args, path, real, unsaved, self.workspace.shared(SeenFiles))
 
-    def _work_out(self, args: Input, path: Path, real: str, seen: SeenFiles) -> Plan:
-        old, digest = _content(real), ""
+    def _work_out(self, args: Input, path: Path, real: str, unsaved: bytes | None, seen: SeenFiles) -> Plan:
+        old, digest = _content(real) if unsaved is None else unsaved, ""
         if old is not None:
             digest = digest_of(old)
             seen.require(path, real, digest)
@@ -132,7 +164,7 @@ class ChangeTool(Tool[Input]):
         marked_once = encoding.mark and not (before or "").startswith("\ufeff")  # Then it must not get a second.
         new = encoding.encode(revision.text.removeprefix("\ufeff") if marked_once else revision.text)
         check_size(len(new))
-        return Plan(real, old, digest, new, revision)
+        return Plan(real, old, digest, new, revision, is_unsaved=unsaved is not None)
 
 
 def check_size(size: int) -> None:
@@ -147,15 +179,18 @@ def _content(real: str) -> bytes | None:
         return None
 
 
+def _prepare(path: Path, plan: Plan, backups: Backups, sync_backup: bool) -> None:
+    if plan.old is not None:
+        backups.save(plan.real, plan.old, plan.old_digest, sync=sync_backup)
+    if _content(plan.real) != plan.old:  # Callbacks and big diffs leave time for someone to save.
+        raise stale(path)
+
+
 def _commit(path: Path, plan: Plan, backups: Backups, sync_backup: bool) -> str:
     with _writing:
-        if plan.old is not None:
-            backups.save(plan.real, plan.old, plan.old_digest, sync=sync_backup)
-        if _content(plan.real) != plan.old:  # Callbacks and big diffs leave time for someone to save.
-            raise stale(path)
+        _prepare(path, plan, backups, sync_backup)
         write_file(plan.real, plan.new)
-    backups.own[plan.real] = digest = digest_of(plan.new)
-    return digest
+    return backups.note_own(plan)
 
 
 def stored_text(text: str | None) -> str | None:

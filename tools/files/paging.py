@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -62,10 +63,12 @@ class Scan:
         return not self.ended
 
 
-async def read_text(path: Path, size: int, offset: int | None, limit: int | None, budget: int) -> tuple[Result, str]:
+async def read_text(
+    path: Path, size: int, offset: int | None, limit: int | None, budget: int, unsaved: bytes | None = None
+) -> tuple[Result, str]:
     """Numbered lines that fit in `budget` bytes, and the digest of the whole file."""
     first = offset or 1
-    with open_file(path) as file:
+    with open_file(path) if unsaved is None else BytesIO(unsaved) as file:
         scan = Scan(file, path, first, room=budget)
         while await by_size(max(size, file.tell()), scan.step, size):
             pass

@@ -59,11 +59,12 @@ class Read(Tool[ReadInput]):
 
     async def run(self, args: ReadInput, call: Call) -> Result:
         path = self._target(args)
+        unsaved = await self.workspace.buffers.unsaved(real_path(path)) if self.workspace.buffers else None
         try:
-            size = file_size(path)
+            size = file_size(path) if unsaved is None else len(unsaved)
         except (FileNotFoundError, NotADirectoryError):
             raise missing(path, self.workspace.cwd) from None
-        result, digest = await self._view(args, path, size)
+        result, digest = await self._view(args, path, size, unsaved)
         if size <= MAX_BYTES:
             call.if_delivered(partial(self.workspace.shared(SeenFiles).record, real_path(path), digest))
         result.read = [path]
@@ -72,18 +73,18 @@ class Read(Tool[ReadInput]):
     def _target(self, args: ReadInput) -> Path:
         return locate(self.workspace.path(args.file_path))
 
-    async def _view(self, args: ReadInput, path: Path, size: int) -> tuple[Result, str]:
+    async def _view(self, args: ReadInput, path: Path, size: int, unsaved: bytes | None) -> tuple[Result, str]:
         """What the model sees, and the digest of the bytes that it came from."""
         tokens = self.workspace.number("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", MAX_TOKENS)
         budget = tokens * BYTES_PER_TOKEN * (LARGE_FACTOR if args.allow_large else 1)
         suffix = path.suffix.lower()
         if suffix not in (*IMAGES, ".pdf", ".ipynb"):
             try:
-                return await read_text(path, size, args.offset, args.limit, budget)
+                return await read_text(path, size, args.offset, args.limit, budget, unsaved)
             except NotText:
                 if not (suffix := _suffix_by_signature(path)):
                     raise
-        data = await by_size(size, read_bytes, path)
+        data = await by_size(size, read_bytes, path) if unsaved is None else unsaved
         if suffix == ".pdf":
             from tools.files.pdf import read_pdf
 
@@ -94,7 +95,7 @@ class Read(Tool[ReadInput]):
             try:
                 result = await asyncio.to_thread(_read_notebook, path, data, args, budget)
             except ToolError as error:  # As text it can be repaired, say after a merge conflict.
-                result, digest = await read_text(path, size, args.offset, args.limit, budget)
+                result, digest = await read_text(path, size, args.offset, args.limit, budget, unsaved)
                 result.content = f"[{error} It is shown as plain text.]\n{result.text}"
                 return result, digest
         return result, await by_size(size, digest_of, data)

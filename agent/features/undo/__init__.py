@@ -156,6 +156,11 @@ class Undo(Feature):
         if self._recorder:
             await self._recorder.before_change(path)
 
+    async def after_save(self, path: Path) -> None:
+        """What the user had typed is not the turn's work, so undo goes back to it."""
+        if self._recorder:
+            await self._recorder.before_change(path, anew=True)
+
     async def undo_gap(self, paths: list[str]) -> str:
         return await self._loaded.gap(paths) if self._enabled else "files while undo is turned off"
 
@@ -206,6 +211,9 @@ class _SubagentUndo(Feature):
 
     async def before_change(self, path: Path) -> None:
         await self._main.before_change(path)
+
+    async def after_save(self, path: Path) -> None:
+        await self._main.after_save(path)
 
     async def undo_gap(self, paths: list[str]) -> str:
         return await self._main.undo_gap(paths)

@@ -124,12 +124,12 @@ class Recorder:
         finally:
             self._step(turn, lambda: turn.after_call(is_command=is_command), is_quick)
 
-    async def before_change(self, path: Path) -> None:
+    async def before_change(self, path: Path, *, anew: bool = False) -> None:
         if self._opening and (turn := self._turn):
             real = turn.spelled(os.fsencode(os.path.realpath(path)))
-            denied = self.store.denied if turn.needs_copy(real) else self._denied
+            denied = self.store.denied if anew or turn.needs_copy(real) else self._denied
             is_small = not os.path.exists(real) or os.path.getsize(real) <= SMALL_BYTES
-            if job := self._step(turn, lambda: turn.name(real, denied), is_small):
+            if job := self._step(turn, lambda: turn.name(real, denied, anew=anew), is_small):
                 await asyncio.shield(job)
 
     async def gap(self, paths: list[str]) -> str:

@@ -77,13 +77,13 @@ class OpenTurn:
     def needs_copy(self, path: bytes) -> bool:
         return path not in self._named and not self._covers(path)
 
-    def name(self, path: bytes, denied: Denied) -> None:
+    def name(self, path: bytes, denied: Denied, *, anew: bool = False) -> None:
         """Note a file that a tool is about to write, and the folders that it will make. Locks only for a large file."""
         for step in lineage(path):
             if denied.is_state(step) or (step != path and os.path.lexists(step)):
                 break
             self.watch.name(step)
-            if self.needs_copy(step):
+            if self.needs_copy(step) or (anew and step == path):
                 self._copy(step, denied)
             elif step not in self._named:
                 self._trail.add(Named(step.decode("latin-1")))
