@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from agent import UserError
 from agent.core.build import main_session
 from agent.core.connect import connect
@@ -38,6 +40,7 @@ from agent.features.toolbox.sharing import Sharing
 from agent.features.undo import Undo
 from agent.features.workflows import Workflows
 from agent.features.worktrees import Worktrees
+from agent.model.catalogue import ALIASES, Effort, ModelInfo
 from agent.model.endpoint import LocalServer
 from agent.options import Options
 from agent.settings.load import Config
@@ -143,6 +146,18 @@ class App:
     def set_model(self, name: str | None) -> None:
         self.session.model = self.session.model.sibling(name or "default")
         self.session.follow_mode()
+
+    def set_effort(self, effort: Effort | None) -> None:
+        model = self.session.model
+        self.session.model = replace(model, tuning=replace(model.tuning, effort=effort))
+
+    def models(self) -> dict[str, ModelInfo]:
+        """Those to choose from. An alias is offered as such, so that a saved choice follows it to newer models."""
+        provider, current = self.session.model.provider, self.session.model.info
+        names = filter(None, [*ALIASES, self.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION")])
+        offered = {(info := provider.look_up(name)).id: (name, info) for name in filter(provider.offers, names)}
+        offered.setdefault(current.id, (current.id, current))
+        return dict(offered.values())
 
 
 class _SettingsWarnings(Feature):

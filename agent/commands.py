@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from agent.model.catalogue import ALIASES, EFFORTS
+from agent import UserError
+from agent.core.context_usage import context_usage
+from agent.core.inbox import Prompt
+from agent.core.session import Session
+from agent.features.cache.sources import statement
+from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
+from agent.text import tokens
 
 
 class SlashCommand(Struct):
@@ -74,3 +80,43 @@ HEADLESS = tuple(command for command in COMMANDS if command.headless)
 
 def find_command(name: str) -> SlashCommand | None:
     return next((command for command in COMMANDS if name.lower() in (command.name, *command.aliases)), None)
+
+
+def command_in(prompt: Prompt, session: Session) -> SlashCommand | None:
+    """The command, if a prompt from a program is one."""
+    words = None if prompt.verbatim else prompt.text[:100].split(maxsplit=1)
+    if not words or not words[0].startswith("/"):
+        return None
+    command = find_command(name := words[0][1:])
+    is_users_own = name in session.features.commands and not (command and command.headless and command.name == name)
+    return None if is_users_own else command
+
+
+def arguments_in(prompt: Prompt) -> str:
+    return "".join(prompt.text.split(maxsplit=1)[1:]).strip()
+
+
+async def answer_in_text(session: Session, command: SlashCommand, arguments: str) -> str:
+    """Carry out a command where there is no terminal."""
+    name = command.name
+    if not command.headless:  # Sent to the model as text, `/undo` would change nothing and still exit with 0.
+        raise UserError(f"/{name} works only in the REPL. `reins --help` lists the flags and commands for scripts.")
+    if name == "compact":
+        await session.compact(arguments)
+    elif name == "cost":
+        ledger = session.model.provider.ledger
+        lines = [f"${ledger.dollars:.4f}"]
+        for heading, rows in statement(ledger).items():
+            lines += ["", heading, *(f"${dollars:.4f}  {what}" for dollars, what in rows)]
+        return "\n".join(lines)
+    elif name == "context":
+        usage = context_usage(session)
+        lines = [f"{category}: {size:,}" for category, size in usage.categories.items()]
+        return "\n".join([f"{usage.total:,} of {usage.window:,} tokens", *lines])
+    return ""
+
+
+def terms(info: ModelInfo) -> str:
+    """What stands beside a model in a list of them."""
+    price = f"${info.price.input:g} in, ${info.price.output:g} out per million · " if info.price else ""
+    return f"{info.id} · {price}{tokens(info.context_window)} context"

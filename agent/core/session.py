@@ -84,9 +84,9 @@ class Session:
     def warn(self, text: str) -> None:
         self.host.show(Notice(text, "warning"))
 
-    async def ask(self, text: str) -> TurnEnded:
+    async def ask(self, text: str | Prompt) -> TurnEnded:
         """Submit a prompt, and run turns until it has been answered."""
-        prompt = Prompt(text, joins_turn=True)
+        prompt = Prompt(text, joins_turn=True) if isinstance(text, str) else text
         self.inbox.submit(prompt)
         while True:
             report = await self.turn()

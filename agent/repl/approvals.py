@@ -16,17 +16,14 @@ from agent.render.displays import display_rows, render_display
 from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option, Picked
 from agent.repl.screen import Screen
-from agent.settings.updates import Update
+from agent.settings.updates import ACCEPT_EDITS, AUTO, Update, describe_update
 from agent.text import to_json
 from tools.display import Diff, Question, Questions, Text
 from tools.files.atomic import write_file
-from tools.text import Json, replace_surrogates
+from tools.text import replace_surrogates
 
 REASONS_SHOWN, LONGEST_DESCRIPTION = 6, 300
 STOP = Answer(allow=False, interrupt=True)
-ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
-AUTO = ACCEPT_EDITS | {"mode": "auto"}
-_PLACES = {"localSettings": "this project", "projectSettings": "this project", "userSettings": "every project"}
 Editor = Callable[[Path], Awaitable[None]]
 
 
@@ -42,7 +39,7 @@ async def ask_approval(
         return await _plan(screen, approval, preview.text, edit)
     choices = [(Option("Yes", key="y"), Answer(True))]
     if approval.always:
-        always = Option(f"Always allow {'; '.join(map(_describe, approval.always))}")
+        always = Option(f"Always allow {'; '.join(map(describe_update, approval.always))}")
         choices.append((always, Answer(True, updates=approval.always)))
     if isinstance(preview, Diff) and mode == "default":
         option = Option("Yes, and accept edits from now on", "Shift+Tab", key="s-tab")
@@ -67,12 +64,6 @@ async def ask_approval(
 def _add_no(choices: list[tuple[Option, Answer]]) -> None:
     """Fingers know `3` as no, so it never stands for a yes."""
     choices.insert(2, (Option("No", key="n"), Answer(False)))
-
-
-def _describe(raw: Json) -> str:
-    update = msgspec.convert(raw, Update)
-    what = ", ".join([*(rule.text for rule in update.rules), *update.directories]) or f"{update.mode} mode"
-    return f"{what} in {_PLACES.get(update.destination or '', 'this session')}"
 
 
 def _body(approval: Approval, columns: int) -> Iterator[str]:

@@ -7,9 +7,9 @@ from agent.options import Options
 from agent.render.console import prose
 from agent.render.lines import indent
 from agent.repl.dialog import Dialog, Option
-from agent.repl.login import NOT_A_KEY, is_key, store_key
 from agent.repl.screen import Screen
 from agent.settings.load import Config
+from agent.settings.stored_key import NOT_A_KEY, is_key, store_key
 
 
 async def settle_trust(screen: Screen, config: Config) -> bool:

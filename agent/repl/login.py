@@ -9,30 +9,14 @@ from agent.model.endpoint import ANTHROPIC, KEY_FILE
 from agent.model.route import Route
 from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
-from agent.settings.trust import make_state_folder
-from agent.settings.updates import check_is_ours
-from tools.files.atomic import write_file
+from agent.settings.stored_key import NOT_A_KEY, is_key, store_key
 
 if TYPE_CHECKING:
     from agent.model.client import Provider
     from agent.repl.repl import Repl
-    from agent.settings.places import Places
 
-NOT_A_KEY = "That is not a key. Create one at console.anthropic.com, and paste it here."
 STORED, NONE, TYPED = "stored key", "none", "/login"
 _VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-
-
-def is_key(text: str) -> bool:
-    return bool(text) and text.isascii() and text.isprintable() and " " not in text
-
-
-def store_key(places: Places, key: str) -> None:
-    check_is_ours(places, path := places.state / KEY_FILE)
-    make_state_folder(places)
-    if path.exists():  # A file keeps its mode, and this one may have been made by hand.
-        path.chmod(0o600)
-    write_file(path, key.encode(), 0o600)
 
 
 def takes_key(provider: Provider) -> bool:

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from agent.settings.places import Places
     from permissions import ShellProfile
 
+ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
+AUTO = ACCEPT_EDITS | {"mode": "auto"}
+_PLACES = {"localSettings": "this project", "projectSettings": "this project", "userSettings": "every project"}
 _FILE_TOOLS = ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Grep", "Glob")
 
 
@@ -44,6 +47,12 @@ class Update(Struct):
     rules: list[RuleValue] = []
     mode: str | None = None
     directories: list[str] = []
+
+
+def describe_update(raw: Json) -> str:
+    update = msgspec.convert(raw, Update)
+    what = ", ".join([*(rule.text for rule in update.rules), *update.directories]) or f"{update.mode} mode"
+    return f"{what} in {_PLACES.get(update.destination or '', 'this session')}"
 
 
 def always_updates(

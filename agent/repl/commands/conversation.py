@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from agent import UserError
-from agent.core.history import Entry, current_branch
 from agent.core.session import Session
 from agent.core.session_index import find_session
-from agent.core.transcript import LineReader
 from agent.model import server_blocks
 from agent.model.assembly import text_of
 from agent.render.markdown import PARSER
 from agent.repl import outside
 from agent.repl.dialog import Dialog, Option
 from agent.repl.picker import Choice, pick_session
-from agent.repl.replay import blocks_of, label_of
-from tools.text import plural, replace_surrogates
+from agent.replay import blocks_of, label_of, whole_conversation
+from tools.text import fenced, plural, replace_surrogates
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -94,7 +88,7 @@ async def export(repl: Repl, name: str) -> None:
 
 def _as_markdown(session: Session) -> Iterator[str]:
     yield f"# {session.file.title or session.file.id}"
-    for entry in _whole_conversation(session):
+    for entry in whole_conversation(session):
         if entry.is_prompt:
             yield from ("## You", text_of(entry.decoded()), "## Reins")
         elif not entry.is_meta:
@@ -102,23 +96,8 @@ def _as_markdown(session: Session) -> Iterator[str]:
                 if block["type"] == "text":
                     yield block["text"]
                 elif block["type"] == "tool_use":
-                    yield _fenced(f"{block['name']} {label_of(block, session)}".strip())
+                    yield fenced(f"{block['name']} {label_of(block, session)}".strip())
                 elif block["type"] == "tool_result":
-                    yield _fenced(text_of(block.get("content") or ""))
+                    yield fenced(text_of(block.get("content") or ""))
                 elif line := server_blocks.one_line(block):
-                    yield _fenced(line)
-
-
-def _whole_conversation(session: Session) -> list[Entry]:
-    """What compaction replaced is only in the session file."""
-    live = session.history.entries
-    if not live or not session.file.path.exists():
-        return live
-    records = (replace(record, is_compact_summary=False) for record in LineReader(session.file.path).records())
-    stored, _ = current_branch(records)
-    return [*takewhile(lambda entry: entry.uuid != live[0].uuid, stored), *live]
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{fence}\n{text}\n{fence}"
+                    yield fenced(line)

@@ -8,11 +8,11 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 from prompt_toolkit.enums import EditingMode
 
 from agent import UserError
-from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
+from agent.commands import terms
+from agent.model.catalogue import ALIASES, EFFORTS
 from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
 from agent.render.displays import render_display
 from agent.render.theme import NAMES, THEME
@@ -25,7 +25,7 @@ from agent.settings.files import update_json
 from agent.settings.layers import merged_value
 from agent.settings.trust import make_state_folder
 from agent.settings.updates import check_is_ours, save_setting
-from agent.text import to_json, tokens
+from agent.text import to_json
 from tools.display import Diff, Hunk
 
 if TYPE_CHECKING:
@@ -108,17 +108,7 @@ def _written(value: object) -> str:
 
 
 def _models(repl: Repl) -> list[Option]:
-    """An alias is offered as such, so that a saved choice follows it to newer models."""
-    model = repl.app.session.model
-    names = filter(None, [*ALIASES, repl.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION")])
-    offered = {(info := model.provider.look_up(name)).id: (name, info) for name in filter(model.provider.offers, names)}
-    offered.setdefault(model.info.id, (model.info.id, model.info))
-    return [Option(name, f"{info.id} · {_terms(info)}") for name, info in offered.values()]
-
-
-def _terms(info: ModelInfo) -> str:
-    price = f"${info.price.input:g} in, ${info.price.output:g} out per million · " if info.price else ""
-    return f"{price}{tokens(info.context_window)} context"
+    return [Option(name, terms(info)) for name, info in repl.app.models().items()]
 
 
 def _check_spelling(repl: Repl, name: str) -> None:
@@ -153,8 +143,7 @@ def _set_model(repl: Repl, name: str) -> str:
 
 
 def _set_effort(repl: Repl, level: Any) -> str:
-    model = repl.app.session.model
-    repl.app.session.model = replace(model, tuning=replace(model.tuning, effort=None if level == "auto" else level))
+    repl.app.set_effort(None if level == "auto" else level)
     return _with_price(repl, f"The effort is now {level}.")
 
 
