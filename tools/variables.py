@@ -22,6 +22,8 @@ SECRET_VARIABLES = (
     KEY_PASSPHRASE,
 )
 """They hold a key to the model, so no child process gets them."""
+KEY_VARIABLES = "REINS_KEY_VARIABLES"
+"""It names the variables that hold the keys of other providers, which a shell's start-up files may set again."""
 
 
 def number(env: Mapping[str, str], variable: str, default: int, least: int = 1) -> int:

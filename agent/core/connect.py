@@ -39,7 +39,8 @@ LOCAL_STALL_MILLISECONDS = 1_800_000
 
 
 def connect(options: Options, config: Config, local: LocalServer | None) -> Model:
-    env, route = config.env, choose_route(config, local)
+    has_providers = not local and any("providers" in one.data or "providers" in one.held_back for one in config.layers)
+    env, route = config.env, choose_route(config, local, needs_key=not has_providers)
     platform, zero_retention = route.endpoint.platform, config.get("zeroDataRetention", bool, False)
     names = Names(env, platform, config.get("modelOverrides", dict[str, str], {}), zero_retention)
     names.available = _available_models(config)
@@ -53,15 +54,36 @@ def connect(options: Options, config: Config, local: LocalServer | None) -> Mode
         platform,
         zero_retention,
     )
+    if local or has_providers:
+        _add_others(provider, route, config, local)
     try:
-        info = provider.look_up(wanted_model(options, config))
+        info = provider.look_up(wanted := wanted_model(options, config))
     except NotAvailable as error:
+        if provider.others and "/" in wanted:  # The default model is at another provider.
+            raise
         info = provider.look_up("default")
         config.warnings.append(f"{error}, so {info.id} is used.")
     for one in info.phases or [info]:
+        if provider.others:
+            provider.others.endpoint_of(one)
         if options.max_budget_usd and not one.price and not local:
             raise UserError(f"--max-budget-usd cannot be kept, because the price of {one.id} is not known")
     return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config, platform))
+
+
+def _add_others(provider: Provider, route: Route, config: Config, local: LocalServer | None) -> None:
+    from agent.model.others.providers import Entry, Providers, local_transport
+
+    if local:
+        provider.transport = local_transport(route, local.format)
+        return
+    entries = config.get("providers", dict[str, Entry], {})
+    held_back = [
+        name for one in config.layers if isinstance(held := one.held_back.get("providers"), dict) for name in held
+    ]
+    look_up, others = provider.look_up, Providers(entries, held_back, config.provider_keys, route)
+    provider.transport = provider.others = others
+    provider.look_up = lambda name: others.described(look_up(name))
 
 
 def _available_models(config: Config) -> list[str] | None:
@@ -76,9 +98,13 @@ def wanted_model(options: Options, config: Config) -> str:
     return options.model or config.env.get("ANTHROPIC_MODEL") or config.get("model", str, "") or "default"
 
 
-def choose_route(config: Config, local: LocalServer | None = None) -> Route:
+def choose_route(config: Config, local: LocalServer | None = None, *, needs_key: bool = True) -> Route:
     env, helper = config.env, config.get("apiKeyHelper", str, "")
-    endpoint = local_endpoint(local) if local else remote_endpoint(env, config.places.state, has_helper=bool(helper))
+    endpoint = (
+        local_endpoint(local)
+        if local
+        else remote_endpoint(env, config.places.state, has_helper=bool(helper), needs_key=needs_key)
+    )
     if endpoint.platform is ANTHROPIC and config.overrides.trust is None:
         _check_no_cloud_waits(config)
     usual = number(env, "API_TIMEOUT_MS", LOCAL_STALL_MILLISECONDS if local else STALL_MILLISECONDS)

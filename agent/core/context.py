@@ -53,6 +53,13 @@ class Context:
             feature.on_request(conversation)
         return conversation
 
+    def turn_to(self, model: Model) -> None:
+        """Before a request to this model. One provider cannot read another's thinking, and may refuse it."""
+        if model.info.provider != self._file.latest("provider", ""):
+            if self.has_replies:
+                self.history.drop()
+            self._file.remember("provider", model.info.provider)
+
     def note(self, text: str) -> None:
         """Tell the model something at the next point where text may follow, in this run or a later one."""
         self.attach([note for note in _as_notes([text]) if note not in self._notes])
@@ -106,6 +113,7 @@ class Context:
         if before.blocked is not None or before.stop is not None:
             raise UserError(f"A hook blocked compaction: {before.blocked or before.stop}")
         self._host.show(Waiting("compaction"))
+        self.turn_to(model)
         self._prepare_request()
         self._notes = [*self._news(), *self._notes]  # They follow the summary.
         self._save_notes()

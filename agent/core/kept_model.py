@@ -37,7 +37,7 @@ class _Kept(Struct):
 def keep_model(model: Model, file: SessionFile, config: Config) -> None:
     info = model.info
     name, server = "opusplan" if info.phases else info.id, "" if info.name else _server(config)
-    kept = _Kept(name, model.tuning.effort, info.context_window, model.provider.platform.title, server)
+    kept = _Kept(name, model.tuning.effort, info.context_window, model.platform.title, server)
     if (value := msgspec.to_builtins(kept)) != file.latest(KIND):
         file.remember(KIND, value)
 
@@ -58,13 +58,14 @@ def resumed_model(model: Model, history: History, options: Options, config: Conf
 
 def _usable(kept: _Kept, model: Model, config: Config) -> ModelInfo | None:
     provider = model.provider
-    info = provider.look_up(kept.name)
+    info = model.sibling(kept.name).info
     family = next((alias for alias in ALIASES if alias in info.name), "")
-    if config.env.get(f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL") and not info.phases:
+    if config.env.get(f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL") and not (info.phases or info.provider):
         info = provider.look_up(family)
     elif kept.window == LONG_WINDOW > info.context_window:
         info = provider.look_up(f"{kept.name}[1m]")
-    is_served = kept.platform == provider.platform.title and (info.name or kept.server == _server(config))
+    is_same_server = info.name or info.provider or kept.server == _server(config)
+    is_served = kept.platform == replace(model, info=info).platform.title and is_same_server
     return info if is_served and (info.price or not provider.ledger.budget) else None
 
 

@@ -36,6 +36,8 @@ class SideQuestions:
         model = session.model
         if model.provider.ledger.exhausted:
             raise UserError("The budget is used up.")
+        if not session.inbox.busy:
+            session.context.turn_to(model)
         conversation, running = _as_cached(session)
         earlier = [f"An earlier side question: {asked}\nYour answer: {answer}" for asked, answer in self.exchanges]
         notes = [*earlier, *([f"This step is still running:\n{running}"] if running else []), REQUEST]

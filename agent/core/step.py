@@ -37,6 +37,7 @@ class ReplyRequester:
             except UserError as error:  # There may still be room for this request.
                 self._warn(str(error))
         while True:
+            context.turn_to(self._session.model)
             context.catch_up()
             try:
                 return await self._stream()
@@ -114,7 +115,7 @@ class ReplyRequester:
 def _repair(context: Context, error: ApiError) -> str:
     """Change a conversation that the server refused. Gives what was done, or "" if nothing here would help."""
     history = context.history
-    if error.mentions("image input is not supported"):
+    if error.mentions("image input is not supported", "support image input", "not a multimodal model"):
         history.drop("image", "document")
         return "This model cannot see images, so they were left out."
     if error.status != 400:

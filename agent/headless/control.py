@@ -88,7 +88,7 @@ class Control:
             "models": [{"value": name, "displayName": name.title(), "description": id} for name, id in ALIASES.items()],
             "output_style": self._app.output_style.name,
             "available_output_styles": list(self._app.output_style.available()),
-            "account": {"apiKeySource": self._session.model.provider.key_source},
+            "account": {"apiKeySource": self._session.model.key_source},
             "pid": os.getpid(),
             "hooks_applied": True,
             "hook_on_failure_supported": True,

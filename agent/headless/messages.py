@@ -141,7 +141,7 @@ def _init(app: App) -> Json:
         model=session.model.info.id,
         permissionMode=session.workspace.policy.mode,
         slash_commands=[*(command.name for command in HEADLESS), *session.features.commands],
-        apiKeySource=session.model.provider.key_source,
+        apiKeySource=session.model.key_source,
         claude_code_version=COMPATIBLE_VERSION,
         capabilities=["interrupt_receipt_v1"],
         output_style=app.output_style.name,

@@ -78,7 +78,7 @@ class Assembly:
             if field != "partial_json":
                 blocks[index][field] = f"{blocks[index].get(field) or ''}{whole}"
             elif whole.strip():
-                blocks[index]["input"] = _parse_input(whole)
+                blocks[index]["input"] = parse_input(whole)
         return self._message | {"content": list(blocks.values())}
 
     def _apply(self, event: Json) -> None:
@@ -128,7 +128,7 @@ class Assembly:
             block["citations"] = [*(block.get("citations") or ()), {**delta["citation"]}]
 
 
-def _parse_input(text: str) -> Json:
+def parse_input(text: str) -> Json:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

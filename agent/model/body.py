@@ -137,7 +137,7 @@ class BodyReader:
         elif isinstance(value.get("content"), list) and (kind == "message" or value.get("role") == "assistant"):
             yield from _as_stream(value)
         elif "choices" in value:
-            raise ApiError.final("the server answers in OpenAI's format. Reins needs one with Anthropic's Messages API")
+            raise ApiError.final("the server answers in OpenAI's format. Name it in `providers`, or give --local")
         elif kind:
             self._adjust_patience(value)
             yield value

@@ -53,6 +53,8 @@ class ModelInfo(Struct, frozen=True):
     """As it is sent, which on a cloud platform or a gateway differs from `name`."""
     name: str = ""
     """The catalogue's name for it; empty for a model that the catalogue lacks."""
+    provider: str = ""
+    """The entry of the `providers` setting that serves it, if any. That name and a slash then start the id."""
 
     @property
     def needs_retention(self) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +22,9 @@ from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_req
 from agent.model.transport import ApiError, Request, Retrying, Transport, delay_before_retry
 from agent.model.usage import Ledger, Usage, cost
 from tools.text import Json
+
+if TYPE_CHECKING:
+    from agent.model.others.providers import Providers
 
 Watcher = Callable[[Json | Retrying], None]
 MOST_RESUMPTIONS = 5
@@ -52,13 +55,15 @@ class Provider(Struct):
     """Models without the options that the server has refused."""
     never_warmed: set[str] = set()
     """Models for which the server has refused a request without output, or has answered it with some."""
+    others: Providers | None = None
+    """With a `providers` setting. `key_source` and `platform` are then those of Claude's models alone."""
 
     def offers(self, name: str) -> bool:
         try:
-            self.look_up(name)
+            info = self.look_up(name)
         except NotAvailable:
             return False
-        return True
+        return not self.others or self.others.reaches(info)
 
 
 class Model(Struct):
@@ -66,13 +71,30 @@ class Model(Struct):
     info: ModelInfo
     tuning: Tuning
 
+    @property
+    def platform(self) -> Platform:
+        others = self.provider.others
+        return others.endpoint_of(self.info).platform if others and self.info.provider else self.provider.platform
+
+    @property
+    def key_source(self) -> str:
+        others = self.provider.others
+        return others.endpoint_of(self.info).key_source if others and self.info.provider else self.provider.key_source
+
     def sibling(self, name: str) -> Model:
-        """Another model at the same provider, with the same tuning."""
-        return replace(self, info=self.provider.look_up(name))
+        """Another model of the session, with the same tuning. Raises UserError if there is no way to it."""
+        info = self.provider.look_up(name)
+        if self.provider.others:
+            self.provider.others.endpoint_of(info)
+        return replace(self, info=info)
 
     def sibling_or_self(self, name: str) -> Model:
-        """For a wish that is not the user's own, such as a skill's. It gives way to `availableModels`."""
-        return self.sibling(name) if self.provider.offers(name) else self
+        """For a wish that is not the user's own, such as a skill's. It gives way to `availableModels`.
+
+        Nor does a word such as `haiku` send to Claude what the user has chosen another provider for.
+        """
+        wished = self.sibling(name) if self.provider.offers(name) else self
+        return self if self.info.provider and not wished.info.provider else wished
 
     async def ask(self, system: str, text: str) -> str:
         """A question on the side, outside any conversation."""

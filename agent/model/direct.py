@@ -25,13 +25,21 @@ ERROR_BYTES = 65_536
 
 
 class DirectTransport:
-    def __init__(self, url: str, env: Mapping[str, str], stall_seconds: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        env: Mapping[str, str],
+        stall_seconds: float,
+        path: str = "/v1/messages",
+        reader: type[BodyReader] = BodyReader,
+    ) -> None:
+        self._reader = reader
         self._env = env
         self._stall_seconds = stall_seconds
         self._idle: list[tuple[Connection, float]] = []
         """Each with the time of its last use, by the clock that runs on while a laptop sleeps."""
         try:
-            self._url = split_url(f"{url}/v1/messages")
+            self._url = split_url(url + path)
             self._proxy = split_url(proxy) if (proxy := proxy_for(url, env)) else None
             is_secure = any(hop and hop.scheme == "https" for hop in (self._url, self._proxy))
             self._tls = tls_context(env) if is_secure else None
@@ -52,7 +60,7 @@ class DirectTransport:
             connection, response = await self._post_and_follow(fields, body)
             if response.status // 100 != 2:
                 raise await self._refusal(connection, response)
-            reader, began = BodyReader(self._stall_seconds), time.monotonic()
+            reader, began = self._reader(self._stall_seconds), time.monotonic()
             while piece := await connection.read(response, reader.timeout):
                 kind = None
                 for event in reader.feed(piece):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -14,7 +15,7 @@ from tools.variables import switch
 API_VERSION = "2026-10-21"
 KEY_FILE = "api-key"
 _IDENTITY = {"user-agent": f"reins/{__version__}"}
-_COMMON_HEADERS = {"anthropic-version": API_VERSION, "content-type": "application/json", **_IDENTITY}
+COMMON_HEADERS = {"anthropic-version": API_VERSION, "content-type": "application/json", **_IDENTITY}
 
 
 class Platform(Struct, frozen=True):
@@ -58,7 +59,7 @@ VERTEX = Platform(
     ("gcpAuthRefresh",),
 )
 FOUNDRY = Platform("Microsoft Foundry", _BEYOND_CLOUDS, "CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_BASE_URL")
-LOCAL = Platform("a local model", (*BEDROCK.lacks, "mcp_servers"))
+LOCAL = Platform("a local model", (*BEDROCK.lacks, "mcp_servers"), url_variable="the address after --local")
 CLOUDS = {platform.switch: platform for platform in (BEDROCK, MANTLE, ANTHROPIC_AWS, VERTEX, FOUNDRY)}
 _NOT_PLATFORMS = ("CLAUDE_CODE_USE_NATIVE_FILE_SEARCH", "CLAUDE_CODE_USE_POWERSHELL_TOOL")
 
@@ -89,15 +90,21 @@ class NoCredentials(UserError):
             "  an API key     export ANTHROPIC_API_KEY=...\n"
             "  a gateway      export ANTHROPIC_BASE_URL=... ANTHROPIC_AUTH_TOKEN=...\n"
             "  a cloud        export CLAUDE_CODE_USE_BEDROCK=1 (or _VERTEX, or _FOUNDRY)\n"
+            "  a provider     reins --model NAME/MODEL, with NAME in the `providers` setting\n"
             "  a local model  reins --local [URL, GGUF file or Hugging Face name]\n"
             "A claude.ai subscription login is not supported."
         )
+
+
+Format = Literal["anthropic", "openai"]
 
 
 class LocalServer(Struct):
     url: str
     model: str
     context_window: int
+    format: Format | None = None
+    """None leaves it to the first request to find out."""
 
 
 class Endpoint(Struct):
@@ -117,16 +124,18 @@ class Endpoint(Struct):
             source += ", and the token in ANTHROPIC_AUTH_TOKEN that went with it"
         return {
             401: f"Check your API key, which came from {source}.",
-            404: "Check the model's name and ANTHROPIC_BASE_URL.",
+            404: f"Check the model's name and {self.platform.url_variable}.",
         }.get(status or 0, "")
 
 
 def local_endpoint(server: LocalServer) -> Endpoint:
     # llama-server drops connections that are reused after a stream.
-    return Endpoint(server.url.rstrip("/"), _COMMON_HEADERS | {"connection": "close"}, platform=LOCAL)
+    return Endpoint(server.url.rstrip("/"), COMMON_HEADERS | {"connection": "close"}, platform=LOCAL)
 
 
-def remote_endpoint(env: Mapping[str, str], state: Path, *, has_helper: bool = False) -> Endpoint:
+def remote_endpoint(
+    env: Mapping[str, str], state: Path, *, has_helper: bool = False, needs_key: bool = True
+) -> Endpoint:
     custom = _custom_headers(env)
     if (platform := chosen_platform(env)) is not ANTHROPIC:
         return Endpoint("", _IDENTITY | custom, platform=platform)
@@ -141,9 +150,11 @@ def remote_endpoint(env: Mapping[str, str], state: Path, *, has_helper: bool = F
         source, login = "stored key", {"x-api-key": _stored_key(stored)}
     elif custom:
         source, login = "ANTHROPIC_CUSTOM_HEADERS", {}
-    else:
+    elif needs_key:
         raise NoCredentials
-    return Endpoint(url, _COMMON_HEADERS | login | custom, source)
+    else:
+        source, login = "none", {}
+    return Endpoint(url, COMMON_HEADERS | login | custom, source)
 
 
 def _stored_key(path: Path) -> str:

@@ -93,11 +93,13 @@ class Tuning(Struct, frozen=True):
 
 def build_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> Request:
     fields, betas = _fields_and_betas(model, tuning, conversation)
-    return Request(to_json(fields), betas)
+    return Request(to_json(fields), betas, model.provider)
 
 
 def warming_request(model: ModelInfo, tuning: Tuning, conversation: Conversation) -> Request | None:
     """The same prompt with no output, which only renews its cache. None if its options demand some output."""
+    if model.provider:  # Only Claude's own platforms are known to take that.
+        return None
     fields, betas = _fields_and_betas(model, tuning, conversation)
     match fields:
         case {"thinking": {"type": "enabled"}} | {"tool_choice": {"type": "any" | "tool"}}:
@@ -139,8 +141,10 @@ def _fields_and_betas(model: ModelInfo, tuning: Tuning, conversation: Conversati
         "messages": _with_breakpoints(conversation.messages, mark) if mark else conversation.messages,
         **conversation.fields,
     }
-    fields = {key: value for key, value in body.items() if value} | tuning.extra_body
-    return fields, list(dict.fromkeys(betas))
+    fields = {key: value for key, value in body.items() if value}
+    if model.provider:  # The user's betas and extra fields are meant for Claude.
+        return fields, []
+    return fields | tuning.extra_body, list(dict.fromkeys(betas))
 
 
 def without_refused(model: ModelInfo, error: ApiError) -> ModelInfo:

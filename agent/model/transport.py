@@ -93,6 +93,8 @@ _LASTING = (
 class Request(Struct):
     body: bytes
     betas: list[str]
+    provider: str = ""
+    """The entry of the `providers` setting that it is for, if any."""
 
 
 class Transport(Protocol):

@@ -28,7 +28,7 @@ class Usage(Struct):
 
     def add(self, reported: Json) -> Usage:
         for field in self.__struct_fields__:
-            setattr(self, field, getattr(self, field) + _count(reported, field))
+            setattr(self, field, getattr(self, field) + count_in(reported, field))
         return self
 
 
@@ -123,7 +123,7 @@ def cost_by_kind(model: ModelInfo, reported: Json, *, batched: bool = False) -> 
     if not (price := model.price):
         return {}
     usage = Usage().add(reported)
-    kept_an_hour = _count(reported.get("cache_creation"), "ephemeral_1h_input_tokens")
+    kept_an_hour = count_in(reported.get("cache_creation"), "ephemeral_1h_input_tokens")
     kept_briefly = usage.cache_creation_input_tokens - kept_an_hour
     # With server tools the totals are a sum over several prompts, none of which need be long.
     steps = [Usage().add(step) for step in _steps(reported) if step.get("type") == "message"]
@@ -149,7 +149,7 @@ def reading_cost(model: ModelInfo, tokens: int) -> float:
 
 
 def _searches(reported: Json) -> int:
-    return _count(reported.get("server_tool_use"), "web_search_requests")
+    return count_in(reported.get("server_tool_use"), "web_search_requests")
 
 
 def _steps(reported: Json) -> list[Json]:
@@ -157,7 +157,7 @@ def _steps(reported: Json) -> list[Json]:
     return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
-def _count(counts: object, key: str) -> int:
+def count_in(counts: object, key: str) -> int:
     """Gateways fill in usage loosely, and a count that makes no sense is no reason to lose the reply."""
     count = counts.get(key) if isinstance(counts, dict) else None
     return int(count) if isinstance(count, int | float) and 0 <= count < 2**53 else 0

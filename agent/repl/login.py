@@ -75,7 +75,7 @@ async def log_out(repl: Repl, arguments: str) -> None:
 
 
 async def _use(provider: Provider, login: dict[str, str], source: str) -> None:
-    route = provider.transport
+    route = provider.others.usual if provider.others else provider.transport
     assert isinstance(route, Route)
     headers = route.endpoint.headers
     kept = {name: value for name, value in headers.items() if name not in ("x-api-key", "authorization")}

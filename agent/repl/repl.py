@@ -347,6 +347,9 @@ class Repl:
     async def _turn_with_a_key(self, app: App) -> None:
         """A prompt whose key was rejected is in the conversation already, so the turn just goes on with the next."""
         provider = app.session.model.provider
+        if app.session.model.info.provider:  # Its key comes from a variable, and a typed one would be Claude's.
+            await app.session.turn()
+            return
         if login.lacks_key(provider) and not await login.ask_for_key(self, "Reins needs a key"):
             self.take_back()
             for news in app.session.inbox.take_news():  # Left there, it would ask again at once.

@@ -82,6 +82,7 @@ KNOWN = {
     "modelOverrides",
     "notificationWebhook",
     "pluginConfigs",
+    "providers",
     "serverTools",
     "statusLine",
     "transport",
@@ -90,8 +91,8 @@ KNOWN = {
 
 KNOWN_PERMISSIONS = {*BEFORE_TRUST["permissions"], "additionalDirectories", "allow", "defaultMode"}
 
-# Each entry describes one program. Mixing the arguments of two scopes would describe neither.
-WHOLE_ENTRIES = {"lspServers"}
+# Each entry describes one program or server. Mixing two scopes would describe neither, and could misdirect a key.
+WHOLE_ENTRIES = {"lspServers", "providers"}
 
 Scope = Literal["managed", "flag", "local", "project", "user"]
 

@@ -27,6 +27,7 @@ from agent.settings.rules import (
     rules_of,
 )
 from permissions import Mode, Policy, Rule
+from tools.variables import KEY_VARIABLES
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -74,7 +75,9 @@ class Config:
         self.layers: list[Layer] = []
         """Lowest first. Those of an untrusted project hold only what may apply."""
         self.env: dict[str, str] = {}
-        """The environment with the settings' `env` on top. It still holds keys."""
+        """The environment with the settings' `env` on top. It still holds Claude's keys."""
+        self.provider_keys: dict[str, str] = {}
+        """The variables that hold the keys of the `providers` setting. They are taken out of `env`."""
         self._environ = dict(environ)
         self._files = settings_files(places, self.sources)
         self._flag_layer = self._read_flag_layer()
@@ -247,6 +250,9 @@ class Config:
             kept = [rule for rule in inherited if rule.is_restriction or rule in carried or rule in rules]
             rules, directories = [rule for rule in rules if rule.is_restriction] + kept, []
         env = self._environ | {name: value for layer in layers for name, value in _variables(layer).items()}
+        if names := _key_variables(layers):
+            self.provider_keys |= {name: env.pop(name) for name in names if name in env}
+            env[KEY_VARIABLES] = " ".join(names)
 
         self.layers, self.env, self.skipped = layers, env, skipped
         self.policy.set_rules(rules)
@@ -308,6 +314,12 @@ def stamp(path: Path) -> object:
 
 def _managed_rules_only(layers: list[Layer]) -> bool:
     return any(layer.read("allowManagedPermissionRulesOnly", bool) for layer in layers if layer.scope == "managed")
+
+
+def _key_variables(layers: list[Layer]) -> list[str]:
+    entries = [entry for layer in layers for entry in (layer.read("providers", dict[str, Json]) or {}).values()]
+    names = (entry.get("keyVariable") for entry in entries)
+    return [name for name in names if isinstance(name, str) and name.isidentifier()]
 
 
 def _variables(layer: Layer) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -21,9 +21,6 @@ from tools.shell.shell import Shell
 from tools.terminal import render
 from tools.text import Json
 from tools.workspace import Workspace
-
-if TYPE_CHECKING:
-    from tools.monitor.websocket import Target
 
 LONGEST_LINE = 2**20
 
@@ -134,10 +131,8 @@ class Monitor(Tool[Watch]):
         data = {"taskId": feed.task.id, "timeoutMs": limit or 0, "persistent": limit is None}
         return Result(f"{started} Events will reach you by themselves.", data, display=Text(started))
 
-    def _target(self, ws: Socket) -> Target:
-        from tools.monitor.websocket import Target
-
-        return Target(ws.url, ws.protocols, self.workspace)
+    def _target(self, ws: Socket) -> websocket.Target:
+        return websocket.Target(ws.url, ws.protocols, self.workspace)
 
 
 def open_feed(workspace: Workspace, description: str, call_id: str, show: Callable[[str], None]) -> tuple[Feed, Output]:

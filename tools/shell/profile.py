@@ -15,7 +15,7 @@ from permissions import ShellProfile
 from permissions.shell.facts.names import CODE_VARIABLES
 from tools.base import ToolError
 from tools.shell import process
-from tools.variables import SECRET_VARIABLES, find_shell
+from tools.variables import KEY_VARIABLES, SECRET_VARIABLES, find_shell
 
 DEADLINE = 5.0
 BASH_LOGIN_FILES = (".bash_profile", ".bash_login", ".profile")
@@ -133,11 +133,11 @@ async def capture(env: Mapping[str, str], deadline: float = DEADLINE) -> Profile
         done = await process.run(argv, cwd="/", env={**env, "HISTFILE": os.devnull}, timeout=deadline, owner=profile)
     finally:
         await process.end_all(profile, process.CANCEL_GRACE)
-    _read_report(profile, os.fsdecode(done.stdout))
+    _read_report(profile, os.fsdecode(done.stdout), [*SECRET_VARIABLES, *env.get(KEY_VARIABLES, "").split()])
     return profile
 
 
-def _read_report(profile: Profile, report: str) -> None:
+def _read_report(profile: Profile, report: str, secrets: list[str]) -> None:
     fields = report.split("\0")[:-1]
     given: set[str] = set()
     variables: dict[str, Variable] = {}
@@ -159,11 +159,11 @@ def _read_report(profile: Profile, report: str) -> None:
         elif kind == "variable" and (parts := re.fullmatch(r"(?s)declare -(\w*)-? (?!\d)\w+=(.*?)\n?", text)):
             variables[name] = Variable(parts[1], parts[2])
     # The model's key may have been copied from, or into, a variable of any name.
-    keys = [variables[name].value.strip("$'\"") for name in SECRET_VARIABLES if name in variables]
+    keys = [variables[name].value.strip("$'\"") for name in secrets if name in variables]
     keys = ["sk-ant-", *(key for key in keys if len(key) >= SHORTEST_KEY)]
     for name, variable in variables.items():
         is_the_shells = name in given or name in STEERING or name.startswith(("_reins_", "BASH_"))
-        if not (is_the_shells or name in SECRET_VARIABLES or any(key in variable.value for key in keys)):
+        if not (is_the_shells or name in secrets or any(key in variable.value for key in keys)):
             profile.variables[name] = variable
 
 

@@ -102,6 +102,8 @@ class Requests:
         self._models = {
             name: model.sibling(name) if name else model for name in {line.model for line in lines.values()}
         }
+        if other := next((one for one in self._models.values() if one.info.provider), None):
+            raise UserError(f"{other.platform.title} has no Message Batches API")
         self._declared = {
             name: declare(wanted, model, policy) if wanted else Declared() for name, model in self._models.items()
         }

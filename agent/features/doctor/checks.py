@@ -136,14 +136,16 @@ def _reporting(subject: str, findings: list[Finding]) -> Iterator[None]:
 
 
 async def _model(options: Options, config: Config) -> list[Finding]:
-    info, way = connect(options, config, None).info, choose_route(config)
+    model = connect(options, config, None)
+    info, others = model.info, model.provider.others
+    way = others.route(info.provider) if others else choose_route(config)
     await way.transport_for(info.id)  # Finds a missing library, variable or certificate.
     await way.close()
     endpoint = way.endpoint
     host = endpoint.url.partition("//")[2].partition("/")[0].rpartition("@")[2]  # The rest may hold a password.
     route = f"at {host}, key from {endpoint.key_source}" if host else f"on {endpoint.platform.title}"
     findings = [Finding("ok", "Model", f"{info.id} {route}")]
-    if not info.name:
+    if not (info.name or info.price):
         findings.append(Finding("note", "Model", "its price and limits are not known from its name"))
     return findings
 

@@ -128,6 +128,8 @@ def _answer(reply: Json) -> Finding:
 def _thinking(model: Model, has_thought: bool) -> Finding:
     if has_thought:
         return Finding("ok", "Thinking", "was accepted when it was sent back")
+    if model.info.provider and not model.info.thinking:
+        return Finding("note", "Thinking", "the model showed none")
     if not model.tuning.thinking:
         return Finding("note", "Thinking", "is turned off in your settings")
     return Finding("warning", "Thinking", "not checked: the model did not think, or the endpoint left it out")

@@ -6,16 +6,17 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from typing import TypeVar, cast, get_args
 from urllib.parse import quote
 
 import httpx2
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent import UserError
 from agent.features.local import llama
-from agent.model.endpoint import LocalServer
+from agent.model.endpoint import Format, LocalServer
 from agent.text import escape_controls
 from tools.http import client_options
 from tools.text import Json
@@ -23,6 +24,7 @@ from tools.text import Json
 Answer = TypeVar("Answer")
 
 CONTEXT_VARIABLE = "REINS_LOCAL_CONTEXT"
+FORMAT_VARIABLE = "REINS_LOCAL_FORMAT"
 ASSUMED_CONTEXT = 32_768
 SMALL_CONTEXT = 8192
 ANSWER_SECONDS = 15
@@ -166,7 +168,7 @@ class Probe:
         if response.status_code == 401 and path == "/v1/models":
             raise UserError(
                 f"the server at {self.url} wants a key, and --local sends none. "
-                "Leave out --local, and set ANTHROPIC_BASE_URL and ANTHROPIC_AUTH_TOKEN"
+                "Name it in the `providers` setting, with the variable that holds its key"
             )
         with suppress(msgspec.DecodeError, UnicodeError):
             return msgspec.json.decode(response.content, type=shape)
@@ -190,11 +192,20 @@ def serve(
     def say(line: str) -> None:
         report(escape_controls(line))
 
+    spoken = _format(target, env)
     with ExitStack() as running:
         if not (url := _url(target.strip())):
             launch = _launch(target.strip(), env, confirm)
             url, model = running.enter_context(llama.run(launch, env, say, on_download)), None
-        yield Probe(url, env, say).describe(model)
+        yield replace(Probe(url, env, say).describe(model), format=spoken)
+
+
+def _format(target: str, env: Mapping[str, str]) -> Format | None:
+    if target.strip().rstrip("/").endswith("/chat/completions"):
+        return "openai"
+    if (stated := env.get(FORMAT_VARIABLE, "").strip().lower()) and stated not in get_args(Format):
+        raise UserError(f"{FORMAT_VARIABLE} must be anthropic or openai, not {stated!r}")
+    return cast("Format", stated) if stated else None
 
 
 def _url(target: str) -> str | None:
@@ -202,7 +213,7 @@ def _url(target: str) -> str | None:
         target = f"http://{target}"
     if not target.lower().startswith(("http://", "https://")) or re.fullmatch(_HUB_NAME, target):
         return None
-    return target.rstrip("/").removesuffix("/v1/messages").removesuffix("/v1")
+    return target.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1/messages").removesuffix("/v1")
 
 
 def _launch(target: str, env: Mapping[str, str], confirm: Callable[[str], bool] | None) -> llama.Launch:

@@ -23,7 +23,7 @@ class ApiTools(Feature):
             self._declared = KeptDeclared(session, options)
 
     def tools(self) -> list[Offer]:
-        platform = self._session.model.provider.platform
+        platform = self._session.model.platform
         needs = f"{platform.title} has no web search" if "web_search" in platform.lacks else ""
         make = lazily("agent.features.server_tools.tool:WebSearch", lambda: self._session.model)
         return [Offer("WebSearch", make, unavailable=needs)]

@@ -139,7 +139,7 @@ def declare(wanted: WantedTools, model: Model, policy: Policy, *, strict: bool =
     declared = Declared()
 
     def leave_out(name: str, why: Exception) -> None:
-        needed = strict and name not in wanted.optional and model.provider.platform is not LOCAL
+        needed = strict and name not in wanted.optional and model.platform is not LOCAL
         if needed and isinstance(why, UserError):
             raise why
         declared.warnings.append(f"The server tool {name} is off: {why}")
@@ -194,8 +194,8 @@ def _check(name: str, options: Json) -> None:
 
 def _check_available(name: str, model: Model) -> None:
     provider = model.provider
-    if name in provider.platform.lacks:
-        raise UserError(f"{name} is not available on {provider.platform.title}")
+    if name in model.platform.lacks:
+        raise UserError(f"{name} is not available on {model.platform.title}")
     if provider.zero_retention and name in KEEP_DATA:
         raise UserError(f"{name} is not eligible for zero data retention, and zeroDataRetention is on")
 
@@ -203,7 +203,7 @@ def _check_available(name: str, model: Model) -> None:
 def _web_tool(tool: Json, pinned: bool, model: Model, code_version: str | None) -> Json:
     name, provider = tool["name"], model.provider
     key, old_code = f"serverTools.{name}", (code_version or CODE_FOR_FILTERING) < CODE_FOR_FILTERING
-    if not pinned and (old_code or not model.info.name or "dynamic_filtering" in provider.platform.lacks):
+    if not pinned and (old_code or not model.info.name or "dynamic_filtering" in model.platform.lacks):
         tool["type"] = f"{name}_{VERSIONS[name][0]}"
     date = tool["type"][-8:]
     for option, first in FIRST_VERSION_WITH.items():
@@ -222,8 +222,8 @@ def _web_tool(tool: Json, pinned: bool, model: Model, code_version: str | None) 
 def _why_only_direct(model: Model) -> str:
     if model.provider.zero_retention:
         return "zeroDataRetention is on"
-    if "dynamic_filtering" in model.provider.platform.lacks:
-        return f"{model.provider.platform.title} has no dynamic filtering"
+    if "dynamic_filtering" in model.platform.lacks:
+        return f"{model.platform.title} has no dynamic filtering"
     return "" if model.info.calls_from_code else f"{model.info.id} cannot call tools from code"
 
 

@@ -51,7 +51,7 @@ async def status(repl: Repl, arguments: str) -> None:
         "Name": session.file.title,
         "Model": session.model.info.id,
         "Effort": session.model.tuning.effort,
-        "Key from": session.model.provider.key_source,
+        "Key from": session.model.key_source,
         "Mode": workspace.policy.mode,
         "Folder": workspace.cwd,
         "Also in": ", ".join(map(str, workspace.policy.directories)),

@@ -73,7 +73,8 @@ class Preference(Struct):
         if self is MODEL and repl.app.session.model.provider.platform is LOCAL:
             return  # A local server has one model, whose name would mean nothing to the next run.
         if saves:
-            remember(repl, self.key, value, self.variable, is_local=self is STYLE and _is_local_style(repl))
+            is_local = (self is STYLE and _is_local_style(repl)) or (self is MODEL and _is_projects_provider(repl))
+            remember(repl, self.key, value, self.variable, is_local=is_local)
 
     def _parse(self, repl: Repl, text: str) -> str | bool:
         if self is MODEL:
@@ -138,8 +139,15 @@ def _set_model(repl: Repl, name: str) -> str:
     _check_spelling(repl, name)
     repl.app.set_model(name)
     info = repl.app.session.model.info
-    unknown = "" if info.name else " Reins knows neither its price nor its limits."
+    unknown = "" if info.name or info.price else " Reins knows neither its price nor its limits."
     return _with_price(repl, f"The model is now {info.id}.{unknown}")
+
+
+def _is_projects_provider(repl: Repl) -> bool:
+    """In other projects, the model's name would mean nothing."""
+    name = repl.app.session.model.info.provider
+    everywhere = [layer for layer in repl.config.layers if layer.scope in ("user", "managed")]
+    return bool(name) and name not in (merged_value(everywhere, "providers") or {})
 
 
 def _set_effort(repl: Repl, level: Any) -> str:

@@ -42,6 +42,10 @@ CARRIED_VARIABLES = (
     "SSL_CERT_FILE",
 )
 SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
+NO_PROVIDER_KEY = (
+    "Warning: this session's key comes from {source}, which cron will not have, and Reins does not copy it. "
+    "Scheduled runs fail until that variable is in the `env` of a settings file."
+)
 NO_KEY = (
     "Warning: this session's key comes from {source}, which cron will not have, and Reins does not copy it. "
     "Scheduled runs fail until the key is in {file}, or apiKeyHelper is set in a settings file."
@@ -83,8 +87,11 @@ class RoutineOwner:
         return Routine(id=routine_id, powers=self.powers(), model=model, local=self._options.local, env=env)
 
     def warning(self) -> str:
-        source, stored = self._session.model.provider.key_source, self._config.places.state / KEY_FILE
+        source, stored = self._session.model.key_source, self._config.places.state / KEY_FILE
         files = [layer for layer in self._config.layers if layer.scope != "flag"]
+        if self._session.model.info.provider:
+            is_lost = source in self._config.provider_keys and not merged_value(files, f"env.{source}")
+            return NO_PROVIDER_KEY.format(source=source) if is_lost else ""
         has_another = stored.is_file() or any(merged_value(files, key) for key in ("apiKeyHelper", f"env.{source}"))
         return NO_KEY.format(source=source, file=stored) if source in SECRET_VARIABLES and not has_another else ""
 
