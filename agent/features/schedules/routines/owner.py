@@ -58,7 +58,8 @@ class RoutineOwner:
 
     @property
     def env(self) -> Mapping[str, str]:
-        return self._config.env
+        """For a run of Reins itself."""
+        return self._config.env | self._config.provider_keys
 
     def powers(self) -> RoutinePermissions:
         session, policy = self._session, self._session.workspace.policy
