@@ -29,6 +29,8 @@ class Task(Struct):
     """What the model calls it, besides its id."""
     in_foreground: bool = False
     """Its call waits for it, so its end is no news."""
+    is_teammate: bool = False
+    """It runs again each time that it is woken, and its team tells of each end."""
     activity: str = ""
     """What it is doing now, in a line."""
 
@@ -46,6 +48,8 @@ class BackgroundTasks:
         """Takes text for the model. It joins the running turn, or else starts one."""
         self.are_watched = False
         """Someone sees the tasks and can stop them, so they need no time limit."""
+        self.are_closed = False
+        """Their agent is ending, and that is what stops them."""
         self._running: dict[str, asyncio.Task[str]] = {}
 
     @property
@@ -76,6 +80,7 @@ class BackgroundTasks:
             await asyncio.wait([running])
 
     async def stop_all(self) -> None:
+        self.are_closed = True
         await asyncio.gather(*map(self.stop, list(self._running)))
 
     def _finish(self, task: Task, done: asyncio.Task[str]) -> None:
@@ -87,7 +92,7 @@ class BackgroundTasks:
         else:
             task.status, task.summary = "completed", done.result()
         self.on_change(task)
-        if task.status != "stopped" and not task.in_foreground:
+        if task.status != "stopped" and not (task.in_foreground or task.is_teammate):
             self.on_news(
                 f"Background task {task.id} ({task.description}) {task.status}: {task.summary}\n"
                 f"Its output is in {task.output_file}"

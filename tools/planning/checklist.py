@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 import msgspec
@@ -38,11 +39,15 @@ class Checklist:
         self._journal = workspace.journal
         stored = msgspec.convert((self._journal.recall("checklist") or [{}])[-1], Stored)
         self.steps, self._last_id = stored.steps, stored.last_id
+        self.on_change: Callable[[], None] | None = None
 
-    def add(self, subject: str) -> Step:
+    def draft(self, subject: str) -> Step:
+        """A step with an id of its own, which is not yet on the list."""
         self._last_id += 1
-        step = self.steps[str(self._last_id)] = Step(str(self._last_id), subject)
-        return step
+        return Step(str(self._last_id), subject)
+
+    def add(self, step: Step) -> None:
+        self.steps[step.id] = step
 
     def remove(self, step: Step) -> None:
         del self.steps[step.id]
@@ -51,6 +56,8 @@ class Checklist:
 
     def save(self) -> None:
         self._journal.remember("checklist", msgspec.to_builtins(Stored(self.steps, self._last_id)))
+        if self.on_change:
+            self.on_change()
 
     def blocked_by(self, step: Step) -> list[Step]:
         return [other for other in self.steps.values() if step.id in other.blocked_by]
@@ -71,4 +78,5 @@ class Checklist:
 
 
 def _wording(step: Step) -> str:
-    return step.active_form if step.status == "in_progress" and step.active_form else step.subject
+    text = step.active_form if step.status == "in_progress" and step.active_form else step.subject
+    return f"{text} ({step.owner})" if step.owner else text

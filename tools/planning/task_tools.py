@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -19,9 +20,9 @@ ActiveForm = Annotated[str, Meta(description='Shown while it is in progress, suc
 
 
 class ChecklistTool(Tool[Input]):
-    def __init__(self, workspace: Workspace, objection: Objection) -> None:
+    def __init__(self, workspace: Workspace, objection: Objection, checklist: Checklist | None = None) -> None:
         super().__init__(workspace)
-        self.checklist = workspace.shared(Checklist)
+        self.checklist = checklist or workspace.shared(Checklist)
         self._objection = objection
 
     def find(self, task_id: str | int) -> Step:
@@ -54,13 +55,10 @@ class TaskCreate(ChecklistTool[NewTask]):
         return args.subject
 
     async def run(self, args: NewTask, call: Call) -> Result:
-        step = self.checklist.add(args.subject)
+        step = self.checklist.draft(args.subject)
         step.description, step.active_form, step.metadata = args.description, args.active_form, args.metadata
-        try:
-            await self.consult_hooks("created", step)
-        except BaseException:
-            self.checklist.remove(step)
-            raise
+        await self.consult_hooks("created", step)
+        self.checklist.add(step)
         return self.saved(f"Created task #{step.id}.", {"task": {"id": step.id, "subject": step.subject}})
 
 
@@ -127,15 +125,38 @@ class TaskUpdate(ChecklistTool[Change]):
     def label(self, args: Change) -> str:
         return f"#{args.task_id} {args.status or ''}".strip()
 
-    async def run(self, args: Change, call: Call) -> Result:
+    def check(self, step: Step, change: Change) -> None:
+        """Raises ToolError against a change. Whoever has a checklist alone may make any."""
+
+    def changed(self, step: Step, change: Change) -> None:
+        """The change is made, and not yet saved."""
+
+    def _checked(self, args: Change) -> tuple[Step, list[tuple[Step, Step]]]:
+        """The step, and each new pair of one that waits and the one that it waits for."""
         step = self.find(args.task_id)
         links = [(self.find(other), step) for other in args.add_blocks]
         links += [(step, self.find(other)) for other in args.add_blocked_by]
-        if any(waiting is first for waiting, first in links):
-            raise ToolError("A task cannot wait for itself.")
-        was = step.status
-        if args.status == "completed" != was:
+        if links and self._makes_circle(links):
+            raise ToolError("A task cannot wait for itself, even by way of others.")
+        self.check(step, args)
+        return step, links
+
+    def _makes_circle(self, links: list[tuple[Step, Step]]) -> bool:
+        order = TopologicalSorter({step.id: step.blocked_by for step in self.checklist.steps.values()})
+        for waiting, first in links:
+            order.add(waiting.id, first.id)
+        try:
+            order.prepare()
+        except CycleError:
+            return True
+        return False
+
+    async def run(self, args: Change, call: Call) -> Result:
+        step, links = self._checked(args)
+        if args.status == "completed" != step.status:
             await self.consult_hooks("completed", step)
+            step, links = self._checked(args)  # Another agent may have changed the list meanwhile.
+        was = step.status
         for waiting, first in links:
             waiting.blocked_by = list(dict.fromkeys([*waiting.blocked_by, first.id]))
         for field in ("subject", "description", "active_form", "owner"):
@@ -146,6 +167,7 @@ class TaskUpdate(ChecklistTool[Change]):
             self.checklist.remove(step)
         elif args.status:
             step.status = args.status
+        self.changed(step, args)
         named = zip(args.__struct_fields__[1:], args.__struct_encode_fields__[1:], strict=True)
         updated = [name for field, name in named if getattr(args, field) not in (None, [], {})]
         data: Json = {"success": True, "taskId": step.id, "updatedFields": updated}
@@ -176,6 +198,6 @@ class TodoWrite(ChecklistTool[Todos]):
         old = [Todo(step.subject, step.status, step.active_form) for step in self.checklist.steps.values()]
         self.checklist.steps.clear()
         for todo in args.todos:
-            step = self.checklist.add(todo.content)
+            self.checklist.add(step := self.checklist.draft(todo.content))
             step.status, step.active_form = todo.status, todo.active_form
         return self.saved("The checklist is updated.", {"oldTodos": old, "newTodos": args.todos})

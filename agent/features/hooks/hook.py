@@ -64,6 +64,7 @@ EVENTS = {
     "SubagentStop": EventFacts(blocks=True, holds_back=True),
     "TaskCreated": _GUARD,
     "TaskCompleted": EventFacts(matched=False, blocks=True, holds_back=True),
+    "TeammateIdle": EventFacts(matched=False, blocks=True, holds_back=True),
     "WorktreeCreate": _GUARD,
     "WorktreeRemove": EventFacts(matched=False),
     "PreCompact": EventFacts(blocks=True),
@@ -84,7 +85,6 @@ EVENTS = {
         "PostModelSwitch",
         "PreModelSwitch",
         "Setup",
-        "TeammateIdle",
     ),
     EventFacts(fired=False),
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from agent.core.feature import Feature, Told
 from agent.core.session import Session
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from agent.features.subagents.definition import Definition
     from agent.features.subagents.runner import SubagentRunner
     from agent.features.subagents.start import Equip
+    from agent.features.subagents.teams import Team
 
 
 class AgentTypes(Feature):
@@ -60,6 +61,7 @@ class Subagents(AgentTypes):
         self._role: Definition | None = None
         """What --agent made of the main session."""
         self._has_begun = False
+        self._leads_team = session.workspace.switch("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS")
         chosen = (options.agent, session.file.latest("agent"), session.config.get("agent", str, ""))
         self._role_name = next(filter(None, (*chosen, *(plugin.settings().get("agent") for plugin in plugins))), None)
 
@@ -73,9 +75,14 @@ class Subagents(AgentTypes):
 
     @cached_property
     def runner(self) -> SubagentRunner:
-        from agent.features.subagents.runner import SubagentRunner
+        from agent.features.subagents import runner, teams
 
-        return SubagentRunner(self._session, self.catalogue, lambda: self._role, self._equip, self._connect_servers)
+        make = teams.Team if self._leads_team else runner.SubagentRunner
+        return make(self._session, self.catalogue, lambda: self._role, self._equip, self._connect_servers)
+
+    @property
+    def team(self) -> Team | None:
+        return cast("Team", self.runner) if self._leads_team else None
 
     def for_subagent(self, child: Session) -> AgentTypes:
         return AgentTypes(child, self.catalogue)
@@ -88,6 +95,8 @@ class Subagents(AgentTypes):
 
     async def start(self) -> None:
         options = self._options
+        if team := self.team:
+            self._session.add(team.lead)
         if options.agents:
             self.catalogue.define(parse_json(os.fsencode(options.agents), "--agents"), "--agents")
         # A client may yet define the agent, in its `initialize`.

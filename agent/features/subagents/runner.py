@@ -87,7 +87,7 @@ class SubagentRunner:
             agent.mail.append(f"{FORKED}\n{CONDUCT}")
         if name:
             agent.mail.append(f"The other agents know you as {name}.")
-        agent.in_background = bool(assignment.run_in_background or definition.background) and _has_background(parent)
+        agent.in_background = bool(assignment.run_in_background or definition.background) and has_background(parent)
         return agent
 
     async def admit(self, parent: Session, assignment: Assignment, call_id: str) -> None:
@@ -148,7 +148,7 @@ class SubagentRunner:
         note = f"A message from the agent {own.address if own else MAIN[0]}, not from the user:\n{message}"
         if to == "*":
             others = [one for one in self.running.values() if one.record is not own and not one.is_hidden]
-            reached = [one.record.address for one in others if _deliver(one, note)]
+            reached = [one.record.address for one in others if one.hear(note)]
             return f"Sent to {', '.join(reached)}." if reached else "No other agent is running."
         record = None if to in MAIN else self._find(to)
         if record is own:
@@ -157,7 +157,7 @@ class SubagentRunner:
             self.main.inbox.tell(note)
             return "Sent to the main agent."
         while agent := self.running.get(record.id):
-            if _deliver(agent, note):
+            if agent.hear(note):
                 if notify and agent.parent is not sender:
                     self._watchers[record.id].append(sender.inbox.tell)
                 return f"Sent. {to} reads it at its next step."
@@ -204,17 +204,20 @@ class SubagentRunner:
 
     async def _resume(self, record: SubagentRecord, sender: Session, prompt: str, call_id: str) -> str:
         """As a subagent of whoever asks, so that nobody gains a tool by way of a message."""
-        if record.id in self.running:
-            raise ToolError("Another agent has just resumed it. Send the message again.")
-        if not os.path.exists(record.transcript):
-            raise ToolError(f"Nothing is stored of the agent {record.id}. Start a new one.")
-        model = choose_model(sender.model, record.model, record.effort)
-        agent = self._checked(Subagent(record, self._definition(record.kind), sender, model, call_id))
-        agent.in_background = _has_background(sender)
+        agent = self._revived(record, sender, call_id)
+        agent.in_background = has_background(sender)
         task = self._start(agent, prompt)
         if not agent.in_background:
             return await report_of(agent, task)
         return f"The agent {record.id} has resumed in the background. You will be told when it ends."
+
+    def _revived(self, record: SubagentRecord, parent: Session, call_id: str) -> Subagent:
+        if record.id in self.running:
+            raise ToolError("Another agent has just resumed it. Send the message again.")
+        if not os.path.exists(record.transcript):
+            raise ToolError(f"Nothing is stored of the agent {record.id}. Start a new one.")
+        model = choose_model(parent.model, record.model, record.effort)
+        return self._checked(Subagent(record, self._definition(record.kind), parent, model, call_id))
 
     def _checked(self, agent: Subagent) -> Subagent:
         kind = agent.record.kind
@@ -243,14 +246,5 @@ class SubagentRunner:
         return next(session for session in sessions if session and session.workspace is workspace)
 
 
-def _has_background(session: Session) -> bool:
+def has_background(session: Session) -> bool:
     return not session.workspace.switch("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
-
-
-def _deliver(agent: Subagent, note: str) -> bool:
-    """False if the agent has stopped listening."""
-    if agent.session:
-        agent.session.inbox.tell(note)
-    elif not agent.ending:
-        agent.mail.append(note)
-    return not agent.ending

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
@@ -65,6 +65,9 @@ class Subagent:
         self.in_background = False
         self.is_hidden = False
         """It works for a hook: nobody sees it, and it sets off no hook itself."""
+        self.is_teammate = False
+        self.goes_on: Callable[[], Awaitable[bool]] | None = None
+        """Asked after each turn, in place of a look at its inbox."""
         self.schema: Json | None = None
         """What its answer must fit, if it has to be JSON."""
         self.on_step: Callable[[events.CallStarted], None] = lambda step: None
@@ -96,6 +99,14 @@ class Subagent:
     @property
     def can_ask(self) -> bool:
         return self.parent.host.can_ask
+
+    def hear(self, note: str) -> bool:
+        """False if it has stopped listening."""
+        if self.session:
+            self.session.inbox.tell(note)
+        elif not self.ending:
+            self.mail.append(note)
+        return not self.ending
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Replied):
@@ -171,7 +182,7 @@ async def _converse(agent: Subagent, session: Session, prompt: str) -> TurnEnded
         # Its own subagents would end with it, and their reports would be lost.
         while not inbox and any(task.kind == "local_agent" for task in tasks.running):
             await inbox.stirred()
-        if not inbox:
+        if not (await agent.goes_on() if agent.goes_on else inbox):
             break
     return end
 
@@ -181,7 +192,7 @@ def task_for(agent: Subagent) -> Task:
     record, parent = agent.record, agent.parent
     file = parent.workspace.output_file(f"{record.id}.txt")
     task = Task(record.id, "local_agent", record.description, agent.call_id, file, name=record.name)
-    task.in_foreground = not agent.in_background
+    task.in_foreground, task.is_teammate = not agent.in_background, agent.is_teammate
 
     def on_step(step: CallStarted) -> None:
         task.activity = " ".join(f"{step.name} {step.label[:200]}".split())

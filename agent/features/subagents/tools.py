@@ -24,7 +24,7 @@ class AgentTool(Tool[Assignment]):
         "read-only); Plan (designs, read-only); fork (has this conversation, runs in the background); and any that "
         "the conversation lists. You are told when a background one ends. Do small jobs yourself."
     )
-    input = Assignment
+    input: type[Assignment] = Assignment
     read_only = True  # The subagent's own calls are the ones that change things.
     throttled = False
     output_limit = LONGEST_REPORT
