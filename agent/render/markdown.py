@@ -6,6 +6,8 @@ rich draws the parts. Its own Markdown class is not used, as it drops the `<Stri
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
@@ -17,7 +19,7 @@ from rich.text import Text
 
 from agent.render.code import highlight
 from agent.render.console import draw, styled, wrapped
-from agent.render.lines import BLUE, BOLD, CYAN, DIM, ITALIC, STRIKE, UNDERLINE, indent, paint, width
+from agent.render.lines import BLUE, BOLD, CYAN, DIM, ITALIC, STRIKE, UNDERLINE, indent, paint, unstyled, width
 from agent.text import escape_controls
 
 
@@ -40,6 +42,8 @@ GAP = 2
 """Between the columns of a table."""
 TABLE_PAGE = 100
 """Rows. A longer table begins again with its heading, so that a stream need not hold all of it to line it up."""
+PIECE = 1500
+"""Characters. A longer paragraph is laid out in pieces of about this size, between which keys get their turn."""
 
 
 class Code(str):
@@ -79,11 +83,11 @@ def parse_blocks(text: str) -> list[Node]:
     return Node(tokens).children
 
 
-def render_block(node: Node, columns: int, painter: Painter) -> list[str]:
+def render_block(node: Node, columns: int, painter: Painter) -> Iterable[str]:
     columns = max(columns, _NARROWEST)
     match node.type:
         case "paragraph":
-            return painter.flow(_inline(node), columns)
+            return _paragraph(node.children[0].content, columns, painter)
         case "heading":
             return painter.flow(_inline(node, BOLD, UNDERLINE) if node.tag == "h1" else _inline(node, BOLD), columns)
         case "fence" | "code_block":
@@ -93,16 +97,17 @@ def render_block(node: Node, columns: int, painter: Painter) -> list[str]:
             return _margin(_children(node, columns - 2, painter), bar, bar)
         case "bullet_list" | "ordered_list":
             items = enumerate(node.children, int(node.attrs.get("start", 1)))
-            return [row for number, item in items for row in render_item(item, number, columns, painter)]
+            return (row for number, item in items for row in render_item(item, number, columns, painter))
         case "table":
             return _table(node, columns, painter)
     return [paint("─" * min(columns, 40), DIM)]
 
 
-def render_item(item: Node, number: int, columns: int, painter: Painter) -> list[str]:
+def render_item(item: Node, number: int, columns: int, painter: Painter) -> Iterator[str]:
     marker = f"{number}. " if item.info else "• "
     lines = _children(item, columns - len(marker), painter)
-    return _margin(["", *lines] if not lines or isinstance(lines[0], Code) else lines, marker, " " * len(marker))
+    first = next(lines, "")
+    return _margin(chain(["", first] if isinstance(first, Code) else [first], lines), marker, " " * len(marker))
 
 
 def code_lines(node: Node) -> list[str]:
@@ -118,24 +123,68 @@ def code_start(node: Node) -> str:
     return paint(f"─── {node.info.strip()}".strip(), DIM)
 
 
-def _children(node: Node, columns: int, painter: Painter) -> list[str]:
-    lines: list[str] = []
+def _paragraph(source: str, columns: int, painter: Painter) -> Iterator[str]:
+    """The last row of a piece is laid out again with the next, so that no cut shows."""
+    spans: Spans = []
+    at = 0
+    while (end := _piece_end(source, at)) < len(source):
+        spans += _spans(source[at:end])
+        *rows, last = painter.flow(spans, columns)
+        yield from rows
+        words, rest, at = _words(spans), unstyled(last), end
+        if words.rstrip().endswith(rest):
+            spans = _end_of(spans, len(words) - len(words.rstrip()) + len(rest))
+        else:  # Its tabs have become spaces.
+            yield last
+            spans, at = [], end + source[end].isspace()
+    yield from painter.flow([*spans, *_spans(source[at:])], columns)
+
+
+def _piece_end(source: str, start: int) -> int:
+    """If it can be, at a space that is outside all markup."""
+    if len(source) - start <= 4 * PIECE:
+        return len(source)
+    spaces = re.compile(r"(?<=[^\s\\])\s").finditer(source, start + PIECE, start + 2 * PIECE)
+    for end in (space.start() for space in spaces):
+        piece = source[start:end]
+        is_open = any(piece.count(mark) % 2 for mark in ("`", "*", "**", "~~")) or piece.count("[") != piece.count("]")
+        if not is_open and piece.rfind(" _") <= piece.rfind("_ "):
+            return end
+    return max(source.rfind(" ", start, start + 2 * PIECE), start + PIECE)
+
+
+def _end_of(spans: Spans, length: int) -> Spans:
+    kept: Spans = []
+    for text, styles in reversed(spans):
+        if length <= 0:
+            break
+        kept.insert(0, (text[-length:], styles))
+        length -= len(text)
+    return kept
+
+
+def _children(node: Node, columns: int, painter: Painter) -> Iterator[str]:
+    has_begun = False
     for child in node.children:
-        if lines and child.type not in LISTS:
-            lines.append("")
-        lines += render_block(child, columns, painter)
-    return lines
+        if has_begun and child.type not in LISTS:
+            yield ""
+        for line in render_block(child, columns, painter):
+            has_begun = True
+            yield line
 
 
-def _margin(lines: list[str], first: str, rest: str) -> list[str]:
-    return [
+def _margin(lines: Iterable[str], first: str, rest: str) -> Iterator[str]:
+    return (
         line if isinstance(line, Code) else ((rest if at else first) + line).rstrip(" ")
         for at, line in enumerate(lines)
-    ]
+    )
 
 
 def _inline(holder: Node, *base: str) -> Spans:
-    source = holder.children[0].content
+    return _spans(holder.children[0].content, *base)
+
+
+def _spans(source: str, *base: str) -> Spans:
     if not re.search(r"[\n\\`*_~\[<&]", source):
         return [(source, base)]
     tokens: list[Token] = []

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -81,16 +81,21 @@ class MarkdownStream:
         self._partial += rest
 
     def feed(self, text: str, columns: int, *, is_last: bool = False) -> Iterator[str]:
-        """Add text, and give the lines that become final. However long the text, each comes after little work."""
+        """Add text, and give the lines that become final."""
+        return (line for line in self.steps(text, columns, is_last=is_last) if line is not None)
+
+    def steps(self, text: str, columns: int, *, is_last: bool = False) -> Iterator[str | None]:
+        """The same, with None where work has given no line yet. However long the text, each step is little work."""
         lines, at = text.split("\n"), 0
         while at < len(lines):
             # Just enough to fill a table's page, so that few of its rows are parsed twice.
             end = at + max(TABLE_PAGE + 4 - self._lines.count("\n"), SHORTEST_STEP)
             self.add("\n".join(lines[at:end]) + ("\n" if end < len(lines) else ""))
             yield from self._settled(columns)
+            yield None
             at = end
         if is_last:
-            yield from self.finish(columns)
+            yield from self._rest(columns)
 
     def take(self, columns: int) -> list[str]:
         """The lines that are final."""
@@ -119,27 +124,30 @@ class MarkdownStream:
         return [row for line in end.split("\n") for row in wrap(line, columns)]
 
     def finish(self, columns: int) -> list[str]:
+        return list(self._rest(columns))
+
+    def _rest(self, columns: int) -> Iterator[str]:
         if self._partial:
             self.add("\n")
         source = self._lines.split("\n")
-        lines = [line for unit in self._units() for line in self._render(unit, source, columns)]
+        for unit in self._units():
+            yield from self._render(unit, source, columns)
         self._lines = ""
-        return lines
 
     def _units(self) -> list[Node]:
         return [
             unit for node in parse_blocks(self._lines) for unit in (node.children if node.type in LISTS else [node])
         ]
 
-    def _render(self, unit: Node, source: list[str], columns: int) -> list[str]:
+    def _render(self, unit: Node, source: list[str], columns: int) -> Iterable[str]:
         if self._in_code:
             self._in_code = False
             return [*code_rows(code_lines(unit), unit), CODE_END]
         if unit.type != "list_item":
-            return self._gap("") + render_block(unit, columns, self._painter)
+            return chain(self._gap(""), render_block(unit, columns, self._painter))
         written, goes_on = int(unit.info or 0), unit.markup == self._list
         self._number = max(written, self._number + 1) if goes_on else written
-        lines = self._gap(unit.markup) + render_item(unit, self._number, columns, self._painter)
+        lines = chain(self._gap(unit.markup), render_item(unit, self._number, columns, self._painter))
         self._spaced = not source[_span(unit)[1] - 1].strip()
         return lines
 
@@ -169,7 +177,7 @@ class MarkdownStream:
         if unit.type != "table" or (taken := (end - start - 3) // TABLE_PAGE * TABLE_PAGE) <= 0:
             return []
         del unit.children[1].children[taken:], source[2 : 2 + taken]
-        return self._gap("") + render_block(unit, columns, _QuickPainter())
+        return [*self._gap(""), *render_block(unit, columns, _QuickPainter())]
 
 
 def _span(unit: Node) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rich.text import Text
 
+from agent.render import markdown
 from agent.render.code import highlight
 from agent.render.console import draw, folded, grid, prose, styled, wrapped
 from agent.render.lines import BOLD, colourless, fold, paint, unstyled, width, wrap
@@ -141,3 +142,17 @@ def test_the_open_block_looks_as_it_will_when_finished(text):
 
 def test_without_colour_other_styles_stay():
     assert colourless("\x1b[1;36ma\x1b[0m \x1b[31mb\x1b[2;48;2;1;2;3mc") == "\x1b[1ma\x1b[0m b\x1b[2mc"
+
+
+@pytest.mark.parametrize(("opening", "joint"), [("", " "), ("", "\n"), ("- ", " "), ("> ", "\n> "), ("", "")])
+def test_a_huge_paragraph_is_laid_out_piece_by_piece_and_no_cut_shows(opening, joint, monkeypatch):
+    sentence = "Some **bold words** and `a b` or _slanted ones_ with [a link](x) {}." if joint else "漢字{}"
+    source = opening + joint.join(map(sentence.format, range(400 if joint else 3000)))
+    sizes, wrapped = [], markdown.wrapped
+    monkeypatch.setattr(markdown, "wrapped", lambda text, columns: sizes.append(len(text)) or wrapped(text, columns))
+    lines = MarkdownStream().feed(source, 60, is_last=True)
+    first = next(lines)
+    assert sum(sizes) <= 2 * markdown.PIECE
+    in_pieces = [first, *lines]
+    monkeypatch.setattr(markdown, "PIECE", len(source))
+    assert list(map(unstyled, in_pieces)) == list(map(unstyled, render_markdown(source, 60)))
