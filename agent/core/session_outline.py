@@ -60,9 +60,13 @@ def said_in(line: bytes) -> Said | None:
         return None
     content = found.message.content
     texts = [content] if isinstance(content, str) else [part.text for part in content if part.type == "text"]
-    if found.type == "user":
-        texts = [f"{_as_typed(text)}\n" for text in texts if not text.lstrip().startswith(_NOT_TYPED)]
-    return Said(found.type == "user", text) if (text := "".join(texts).strip()) else None
+    text = typed_words(texts) if found.type == "user" else "".join(texts).strip()
+    return Said(found.type == "user", text) if text else None
+
+
+def typed_words(texts: list[str]) -> str:
+    """What the user wrote, of the texts of a stored prompt."""
+    return "\n".join(_as_typed(text) for text in texts if not text.lstrip().startswith(_NOT_TYPED)).strip()
 
 
 def _as_typed(text: str) -> str:
@@ -121,7 +125,7 @@ def _opening_words(path: Path) -> str:
         for said in filter(None, map(said_in, file)):
             if not said.by_user:
                 answer = answer or said.text
-            elif _names_a_subject(said.text):
+            elif names_a_subject(said.text):
                 return said.text
             elif len(prompts := [*prompts, said.text]) == _PROMPTS_TRIED:
                 break
@@ -129,7 +133,7 @@ def _opening_words(path: Path) -> str:
     return next(filter(None, [*commands, answer, *prompts]), "") or _last_value(_ends(path), b'"lastPrompt":')
 
 
-def _names_a_subject(prompt: str) -> bool:
+def names_a_subject(prompt: str) -> bool:
     is_housekeeping = re.fullmatch(r"/[\w:-]+|/(?:model|effort|resume|compact) .*", prompt)
     return not is_housekeeping and not set(re.findall(r"\w+", prompt[:400].lower())) <= set(_FILLER.split())
 

@@ -30,9 +30,18 @@ Marks = list[tuple[int, int]]
 
 
 def diff_summary(*diffs: Diff) -> str:
+    return count_summary(*line_counts(*diffs)) or paint("no change", DIM)
+
+
+def line_counts(*diffs: Diff) -> tuple[int, int]:
+    """Added and removed."""
     signs = [line[:1] for diff in diffs for hunk in diff.hunks for line in hunk.lines]
-    totals = (paint(f"{sign}{signs.count(sign)}", style) for sign, style in (("+", GREEN), ("-", RED)) if sign in signs)
-    return " ".join(totals) or paint("no change", DIM)
+    return signs.count("+"), signs.count("-")
+
+
+def count_summary(added: int, removed: int) -> str:
+    counts = (("+", added, GREEN), ("-", removed, RED))
+    return " ".join(paint(f"{sign}{count}", style) for sign, count, style in counts if count)
 
 
 def diff_rows(diff: Diff, columns: int, hunks: Iterable[Hunk] | None = None) -> Iterator[str]:

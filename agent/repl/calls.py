@@ -25,6 +25,7 @@ from agent.render.lines import (
     unstyled,
     width,
 )
+from agent.repl.wording import for_people
 from agent.text import duration, escape_controls, shorten
 from tools.base import Result
 from tools.display import Diff, Display, Listing, Text
@@ -47,6 +48,7 @@ class ShownCall:
         self._summary = ""
         self._behind = ""
         """What the model was given, where the display only sums that up."""
+        self._is_reworded = False
         self._colour: str = GREEN
 
     def add_output(self, text: str) -> None:
@@ -57,10 +59,14 @@ class ShownCall:
         text = unstyled(result.text).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
         if text == INTERRUPTED:
             self._colour, text, summary = YELLOW, self.output, "stopped"
-        self._display = display = result.display or Text(text)
+        is_own_error = result.is_error and not self.name.startswith("mcp__")
+        worded = text if self._by_user or result.display else for_people(text, is_error=is_own_error)
+        self._display = display = result.display or Text(worded)
         if isinstance(display, Text) and not display.language and display.text != text:
-            self._behind = shorten(text, KEPT_OUTPUT)
-            self._display = Text(display.text.removeprefix(f"{self.name} "))  # The row begins with that word.
+            self._is_reworded = not result.display
+            self._behind = text if self._is_reworded else shorten(text, KEPT_OUTPUT)
+            if result.display:  # The row begins with the tool's name.
+                self._display = Text(display.text.removeprefix(f"{self.name} "))
         notes = ([plural(len(self.steps), "call")] if self.steps else []) + ([one_line(summary)] if summary else [])
         self._summary = diff_summary(display) if isinstance(display, Diff) else paint(" · ".join(notes), DIM)
 
@@ -93,7 +99,8 @@ class ShownCall:
         head = [f"{paint(one_line(self.name), BOLD)} {first}  {self._summary}".rstrip(), *rest]
         lines = [row for line in head for row in fold(line, columns - 2)]
         lines += [paint(fit(step, columns - 2), DIM) for step in self.steps[-REMEMBERED_STEPS:]]
-        displays = (display for display in (self._display, Text(self._behind)) if display != Text(""))
+        shown = [Text(self._behind)] if self._is_reworded else [self._display, Text(self._behind)]
+        displays = (display for display in shown if display != Text(""))
         return indented(chain(lines, *(display_rows(display, columns - 2) for display in displays)), f"{self._mark} ")
 
     @property

@@ -54,7 +54,7 @@ HELP = (
     ("app:toggleTranscript", "The whole transcript"),
     ("app:toggleTodos", "Hide or show the checklist"),
     ("task:background", "Move the running command to the background"),
-    ("app:redraw chat:clearInput chat:clearScreen", "Redraw"),
+    ("app:redraw chat:clearInput chat:clearScreen", "Lay the recent conversation out again"),
     ("Ctrl+Z", "Suspend"),
     ("Ctrl+C, Ctrl+D", "Stop or clear. Twice to leave"),
 )
@@ -86,7 +86,7 @@ class Keyboard:
         self._bind_draft()
         self._bind_dialog()
         self._bind_pager()
-        self._bind("c-z", lambda: self.screen.terminal.application.suspend_to_background())
+        self._bind("c-z", self.screen.terminal.suspend)
         self._actions, self._contexts = self._list_actions(), self._list_contexts()
         self._files = [folder / FILE for folder in (repl.config.places.claude, repl.config.places.state)]
         self._stamps: list[object] = []
@@ -193,7 +193,7 @@ class Keyboard:
         actions: dict[str, _Action] = {name: (act, drafting) for name, act in at_prompt.items()}
         for key, names in _DIALOG_KEYS.items():
             actions |= dict.fromkeys(names, (partial(self._in_dialog, key), asking))
-        redraw = (self._redraw, _always)
+        redraw = (repl.view.redraw, _always)
         return actions | {
             **dict.fromkeys(("app:redraw", "chat:clearInput", "chat:clearScreen"), redraw),
             "app:toggleTranscript": (self._toggle_transcript, _always),
@@ -204,9 +204,6 @@ class Keyboard:
             "historySearch:execute": (search.accept_search, is_searching),
             "historySearch:cancel": (search.stop_search, is_searching),
         }
-
-    def _redraw(self) -> None:
-        self.screen.terminal.application.renderer.clear()
 
     def _bind(self, keys: str, act: Callable[[], object], when: Filter | bool = True) -> None:
         for sequence in keys.split(", "):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Protocol
 
 from agent.render.lines import REVERSE, Render, fit, fold, pad, paint, unstyled
@@ -60,6 +61,13 @@ class Pager:
         self._load(math.inf if text else 0)
         self.entry, self._sought, self._found = "", text.casefold(), self._within(self._top) - 1
         self._find(1)
+
+    def extend(self, lines: Iterable[str]) -> None:
+        """Add lines that `render` gives too from now on. A reader at the end stays at the end."""
+        if self._top >= len(self._lines) - self._rows and not self.is_loading:
+            self._top = _FAR
+        columns = self._columns
+        self._rest = chain(self._rest, (row for line in lines for row in fold(line, columns)))
 
     def page(self, columns: int, rows: int) -> list[str]:
         if columns != self._columns:

@@ -2,43 +2,37 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
-from agent.features.undo.views import Receipt
-from agent.render.displays import more
-from agent.render.lines import BOLD, CYAN, DIM, indent, paint, wrap
-from agent.repl.review import Review, file_rows, totals
+from msgspec import to_builtins
+
+from agent.features.undo.views import MOST_DIFFS
+from agent.render.changes import ShownReceipt
+from agent.repl.review import Review, tallies
 from agent.text import duration
 from tools.text import plural
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
 
-FILES_SHOWN = 15
 
-
-async def show_receipt(repl: Repl, since: int, until: int, dollars: float) -> None:
-    """For the turn between two readings of `time.time_ns`."""
+async def show_receipt(repl: Repl, since: int, until: int, dollars: float, after: str) -> None:
+    """For the turn between two readings of `time.time_ns`, which ended with the message `after`."""
     receipt = await repl.app.undo.receipt(since, until)
     if not receipt.files:
         return
     cost = "" if not dollars else " · <$0.01" if dollars < 0.005 else f" · ${dollars:.2f}"
     facts = f"{duration((until - since) / 1e9)}{cost}"
-    repl.screen.show(
-        lambda columns: _rows(receipt, facts, columns, FILES_SHOWN),
-        lambda columns: _rows(receipt, facts, columns, len(receipt.files)),
-    )
+    shown = ShownReceipt(after, tallies(receipt), MOST_DIFFS, facts)
+    repl.app.session.file.remember("receipt", to_builtins(shown))
+
+    def rows(columns: int, *, whole: bool = False) -> list[str]:
+        is_latest = repl.review is not None and repl.review.receipt is receipt
+        return shown.rows(columns, whole=whole, hint=" · Tab to review" if is_latest else "")
+
     review = repl.review = Review(receipt, lambda: _finish(repl, review))
-
-
-def _rows(receipt: Receipt, facts: str, columns: int, most: int) -> list[str]:
-    files = receipt.files
-    title = (
-        paint(f"{plural(len(files), 'file')} changed", BOLD) + totals(files) + paint(f" · {facts} · Tab to review", DIM)
-    )
-    shown = files if len(files) <= most + 1 else files[:most]
-    rows = [*wrap(title, columns - 2), *file_rows(shown, columns - 2), *more(len(files) - len(shown), "file")]
-    return indent(rows, paint("▌ ", CYAN), paint("▌ ", CYAN))
+    repl.screen.show(rows, partial(rows, whole=True))
 
 
 def _finish(repl: Repl, review: Review) -> None:

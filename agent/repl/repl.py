@@ -22,12 +22,14 @@ from agent.core import events
 from agent.core.build import configure
 from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
+from agent.model.assembly import text_of
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
 from agent.render.theme import THEME
 from agent.repl import auto_mode, login, outside, slash
 from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
+from agent.repl.attention import Attention
 from agent.repl.draft import Draft
 from agent.repl.first_audit import offer_audit
 from agent.repl.first_run import find_a_model, settle_trust
@@ -85,6 +87,8 @@ class Repl:
         self.suggestions = Suggestions(self)
         self.keyboard = Keyboard(self)
         self.footer = Footer(self)
+        self.attention = Attention(self)
+        self.view.on_activity = self.attention.update
         self._connected_at = -math.inf
         self.draft.buffer.on_text_changed += lambda _: self._expect_prompt()
         if config.get("editorMode", str, "") == "vim":
@@ -101,6 +105,11 @@ class Repl:
         return self._in_turn or self._job is not None
 
     @property
+    def is_working(self) -> bool:
+        """Unlike a command that shows a dialog, which only keeps it busy."""
+        return self._in_turn or self.view.is_active
+
+    @property
     def queued(self) -> list[Prompt]:
         return [*(self.opened.session.inbox.prompts if self.opened else ()), *self._waiting]
 
@@ -111,13 +120,19 @@ class Repl:
             self.report(error)
         if isinstance(event, events.Replied | events.TurnEnded | events.ModeChanged | events.Compacted):
             self.footer.changed()
+        elif isinstance(event, events.PromptTaken):
+            self.attention.prompted(text_of(event.content))
+        elif isinstance(event, events.Notice) and event.alerts:
+            self.attention.notify(event.text)
+        if isinstance(event, events.TurnEnded) and not (event.ending.startswith("aborted") or self.queued):
+            self.attention.turn_ended(event.seconds, failed=event.ending != "completed")
 
     async def approve(self, approval: Approval) -> Answer:
         offers_auto = self.opened is not None and await auto_mode.would_spare(self.opened, approval)
-        self._ring()
-        answer = await ask_approval(
-            self.screen, approval, self.config.policy.mode, partial(outside.edit_file, self), offers_auto
-        )
+        with self.attention.question(f"Waiting for your answer: {approval.tool} {approval.label}"):
+            answer = await ask_approval(
+                self.screen, approval, self.config.policy.mode, partial(outside.edit_file, self), offers_auto
+            )
         if answer.interrupt and not approval.agent:
             self.take_back()
         if call := self.view.calls.get(approval.call_id):
@@ -131,10 +146,6 @@ class Repl:
         if is_prompt and self.opened and not self.is_busy and now - self._connected_at > RECONNECT_SECONDS:
             self._connected_at = now
             self.spawn(self.opened.session.model.provider.transport.prepare())
-
-    def _ring(self) -> None:
-        if self.config.get("preferredNotifChannel", str, "") in ("terminal_bell", "iterm2_with_bell"):
-            self.screen.terminal.send("\a")
 
     async def run(self) -> int:
         loop, terminal = asyncio.get_running_loop(), self.screen.terminal
@@ -210,6 +221,7 @@ class Repl:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 self.report(error)
+            self.attention.update()  # A command may have renamed the conversation.
             self.screen.terminal.refresh()
 
         task = asyncio.create_task(work)
@@ -320,6 +332,7 @@ class Repl:
                 replay(self.view, session)
             self.view.checklist = session.workspace.shared(Checklist).listing()
             self.footer.watch(app)
+            self.attention.settle_in()
         self.suggestions.update()
         self.spawn(_warm_up())
         self.screen.terminal.application.invalidate()
@@ -332,17 +345,17 @@ class Repl:
         try:
             with self.reporting():
                 await self._turn_with_a_key(app)
-                self._ring()
         finally:
             self._in_turn = False
             self.view.end()
         if app.undo.last_write >= since:
-            self.spawn(self._show_receipt(since, time.time_ns(), ledger.dollars - spent))
+            last = next((entry.uuid for entry in reversed(app.session.history.entries) if not entry.is_meta), "")
+            self.spawn(self._show_receipt(since, time.time_ns(), ledger.dollars - spent, last))
 
-    async def _show_receipt(self, since: int, until: int, dollars: float) -> None:
+    async def _show_receipt(self, since: int, until: int, dollars: float, after: str) -> None:
         from agent.repl.receipts import show_receipt
 
-        await show_receipt(self, since, until, dollars)
+        await show_receipt(self, since, until, dollars, after)
 
     async def _turn_with_a_key(self, app: App) -> None:
         """A prompt whose key was rejected is in the conversation already, so the turn just goes on with the next."""
@@ -356,7 +369,9 @@ class Repl:
                 app.session.context.note(news)
             return
         while (await app.session.turn()).error_status == 401 and login.takes_key(provider):
-            if not await login.ask_for_key(self, "The key was rejected. Enter another?"):
+            with self.attention.question("The key was rejected"):
+                has_key = await login.ask_for_key(self, "The key was rejected. Enter another?")
+            if not has_key:
                 self.screen.say("Your prompt stays in the conversation. /login takes another key.")
                 return
             self.view.begin("Starting")
@@ -387,6 +402,7 @@ def _greet(screen: Screen, places: Places) -> None:
     folder = str("~" / here.relative_to(home) if here.is_relative_to(home) else here)
     line = f"{paint('Reins', BOLD)} {paint(f'{__version__} · {one_line(folder)}', DIM)}"
     screen.extend([fit(line, screen.columns)])
+    screen.keep(lambda columns: [fit(line, columns)])
 
 
 async def _warm_up() -> None:

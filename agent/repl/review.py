@@ -8,9 +8,10 @@ from itertools import islice
 
 from msgspec import Struct
 
-from agent.features.undo.views import MOST_DIFFS, FileChange, Receipt, Revert
+from agent.features.undo.views import MOST_DIFFS, Receipt, Revert
+from agent.render.changes import Tally, end_of_path, file_rows, totals
 from agent.render.console import prose
-from agent.render.diffs import diff_rows, diff_summary
+from agent.render.diffs import diff_rows, line_counts
 from agent.render.lines import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Render, cached, fit, one_line, pad, paint, width
 from tools.text import plural
 
@@ -51,7 +52,8 @@ class Review:
             for number, file in enumerate(receipt.files)
         ]
         self._parts = [part for parts in self._by_file for part in parts]
-        self._totals = totals(receipt.files)
+        self._tallies = tallies(receipt)
+        self._totals = totals(self._tallies, MOST_DIFFS)
         self._whole: set[int] = set()
         """Files that are reverted as such, with their mode."""
         self._drawn: dict[tuple[int, int | None], Render] = {}
@@ -131,7 +133,7 @@ class Review:
         first = max(0, min(current - most // 2, len(files) - most))
         shown = range(first, min(first + most, len(files)))
         fates = [self._file_fate(number) for number in shown]
-        rows = file_rows(files[first : first + most], columns - 22)
+        rows = file_rows(self._tallies[first : first + most], columns - 22)
         widest = max(map(width, rows))
         title = f"{paint('Review', BOLD)} {paint(f'· file {current + 1} of {len(files)}', DIM)}{self._totals}"
         marks = (paint("❯ ", CYAN, BOLD) if number == current else "  " for number in shown)
@@ -172,7 +174,7 @@ class Review:
         where = file.action if part.hunk is None else file.place(part.hunk)
         where += f" · change {(part.hunk or 0) + 1} of {count}" if count > 1 else ""
         fate = f"  {_fate(part)}" if part.is_seen else ""
-        name = paint(_end_of(one_line(file.path), columns - len(where) - width(fate) - 5), BOLD)
+        name = paint(end_of_path(one_line(file.path), columns - len(where) - width(fate) - 5), BOLD)
         rows = [fit(f"{name} {paint(f'· {where}', DIM)}{fate}", columns - 2)]
         for text, style in ((file.detail, DIM), (file.conflict, YELLOW), (part.comment and f"✎ {part.comment}", CYAN)):
             rows += prose(text, columns - 2, style)[:3] if text else []
@@ -201,38 +203,8 @@ class Review:
         return [rule, _keys(_KEYS, columns), _keys(tuple(last), columns)]
 
 
-def totals(files: list[FileChange]) -> str:
-    """The lines added and removed, to follow a title."""
-    if not any(file.diff.hunks for file in files):
-        return ""
-    scope = paint(f" in the first {MOST_DIFFS}", DIM) if len(files) > MOST_DIFFS else ""
-    return f"  {diff_summary(*(file.diff for file in files))}{scope}"
-
-
-def file_rows(files: list[FileChange], columns: int) -> list[str]:
-    """What was done, to which path, and the lines added and removed, lined up."""
-    notes = list(map(_notes, files))
-    room = max(columns - 10 - max(map(width, notes)), columns // 2)
-    names = [_end_of(one_line(file.path), room) for file in files]
-    widest = max(map(width, names))
-    rows = zip(files, names, notes, strict=True)
-    return [fit(f"{paint(f.action, DIM)} {pad(name, widest)}  {note}".rstrip(), columns) for f, name, note in rows]
-
-
-def _notes(file: FileChange) -> str:
-    counts = diff_summary(file.diff) if file.diff.hunks else ""
-    doubt = paint("may be yours", YELLOW) if file.conflict else ""
-    return "  ".join(filter(None, [counts, paint(one_line(file.detail), DIM), doubt]))
-
-
-def _end_of(path: str, columns: int) -> str:
-    """A path's end says the most."""
-    if width(path) <= columns:
-        return path
-    end = path[-max(columns - 1, 1) :]
-    while len(end) > 1 and width(end) >= columns:
-        end = end[1:]
-    return f"…{end}"
+def tallies(receipt: Receipt) -> list[Tally]:
+    return [Tally(f.path, f.action, f.detail, bool(f.conflict), *line_counts(f.diff)) for f in receipt.files]
 
 
 def _fate(part: Part) -> str:

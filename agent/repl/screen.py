@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -26,12 +27,12 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.console import RenderableType
 
 from agent.render.console import draw, prose
-from agent.render.lines import DIM, RED, YELLOW, Render, fit, fold, indent, paint
+from agent.render.lines import DIM, RED, YELLOW, Render, fit, fold, indent, paint, width
 from agent.repl.dialog import Dialog, Picked
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
 from agent.repl.pager import Page
-from agent.repl.terminal import Rows, Terminal
+from agent.repl.terminal import ERASE_DOWN, Rows, Terminal
 
 TYPING_PAUSE = 1.5
 """Seconds without a change to the draft before a question may take its place."""
@@ -40,6 +41,8 @@ READING_TIME = 0.3
 CURSOR_STAYS = 3
 """Seconds after a change to the draft."""
 REMEMBERED_BLOCKS = 10_000
+REDRAWN_ROWS = 200
+"""How much of the conversation Ctrl+L writes again after a resize."""
 _LEVELS = {"info": ("", DIM), "warning": ("! ", YELLOW), "error": ("✘ ", RED)}
 
 
@@ -62,11 +65,15 @@ class Screen:
         self._body_is_written = False
         self._one_question = asyncio.Lock()
         self._transcript: deque[Render] = deque(maxlen=REMEMBERED_BLOCKS)
+        self._written: deque[tuple[Render, bool]] = deque(maxlen=REDRAWN_ROWS)
+        """The latest blocks in the scrollback, and whether each may stand in a run of rows."""
         self._after_row = False
         self._top, self._bottom = Rows(), Rows()
         self._drafting = True
         self.terminal = Terminal(self._layout(), self.keys, early)
         self.terminal.before_frame = self._compose
+        self._widths = {self.columns}
+        """Those that the window has had since it was last laid out."""
 
     @property
     def columns(self) -> int:
@@ -82,7 +89,9 @@ class Screen:
         self.remember(whole or brief)
         if self.only_remembers:
             return
-        lines = iter((whole if whole and self.is_verbose else brief)(self.columns))
+        render = whole if whole and self.is_verbose else brief
+        self._written.append((render, is_row))
+        lines = iter(render(self.columns))
         first = list(islice(lines, 2))
         is_row = is_row and len(first) == 1
         self.terminal.write(chain([] if is_row and self._after_row else [""], first, lines))
@@ -92,16 +101,29 @@ class Screen:
         """Add a block that rich lays out."""
         self.show(lambda columns: draw(columns, *parts))
 
-    def extend(self, lines: Iterable[str]) -> None:
-        """Write lines of a block that comes in parts. `remember` takes the whole of it."""
+    def extend(self, lines: Iterable[str | None]) -> None:
+        """Write lines of a block that comes in parts. `keep` takes the whole of it."""
         self.terminal.write(lines)
         self._after_row = False
 
+    def keep(self, written: Render) -> None:
+        self.remember(written)
+        self._written.append((written, False))
+
     def remember(self, whole: Render) -> None:
+        """For Ctrl+O alone."""
         self._transcript.append(whole)
 
     def forget(self) -> None:
         self._transcript.clear()
+        self._written.clear()
+
+    def redraw(self) -> None:
+        """At an unchanged width only the window is filled, so that the scrollback gets nothing twice."""
+        rows, columns = self.terminal.size
+        room = rows - self.terminal.live_rows if self._widths == {columns} else max(rows, REDRAWN_ROWS)
+        self._widths = {columns}
+        self.terminal.write(_laid_out(list(self._written), columns, max(room, 1)))
 
     def transcript(self, columns: int) -> Iterator[str]:
         return islice((line for render in list(self._transcript) for line in chain([""], render(columns))), 1, None)
@@ -142,6 +164,7 @@ class Screen:
 
     def _compose(self) -> None:
         rows, columns = self.terminal.size
+        self._widths.add(columns)
         self.settle(columns)
         self.terminal.is_typing = bool(self.entry_prompt) or time.monotonic() - self.draft.changed_at < CURSOR_STAYS
         if self.pager:
@@ -236,3 +259,25 @@ class Screen:
             self._bottom.window,
         ]
         return Layout(HSplit(windows, align=VerticalAlign.TOP), self._draft_window)
+
+
+def _laid_out(blocks: list[tuple[Render, bool]], columns: int, room: int) -> Iterator[str | None]:
+    """The last lines of the blocks that fit into `room` rows, to be written from the top of an erased window."""
+    lines: list[str] = []
+    before_row = False
+    for render, is_row in reversed(blocks):
+        end: deque[str] = deque(maxlen=room + 1)
+        for line in render(columns):
+            end.append(line)
+            yield None
+        is_row = is_row and len(end) == 1
+        lines = [*end, *([""] if lines and not (is_row and before_row) else []), *lines]
+        before_row = is_row
+        if len(lines) >= room:
+            break
+    first = len(lines)
+    while first and (room := room - max(math.ceil(width(lines[first - 1]) / columns), 1)) >= 0:
+        first -= 1
+    top, *rest = lines[min(first, len(lines) - 1) :] or [""]
+    yield f"\x1b[H{ERASE_DOWN}{top}"
+    yield from rest

@@ -7,15 +7,16 @@ import math
 import os
 import re
 import select
+import signal
 import sys
 import termios
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 
-from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.application import Application, in_terminal, run_in_terminal
 from prompt_toolkit.data_structures import Point, Size
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.input.vt100 import Vt100Input
@@ -42,6 +43,8 @@ SLICE_SECONDS = 0.004
 """How long finished output is drawn before keys get their turn."""
 FIRST_SLICE_SECONDS = 0.015
 """Longer, so that a block of usual size comes in one frame."""
+ERASE_DOWN = "\x1b[C\x1b[J\r\x1b[K"
+"""Always from a row's start. From the top left corner, tmux would first copy it all to the scrollback."""
 _DEPTHS = {0: ColorDepth.DEPTH_1_BIT, 16: ColorDepth.DEPTH_4_BIT, 256: ColorDepth.DEPTH_8_BIT}
 
 
@@ -72,8 +75,7 @@ class _Output(Vt100_Output):
             super().flush()
 
     def erase_down(self) -> None:
-        """Always from a row's start. From the top left corner, tmux would first copy it all to the scrollback."""
-        self.write_raw("\x1b[C\x1b[J\r\x1b[K")
+        self.write_raw(ERASE_DOWN)
 
     def disable_bracketed_paste(self) -> None:
         if not self.in_frame:
@@ -110,9 +112,10 @@ class Terminal:
         self.is_typing = False
         """While the user is, the cursor stays in the draft, where an input method looks for it."""
         self._early = early
-        self._undrawn: deque[Iterator[str]] = deque()
+        self._undrawn: deque[Iterator[str | None]] = deque()
         self._finished: list[str] = []
-        self._last_fault = ""
+        self._last_fault = self._title = ""
+        self._holds_title = False
         self._timer: asyncio.TimerHandle | None = None
         self._frame_began = self._next_frame = self._resized_at = self._asked_at = 0.0
         self._input = Vt100Input(sys.stdin)
@@ -149,6 +152,11 @@ class Terminal:
         return bool(self._undrawn)
 
     @property
+    def live_rows(self) -> int:
+        screen = self.application.renderer.last_rendered_screen
+        return screen.height if screen else 0
+
+    @property
     def is_lent(self) -> bool:
         return self.application._running_in_terminal
 
@@ -162,7 +170,11 @@ class Terminal:
             started()
             self.application.key_processor.feed_multiple(self._input.flush_keys())
 
-        await self.application.run_async(take_over, set_exception_handler=False)
+        try:
+            await self.application.run_async(take_over, set_exception_handler=False)
+        finally:
+            with suppress(OSError):  # The window may be gone.
+                self._return_title()
         # An answer that is still on its way would be typed into the user's shell.
         while self._parser.is_answer_due and (left := self._asked_at + ANSWER_SECONDS - time.monotonic()) > 0:
             if select.select([0], [], [], left)[0]:
@@ -174,8 +186,11 @@ class Terminal:
         if self.application.is_running and not self.application.is_done:
             self.application.exit()
 
-    def write(self, lines: Iterable[str]) -> None:
-        """Add finished lines to the scrollback, in order. What takes long to draw is drawn in slices between frames."""
+    def write(self, lines: Iterable[str | None]) -> None:
+        """Add finished lines to the scrollback, in order. What takes long to draw is drawn in slices between frames.
+
+        None is no line, only a point at which a slice may end.
+        """
         self._undrawn.append(iter(lines))
         if len(self._undrawn) == 1:
             self._draw_slice(FIRST_SLICE_SECONDS)
@@ -192,7 +207,8 @@ class Terminal:
         while self._undrawn:
             try:
                 for line in self._undrawn[0]:
-                    self._finished.append(line)
+                    if line is not None:
+                        self._finished.append(line)
                     if time.thread_time() > deadline:
                         return
             except Exception as error:  # What follows must still be drawn.
@@ -210,6 +226,38 @@ class Terminal:
         self._output.write_raw(sequence)
         self._output.flush()
 
+    def set_title(self, title: str) -> None:
+        """`title` is one harmless line. The terminal is asked to keep the one before it."""
+        is_shown, self._title = self._holds_title and title == self._title, title
+        if title and not is_shown and self.application.is_running and not self.is_lent:
+            self._show_title()
+
+    def _show_title(self) -> None:
+        keep, self._holds_title = "" if self._holds_title else "\x1b[22;0t", True
+        self.send(f"{keep}\x1b]0;{self._title}\x1b\\")
+
+    def _return_title(self) -> None:
+        """A terminal that keeps no titles takes the empty one as the sign to show its own."""
+        if self._holds_title:
+            self._holds_title = False
+            self.send("\x1b]0;\x1b\\\x1b[23;0t")
+
+    @contextmanager
+    def _title_returned(self) -> Iterator[None]:
+        self._return_title()
+        try:
+            yield
+        finally:
+            if self._title and self.application.is_running:
+                self._show_title()
+
+    def suspend(self) -> None:
+        def stop() -> None:
+            with self._title_returned():
+                os.kill(0, signal.SIGTSTP)
+
+        run_in_terminal(stop)
+
     def refresh(self, within: float = 0) -> None:
         """Ask for a frame. Slow frames are spaced further apart, so that keys always get their turn."""
         loop = asyncio.get_running_loop()
@@ -224,7 +272,8 @@ class Terminal:
         """Leave the terminal, in its usual mode, to another program."""
         async with in_terminal():
             termios.tcsetattr(0, termios.TCSANOW, self._early.usual_mode)
-            yield
+            with self._title_returned():
+                yield
 
     def _open_frame(self, _: object) -> None:
         self._output.in_frame = True

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,11 +16,12 @@ from agent.model import server_blocks
 from agent.model.assembly import text_of
 from agent.render.console import prose
 from agent.render.displays import more, open_answer, render_answer, render_display
-from agent.render.lines import BOLD, CYAN, DIM, ITALIC, YELLOW, fit, indent, one_line, paint
+from agent.render.lines import BOLD, CYAN, DIM, ITALIC, YELLOW, fit, indent, one_line, paint, wrap
 from agent.repl.calls import ShownCall
 from agent.repl.early import MARK
 from agent.repl.screen import Screen
-from agent.text import duration, tokens
+from agent.repl.wording import for_people
+from agent.text import duration, escape_controls, tokens
 from tools.background import Task
 from tools.base import Result
 from tools.display import Diff, Listing
@@ -30,8 +32,26 @@ if TYPE_CHECKING:
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 TICK = 0.2
-PROMPT_ROWS, CHECKLIST_ROWS, CALLS_SHOWN = 20, 8, 6
+PROMPT_ROWS, CHECKLIST_ROWS, CALLS_SHOWN, THOUGHT_ROWS = 20, 8, 6, 6
 _WAITS = {"model": "Waiting for the model", "compaction": "Compacting the conversation"}
+
+
+class Thought:
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.text = ""
+        self._drawn: tuple[object, list[str]] = (None, [])
+
+    def rows(self, columns: int) -> list[str]:
+        """Its end, in whole words. Rows break at the same places from frame to frame, so that the eye can follow."""
+        if self._drawn[0] != (state := (len(self.text), columns)):
+            span = 2 * THOUGHT_ROWS * columns
+            end = self.text[max(len(self.text) // span - 1, 0) * span :]
+            whole = re.sub(r"(?:^|(?<=\s))\S{1,24}\Z", "", end)
+            lines = [line.rstrip() for line in escape_controls(whole).split("\n") if line.strip()][-THOUGHT_ROWS:]
+            rows = [row for line in lines for row in wrap(line, columns)][-THOUGHT_ROWS:]
+            self._drawn = state, [paint(row, DIM, ITALIC) for row in rows]
+        return self._drawn[1]
 
 
 class View:
@@ -43,6 +63,8 @@ class View:
         """Changes to it get no diff, since its approval shows the plan."""
         self.calls: dict[str, ShownCall] = {}
         """Those that are running."""
+        self.on_activity: Callable[[], None] = lambda: None
+        """Told when work begins and ends."""
         self._began: float | None = None
         self._activity = ""
         self._retry: tuple[events.Retrying, float] | None = None
@@ -54,7 +76,7 @@ class View:
         self._gap = [""]
         """Goes before the answer's first line, and is empty from then on."""
         self._preview: tuple[object, list[str]] = (None, [])
-        self._thought = ""
+        self._thought: Thought | None = None
         self._input_size = 0
         self._open_blocks: dict[int, Json] = {}
         self._citing: list[Json] = []
@@ -63,8 +85,13 @@ class View:
         """The agents and workflows that run in the background."""
         screen.settle = self._settle
 
+    @property
+    def is_active(self) -> bool:
+        return self._began is not None
+
     def begin(self, activity: str) -> None:
         self._began, self._activity = time.monotonic(), activity
+        self.on_activity()
         self.screen.terminal.refresh()
 
     def end(self) -> None:
@@ -72,6 +99,7 @@ class View:
         for call_id in list(self.calls):
             self.finish(call_id, Result("No result came.", is_error=True))
         self._began, self._retry, self._hooks = None, None, {}
+        self.on_activity()
         self.screen.terminal.application.invalidate()
 
     def show(self, event: events.Event) -> None:
@@ -99,7 +127,7 @@ class View:
             case events.Retrying():
                 self._retrying(event)
             case events.Notice(alerts=True):
-                self.screen.terminal.send(f"\x1b]9;Reins: {one_line(event.text)}\x1b\\\a")
+                pass  # It is sent as a notification, and its call shows the text.
             case events.Notice():
                 self.screen.say(event.text, event.level)
             case events.Compacted():
@@ -112,8 +140,8 @@ class View:
             case events.TaskChanged(task) if task.status != "running" and not task.in_foreground:
                 self._working.pop(task.id, None)
                 level = "warning" if task.status == "failed" else "info"
-                why = task.summary.partition("\n")[0][:200] if task.status == "failed" else ""
-                said = f"Background task {task.id} {task.status}: {task.description[:200]}\n{why}"
+                why = for_people(task.summary.partition("\n")[0])[:200] if task.status == "failed" else ""
+                said = f"Background task {task.status}: {task.description[:200]}\n{why}"
                 self.screen.say(said.rstrip(), level)
             case events.HookRan(response=None):
                 self._hooks[event.id] = event.status_message or f"Running a {event.event} hook"
@@ -134,6 +162,14 @@ class View:
 
         self.screen.show(brief, whole)
 
+    def redraw(self) -> None:
+        if self.screen.pager:
+            self.screen.terminal.application.renderer.clear()
+            return
+        self.screen.redraw()
+        if self._stream:  # It is no block yet, so it is written again from its start.
+            self._stream, self._fed, self._gap, self._preview = open_answer(), 0, [""], (None, [])
+
     def live(self, columns: int) -> list[str]:
         """The unfinished answer, the running calls, the checklist and what is being waited for."""
         lines = list(self._unfinished(columns))
@@ -147,8 +183,8 @@ class View:
             lines += ["", self._activity_row(self._began, columns)]
             if self._retry:
                 lines += indent(prose(_retry_words(self._retry[0]), columns - 2, YELLOW)[:3], "  ")
-            if thought := self._thought[-2 * columns :].strip().rpartition("\n")[2]:
-                lines.append(f"  {prose(thought, columns - 2, DIM, ITALIC)[-1]}")
+            if self._thought:
+                lines += indent(self._thought.rows(columns - 2), "  ")
             self.screen.terminal.refresh(TICK)
         open_items = [at for at, item in enumerate(self.checklist.items) if item.state != "completed"]
         if open_items and self.shows_checklist:
@@ -179,7 +215,8 @@ class View:
         if text := delta.get("text"):
             self._add_words(text)
         elif thought := delta.get("thinking"):
-            self._thought += thought
+            self._thought = self._thought or Thought()
+            self._thought.text += thought
         elif part := delta.get("partial_json"):
             self._input_size += len(part)
             if index in self._open_blocks:
@@ -194,7 +231,9 @@ class View:
         self._end_words()
         self._input_size = 0
         self._activity = f"Preparing {block['name']}" if "name" in block else "Thinking"
-        if server_blocks.is_call(block):
+        if block["type"] in ("thinking", "redacted_thinking"):
+            self._thought = Thought()
+        elif server_blocks.is_call(block):
             self._open_blocks[index] = block | {"json": ""}
         elif server_blocks.is_result(block):
             self.server_result(block)
@@ -225,9 +264,9 @@ class View:
     def _write(self, stream: MarkdownStream, columns: int, *, is_last: bool = False) -> None:
         text, self._fed, gap = "".join(self._words[self._fed :]), len(self._words), self._gap
 
-        def lines() -> Iterator[str]:
-            for line in stream.feed(text, columns, is_last=is_last):
-                if gap:
+        def lines() -> Iterator[str | None]:
+            for line in stream.steps(text, columns, is_last=is_last):
+                if gap and line is not None:
                     yield gap.pop()
                 yield line
 
@@ -247,13 +286,26 @@ class View:
             self._write(stream, self.screen.columns, is_last=True)
             text, self._stream, self._words, self._preview = "".join(self._words), None, [], (None, [])
             if text.strip():
-                self.screen.remember(partial(render_answer, text))
+                self.screen.keep(partial(render_answer, text))
 
     def _end_thought(self) -> None:
-        """Thinking stays out of the scrollback, and is there for Ctrl+O."""
-        if thought := self._thought.strip():
-            self.screen.remember(lambda columns: prose(thought, columns, DIM, ITALIC))
-        self._thought = ""
+        if thought := self._thought:
+            self._thought = None
+            self.thought(thought.text, time.monotonic() - thought.began)
+
+    def thought(self, text: str, seconds: float = 0) -> None:
+        """A line for the scrollback, and the words for Ctrl+O. A stored thought has no duration."""
+        if not (text := text.strip()) and seconds < 1:
+            return
+        line = f"∴ Thought for {duration(max(seconds, 1))}" if seconds else "∴ Thought"
+
+        def whole(columns: int) -> Iterator[str]:
+            yield paint(line, DIM)
+            for paragraph in text.splitlines():
+                yield from indent(prose(paragraph, columns - 2, DIM, ITALIC), "  ")
+
+        brief = f"{line} (Ctrl+O)" if text else line
+        self.screen.show(lambda columns: [paint(fit(brief, columns), DIM)], whole, is_row=True)
 
     def finish(self, call_id: str, result: Result, *, denied: bool = False, summary: str = "") -> None:
         if call := self.calls.pop(call_id, None):

@@ -48,6 +48,7 @@ BEFORE_TRUST: dict[str, Any] = {
     },
     "shortenRepeats": False,
     "syntaxHighlightingDisabled": bool,
+    "terminalTitleFromRename": bool,
     "theme": str,
     "undo": True,
     "zeroDataRetention": True,

@@ -78,7 +78,8 @@ def test_escapes_from_the_model_and_commands_are_only_shown(api, start):
     terminal = start(FREE)
     terminal.send("go")
     terminal.wait_idle("Say ␛[2J␛]0;model␇ done")
-    assert "␛[31m" not in terminal.text and "␛]0;output" not in terminal.text and not terminal.emulator.title
+    assert "␛[31m" not in terminal.text and "␛]0;output" not in terminal.text
+    assert b"\x1b]0;output" not in terminal.output and b"\x1b]0;model" not in terminal.output
 
 
 def test_retries_and_errors_are_shown_and_the_session_goes_on(api, start):
