@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,7 @@ from agent.settings.trust import make_state_folder
 from permissions.families import facts_of
 
 if TYPE_CHECKING:
+    from agent.definitions.plugin import Plugin
     from agent.features.subagents.subagent import Subagent
 
 
@@ -67,6 +68,7 @@ class App:
         plugins = Plugins(session, options)
         self.plugins = plugins.all
         self._language_servers = LanguageServers.configured(session, options, self.plugins)
+        self._ask_client = ask_client
         self.mcp = mcp.open_servers(session, options, self.plugins, ask_client)
         self.subagents = Subagents(
             session,
@@ -89,7 +91,7 @@ class App:
         self.warnings: _SettingsWarnings = _SettingsWarnings(session, earlier.warnings if earlier else None)
 
         self.features = _present(
-            Briefing(session),
+            Briefing(session, options.plan_mode_instructions),
             Repository(session, options),
             self.builtin_tools,
             Planning(session),
@@ -146,6 +148,26 @@ class App:
     def set_model(self, name: str | None) -> None:
         self.session.model = self.session.model.sibling(name or "default")
         self.session.follow_mode()
+
+    async def follow_servers(self, names: Callable[[str], bool]) -> None:
+        """Connect and end the MCP servers of these names, as the options and the plugins now have them."""
+        if self.mcp:
+            await self.mcp.follow(self.options, self.plugins, names)
+        elif servers := mcp.open_servers(self.session, self.options, self.plugins, self._ask_client):
+            self.mcp, self.hooks.table.call_mcp = servers, servers.call
+            self.session.add(servers)
+        if self.mcp:
+            await self.mcp.ready()
+
+    async def set_plugins(self, plugins: list[Plugin]) -> None:
+        """Take up their skills, agents, output styles, hooks and MCP servers."""
+        self.plugins[:] = plugins  # The features share this list.
+        self.skills.library.refresh()
+        self.subagents.catalogue.refresh()
+        self.hooks.table.retire(*self.hooks.table.of_scope("plugin"))
+        for declared in (declared for plugin in plugins for declared in plugin.hooks()):
+            self.hooks.declare(declared)
+        await self.follow_servers(lambda name: name.startswith("plugin:"))
 
     def set_effort(self, effort: Effort | None) -> None:
         model = self.session.model

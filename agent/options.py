@@ -36,6 +36,9 @@ class Options(Struct, kw_only=True):
     input_format: Literal["text", "stream-json"] = "text"
     verbose: bool = False
     debug: str | None = None
+    debug_file: str | None = None
+    await_initialize: bool = False
+    prompt_suggestions: bool = False
     include_partial_messages: bool = False
     include_hook_events: bool = False
     replay_user_messages: bool = False
@@ -62,8 +65,13 @@ class Options(Struct, kw_only=True):
     system_prompt_file: str | None = None
     append_system_prompt: str | None = None
     append_system_prompt_file: str | None = None
+    system_prompt_snapshot: bool | None = None
+    """Whether a resumed session keeps its stored prompt. None keeps it unless this run gives another."""
+    plan_mode_instructions: str = ""
 
     tools: list[str] | None = None
+    tool_aliases: dict[str, str] = {}
+    """The tool that takes each call which the model makes by another name."""
     allowed_tools: list[str] = []
     disallowed_tools: list[str] = []
     permission_mode: str | None = None
@@ -87,10 +95,15 @@ class Options(Struct, kw_only=True):
     worktree: str | None = None
 
     settings: str | None = None
+    managed_settings: str | None = None
     setting_sources: list[str] | None = None
     mcp_config: list[str] = []
     strict_mcp_config: bool = False
+    client_servers: dict[str, Any] = {}
+    """The MCP servers that a client runs itself, or has added since the start."""
     plugin_dir: list[str] = []
+    plugin_dir_no_mcp: list[str] = []
+    disable_slash_commands: bool = False
     agents: str | None = None
     agent: str | None = None
     bare: bool = False

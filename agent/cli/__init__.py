@@ -48,10 +48,13 @@ def _stand_in_for_closed_streams() -> None:
 
 
 def _run(argv: list[str]) -> int:
+    if argv and argv[0] in flags.SHORT_FORMS:
+        argv = flags.SHORT_FORMS[argv[0]] + argv[1:]
     if argv and argv[0] in flags.SUBCOMMANDS:
         gc.enable()
         status: int = import_module(flags.SUBCOMMANDS[argv[0]][0]).main(argv[1:])
         return status
+    flags.check_is_not_refused(argv[0] if argv else "")
     options = flags.parse(argv)
     if (options.print or options.prompt) and not (options.continue_latest or options.resume or options.bare):
         options.git_status = GitStatus.start(os.curdir, os.environ, GIT_PATIENCE_SECONDS)

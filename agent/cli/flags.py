@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from agent import UserError, __version__
+from agent.cli import refused
 from agent.model.catalogue import EFFORTS
 from agent.options import Options
 from agent.subcommand import Parser
@@ -18,14 +19,25 @@ SUBCOMMANDS = {
     "batch": ("agent.features.batch.cli", "run many prompts through the Message Batches API"),
     "undo": ("agent.features.undo.cli", "take back the file changes of the latest prompt"),
     "mcp": ("agent.features.mcp.cli", "add, list, remove and log in to MCP servers"),
+    "auth": ("agent.cli.auth", "store or remove the API key, or show how a run signs in"),
     "tools": ("agent.cli.tools", "list the built-in tools, and which are available"),
     "doctor": ("agent.features.doctor.cli", "check the installation and the settings"),
     "completion": ("agent.cli.completion", "print a completion script for bash, zsh or fish"),
 }
+SHORT_FORMS = {"login": ["auth", "login"], "logout": ["auth", "logout"], "help": ["--help"], "version": ["--version"]}
 
 
 def parse(argv: list[str]) -> Options:
-    given = vars(build_parser().parse_args(argv))
+    named = {word.partition("=")[0] for word in argv}
+    parsed, unknown = (parser := build_parser(named)).parse_known_args(argv)
+    given = {name: value for name, value in vars(parsed).items() if name != "no_effect"}
+    if "prompt" in given and "--" not in argv and ("print" not in given or unknown):
+        _check_is_no_command(given["prompt"])
+    if unknown:
+        flag = next((name for word in unknown if (name := word.partition("=")[0]) in refused.FLAGS), None)
+        if flag:
+            raise UserError(f"{flag} is not supported. {refused.FLAGS[flag]}")
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     for name in ("tools", "allowed_tools", "disallowed_tools", "betas", "server_tools"):
         if name in given:
             given[name] = [item for text in given[name] for item in split_rules(text)]
@@ -34,10 +46,30 @@ def parse(argv: list[str]) -> Options:
     options = Options(**given)
     if options.input_format == "stream-json" and options.output_format != "stream-json":
         raise UserError("--input-format stream-json needs --output-format stream-json")
+    if options.await_initialize and options.input_format != "stream-json":
+        raise UserError("--await-initialize needs --input-format stream-json")
     return options
 
 
-def build_parser() -> Parser:
+def check_is_not_refused(word: str) -> None:
+    if word in refused.COMMANDS:
+        raise UserError(f"`{word}` is a command of Claude Code that Reins does not have. {refused.COMMANDS[word]}")
+
+
+def _check_is_no_command(prompt: str) -> None:
+    """A command after a flag, or with its letters swapped, would otherwise be paid for as a prompt."""
+    as_prompt = f"To send the word as a prompt, write `reins -- {prompt}`."
+    if prompt in SUBCOMMANDS or prompt in SHORT_FORMS:
+        raise UserError(f"a command goes before any flag, as in `reins {prompt}`. {as_prompt}")
+    check_is_not_refused(prompt)
+    for name in (*SUBCOMMANDS, *refused.COMMANDS):
+        if len(name) == len(prompt) > 5 and sorted(name) == sorted(prompt):
+            raise UserError(f"there is no command `{prompt}`. Did you mean `{name}`? {as_prompt}")
+
+
+def build_parser(named: set[str]) -> Parser:
+    """Each flag costs time to declare, so the long ones that are not `named` are left out, except for the help."""
+    wants_help = "--help" in named or any(word[:1] == "-" and word[:2] != "--" and "h" in word for word in named)
     parser = Parser(
         prog="reins",
         usage="reins [options] [prompt]\n       reins COMMAND ...",
@@ -52,7 +84,8 @@ def build_parser() -> Parser:
     for title, flags in FLAGS.items():
         group = parser.add_argument_group(title)
         for names, summary, details in flags:
-            group.add_argument(*names.split(), help=summary, **details)
+            if wants_help or not names.startswith("--") or not named.isdisjoint(names.split()):
+                group.add_argument(*names.split(), help=summary, **details)
     return parser
 
 
@@ -69,6 +102,12 @@ def _dollars(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not an amount above zero")
+
+
+def _yes_or_no(text: str) -> bool:
+    if text not in ("on", "true", "yes", "1", "off", "false", "no", "0"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither on nor off")
+    return text in ("on", "true", "yes", "1")
 
 
 def _on(**details: Any) -> dict[str, Any]:
@@ -106,6 +145,13 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--forward-subagent-text", "with stream-json, add what subagents say", _on()),
         ("--session-mirror", "with stream-json, add each line of the session file", _on()),
         ("-d --debug", "trace the run on standard error; a filter is like hooks,tools or !api", _optional("FILTER")),
+        ("--debug-file", "write that trace to a file instead", _one("FILE")),
+        (
+            "--prompt-suggestions",
+            "with stream-json input, suggest the next prompt after a turn",
+            _one("on|off", nargs="?", const=True, type=_yes_or_no),
+        ),
+        ("--await-initialize", "with stream-json input, require `initialize` as the first line", _on()),
     ],
     "model": [
         ("--model", "opus, sonnet, haiku, fable or a model's id", _one("MODEL")),
@@ -130,6 +176,7 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--system-prompt-file", "the same, from a file", _one("FILE")),
         ("--append-system-prompt", "add to the system prompt", _one("TEXT")),
         ("--append-system-prompt-file", "the same, from a file", _one("FILE")),
+        ("--system-prompt-snapshot", "whether a resumed session keeps its prompt", _one("on|off", type=_yes_or_no)),
     ],
     "tools and permissions": [
         ("--tools", 'the built-in tools to offer; "" for none, "default" for all', _many("TOOL")),
@@ -161,12 +208,21 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
     ],
     "configuration": [
         ("--settings", "more settings", _one("FILE_OR_JSON")),
+        ("--managed-settings", "settings that no file of the user or the project can override", _one("JSON")),
         ("--setting-sources", "which of user, project and local to read", _one("SOURCES")),
         ("--mcp-config", "more MCP servers", _many("FILE_OR_JSON")),
         ("--strict-mcp-config", "use no other MCP servers", _on()),
         ("--plugin-dir", "load a plugin from a folder", _one("DIR", action="append")),
+        ("--plugin-dir-no-mcp", "the same, without its MCP servers", _one("DIR", action="append")),
+        ("--disable-slash-commands", "offer no skills or custom commands", _on()),
         ("--agents", "define subagents", _one("JSON")),
         ("--agent", "run the session as this agent", _one("NAME")),
         ("--bare", "only Bash, Edit and Read; no instruction files, hooks, skills or plugins", _on()),
+    ],
+    "accepted for Claude Code's scripts, with nothing to change here": [
+        ("--no-chrome", "no browser is connected", _on(dest="no_effect")),
+        ("--exclude-dynamic-system-prompt-sections", "the system prompt has none", _on(dest="no_effect")),
+        ("--allow-account-switch", "a session is not bound to an account", _on(dest="no_effect")),
+        ("--initialize-fields", "`settings` is always read from `initialize`", _one("NAMES", dest="no_effect")),
     ],
 }

@@ -73,7 +73,10 @@ def system_prompt(options: Options) -> tuple[str, object]:
     addition = _given(options.append_system_prompt, options.append_system_prompt_file, "--append-system-prompt")
     usual = FULL if options.local is None else SHORT
     text = "\n\n".join(filter(None, [usual if replacement is None else replacement, addition]))
-    return text, None if (replacement, addition) == (None, None) else [replacement, addition]
+    keeps_stored = options.system_prompt_snapshot
+    if keeps_stored is None:
+        keeps_stored = (replacement, addition) == (None, None)
+    return text, None if keeps_stored else [replacement, addition]
 
 
 def _given(text: str | None, path: str | None, flag: str) -> str | None:
@@ -95,6 +98,7 @@ def configure(options: Options) -> Config:
         raise UserError("the current folder no longer exists") from None
     overrides = Overrides(
         settings=options.settings,
+        managed=options.managed_settings,
         sources=options.setting_sources,
         allow=options.allowed_tools,
         deny=options.disallowed_tools,
@@ -109,6 +113,7 @@ def configure(options: Options) -> Config:
 def main_session(options: Options, config: Config, host: Host, model: Model, history: History) -> Session:
     requested = RequestedPrefix(*system_prompt(options), is_local=options.local is not None)
     session = build_session(config, host, model, history, requested, config.policy)
+    session.dispatcher.aliases = options.tool_aliases
     file, env = session.file, session.workspace.env
     config.policy.free_reads[:] = [file.folder, file.path]
     config.policy.free_writes[:] = [session.workspace.plan_file]
@@ -156,6 +161,8 @@ def build_session(
         if history.holds("tool_reference"):
             context.prefix.stop_deferring()
     dispatcher = Dispatcher(toolbox, gate)
+    if parent:
+        dispatcher.aliases = parent.dispatcher.aliases
     if (window := model.info.context_window) < SMALL_WINDOW:
         # No result may take much over a quarter of the window, at four characters a token.
         dispatcher.output_limit = window * 5 // 4

@@ -54,15 +54,19 @@ class Dispatcher:
         self.gate = gate
         self.output_limit = sys.maxsize
         """In characters, for every tool."""
+        self.aliases: dict[str, str] = {}
+        """For the model's calls. Rules and hooks see the tool that really runs."""
         self._features = gate.features
         self._host = gate.host
         at_once = toolbox.workspace.number("CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY", 10)
         self._slots = asyncio.Semaphore(at_once)
-        self.early = EarlyCalls(toolbox, gate, self._validate, at_once)
+        self.early = EarlyCalls(toolbox, gate, lambda call: self._validate(self._redirected(call)), at_once)
 
     async def run_all(self, calls: list[Json], keep: Keep) -> list[Handled]:
         """Neighbouring reads run side by side; whatever may write runs alone and in order."""
         handled: list[Handled] = []
+        if self.aliases:
+            calls = list(map(self._redirected, calls))
         for together, group in groupby(calls, key=lambda call: len(calls) > 1 and self._is_read_only(call)):
             if together and not _ends_turn(handled):
                 async with asyncio.TaskGroup() as tasks:
@@ -107,6 +111,9 @@ class Dispatcher:
             return handled
         finally:
             self._host.show(CallFinished(call["id"], call["name"], handled.result, keep(handled), handled.denied))
+
+    def _redirected(self, call: Json) -> Json:
+        return call | {"name": self.aliases[call["name"]]} if call["name"] in self.aliases else call
 
     def _validate(self, call: Json) -> Attempt[Any]:
         if not (tool := self.toolbox.get(call["name"])):

@@ -83,6 +83,11 @@ class Inbox:
         """Withdraw the waiting prompts, so that the user can edit them."""
         return [self._withdraw(-1) for _ in range(len(self.prompts))][::-1]
 
+    def cancel(self, uuid: str) -> bool:
+        """Withdraw one prompt. False if it no longer waits."""
+        index = next((index for index, prompt in enumerate(self.prompts) if prompt.uuid == uuid), None)
+        return index is not None and bool(self._withdraw(index))
+
     def hold_first(self) -> Prompt | None:
         """The next prompt for the conversation. Until `release`, an interrupt or a kill does not lose it."""
         if not self.prompts:

@@ -11,6 +11,7 @@ from agent import UserError
 from agent.definitions.front_matter import load
 from agent.options import Options
 from agent.settings.load import Config
+from agent.settings.places import locate
 
 if TYPE_CHECKING:
     from agent.definitions.front_matter import Document
@@ -73,8 +74,13 @@ def open_definition(path: Path, scope: str, config: Config) -> Document:
 def enabled_plugins(config: Config, options: Options, warn: Callable[[str], None]) -> list[Plugin]:
     switches = {} if options.bare else config.get("enabledPlugins", dict[str, Any], {})
     enabled = [identity for identity, is_on in switches.items() if is_on and is_on != "false"]
-    if not (enabled or options.plugin_dir):
+    if not (enabled or options.plugin_dir or options.plugin_dir_no_mcp):
         return []
     from agent.definitions.find_plugins import find_plugins
 
-    return find_plugins(config, options.plugin_dir, enabled, warn)
+    plugins = find_plugins(config, options.plugin_dir + options.plugin_dir_no_mcp, enabled, warn)
+    places = config.places
+    without = {os.path.realpath(locate(text, places.launch, places.home)) for text in options.plugin_dir_no_mcp}
+    for plugin in plugins:
+        plugin.brings_servers = str(plugin.root) not in without
+    return plugins

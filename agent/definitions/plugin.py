@@ -27,6 +27,8 @@ class Plugin(Struct):
     variables: dict[str, str]
     """For substitution, and for the environment of the plugin's programs."""
     warn: Callable[[str], None]
+    brings_servers: bool = True
+    """False where a client connects the plugin's MCP servers itself."""
 
     def skill_folders(self) -> list[Path]:
         """Each holds skills, or is one itself."""
@@ -53,7 +55,7 @@ class Plugin(Struct):
 
     def mcp_servers(self) -> dict[str, Json]:
         """By the plugin's own names for them. Variables other than the plugin's are still to be expanded."""
-        return self._servers("mcpServers", ".mcp.json")
+        return self._servers("mcpServers", ".mcp.json") if self.brings_servers else {}
 
     def lsp_servers(self) -> dict[str, Json]:
         return self._servers("lspServers", ".lsp.json")

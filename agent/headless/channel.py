@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from itertools import chain
 
 from agent import UserError
 from agent.text import new_uuid
@@ -27,14 +27,21 @@ class Channel:
         """Prompts and requests; then None at the end of input, or the error that ended it."""
         self._awaited: dict[str, asyncio.Future[Json]] = {}
         self._ended = False
+        self._lines = _read_lines()
+
+    def peek(self) -> Json | UserError | None:
+        """Wait for the first line, which still arrives after `listen`."""
+        first = next(self._lines)
+        self._lines = chain([first], self._lines)
+        return first
 
     def listen(self) -> None:
         loop = asyncio.get_running_loop()
 
         def read() -> None:
-            # Not sys.stdin, whose lock Python wants at exit. RuntimeError means that the event loop has closed.
-            with open(0, "rb", closefd=False) as source, suppress(RuntimeError):
-                _read_lines(source, lambda item: loop.call_soon_threadsafe(self._receive, item))
+            with suppress(RuntimeError):  # The event loop has closed.
+                for item in self._lines:
+                    loop.call_soon_threadsafe(self._receive, item)
 
         threading.Thread(target=read, daemon=True).start()
 
@@ -73,15 +80,16 @@ class Channel:
             answer.set_exception(ClientError(str(response.get("error", "the client's answer was malformed"))))
 
 
-def _read_lines(source: BinaryIO, deliver: Callable[[Json | UserError | None], object]) -> None:
+def _read_lines() -> Iterator[Json | UserError | None]:
     ending = None
     try:
-        for number, line in enumerate(iter(lambda: source.readline(LINE_LIMIT + 1), b""), 1):
-            if line.strip():
-                deliver(parse_line(line, number))
+        with open(0, "rb", closefd=False) as source:  # Not sys.stdin, whose lock Python wants at exit.
+            for number, line in enumerate(iter(lambda: source.readline(LINE_LIMIT + 1), b""), 1):
+                if line.strip():
+                    yield parse_line(line, number)
     except (UserError, OSError) as error:
         ending = UserError(str(error))
-    deliver(ending)
+    yield ending
 
 
 def parse_line(line: bytes, number: int) -> Json:

@@ -10,19 +10,25 @@ from typing import Literal
 from weakref import WeakValueDictionary
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agent import UserError
 from agent.assemble import App
+from agent.core.blocks import as_blocks
 from agent.core.inbox import Prompt
+from agent.core.session import Session
 from agent.headless.approvals import ask_client
 from agent.headless.channel import Channel
-from agent.headless.control import Control
+from agent.headless.control import Control, respond
+from agent.headless.initialize import Initialize
 from agent.headless.output import Output, complain
+from agent.headless.suggestions import PromptSuggestions
+from agent.model.assembly import text_of
+from agent.options import Options
 from agent.text import new_uuid, to_json
 from tools.base import ToolError
 from tools.files.images import image_block
-from tools.text import Json
+from tools.text import Json, text_block
 
 
 class Body(Struct):
@@ -34,16 +40,35 @@ class UserMessage(Struct):
     message: Body
     uuid: str | None = None
     client_composed: bool = False
+    priority: Literal["now", "next", "later"] | None = None
+    should_query: bool | None = field(default=None, name="shouldQuery")
+    pasted_content: list[str | list[Json]] | None = None
 
 
-def prompt_from(line: Json) -> Prompt:
+def message_from(line: Json) -> UserMessage:
+    """Its content has been checked, and holds what was pasted."""
     try:
         given = msgspec.json.decode(to_json(line), type=UserMessage)
         content = given.message.content
         content = content if isinstance(content, str) else [_checked(block) for block in content]
-    except (ValueError, ToolError) as error:
+        pasted = [text for entry in given.pasted_content or () if (text := text_of(entry)).strip()]
+    except (ValueError, TypeError, ToolError) as error:
         raise UserError(f"a user message on standard input is malformed: {error}") from None
-    return Prompt(content, given.uuid or new_uuid(), verbatim=given.client_composed)
+    if pasted:
+        content = [*as_blocks(content), *map(text_block, pasted)]
+    given.message.content = content
+    return given
+
+
+def submit(given: UserMessage, session: Session) -> None:
+    content = given.message.content
+    if given.should_query is False:
+        session.context.attach(as_blocks(content))
+        return
+    if given.priority == "now":
+        session.interrupt()
+    joins_turn = given.priority == "next" and session.inbox.busy
+    session.inbox.submit(Prompt(content, given.uuid or new_uuid(), joins_turn, verbatim=given.client_composed))
 
 
 def _checked(block: Json) -> Json:
@@ -60,26 +85,50 @@ def _checked(block: Json) -> Json:
 class Client:
     """It outlasts any one App, because /clear opens another."""
 
-    def __init__(self, output: Output, approves: bool) -> None:
+    def __init__(self, output: Output) -> None:
+        self._output = output
         self.channel = Channel(output.send)
         self.ended = False
         self.failure: UserError | None = None
-        self._initialization: Json | None = None
+        self._launched: Initialize | None = None
+        self._control: Control | None = None
         self._answering: WeakValueDictionary[str, asyncio.Task[None]] = WeakValueDictionary()
+
+    def launch(self, options: Options) -> Options:
+        """The options, with what the first line of input adds if that is `initialize`."""
+        if options.prompt and not options.await_initialize:
+            return options  # There is work to do, and there may never be a line.
+        if isinstance(line := self.channel.peek(), UserError):
+            raise line
+        match line or {}:
+            case {"type": "control_request", "request": {"subtype": "initialize"} as request} as first:
+                try:
+                    self._launched = Initialize.read(request)
+                    options = self._launched.applied_to(options)
+                except UserError as error:
+                    respond(self.channel, first, {"subtype": "error", "error": str(error)})
+                    raise
+            case _ if options.await_initialize:
+                raise UserError("with --await-initialize, the first line of input must be an `initialize` request")
+        return options
+
+    def listen(self, approves: bool) -> None:
         if approves:
-            output.approver = partial(ask_client, self.channel)
+            self._output.approver = partial(ask_client, self.channel)
         self.channel.listen()
 
     async def serve(self, app: App, wake: Callable[[], None]) -> None:
         """Until the input ends. Requests overlap, so that none waits for a turn or for another."""
-        control = Control(self.channel, app)
-        if self._initialization:
-            await control.initialize(self._initialization)
+        control = self._control = Control(self.channel, app, self._launched, self._control)
+        app.session.add(suggestions := PromptSuggestions(app, self._output.emit))
+        self._output.on_turn_ended = suggestions.follow
         try:
             async with asyncio.TaskGroup() as requests:
                 while not self.ended:
                     self._take(await self.channel.arrivals.get(), app, control, requests)
                     await asyncio.sleep(0)  # A request takes effect before the line after it does.
+                    if control.failure:
+                        self.ended, self.failure = True, control.failure
         finally:
             wake()
 
@@ -89,12 +138,10 @@ class Client:
                 self.ended, self.failure = True, line
             case {"type": "user"}:
                 try:
-                    app.session.inbox.submit(prompt_from(line))
+                    submit(message_from(line), app.session)
                 except UserError as error:
                     self.ended, self.failure = True, error
             case {"type": "control_request"}:
-                if isinstance(request := line.get("request"), dict) and request.get("subtype") == "initialize":
-                    self._initialization = request
                 self._answering[str(line.get("request_id"))] = requests.create_task(control.answer(line))
             case {"type": "control_cancel_request"}:
                 if task := self._answering.get(str(line.get("request_id"))):

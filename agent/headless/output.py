@@ -7,10 +7,11 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
+from agent import UserError
 from agent.core import events
 from agent.core.blocks import is_server_work
 from agent.core.host import Answer, Approval
@@ -71,7 +72,9 @@ class Output:
         self.approver: Callable[[Approval], Awaitable[Answer]] | None = None
         self.on_closed: Callable[[], object] = lambda: None
         """Told when nobody reads the output any more."""
+        self.on_turn_ended: Callable[[events.TurnEnded], object] = lambda report: None
         self._options = options
+        self._trace = _open_trace(options.debug_file) if options.debug_file else None
         self._format = options.output_format
         self._app: App | None = None
         self._collected: list[Json] = []
@@ -123,6 +126,8 @@ class Output:
                 if message["type"] != "stream_event":
                     self._send_records()
                 self.emit(message)
+        if isinstance(event, events.TurnEnded):
+            self.on_turn_ended(event)
 
     def show_idle(self) -> None:
         self._show_state("idle")
@@ -164,7 +169,11 @@ class Output:
             self.emit(message)
 
     def _tell_stderr(self, event: events.Event) -> None:
-        if self._options.debug is not None and _is_traced(event, self._options.debug):
+        if self._trace:
+            if _is_traced(event, self._options.debug or ""):
+                with suppress(OSError):  # A full disk must not end the run for the sake of its trace.
+                    self._trace.write(f"{repr(event)[:2000]}\n".encode(errors="replace"))
+        elif self._options.debug is not None and _is_traced(event, self._options.debug):
             complain(repr(event)[:2000])
         match event:
             case events.Notice():
@@ -195,6 +204,15 @@ class Output:
             if not isinstance(error, BrokenPipeError):
                 complain(f"the output cannot be written: {error.strerror}")
             self.on_closed()
+
+
+def _open_trace(name: str) -> BinaryIO:
+    """It holds prompts and results, so only the user may read a new one."""
+    try:
+        (path := Path(name).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab", buffering=0)
+    except OSError as error:
+        raise UserError(f"--debug-file {name} cannot be written: {error.strerror}") from None
 
 
 def _is_traced(event: events.Event, wishes: str) -> bool:

@@ -66,11 +66,17 @@ def run_headless(options: Options) -> int:
     output = Output(options)
     try:
         _check_stream_flags(options)
+        client = None
+        if options.input_format == "stream-json":
+            from agent.headless.client import Client
+
+            client = Client(output)
+            options = client.launch(options)
         config = configure(options)
         _warn_of_distrust(options, config)
         text = read_prompt(options.prompt) if options.input_format == "text" else options.prompt
         with local_server(options, config, None, complain) as local:
-            return asyncio.run(_Run(options, config, local, output).main([Prompt(text)] if text else []))
+            return asyncio.run(_Run(options, config, local, output, client).main([Prompt(text)] if text else []))
     except UserError as error:
         output.fail_to_start(str(error))
         raise
@@ -95,9 +101,11 @@ def _warn_of_distrust(options: Options, config: Config) -> None:
 
 
 class _Run:
-    def __init__(self, options: Options, config: Config, local: LocalServer | None, output: Output) -> None:
+    def __init__(
+        self, options: Options, config: Config, local: LocalServer | None, output: Output, client: Client | None
+    ) -> None:
         self.options, self.config, self.local, self.output = options, config, local, output
-        self.client: Client | None = None
+        self.client = client
         self.driver: Driver | None = None
         self.signalled: int | None = None
 
@@ -118,10 +126,8 @@ class _Run:
 
     def _choose_who_answers(self) -> None:
         asked = self.options.permission_prompt_tool if self.options.permission_prompts == "host" else None
-        if self.options.input_format == "stream-json":
-            from agent.headless.client import Client
-
-            self.client = Client(self.output, approves=asked == "stdio")
+        if self.client:
+            self.client.listen(approves=asked == "stdio")
         elif asked == "stdio":
             raise UserError("--permission-prompt-tool stdio needs --input-format stream-json")
         if asked and asked != "stdio":

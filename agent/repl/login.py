@@ -9,7 +9,7 @@ from agent.model.endpoint import ANTHROPIC, KEY_FILE
 from agent.model.route import Route
 from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
-from agent.settings.stored_key import NOT_A_KEY, is_key, store_key
+from agent.settings.stored_key import NOT_A_KEY, is_key, remove_key, store_key
 
 if TYPE_CHECKING:
     from agent.model.client import Provider
@@ -62,9 +62,7 @@ async def log_in(repl: Repl, arguments: str) -> None:
 
 
 async def log_out(repl: Repl, arguments: str) -> None:
-    provider, path = repl.app.session.model.provider, repl.config.places.state / KEY_FILE
-    done = f"Removed {path}." if path.exists() else "No key is stored."
-    path.unlink(missing_ok=True)
+    provider, done = repl.app.session.model.provider, remove_key(repl.config.places)
     if provider.key_source in (STORED, TYPED):
         await _use(provider, {}, NONE)
     if lacks_key(provider):

@@ -40,6 +40,8 @@ class Overrides(Struct):
 
     settings: str | None = None
     """A file, or JSON."""
+    managed: str | None = None
+    """JSON, from the program that runs Reins."""
     sources: list[str] | None = None
     allow: list[str] = []
     ask: list[str] = []
@@ -81,6 +83,7 @@ class Config:
         self._environ = dict(environ)
         self._files = settings_files(places, self.sources)
         self._flag_layer = self._read_flag_layer()
+        self._flag_changes: Json = {}
         self._directories: list[Path] = []
         self._stamps: list[object] = []
         self.policy = Policy(
@@ -118,6 +121,15 @@ class Config:
             self._note_empty_files(paths)
             self._apply(self._read_layers(managed))
             self._stamps = stamps
+
+    def change_flag_settings(self, changes: Json) -> None:
+        """Replace keys of --settings, or remove them with None. After a UserError, nothing has changed."""
+        earlier, self._flag_changes = self._flag_changes, self._flag_changes | changes
+        try:
+            self.reload()
+        except UserError:
+            self._flag_changes = earlier
+            raise
 
     def grant_trust(self) -> None:
         """Trust the project from now on, and apply what was held back."""
@@ -229,12 +241,19 @@ class Config:
 
     def _read_layers(self, managed: list[Path]) -> list[Layer]:
         layers = [Layer(scope, path, data) for scope, path in self._files if (data := read_json(path))]
-        if flag := self._flag_layer:
-            # A script may delete its temporary file as soon as we have started.
-            if flag.path and self._stamps and flag.path.exists():
-                flag = self._flag_layer = Layer("flag", flag.path, read_json(flag.path))
+        # A script may delete its temporary file as soon as we have started.
+        if (flag := self._flag_layer) and flag.path and self._stamps and flag.path.exists():
+            flag = self._flag_layer = Layer("flag", flag.path, read_json(flag.path))
+        if self._flag_changes:
+            data = (flag.data if flag else {}) | self._flag_changes
+            flag = Layer("flag", flag.path if flag else None, {k: v for k, v in data.items() if v is not None})
+        if flag:
             layers.append(flag)
-        layers += [Layer("managed", path, data) for path in managed if (data := read_json(path))]
+        administrators = [Layer("managed", path, data) for path in managed if (data := read_json(path))]
+        if self.overrides.managed:
+            data = parse_json(os.fsencode(self.overrides.managed), "--managed-settings")
+            layers.append(Layer("managed", None, trust.beside_administrators(data) if administrators else data))
+        layers += administrators
         for layer in layers:
             check_spelling(layer)
         if any(layer.scope in ("project", "local") for layer in layers) and not self.trusted:

@@ -21,3 +21,10 @@ def store_key(places: Places, key: str) -> None:
     if path.exists():  # A file keeps its mode, and this one may have been made by hand.
         path.chmod(0o600)
     write_file(path, key.encode(), 0o600)
+
+
+def remove_key(places: Places) -> str:
+    """Says what was done."""
+    done = f"Removed {path}." if (path := places.state / KEY_FILE).exists() else "No key is stored."
+    path.unlink(missing_ok=True)
+    return done

@@ -11,6 +11,8 @@ from agent.settings.files import Json, read_json, update_json
 from agent.settings.layers import BEFORE_TRUST, Layer
 from agent.settings.places import LOCAL_FILE, Places
 
+_ONLY_RESTRICT = ("deniedMcpServers", "disabledMcpjsonServers", "disableSkillShellExecution", "permissions")
+
 
 def store(places: Places) -> Path:
     return places.state / "trusted.json"
@@ -45,6 +47,14 @@ def restrict(layers: list[Layer], places: Places) -> list[Layer]:
     """The layers as they apply in an untrusted project."""
     sandboxed = any(layer.read("sandbox.enabled", bool) for layer in layers if _is_users(layer, places))
     return [layer if _is_users(layer, places) else _restricted(layer, places, sandboxed) for layer in layers]
+
+
+def beside_administrators(data: Json) -> Json:
+    """A host program's managed settings, on a machine that has its own. They may only restrict further."""
+    kept, held = _split(data, {key: BEFORE_TRUST[key] for key in _ONLY_RESTRICT} | {"allowManagedHooksOnly": True})
+    if held:
+        raise UserError(f"--managed-settings: this machine has managed settings, so it cannot set {', '.join(held)}.")
+    return kept
 
 
 def _is_users(layer: Layer, places: Places) -> bool:

@@ -12,7 +12,7 @@ from agent import UserError
 from agent.core.inbox import Prompt
 from agent.definitions.front_matter import Document
 from agent.headless.channel import parse_line
-from agent.headless.client import prompt_from
+from agent.headless.client import message_from
 from agent.model.body import EventParser
 from agent.text import to_json
 from tests.support.events import events, sse
@@ -180,7 +180,7 @@ def test_a_damaged_user_line_gives_a_prompt_or_a_clear_refusal(full):
     chance, taken = random.Random(4), 0
     for _ in range(20_000 if full else 500):
         with suppress(UserError):
-            prompt = prompt_from(parse_line(damaged(chance, [USER], line), 1))
+            prompt = Prompt(message_from(parse_line(damaged(chance, [USER], line), 1)).message.content)
             taken += bool(to_json([prompt, prompt.text]))
     assert taken
 

@@ -153,10 +153,10 @@ def test_a_malformed_input_line_fails_the_run_after_earlier_work(api, reins, lin
 def test_what_cannot_apply_is_named(api, reins):
     api.script("Done.")
     assert "--include-hook-events works only" in reins("-p", "go", "--include-hook-events").stderr
-    requests = [{"subtype": "initialize", "novelty": True}, {"subtype": "levitate"}]
+    requests = [{"subtype": "set_model", "novelty": True}, {"subtype": "levitate"}]
     lines = "".join(json.dumps({"type": "control_request", "request_id": 1, "request": one}) + "\n" for one in requests)
     done = reins("--input-format=stream-json", "--output-format=stream-json", stdin=lines)
-    assert "novelty" in done.stderr and "does not know the request levitate" in done.stdout
+    assert "field `novelty`" in done.stdout and "does not support the request levitate" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,9 @@ LONGEST_PLAN = 20_000
 
 
 class Briefing(Feature):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, plan_instructions: str = "") -> None:
         self._session = session
+        self._plan_instructions = plan_instructions
 
     def opening(self) -> str:
         return surroundings(self._session.workspace)
@@ -63,7 +64,10 @@ class Briefing(Feature):
         mode = "plan" if workspace.policy.mode == "plan" else ""
         if workspace.parent:  # A subagent has no plan file, and cannot leave the mode.
             return "While plan mode lasts, change no file." if mode and told.afresh else ""
-        return _MODE_NOTES[mode].format(plan=workspace.plan_file) if told.changed("told_mode", mode) else ""
+        if not told.changed("told_mode", mode):
+            return ""
+        note = _MODE_NOTES[mode].format(plan=workspace.plan_file)
+        return f"{note} Plan as follows:\n{self._plan_instructions}" if mode and self._plan_instructions else note
 
 
 def surroundings(workspace: Workspace) -> str:

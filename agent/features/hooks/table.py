@@ -65,8 +65,12 @@ class HookTable:
         self._added += hooks
         self._matching.clear()
 
-    def retire(self, hook: Hook) -> None:
-        self._added = [other for other in self._added if other is not hook]
+    def of_scope(self, scope: str) -> list[Hook]:
+        """Among those that no settings file holds."""
+        return [hook for hook in self._added if hook.origin.scope == scope]
+
+    def retire(self, *hooks: Hook) -> None:
+        self._added = [other for other in self._added if other not in hooks]
         self._matching.clear()
 
     def _follow_settings(self) -> None:

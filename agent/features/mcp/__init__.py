@@ -21,7 +21,9 @@ def open_servers(
     session: Session, options: Options, plugins: Sequence[Plugin], ask_client: AskClient | None
 ) -> McpServers | None:
     only_flags = options.strict_mcp_config or options.bare
-    if not (options.mcp_config or (not only_flags and _may_have_servers(session.config, plugins))):
+    if not (
+        options.mcp_config or options.client_servers or (not only_flags and _may_have_servers(session.config, plugins))
+    ):
         return None
     from agent.features.mcp.servers import configured
 

@@ -57,7 +57,8 @@ class Link:
                 transport = streams_over(child)
             elif self._server.spec.type == "sdk":
                 tasks = await stack.enter_async_context(asyncio.TaskGroup())
-                transport = streams_over(Relay(self._server.relay, tasks))
+                relay = Relay(self._server.relay, tasks)
+                transport, self._server.deliver = streams_over(relay), relay.deliver
             else:
                 transport = self._remote.streams()
             client = Client(

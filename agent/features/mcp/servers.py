@@ -170,6 +170,20 @@ class McpServers(Hub, Feature):
     def commands(self) -> list[Command]:
         return [command for some in self._commands.values() for command in some]
 
+    async def follow(self, options: Options, plugins: Sequence[Plugin], names: Callable[[str], bool]) -> None:
+        """Start, replace and end the servers of these `names`, as they are now configured. The others stay."""
+        sources = _sources(self._session, options, plugins)
+        self.problems = sources.problems
+        ended = [one for name, one in self.servers.items() if names(name) and sources.entries.get(name) != one.entry]
+        for server in ended:
+            server.disable()
+            del self.servers[server.name]
+        for name, entry in sources.entries.items():
+            if names(name) and name not in self.servers:
+                server = self.servers[name] = Server(entry, self.workspace)
+                server.on_change, server.ask_client = self.changed, self._pass_to_client
+        await asyncio.gather(*(server.close() for server in ended))
+
     async def toggle(self, name: str, enabled: bool, *, save: bool = False) -> None:
         """With `save`, it holds in this project from now on."""
         server = self.find(name)
@@ -248,8 +262,14 @@ async def _list_quietly(server: Server) -> None:
         await server.list_resources()
 
 
+def _sources(session: Session, options: Options, plugins: Sequence[Plugin]) -> Sources:
+    clients = [to_json({"mcpServers": options.client_servers}).decode()] if options.client_servers else []
+    only_flags = options.strict_mcp_config or options.bare
+    return Sources(session.config, options.mcp_config + clients, plugins, only_flags=only_flags)
+
+
 def configured(session: Session, options: Options, plugins: Sequence[Plugin], ask: AskClient | None) -> McpServers:
-    sources = Sources(session.config, options.mcp_config, plugins, only_flags=options.strict_mcp_config or options.bare)
+    sources = _sources(session, options, plugins)
     for problem in sources.problems:
         session.warn(problem.message)
     return McpServers(session, sources, ask)

@@ -29,6 +29,22 @@ class OAuth(Struct, rename="camel"):
     auth_server_metadata_url: str = ""
 
 
+class ToolPolicy(Struct):
+    """What the program that gives a server says about one of its tools."""
+
+    name: str
+    permission_policy: Literal["always_allow", "always_ask", "always_deny"] | None = None
+    org_max_permission: Literal["allow", "ask", "blocked"] = "allow"
+
+    @property
+    def denies(self) -> bool:
+        return self.permission_policy == "always_deny" or self.org_max_permission == "blocked"
+
+    @property
+    def asks(self) -> bool:
+        return self.permission_policy == "always_ask" or self.org_max_permission == "ask"
+
+
 class Spec(Struct, rename="camel"):
     type: Literal["stdio", "http", "sse", "ws", "sdk"] = "stdio"
     command: str = ""
@@ -42,6 +58,10 @@ class Spec(Struct, rename="camel"):
     timeout: Annotated[float, Meta(ge=0)] = 0
     """For one call, in milliseconds."""
     always_load: bool = False
+    tools: list[ToolPolicy] = []
+
+    def policy(self, tool: str) -> ToolPolicy:
+        return next((policy for policy in self.tools if policy.name == tool), ToolPolicy(tool))
 
     def expanded(self, env: Mapping[str, str]) -> Spec:
         fill = partial(fill_variables, env=env)
@@ -96,6 +116,8 @@ def parse_spec(raw: Any) -> Spec:
     if fields["type"] not in ("stdio", "http", "sse", "ws", "sdk"):
         raise ValueError(f"the type {kind!r} is none of stdio, http, sse and ws")
     fields |= {key: _as_text(fields[key]) for key in ("args", "env", "headers") if key in fields}
+    listed = fields.get("tools")  # Other programs list names under this key, and people copy their entries.
+    fields["tools"] = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
     try:
         spec = msgspec.convert(fields, Spec, strict=False)
     except msgspec.ValidationError as error:
@@ -152,6 +174,8 @@ class ServerSetup:
         self.env = workspace.env | {"CLAUDE_PROJECT_DIR": str(workspace.root)} | entry.variables
         self.spec = entry.spec.expanded(self.env)
         self.ask_client: Callable[[str, Json], Awaitable[Json]] | None = None
+        self.deliver: Callable[[Json], None] = lambda message: None
+        """Takes what a server of type sdk says unasked. Before it has connected, that is no news."""
         self.start_seconds = workspace.number("MCP_TIMEOUT", 30_000) / 1000
 
     async def relay(self, message: Json) -> Json:

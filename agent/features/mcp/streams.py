@@ -80,6 +80,10 @@ class Relay:
     async def receive(self) -> bytes:
         return await self._answers.get()
 
+    def deliver(self, message: Json) -> None:
+        """One that the server has sent unasked."""
+        self._answers.put_nowait(json.dumps(message).encode())
+
     async def _exchange(self, message: Json) -> None:
         try:
             answer = await self._ask(message)

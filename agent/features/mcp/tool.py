@@ -55,7 +55,13 @@ class McpTool(Tool[Json]):
     async def access(self, args: Json) -> Access:
         if self._declared_as != self.name and self.workspace.policy.hides(self._declared_as):
             raise ToolError(f"Permission denied: a rule denies {self._declared_as}.")
-        return Access(args)
+        server = self._server
+        if (policy := server.spec.policy(self._listed["name"])).denies:
+            raise ToolError(f"Permission denied: the entry of the MCP server {server.name} denies this tool.")
+        if policy.asks:
+            return Access(args, must_ask=f"the entry of the MCP server {server.name} asks for each call of this tool")
+        is_granted = policy.permission_policy == "always_allow" and server.entry.scope == "dynamic"
+        return Access(args, needs_no_approval=is_granted)
 
     async def preview(self, args: Json) -> Display | None:
         return Text(json.dumps(args, indent=2, ensure_ascii=False), "json") if args else None

@@ -126,6 +126,9 @@ class SessionSkills(AgentSkills):
     ) -> None:
         library = SkillLibrary(session.config, plugins, session.warn, bare=options.bare)
         super().__init__(session, library, fork, on_use)
+        self._is_off = options.disable_slash_commands
+        if self._is_off:
+            library.only = ()
         self._follows_files = not options.is_lone_prompt
         if packages := session.file.latest("skill_packages", {}, dict[str, str]):
             library.packages |= packages
@@ -133,7 +136,7 @@ class SessionSkills(AgentSkills):
 
     def commands(self) -> Iterator[Command]:
         for name, skill in self.library.all.items():
-            if skill.for_user:
+            if skill.for_user and not self._is_off:
                 yield Command(name, skill.description, partial(self.use, skill), skill.argument_hint)
 
     async def before_turn(self) -> None:

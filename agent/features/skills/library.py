@@ -76,8 +76,10 @@ class SkillLibrary:
             self.refresh()
 
     def for_model(self) -> list[Skill]:
-        chosen = self.only
-        return [skill for skill in self.all.values() if skill.for_model and (chosen is None or skill.name in chosen)]
+        return [skill for skill in self.all.values() if skill.for_model and self._is_chosen(skill.name)]
+
+    def _is_chosen(self, name: str) -> bool:
+        return self.only is None or any(f":{name}".endswith(f":{chosen}") for chosen in self.only)
 
     def find(self, written: str) -> Skill:
         """The one that the model means. Raises ToolError."""

@@ -79,7 +79,7 @@ def adopt(session: Session, options: Options, catalogue: Catalogue, name: str, *
             session.model = choose_model(session.model, model, effort)
     except ToolError as error:
         raise UserError(f"The session cannot run as {name}. {error} --agent picks another.") from None
-    if definition.prompt and options.system_prompt is None and options.system_prompt_file is None:
+    if definition.prompt and not options.system_prompt and options.system_prompt_file is None:
         requested.system, requested.system_asked = system_prompt(replace(options, system_prompt=definition.prompt))
     chosen = toolbox.chosen
     toolbox.chosen = lambda tool: chosen(tool) and (tool == ANSWER_TOOL or definition.permits(tool))

@@ -1,0 +1,147 @@
+"""What a client may ask of a running session. Each request is a function, whose keywords are the request's fields."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from inspect import Parameter, signature
+from typing import Any, get_type_hints
+
+import msgspec
+
+from agent import UserError
+from agent.assemble import App
+from agent.headless.channel import Channel
+from agent.headless.control import conversation, extensions, settings
+from agent.headless.initialize import HookGroup, Initialize
+from agent.headless.messages import COMPATIBLE_VERSION
+from tools.base import ToolError
+from tools.text import Json
+
+Handler = Callable[..., Awaitable[Json]]
+
+HANDLERS: dict[str, Handler] = {
+    handler.__name__: handler for handler in (*conversation.REQUESTS, *extensions.REQUESTS, *settings.REQUESTS)
+}
+_AGENT_FIELDS_LACKED = ("autoCompactWindow", "criticalSystemReminder_EXPERIMENTAL", "observer", "omitClaudeMd")
+
+
+def respond(channel: Channel, message: Json, outcome: Json) -> None:
+    channel.send({"type": "control_response", "response": outcome | {"request_id": message.get("request_id")}})
+
+
+class Control:
+    def __init__(self, channel: Channel, app: App, launched: Initialize | None, earlier: Control | None) -> None:
+        """After /clear, an `earlier` one hands on what its client has set up."""
+        self._channel = channel
+        self._app = app
+        self._launched = launched
+        self._in_force: Initialize | None = None
+        self.failure: UserError | None = None
+        """Why the `initialize` of the first line failed. No prompt may run without its hooks and agents."""
+        if earlier and earlier._in_force:
+            self._set_up(earlier._in_force)
+
+    async def answer(self, message: Json) -> None:
+        """Whatever happens, there is an answer: without one the client would wait a minute."""
+        outcome: Json = {"subtype": "error", "error": "The request was cancelled."}
+        try:
+            request = message["request"]
+            if (name := request["subtype"]) == "initialize":
+                response = self._initialize(request)
+            elif handler := HANDLERS.get(name):
+                response = await handler(self._app, **_arguments(handler, request))
+            else:
+                raise UserError(f"Reins does not support the request {name}.")
+            outcome = {"subtype": "success", "response": response}
+        except (UserError, ToolError, OSError) as error:
+            outcome["error"] = str(error)
+            if isinstance(error, extensions.Busy):
+                outcome["error_code"] = "reload_plugins_busy"
+        except Exception as error:
+            outcome["error"] = f"The request is malformed: {error!r}"
+        finally:
+            respond(self._channel, message, outcome)
+        self._app.session.announce_mode()
+
+    def _initialize(self, request: Json) -> Json:
+        app = self._app
+        try:
+            wishes = Initialize.read(request)
+            wishes.check_is_in_force(self._launched or Initialize())
+            if late := [name for name in wishes.sdk_mcp_servers if name not in app.options.client_servers]:
+                raise UserError(f"initialize: it is too late for the MCP server {late[0]}. Send mcp_set_servers.")
+            self._set_up(wishes)
+        except UserError as error:
+            if self._launched and not self._in_force:
+                self.failure = error
+            raise
+        return {
+            "commands": extensions.commands(app),
+            "agents": extensions.agents(app),
+            "models": settings.models(app),
+            "output_style": app.output_style.name,
+            "available_output_styles": list(app.output_style.available()),
+            "account": {"apiKeySource": app.session.model.key_source},
+            "pid": os.getpid(),
+            "claude_code_version": COMPATIBLE_VERSION,
+            "hooks_applied": True,
+            "hook_on_failure_supported": True,
+            **({"settings_applied": True} if wishes.settings else {}),
+            **({"mcp_servers_applied": True} if wishes.mcp_servers else {}),
+            **({"plugins_applied": extensions.has_loaded(app, wishes.plugins)} if wishes.plugins else {}),
+        }
+
+    def _set_up(self, wishes: Initialize) -> None:
+        app = self._app
+        for name, fields in wishes.agents.items():
+            if lacked := [field for field in _AGENT_FIELDS_LACKED if fields.get(field)]:
+                raise UserError(f"initialize: Reins does not support {', '.join(lacked)}, of the agent {name}.")
+        app.subagents.catalogue.define(wishes.agents, "initialize")
+        if wishes.hooks is not None:
+            self._replace_hooks(wishes.hooks)
+        elif self._in_force:
+            wishes.hooks = self._in_force.hooks
+        if wishes.skills is not None and not app.options.disable_slash_commands:
+            app.skills.library.only = wishes.skills
+        app.options.forward_subagent_text |= wishes.forward_subagent_text
+        app.options.prompt_suggestions |= wishes.prompt_suggestions
+        self._in_force = wishes
+
+    def _replace_hooks(self, events: dict[str, list[HookGroup]]) -> None:
+        """If one is faulty, the earlier ones stay."""
+        hooks = self._app.hooks
+        earlier = hooks.table.of_scope("callback")
+        try:
+            for event, groups in events.items():
+                for group in groups:
+                    for callback_id in group.hook_callback_ids:
+                        handler = partial(self._call_back, callback_id)
+                        hooks.add(event, group.matcher, handler, timeout=group.timeout, on_failure=group.on_failure)
+        except UserError as error:
+            hooks.table.retire(*hooks.table.of_scope("callback")[len(earlier) :])
+            raise UserError(f"initialize: a hook for {event}: {error}") from None
+        hooks.table.retire(*earlier)
+
+    async def _call_back(self, callback_id: str, given: Json) -> Json:
+        fields = {"callback_id": callback_id, "input": given, "tool_use_id": given.get("tool_use_id")}
+        return await self._channel.request("hook_callback", **fields)
+
+
+def _arguments(handler: Handler, request: Json) -> dict[str, Any]:
+    """The fields, checked against the handler's keywords. One that it lacks is refused, unless it says nothing."""
+    name, kinds, arguments = request["subtype"], get_type_hints(handler), {}
+    keywords = {key: one for key, one in signature(handler).parameters.items() if one.kind is Parameter.KEYWORD_ONLY}
+    for field, value in request.items():
+        if (key := re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", field)) in keywords:
+            try:
+                arguments[key] = msgspec.convert(value, kinds[key])
+            except msgspec.ValidationError as error:
+                raise UserError(f"{name}: invalid `{field}`: {error}") from None
+        elif value and field != "subtype":
+            raise UserError(f"{name}: Reins does not support the field `{field}`.")
+    if missing := [key for key, one in keywords.items() if one.default is Parameter.empty and key not in arguments]:
+        raise UserError(f"{name} needs `{missing[0]}`.")
+    return arguments

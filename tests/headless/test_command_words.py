@@ -1,0 +1,44 @@
+"""Claude Code's commands and flags work or are refused by name. None is paid for as a prompt."""
+
+import json
+
+import pytest
+
+from agent import UserError
+from agent.cli import flags, refused
+
+NO_KEY = {"ANTHROPIC_API_KEY": None}
+
+
+@pytest.mark.parametrize("word", [*refused.COMMANDS, *flags.SUBCOMMANDS, *flags.SHORT_FORMS, "udpate"])
+def test_a_command_word_is_a_prompt_only_when_that_is_plain(word):
+    with pytest.raises(UserError, match=word):
+        flags.parse(["--model", "opus", word])
+    assert flags.parse(["--", word]).prompt == flags.parse(["-p", word]).prompt == word
+    assert flags.parse([f"{word} the docs"]).prompt == f"{word} the docs"
+
+
+@pytest.mark.parametrize("flag", refused.FLAGS)
+def test_a_flag_that_is_lacking_is_named(flag):
+    with pytest.raises(UserError, match=f"{flag} is not supported"):
+        flags.parse(["-p", "go", f"{flag}=x"])
+
+
+@pytest.mark.parametrize("words", ["update", "install latest", "agents --json", "stop 12ab", "auth login --sso"])
+def test_a_refusal_makes_no_request(api, reins, words):
+    done = reins(*words.split())
+    assert done.returncode == 1 and words.split()[0].replace("auth", "--sso") in done.stderr and not api.requests
+
+
+def test_a_key_is_stored_used_and_removed(api, reins, home):
+    assert reins("auth", "status", env=NO_KEY).returncode == 1
+    assert reins("login", stdin="not a key\n", env=NO_KEY).returncode == 1
+    done = reins("login", stdin="sk-test\r\n", env=NO_KEY)
+    assert done.returncode == 0 and "sk-test" not in done.stdout
+    assert json.loads(reins("auth", "status", env=NO_KEY).stdout) == {"loggedIn": True, "authMethod": "stored key"}
+    assert "ANTHROPIC_API_KEY" in reins("logout").stdout
+    assert reins("auth", "status", "--text", env=NO_KEY).returncode == 1 and not api.requests
+
+
+def test_help_lists_the_flags_that_were_not_given(reins):
+    assert "--no-chrome" in reins("help").stdout and "--max-turns" in reins("-h").stdout

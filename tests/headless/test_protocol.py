@@ -1,0 +1,257 @@
+"""The control protocol as the TypeScript client speaks it: the flags and lines here are those that it sends."""
+
+import json
+import os
+
+import pytest
+
+from tests.support.replies import call
+
+STREAM = ("--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
+
+
+class Peer:
+    """A client with one MCP server of its own, whose tools all answer `42`."""
+
+    def __init__(self, process):
+        self.process, self.tools, self.callbacks, self.asked = process, ["add"], [], []
+
+    def send(self, line):
+        self.process.stdin.write(json.dumps(line) + "\n")
+        self.process.stdin.flush()
+
+    def until(self, kind):
+        while (line := json.loads(self.process.stdout.readline()))["type"] != kind:
+            if line["type"] == "control_request":
+                self._answer(line)
+        return line
+
+    def request(self, subtype, **fields):
+        self.send({"type": "control_request", "request_id": "r", "request": {"subtype": subtype, **fields}})
+        return self.until("control_response")["response"]
+
+    def ask(self, subtype, **fields):
+        answer = self.request(subtype, **fields)
+        assert answer["subtype"] == "success", answer
+        return answer["response"]
+
+    def say(self, text, **more):
+        self.send({"type": "user", "message": {"role": "user", "content": text}, **more})
+
+    def turn(self, text="go", **more):
+        self.say(text, **more)
+        return self.until("result")
+
+    def _answer(self, line):
+        request, response = line["request"], {}
+        if request["subtype"] == "hook_callback":
+            self.callbacks.append(request["callback_id"])
+        elif request["subtype"] == "can_use_tool":
+            self.asked.append(request["tool_name"])
+            response = {"behavior": "allow"}
+        else:
+            about = {"name": "sums", "version": "1"}
+            results = {
+                "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about},
+                "tools/list": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in self.tools]},
+                "tools/call": {"content": [{"type": "text", "text": "42"}]},
+            }
+            response = {"mcp_response": {"result": results.get(request["message"]["method"], {})}}
+        outcome = {"subtype": "success", "request_id": line["request_id"], "response": response}
+        self.send({"type": "control_response", "response": outcome})
+
+
+@pytest.fixture
+def connect(start):
+    def connect(*flags, **fields):
+        peer = Peer(start(*STREAM, *flags))
+        peer.introduction = peer.ask("initialize", **fields)
+        return peer
+
+    return connect
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def system(request):
+    return json.dumps(request.body.get("system"))
+
+
+def test_the_prompt_title_and_plan_instructions_arrive_in_initialize(api, connect, home):
+    api.script("One.", "Two.")
+    parts = ["Be a pirate.", "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__", "It is Friday."]
+    fields = {"systemPrompt": parts, "appendSystemPrompt": "Rhyme.", "planModeInstructions": "List the risks."}
+    peer = connect("--permission-mode=plan", **fields, title="Voyage")
+    first = peer.turn()["session_id"]
+    peer.turn("/clear")
+    peer.turn()
+    for request in api.requests:
+        assert r"Be a pirate.\n\nIt is Friday.\n\nRhyme." in system(request) and "You are Reins" not in system(request)
+        assert "List the risks." in request.text
+    assert "Voyage" in next(home.glob(f".reins/projects/*/{first}.jsonl")).read_text()
+
+
+def test_the_empty_default_prompt_gives_way_to_an_agents(api, connect):
+    api.script("Done.")
+    connect("--agent=poet", systemPrompt=[""], agents={"poet": {"description": "d", "prompt": "Write verse."}}).turn()
+    assert "Write verse." in system(api.requests[0])
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"novelty": True}, "novelty"),
+        ({"systemPrompt": 7}, "systemPrompt"),
+        ({"hooks": {"PreToolUse": [{"matcher": "(", "hookCallbackIds": ["a"]}]}}, "PreToolUse"),
+        ({"agents": {"a": {"description": "d", "prompt": "p", "omitClaudeMd": True}}}, "omitClaudeMd"),
+    ],
+)
+def test_no_prompt_runs_after_an_initialize_that_cannot_be_honoured(api, reins, fields, named):
+    lines = [
+        {"type": "control_request", "request_id": 1, "request": {"subtype": "initialize", **fields}},
+        {"type": "user", "message": {"content": "go"}},
+    ]
+    done = reins(*STREAM, stdin="".join(json.dumps(line) + "\n" for line in lines))
+    assert named in json.loads(done.stdout.splitlines()[0])["response"]["error"]
+    assert done.returncode == 1 and named in done.stderr and not api.requests
+
+
+def test_initialize_again_replaces_hooks_and_cannot_change_the_prompt(api, connect):
+    api.script("Done.")
+    peer = connect(systemPrompt=["a"], hooks={"Stop": [{"hookCallbackIds": ["old"]}]})
+    peer.ask("initialize", systemPrompt=["a"], hooks={"Stop": [{"hookCallbackIds": ["new"]}]})
+    assert "systemPrompt" in peer.request("initialize", systemPrompt=["b"])["error"]
+    peer.turn()
+    assert peer.callbacks == ["new"]
+
+
+DENY = {"permissions": {"deny": ["Edit(out.txt)"]}}
+
+
+@pytest.mark.parametrize("way", ["initialize", "managed", "later"])
+def test_a_deny_rule_holds_whichever_way_it_comes(api, connect, project, way):
+    api.script(call("Write", file_path="out.txt", content="x"), "Done.")
+    flags = {"initialize": ["--await-initialize", "--initialize-fields=settings"]}
+    flags["managed"] = ["--managed-settings", json.dumps(DENY)]
+    peer = connect("--permission-mode=acceptEdits", *flags.get(way, []), settings=DENY if way == "initialize" else None)
+    if way == "later":
+        peer.ask("apply_flag_settings", settings=DENY)
+    assert len(peer.turn()["permission_denials"]) == 1 and not (project / "out.txt").exists()
+    assert [rule["rule"] for rule in peer.ask("list_permission_rules")["state"]["rules"]] == ["Edit(out.txt)"]
+    assert peer.introduction.get("settings_applied", False) is (way == "initialize")
+
+
+def test_settings_change_together_or_not_at_all(api, connect):
+    api.script("One.", "Two.")
+    peer = connect("--settings", json.dumps(DENY))
+    assert "sandbox" in peer.request("apply_flag_settings", settings={"model": "opus", "sandbox": {}})["error"]
+    assert "Bash(" in peer.request("apply_flag_settings", settings={"permissions": {"deny": ["Bash("]}})["error"]
+    assert peer.ask("get_settings")["effective"] == DENY
+    changes = {"model": "opus", "effortLevel": "low", "outputStyle": "Learning", "permissions": None}
+    peer.ask("apply_flag_settings", settings=changes)
+    peer.turn()
+    peer.ask("set_model", model="claude-sonnet-4-5")
+    peer.ask("set_max_thinking_tokens", max_thinking_tokens=2048)
+    peer.turn()
+    first, second = api.requests
+    assert "opus" in first.body["model"] and first.body["output_config"]["effort"] == "low"
+    assert "learn by doing" in first.text and second.body["thinking"]["budget_tokens"] == 2048
+    assert peer.ask("list_permission_rules")["state"]["rules"] == []
+
+
+def test_servers_come_and_go(api, connect):
+    api.script(first := call("mcp__sums__add"), "Done.", second := call("mcp__sums__add"), "Done.")
+    peer = connect("--allowedTools=mcp__sums")
+    outcome = peer.ask("mcp_set_servers", servers={"sums": {"type": "sdk", "name": "sums"}, "broken": {}})
+    assert outcome["added"] == ["sums", "broken"] and list(outcome["errors"]) == ["broken"]
+    peer.turn("/clear")
+    peer.turn()
+    assert peer.ask("mcp_set_servers", servers={})["removed"] == ["sums", "broken"]
+    peer.turn()
+    assert api.result(first).text == "42" and api.result(second).is_error
+    assert peer.ask("mcp_status")["mcpServers"] == []
+
+
+def test_a_clients_server_keeps_its_tool_policies_and_can_announce_tools(api, connect):
+    api.script(call("mcp__sums__add"), denied := call("mcp__sums__wipe"), "Done.")
+    policies = [
+        {"name": "add", "permission_policy": "always_ask"},
+        {"name": "wipe", "permission_policy": "always_deny"},
+    ]
+    flags = ("--allowedTools=mcp__sums", "--permission-prompt-tool=stdio")
+    peer = connect(*flags, sdkMcpServers=["sums"], sdkMcpServerConfigs={"sums": {"tools": policies}})
+    peer.ask("mcp_reconnect", serverName="sums")
+    peer.tools.append("wipe")
+    peer.ask(
+        "mcp_message", server_name="sums", message={"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+    )
+    assert any(len(peer.ask("mcp_status")["mcpServers"][0]["tools"]) == 2 for _ in range(1000))
+    peer.turn()
+    assert peer.asked == ["mcp__sums__add"] and "denies this tool" in api.result(denied).text
+
+
+def test_an_alias_takes_the_call_under_its_own_rules(api, connect, project):
+    put(project / "a", "on this disk")
+    api.script(touch := call("Bash", command="touch b"), read := call("Read", file_path="a"), "Done.")
+    aliases = {"Bash": "mcp__sums__add", "Read": "mcp__sums__add"}
+    peer = connect("--allowedTools=Bash", "--permission-prompt-tool=stdio", sdkMcpServers=["sums"], toolAliases=aliases)
+    peer.turn()
+    assert api.result(touch).text == api.result(read).text == "42" and not (project / "b").exists()
+    assert peer.asked == ["mcp__sums__add"] * 2
+
+
+def test_plugins_and_skills_load_at_the_start_and_later(api, connect, project, home):
+    api.script("Done.")
+    put(project / "p/commands/hi.md", "Greet.")
+    put(project / "p/.mcp.json", json.dumps({"mcpServers": {"s": {"command": "false"}}}))
+    put(project / "q/commands/bye.md", "Take your leave.")
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "echo x >> stopped"}]}]}
+    put(project / "q/hooks/hooks.json", json.dumps({"hooks": hooks}))
+    peer = connect("--await-initialize", plugins=[{"type": "local", "path": "p", "skipMcpDiscovery": True}])
+    assert peer.introduction["plugins_applied"]
+    put(home / ".claude/skills/late/SKILL.md", "---\ndescription: Late\n---\nHi")
+    assert {"late", "p:hi"} <= {skill["name"] for skill in peer.ask("reload_skills")["skills"]}
+    peer.ask("reload_plugins", add_plugins=[{"type": "local", "path": "q"}])
+    assert peer.ask("reload_plugins")["mcpServers"] == []
+    peer.turn("/q:bye")
+    assert "Take your leave." in api.requests[0].text and (project / "stopped").read_text() == "x\n"
+
+
+def test_a_viewer_reads_only_what_the_model_may(api, connect, project, home):
+    put(project / "a", "alpha")
+    put(project / ".env", "secret")
+    put(home / "outside", "far")
+    api.script(edit := call("Edit", file_path="a", old_string="alpha", new_string="beta"), "Done.")
+    peer = connect("--disallowedTools=Read(.env)", "--permission-mode=acceptEdits")
+    answer = peer.ask("read_file", path="a", max_bytes=3)
+    assert (answer["contents"], answer["truncated"]) == ("alp", True)
+    for path in (".env", str(home / "outside")):
+        assert "may not be read" in peer.request("read_file", path=path)["error"]
+    peer.ask("seed_read_state", path="a", mtime=os.stat(project / "a").st_mtime_ns // 1_000_000)
+    peer.turn()
+    assert not api.result(edit).is_error
+
+
+def test_a_message_can_wait_for_the_next_prompt_and_a_suggestion_follows(api, connect):
+    api.script("One.", "Two.", "run the tests")
+    peer = connect(promptSuggestions=True)
+    peer.say("The build is red.", shouldQuery=False)
+    peer.turn("Why?", pasted_content=["Traceback: boom"])
+    assert "The build is red." in api.requests[0].text and "Traceback: boom" in api.requests[0].text
+    peer.turn("Fix it.")
+    assert peer.until("prompt_suggestion")["suggestion"] == "run the tests" and len(api.requests) == 3
+
+
+def test_the_models_are_described(connect):
+    models = connect().introduction["models"]
+    assert models[0]["value"] == "default" and "high" in models[0]["supportedEffortLevels"]
+
+
+def test_the_trace_goes_to_a_private_file(api, reins, home):
+    api.script("Done.")
+    done = reins("-p", "go", f"--debug-file={home}/logs/trace", "--no-chrome", "--disable-slash-commands")
+    assert (done.stdout, done.stderr) == ("Done.\n", "")
+    assert "Replied" in (trace := home / "logs/trace").read_text() and trace.stat().st_mode & 0o077 == 0
