@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec import Raw, Struct
 
 from agent import UserError
 from agent.core import blocks
 from agent.core.history import LOST_CALL, History
+from agent.core.imported_attachments import attached_blocks
 from agent.core.transcript import LineReader, Place, decode_line
 from agent.text import to_json
 from tools.base import Result
@@ -37,6 +39,9 @@ class ImportedLine(Struct, rename="camel"):
     is_sidechain: bool = False
     is_meta: bool = False
     message: Said | None = None
+    attachment: Any = None
+    rendered: Any = None
+    """The attachment as it was sent."""
 
 
 class Link(Struct):
@@ -49,6 +54,9 @@ class Link(Struct):
     """The id of the model's reply that it is part of."""
     answers: tuple[str, ...]
     """The ids of the calls whose results it holds."""
+    is_attachment: bool
+    about: str
+    """For an attachment, the id of the call that it belongs to."""
 
 
 def import_conversation(source: Path, history: History) -> None:
@@ -61,37 +69,57 @@ def import_conversation(source: Path, history: History) -> None:
         if link.reply and link.reply in wanted:
             replies[link.reply].append(link)
     results = {call_id: link for link in links.values() for call_id in link.answers}
+    on_main_line = set(map(id, main_line))
+    aside: defaultdict[str, list[Link]] = defaultdict(list)
+    for link in links.values():
+        if link.about and id(link) not in on_main_line:
+            aside[link.about].append(link)
     for link in main_line:
         if link.reply in replies and history.entries:
-            _add_reply([_said(part) for part in replies.pop(link.reply)], results, history)
-        elif not link.reply and (line := decode_line(link.place.read(), ImportedLine)) and line.type == "user":
-            _add_words(line, history)
+            calls = _add_reply([_said(part) for part in replies.pop(link.reply)], results, history)
+            for attachment in (attachment for call_id in calls for attachment in aside.pop(call_id, [])):
+                _add_words(attachment, history)
+        elif not link.reply:
+            _add_words(link, history)
     if not history.entries:
         raise UserError(f"{source} holds no conversation")
 
 
-def _add_words(line: ImportedLine, history: History) -> None:
-    if line.message and (words := [part for part in line.message.parts if part["type"] != "tool_result"]):
+def _add_words(link: Link, history: History) -> None:
+    match line := decode_line(link.place.read(), ImportedLine):
+        case ImportedLine(type="user", message=Said() as said):
+            words, is_meta = [part for part in said.parts if part["type"] != "tool_result"], line.is_meta
+        case ImportedLine(attachment=dict(attachment)):
+            words, is_meta = attached_blocks(attachment, line.rendered), attachment.get("commandMode") != "prompt"
+        case _:
+            return
+    if words:
         history.leave_server_calls()
-        history.add_user(words, uuid=line.uuid, is_meta=line.is_meta)
+        history.add_user(words, uuid=line.uuid, is_meta=is_meta)
 
 
-def _add_reply(pieces: list[Said], results: dict[str, Link], history: History) -> None:
+def _add_reply(pieces: list[Said], results: dict[str, Link], history: History) -> list[str]:
+    """Gives the ids of its calls."""
     content = [part for said in pieces for part in said.parts]
     history.add_reply({"role": "assistant", "model": pieces[0].model, "content": content})
-    for call_id in list(history.open_calls):
+    calls = list(history.open_calls)
+    for call_id in calls:
         parts = _said(results[call_id]).parts if call_id in results else []
         answers = (part for part in parts if part.get("tool_use_id") == call_id)
         found: Json = next(answers, {"content": LOST_CALL, "is_error": True})
         history.add_result(call_id, Result(found.get("content") or "", is_error=bool(found.get("is_error"))))
+    return calls
 
 
 def _main_line(links: dict[str, Link]) -> list[Link]:
-    """From the last compaction, which has no parent, to the newest message."""
+    """From the last compaction, which has no parent, to the newest message and what is attached to it."""
     unvisited, chain = dict(links), []
     uuid = next((uuid for uuid, link in reversed(links.items()) if link.is_message), None)
+    for later, candidate in links.items():
+        if uuid and candidate.parent == uuid and not candidate.is_message:
+            uuid = later
     while link := unvisited.pop(uuid or "", None):
-        if link.is_message:
+        if link.is_message or link.is_attachment:
             chain.append(link)
         uuid = link.parent
     return chain[::-1]
@@ -105,7 +133,9 @@ def _links(source: Path) -> Iterator[tuple[str, Link]]:
             parts = [] if is_reply or isinstance(said.content, str) else said.content
             answers = tuple(str(part["tool_use_id"]) for part in parts if "tool_use_id" in part)
             reply = (said.id or line.uuid) if is_reply else None
-            yield line.uuid, Link(place, line.parent_uuid, line.message is not None, reply, answers)
+            is_message, is_attachment = line.message is not None, isinstance(line.attachment, dict)
+            about = str(line.attachment.get("toolUseID") or "") if is_attachment else ""
+            yield line.uuid, Link(place, line.parent_uuid, is_message, reply, answers, is_attachment, about)
 
 
 def _said(link: Link) -> Said:

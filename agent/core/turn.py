@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from agent.core.session import Session
 
 MOST_STOP_OBJECTIONS = 8
+"""In a row, with no call between them."""
 
 
 class Ended(Exception):
@@ -42,6 +43,8 @@ class Turn:
         self._streak = 0
         """How many replies in a row have stopped for the same reason."""
         self._stop_objections = 0
+        self._is_held_back = False
+        """A Stop hook has made the model go on."""
         self._if_interrupted: Ending = "aborted_streaming"
         self._start_of_answer = ""
 
@@ -171,6 +174,7 @@ class Turn:
             if done.result.ends_turn:
                 self.report.structured_output = done.result.data
                 return await self._must_go_on()
+        self._stop_objections = 0
         batch = [done.hook_fields | {"tool_response": done.result.data} for done in handled]
         if objection := await self._objection(hooks.PostToolBatch(batch)):
             raise Ended("stopped", objection)
@@ -198,11 +202,13 @@ class Turn:
     async def _ask_stop_hooks(self) -> str:
         async with AsyncExitStack() as stack:
             await self.session.features.enter(stack, lambda feature: feature.around_stop_hooks())
-            objection = await self._objection(hooks.Stop(self._stop_objections > 0, self.report.text))
+            objection = await self._objection(hooks.Stop(self._is_held_back, self.report.text))
         if not objection:
             return ""
         self._stop_objections += 1
-        if self._stop_objections > MOST_STOP_OBJECTIONS:
+        self._is_held_back = True
+        most = self.session.workspace.env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "").strip()
+        if 0 < (int(most) if most.isdecimal() else MOST_STOP_OBJECTIONS) < self._stop_objections:
             self.session.host.show(Notice(f"Stopped although a hook still objects: {objection}", "warning"))
             return ""
         return f"A hook says that you are not done: {objection}"

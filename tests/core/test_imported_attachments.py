@@ -1,0 +1,49 @@
+"""Resuming a conversation of Claude Code's keeps what it stored beside the messages."""
+
+import json
+import re
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+def attached(kind, **fields):
+    return {"type": "attachment", "attachment": {"type": kind, **fields}}
+
+
+def said(role, content, **fields):
+    return {"type": role, "message": {"role": role, "content": content, **fields}}
+
+
+def test_files_hook_context_and_queued_prompts_are_sent_again(api, reins, project):
+    call = {"type": "tool_use", "id": "toolu_1", "name": "Read", "input": {"file_path": "x"}}
+    lines = [
+        (None, attached("hook_success", hookEvent="SessionStart", content="KEPT_start")),
+        (0, said("user", "KEPT_prompt")),
+        (1, attached("file", filename="a", content={"type": "text", "file": {"content": "KEPT_file"}})),
+        (2, attached("file", filename="i", content={"type": "image", "file": {"base64": PIXEL, "type": "image/png"}})),
+        (3, attached("skill_listing", content="LOST_their_skills") | {"rendered": [{"content": "LOST_too"}]}),
+        (4, said("assistant", [call], id="m1")),
+        (5, attached("hook_success", hookEvent="PreToolUse", content="LOST_plain", toolUseID="toolu_1")),
+        (6, attached("hook_additional_context", content=["KEPT_side_branch"], toolUseID="toolu_1")),
+        (5, said("user", [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "x"}])),
+        (8, attached("hook_system_message", content="LOST_for_the_user", toolUseID="toolu_1")),
+        (9, attached("hook_blocking_error", blockingError={"blockingError": "KEPT_block"}, toolUseID="toolu_1")),
+        (10, attached("queued_command", prompt="KEPT_queued", commandMode="prompt")),
+        (11, attached("file", filename=3, content=None)),
+        (12, said("assistant", "Done.", id="m2")),
+        (13, said("user", "LOST_rewound")),
+        (14, attached("hook_additional_context", content=["LOST_rewound_context"], toolUseID="hook-1")),
+        (13, said("user", "KEPT_last")),
+        (16, attached("directory", path="sub", content="KEPT_trailing")),
+    ]
+    ids = {None: None} | {at: f"00000000-0000-4000-8000-{at:012}" for at in range(len(lines))}
+    stored = "".join(
+        json.dumps(line | {"uuid": ids[at], "parentUuid": ids[parent]}) + "\n"
+        for at, (parent, line) in enumerate(lines)
+    )
+    (project / "theirs.jsonl").write_text(stored)
+    api.script("Again.")
+    assert reins("-p", "go on", "--resume", "theirs.jsonl").stdout == "Again.\n"
+    sent = json.dumps(api.requests[-1].messages)
+    assert re.findall(r"(?:KEPT|LOST)_\w+", sent) == re.findall(r"KEPT_\w+", stored)
+    assert PIXEL in sent
