@@ -12,6 +12,7 @@ from prompt_toolkit.filters import vi_navigation_mode
 from agent import __version__
 from agent.render.console import draw, grid, plain
 from agent.render.lines import CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, fit, indent, one_line, only_styles, paint, width
+from agent.repl.team import team_rows, watch_team
 from agent.text import to_json
 from tools.shell.process import run
 from tools.text import plural
@@ -123,6 +124,8 @@ class Footer:
         if self._keeper:
             self._keeper.cancel()
         self._status_line.lines = []
+        if team := app.subagents.team:
+            watch_team(self._repl, team)
         if (setting := app.config.get("statusLine", Setting, Setting())).command:
             self._keeper = self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
 
@@ -151,7 +154,8 @@ class Footer:
         if not repl.opened:
             return []
         own = [fit(line, columns) for line in self._status_line.lines]
-        return ["", status_row(repl.opened, self._hint(), columns), *own]
+        teammates = team_rows(team, columns) if (team := repl.opened.subagents.team) else []
+        return ["", *teammates, status_row(repl.opened, self._hint(), columns), *own]
 
     def _hint(self) -> str:
         draft = self._repl.draft

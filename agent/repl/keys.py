@@ -29,6 +29,7 @@ from agent.repl.attachments import save_clipboard_image
 from agent.repl.auto_mode import sandbox_works
 from agent.repl.keymap import CTRL_ENTER, FILE, SHIFT_ENTER, Binding, Keymap
 from agent.repl.pager import Pager
+from agent.repl.team import send_to_teammate
 from agent.settings.load import stamp
 
 if TYPE_CHECKING:
@@ -300,7 +301,8 @@ class Keyboard:
             text = self.draft.take()
             self.menu.close()
             self.screen.terminal.application.vi_state.reset()
-            self.repl.submit(text, joins_turn=joins_turn)
+            if not send_to_teammate(self.repl, text):
+                self.repl.submit(text, joins_turn=joins_turn)
 
     def _escape(self) -> None:
         if self.menu.items or self.shows_help:

@@ -137,6 +137,8 @@ class View:
                 self.screen.remember(partial(render_answer, event.summary))
             case events.TaskProgressed(task) if not task.in_foreground:
                 self._working[task.id] = task
+            case events.TaskChanged(task) if task.is_teammate:
+                self._working.pop(task.id, None)
             case events.TaskChanged(task) if task.status != "running" and not task.in_foreground:
                 self._working.pop(task.id, None)
                 level = "warning" if task.status == "failed" else "info"
@@ -312,13 +314,13 @@ class View:
             call.finish(result, denied=denied, summary=summary)
             if (listing := call.checklist) is not None:
                 self.screen.remember(call.whole)
-                self._follow_checklist(listing)
+                self.follow_checklist(listing)
             elif isinstance(result.display, Diff) and result.display.path == self.plan_file:
                 self.screen.show(lambda columns: call.brief(columns)[:1], call.whole, is_row=True)
             else:
                 self.screen.show(call.brief, call.whole, is_row=True)
 
-    def _follow_checklist(self, listing: Listing) -> None:
+    def follow_checklist(self, listing: Listing) -> None:
         """The list itself is live. The scrollback gets only a line for each step that is done."""
         for item in listing.items:
             if item.state == "completed" and item not in self.checklist.items:

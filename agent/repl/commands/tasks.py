@@ -131,6 +131,8 @@ async def agents(repl: Repl, arguments: str) -> None:
     runner, rows = app.subagents.runner, []
     for record in runner.records.values():
         state = "running" if record.id in runner.running else "ended"
+        if (team := app.subagents.team) and (mate := team.roster.find(record.id)):
+            state = f"{mate.state} teammate"
         rows.append((record.name or record.id, f"{state} · {record.kind} · {record.description[:200]}"))
     if rows:
         repl.screen.say("In this conversation. /tasks shows their steps, and stops them.")

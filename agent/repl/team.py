@@ -1,0 +1,62 @@
+"""An agent team as the user meets it: a row for each teammate, their news, and `@name` to write to one."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from agent import UserError
+from agent.render.lines import CYAN, DIM, GREEN, YELLOW, fit, one_line, paint
+
+if TYPE_CHECKING:
+    from agent.features.subagents.teams import Team
+    from agent.repl.repl import Repl
+
+MOST_ROWS = 6
+LONGEST_NEWS = 300
+COLOURS = {"working": GREEN, "idle": DIM, "paused": YELLOW}
+
+
+def watch_team(repl: Repl, team: Team) -> None:
+    checklist = team.board.checklist
+
+    def follow_checklist() -> None:
+        repl.view.follow_checklist(checklist.listing())
+        repl.screen.terminal.refresh()
+
+    checklist.on_change = follow_checklist
+    team.on_news = lambda text: repl.screen.say(one_line(text[:LONGEST_NEWS]))
+
+
+def team_rows(team: Team, columns: int) -> list[str]:
+    present = [mate for state in COLOURS for mate in team.roster.members.values() if mate.state == state]
+    lines = []
+    for mate in present[:MOST_ROWS]:
+        facts = [f"#{step.id} {step.subject[:columns]}" for step in team.board.started_by(mate.name)]
+        if mate.must_plan:
+            facts.insert(0, "plans first")
+        details = one_line("".join(f" · {fact}" for fact in facts))
+        lines.append(f"  {paint(f'@{mate.name}', CYAN)} {paint(mate.state, COLOURS[mate.state])}{paint(details, DIM)}")
+    if len(present) > MOST_ROWS:
+        lines.append(paint(f"  and {len(present) - MOST_ROWS} more teammates", DIM))
+    return [fit(line, columns) for line in lines]
+
+
+def send_to_teammate(repl: Repl, text: str) -> bool:
+    """Whether the text is `@name message`, which goes to that teammate and not to the lead."""
+    team = repl.opened.subagents.team if repl.opened else None
+    if not team or not (found := re.fullmatch(r"@(\S+)\s+(\S.*)", text, re.DOTALL)):
+        return False
+    if found[1] not in team.roster.members:
+        return False
+    repl.spawn(_send(repl, team, found))
+    return True
+
+
+async def _send(repl: Repl, team: Team, typed: re.Match[str]) -> None:
+    repl.view.prompt(typed[0])
+    try:
+        await team.send_from_user(typed[1], typed[2])
+    except UserError:
+        repl.draft.put_back([typed[0]])
+        raise
