@@ -132,6 +132,11 @@ class StopFailure(_Matched):
     error_details: str
 
 
+class Interrupt(HookEvent):
+    source: Literal["user"]
+    reason: Literal["stop", "permission_denied"]
+
+
 # A call
 
 
@@ -143,6 +148,12 @@ class ToolEvent(_Matched):
 
 class PreToolUse(ToolEvent):
     pass
+
+
+class PreSkillShellCommand(ToolEvent):
+    command_name: str
+    command_source: str
+    invoked_by: Literal["user", "claude"]
 
 
 class PermissionRequest(ToolEvent):

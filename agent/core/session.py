@@ -49,6 +49,7 @@ class Session:
         self.end_reason = "other"
         """Why it is being closed, as SessionEnd hooks are told."""
         self._work: asyncio.Task[None] | None = None
+        self._was_interrupted = False
         self._shown_mode = self.workspace.policy.mode
         self.follow_mode()
         self.workspace.tasks.on_change = self._task_changed
@@ -107,6 +108,8 @@ class Session:
             report.ending, report.text = "stopped", f"Reins ran into a fault of its own: {error!r}"
         if report.ending == "api_error":
             await self.hooks.fire(hooks.StopFailure(error_name(report.error_status), report.text))
+        elif report.ending.startswith("aborted") and not self.workspace.parent:
+            await self.hooks.fire(hooks.Interrupt("user", "stop" if self._was_interrupted else "permission_denied"))
         for feature in self.features:
             await feature.after_turn()
         self.announce_mode()
@@ -126,6 +129,7 @@ class Session:
     def interrupt(self) -> None:
         """Stop the running turn or compaction. Its work so far is kept."""
         if self._work and not self._work.cancelling():
+            self._was_interrupted = True
             self._work.get_loop().call_soon(self._work.cancel)  # After its first step, so that it can tidy up.
 
     def announce_mode(self) -> None:
@@ -153,7 +157,7 @@ class Session:
     async def _own(self, work: Coroutine[Any, Any, None]) -> None:
         """The one cancel path: an interrupt ends `work` quietly, while cancelling the caller ends both."""
         assert self._work is None, "a session does one thing at a time"
-        self._work, self.inbox.busy = asyncio.create_task(work), True
+        self._work, self.inbox.busy, self._was_interrupted = asyncio.create_task(work), True, False
         try:
             await self._work
         except asyncio.CancelledError:

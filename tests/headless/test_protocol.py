@@ -255,3 +255,15 @@ def test_the_trace_goes_to_a_private_file(api, reins, home):
     done = reins("-p", "go", f"--debug-file={home}/logs/trace", "--no-chrome", "--disable-slash-commands")
     assert (done.stdout, done.stderr) == ("Done.\n", "")
     assert "Replied" in (trace := home / "logs/trace").read_text() and trace.stat().st_mode & 0o077 == 0
+
+
+def test_an_interrupt_can_take_back_what_waits_and_hooks_hear_of_it(api, connect):
+    api.script(call("Bash", command="sleep 30"))
+    peer = connect("--allowedTools=Bash", hooks={"Interrupt": [{"hookCallbackIds": ["stopped"]}]})
+    peer.say("go")
+    peer.until("assistant")
+    for name in "ab":
+        peer.say("more", uuid=name)
+    assert peer.ask("cancel_async_message", message_uuid="a") == {"cancelled": True}
+    assert peer.ask("interrupt", cancel_queued=True) == {"still_queued": [], "cancelled": ["b"]}
+    assert peer.until("result")["is_error"] and peer.callbacks == ["stopped"]

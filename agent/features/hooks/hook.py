@@ -59,6 +59,7 @@ EVENTS = {
     "PostToolUse": _TOOL,
     "PostToolUseFailure": _TOOL,
     "PostToolBatch": _GUARD,
+    "PreSkillShellCommand": _TOOL,
     "Notification": _NEWS,
     "SubagentStart": _NEWS,
     "SubagentStop": EventFacts(blocks=True, holds_back=True),
@@ -71,6 +72,7 @@ EVENTS = {
     "PostCompact": _NEWS,
     "Stop": EventFacts(matched=False, blocks=True, holds_back=True),
     "StopFailure": _NEWS,
+    "Interrupt": EventFacts(matched=False, timeout=1.5),
     "SessionEnd": EventFacts(timeout=1.5),
 } | dict.fromkeys(
     (
@@ -89,7 +91,7 @@ EVENTS = {
     EventFacts(fired=False),
 )
 
-GUARDS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit", "UserPromptExpansion")
+GUARDS = ("PreToolUse", "PermissionRequest", "PreSkillShellCommand", "UserPromptSubmit", "UserPromptExpansion")
 """The events at which a handler decides whether something may happen at all."""
 
 

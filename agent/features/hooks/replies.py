@@ -165,7 +165,7 @@ def _failure_blocks(hook: Hook, reply: Reply) -> bool:
     facts = EVENTS[hook.event]
     if facts.holds_back or not (facts.blocks or hook.event == "PermissionRequest"):
         return False
-    silent_guard = bool(hook.callback) and reply.cancelled and hook.event == "PreToolUse"
+    silent_guard = bool(hook.callback) and reply.cancelled and hook.event in ("PreToolUse", "PreSkillShellCommand")
     return hook.handler.on_failure == "block" or hook.event == "WorktreeCreate" or silent_guard
 
 
@@ -205,7 +205,7 @@ def _take_specific(event: str, specific: _Specific, opinion: Opinion) -> None:
             opinion.blocked = context  # The model can only read it by going on.
         else:
             opinion.context = [context]
-    if event == "PreToolUse":
+    if event in ("PreToolUse", "PreSkillShellCommand"):
         opinion.input, reason = specific.updated_input, specific.permission_decision_reason
         match specific.permission_decision:
             case "deny":
