@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from agent.core.session_outline import names_a_subject, title_of
 from agent.render.lines import fit, one_line
+from agent.settings.layers import merged_value
 from tools.variables import switch
 
 if TYPE_CHECKING:
@@ -87,12 +88,15 @@ class Attention:
 
     @property
     def _channel(self) -> str:
-        return self._repl.config.get("preferredNotifChannel", str, "") or "auto"
+        """A value of the wrong type counts as none, since an error here would take a question or a turn with it."""
+        value = merged_value(self._repl.config.layers, "preferredNotifChannel")
+        return value if value and isinstance(value, str) else "auto"
 
     @property
     def _subject(self) -> str:
         app, config = self._repl.opened, self._repl.config
-        name = app.session.file.title if app and config.get("terminalTitleFromRename", bool, True) else ""
+        shows_name = merged_value(config.layers, "terminalTitleFromRename") is not False
+        name = app.session.file.title if app and shows_name else ""
         return _short(name or self._task or config.places.launch.name, TITLE_COLUMNS)
 
 

@@ -64,6 +64,14 @@ def test_a_title_stays_text_and_can_be_turned_off(api, start):
     assert b"\x1b]0;" not in terminal.output and KEEP_TITLE not in terminal.output
 
 
+@pytest.mark.parametrize(("value", "subject"), [(False, "fix the cart"), ("no", "totals")])
+def test_the_name_can_be_kept_out_of_the_title_and_a_bad_value_does_no_harm(api, start, value, subject):
+    api.script("Done.")
+    terminal = start("fix the cart", "--name", "totals", *settings(terminalTitleFromRename=value))
+    terminal.wait_idle("Done.")
+    titled(terminal, f"Reins · {subject}")
+
+
 def test_a_waiting_question_and_a_long_turn_notify_but_a_short_turn_does_not(api, start):
     api.script("Quick.", call("Bash", command="touch a"), Reply("Slow.", fault=(hold := Hold())))
     terminal = start("mend the cart", env={"TERM_PROGRAM": "ghostty"})
