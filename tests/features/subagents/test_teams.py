@@ -1,5 +1,8 @@
 import json
+import random
+import re
 import threading
+import time
 
 import pytest
 
@@ -274,3 +277,46 @@ def test_print_mode_waits_for_the_team_and_ends_when_all_are_idle(stage, reins, 
     assert done.returncode == 0 and (project / "ann").exists() and (project / "bob").exists()
     assert json.loads(done.stdout.splitlines()[-1])["result"] == "main is done."
     assert all(f"{name} is idle." in stage.requests["main"][-1].text for name in ("ann", "bob"))
+
+
+async def test_a_woken_teammate_still_knows_the_files_that_it_read(stage, session_of, put):
+    path = put("a.txt", "old")
+    stage.script("main", mate("ann"))
+    stage.script("ann", call("Read", file_path="a.txt"))
+    async with session_of(**BYPASS) as session:
+        await run(session)
+        stage.script("main", send("ann", "Change it."))
+        stage.script("ann", call("Edit", file_path="a.txt", old_string="old", new_string="new"))
+        await run(session)
+    assert path.read_text() == "new"
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_any_graph_of_tasks_is_done_once_and_in_order_and_no_message_is_lost(stage, session_of, seed):
+    chance, names, count = random.Random(seed), ["ann", "bob", "cy", "di"], 15
+    waits = {task: chance.sample(range(1, task), min(task - 1, chance.randrange(3))) for task in range(1, count + 1)}
+    done, sent = [], []
+
+    def work(name):
+        def reply(request):
+            time.sleep(chance.random() / 100)
+            given = map(int, re.findall(r"Task #(\d+) of the team's checklist is now yours", request.text))
+            if not (task := next((task for task in given if (task, name) not in done), None)):
+                return "Resting."
+            done.append((task, name))
+            sent.append((to := chance.choice([other for other in names if other != name]), f"News of {task}."))
+            return [update(task, status="completed"), send(to, f"News of {task}.")]
+
+        return reply
+
+    links = [update(task, addBlockedBy=earlier) for task, earlier in waits.items()]
+    stage.script("main", [mate(name) for name in names], [create(f"job {task}") for task in waits], links)
+    for name in names:
+        stage.script(name, *[work(name)] * 200)
+    async with session_of() as session:
+        await run(session)
+        assert tasks(session) == [("completed", name) for _, name in sorted(done)]
+    order = [task for task, _ in done]
+    assert sorted(order) == list(waits)
+    assert all(order.index(first) < order.index(task) for task in waits for first in waits[task])
+    assert all(stage.requests[to][-1].text.count(text) == 1 for to, text in sent)
