@@ -176,7 +176,8 @@ class App:
     def models(self) -> dict[str, ModelInfo]:
         """Those to choose from. An alias is offered as such, so that a saved choice follows it to newer models."""
         provider, current = self.session.model.provider, self.session.model.info
-        names = filter(None, [*ALIASES, self.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION")])
+        listed = provider.others.listed if provider.others else []
+        names = filter(None, [*ALIASES, self.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"), *listed])
         offered = {(info := provider.look_up(name)).id: (name, info) for name in filter(provider.offers, names)}
         offered.setdefault(current.id, (current.id, current))
         return dict(offered.values())

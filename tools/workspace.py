@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -94,6 +95,8 @@ class Workspace:
         self._has_used_sandbox = policy.mode == "auto"
         self.sandbox_problem = ""
         """Why the sandbox could not start, once that has been tried."""
+        self.context_window = sys.maxsize
+        """In tokens, of the model that reads the results."""
         self.user = User()
         self.buffers: Buffers | None = parent.buffers if parent else None
         """Those of the editor that runs Reins, if one does."""

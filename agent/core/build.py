@@ -12,7 +12,7 @@ from agent import UserError
 from agent.core.compaction import Timing
 from agent.core.connect import wanted_model
 from agent.core.context import Context
-from agent.core.dispatch import Dispatcher
+from agent.core.dispatch import SMALL_WINDOW, Dispatcher
 from agent.core.feature import Features
 from agent.core.gate import Gate
 from agent.core.history import History
@@ -62,7 +62,6 @@ SHORT = """\
 You are a coding agent in the user's project. Use the tools to read, search, edit and run code. \
 Read a file before you edit it. Give absolute paths. When the job is done, say so briefly."""
 
-SMALL_WINDOW = 100_000
 LONG_INPUTS = ("Agent", "Bash", "Edit", "NotebookEdit", "PowerShell", "Workflow", "Write")
 """The tools whose input can take minutes to write. The API goes on checking the JSON of all others."""
 
@@ -163,10 +162,7 @@ def build_session(
     dispatcher = Dispatcher(toolbox, gate)
     if parent:
         dispatcher.aliases = parent.dispatcher.aliases
-    if (window := model.info.context_window) < SMALL_WINDOW:
-        # No result may take much over a quarter of the window, at four characters a token.
-        dispatcher.output_limit = window * 5 // 4
-        workspace.env.setdefault("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", str(window // 4))
+    workspace.context_window = model.info.context_window
     session = Session(gate, toolbox, context, dispatcher, model)
     workspace.user = SandboxUser(gate, session.interrupt)
     return session

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -24,6 +23,7 @@ from tools.base import Call, Result, Tool, ToolError
 from tools.registry import Toolbox
 from tools.text import Json, replace_surrogates, text_block
 
+SMALL_WINDOW = 100_000
 INTERRUPTED = "The user interrupted this call. It may have run in part."
 PREVIEW_CHARACTERS = 4000
 
@@ -52,8 +52,6 @@ class Dispatcher:
     def __init__(self, toolbox: Toolbox, gate: Gate) -> None:
         self.toolbox = toolbox
         self.gate = gate
-        self.output_limit = sys.maxsize
-        """In characters, for every tool."""
         self.aliases: dict[str, str] = {}
         """For the model's calls. Rules and hooks see the tool that really runs."""
         self._features = gate.features
@@ -157,7 +155,9 @@ class Dispatcher:
         return Call(call_id, lambda text: self._host.show(CallOutput(call_id, text)))
 
     def _capped(self, result: Result, tool: Tool[Any], call_id: str) -> Result:
-        limit = min(tool.output_limit, self.output_limit)
+        # In a small window no result may take much over a quarter, at four characters a token.
+        window = self.toolbox.workspace.context_window
+        limit = min(tool.output_limit, window * 5 // 4) if window < SMALL_WINDOW else tool.output_limit
         if len(text := result.text) > limit:
             try:
                 path = tool.workspace.output_file(f"{call_id.replace('/', '_')}.txt")

@@ -37,6 +37,7 @@ class ReplyRequester:
             except UserError as error:  # There may still be room for this request.
                 self._warn(str(error))
         while True:
+            self._session.workspace.context_window = self._session.model.info.context_window
             context.turn_to(self._session.model)
             context.catch_up()
             try:

@@ -75,7 +75,8 @@ class Read(Tool[ReadInput]):
 
     async def _view(self, args: ReadInput, path: Path, size: int, unsaved: bytes | None) -> tuple[Result, str]:
         """What the model sees, and the digest of the bytes that it came from."""
-        tokens = self.workspace.number("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", MAX_TOKENS)
+        usual = min(MAX_TOKENS, self.workspace.context_window // 4)
+        tokens = self.workspace.number("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", usual)
         budget = tokens * BYTES_PER_TOKEN * (LARGE_FACTOR if args.allow_large else 1)
         suffix = path.suffix.lower()
         if suffix not in (*IMAGES, ".pdf", ".ipynb"):
