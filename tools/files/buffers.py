@@ -65,10 +65,11 @@ class Buffers:
 
     async def _save(self, real: str, text: str, data: bytes, before: bytes) -> None:
         await self._editor.write(real, text)
-        self._saved[real] = _gist(text)
         now = await self._comparable(real)
-        # Any other text is a formatter's work, or holds keys that were pressed meanwhile, and stays.
-        is_ours = now == before or (now is not None and _gist(_text(now) or "") == _gist(text))
+        saved = text if now == before else _text(now or b"") or ""
+        self._saved[real] = _gist(saved)
+        # Some editors add a blank line. Other text is a formatter's work, or keys pressed meanwhile, and stays.
+        is_ours = _gist(saved.rstrip("\r\n")) == _gist(text.rstrip("\r\n"))
         if is_ours and (now != data or not os.path.exists(real)):
             await by_size(len(data), write_file, real, data)
 

@@ -118,10 +118,9 @@ class ChangeTool(Tool[Input]):
         """The user's own typing is saved first, so that it can be told from the change."""
         assert plan.old is not None
         disk = _content(plan.real)
-        await self._store(
-            path, Plan(plan.real, disk, digest_of(disk or b""), plan.old, plan.revision), sync_backup=True
-        )
-        self.workspace.shared(Backups).own.pop(plan.real)
+        saving = Plan(plan.real, disk, digest_of(disk or b""), plan.old, plan.revision)
+        await self._store(path, saving, sync_backup=True)
+        del self.workspace.shared(Backups).own[plan.real]  # The conversation may hold only a page of it.
         await self.workspace.observer.after_save(path)
 
     async def _store(self, path: Path, plan: Plan, *, sync_backup: bool) -> str:
