@@ -17,7 +17,7 @@ def test_the_team_is_shown_and_the_user_can_write_to_a_teammate(api, start, proj
     stage.script("ann", call("Bash", command="touch made"), call("TaskUpdate", taskId="1", status="completed"))
     terminal.send("@ann please finish")
     terminal.answer("touch made", "y")
-    terminal.wait_gone("#1 Fix the parser")
+    terminal.wait("✔ Fix the parser (ann)")
     assert "The user writes to you:\nplease finish" in stage.requests["ann"][-1].text and (project / "made").exists()
     assert "please finish" not in stage.requests["main"][-1].text
     terminal.wait_idle("@ann idle")
