@@ -37,6 +37,8 @@ ask   git symbolic-ref HEAD refs/heads/a
 ask   git ls-remote --upload-pack=a origin
 ask   git ls-remote https://example.org/a
 allow gh issue list -L 5 --json title --jq '.[] | .title'; gh pr diff 1; gh api repos/a/b/pulls/1/comments
+allow gh api repos/a/b/pulls?state=open -q .[0].title
+ask   gh api 'repos/a/b/issues/1?_method=DELETE'
 allow gh api graphql -f query='{ viewer { login } }'
 ask   gh api graphql -f query='mutation { a }'
 ask   gh api graphql -F query=@README.md

@@ -68,7 +68,7 @@ FORGE_QUERIES = (
     rf"(?: (?:(?:-f|--raw-field) \w+=\S*|-F \w+=[\w-]+|{_GH_API_OPTION}))+",
     r"gh (?:(?:pr|issue|run|repo|release|workflow) (?:list|view|status|diff|checks)|run watch|label list)"
     rf"(?: (?:{_GH_OPTION}|#?\w[\w.-]*(?:/[\w.-]+)?|https://github\.com/[\w./-]+))*",
-    rf"gh api(?: (?:{_GH_API_OPTION}))* (?!\S*/\.\.)"
+    rf"gh api(?: (?:{_GH_API_OPTION}))* (?!\S*(?:/\.\.|_method))"
     rf"/?repos/{_REPOSITORY}(?:/(?:{_GH_RESOURCE})(?:/[\w./-]*)?)?(?:\?\S*)?"
     rf"(?: (?:{_GH_API_OPTION}))*",
 )
