@@ -26,6 +26,8 @@ PROTECTED_FILES = (
     "gradle-wrapper.properties", "maven-wrapper.properties", ".devcontainer.json", ".ripgreprc",
     "pyrightconfig.json", ".mcp.json", ".claude.json",
 )  # fmt: skip
+DEPENDENCIES = frozenset({"node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".mypy_cache"})
+"""Installed packages ship editor settings too, so the sandbox protects no file in these for its name."""
 UNPROTECTED_FOLDER = ".claude/worktrees"
 SETTINGS_NAMES = (".claude/settings.json", ".claude/settings.local.json")
 

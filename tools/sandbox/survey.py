@@ -15,6 +15,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from permissions.paths import DEPENDENCIES
+
 FEW = 64
 """Up to this many folders, asking each is cheaper than setting up watches."""
 RARELY_SECONDS = 30
@@ -29,7 +31,6 @@ LOCAL_DISKS = (0xEF53, 0x58465342, 0x9123683E, 0x2FC12FC1, 0xF2F52010, 0xCA451A4
 
 WRITABLE, READ_ONLY, HIDDEN = range(3)
 
-DEPENDENCIES = frozenset({"node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".mypy_cache"})
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
