@@ -16,15 +16,16 @@ from permissions.git_layout import read_small
 from permissions.shell.inspect import commands
 from permissions.shell.model import program_name
 from tools.sandbox.git_config import CHECK_MOVE
+from tools.sandbox.git_moves import MOVERS
 from tools.workspace import Workspace
 
-MAY_MOVE = r"\b(switch|checkout|restore|reset|merge|rebase|pull|cherry-pick|revert|stash)\b"
+MAY_MOVE = rf"\b({'|'.join(MOVERS)})\b"
 MOST_NAMED = 5
 
 
 def forecast_command(command: str, profile: ShellProfile, workspace: Workspace) -> str:
     """A command that prints the protected files which the git calls in `command` would write. Empty if it has none."""
-    if not re.search(MAY_MOVE, command):
+    if "git" not in command or not re.search(MAY_MOVE, command):
         return ""
     lines = []
     for words, cwd in commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home):

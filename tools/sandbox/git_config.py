@@ -46,14 +46,14 @@ for word do
   count=$((count + 1))
 done
 case $action in
-  ''|clone|init|version|help|gc|repack|prune|maintenance|diff|add|rm|mv|clean|apply|grep|blame|ls-files|cat-file)
+  ''|clone|init|version|help|gc|repack|prune|maintenance|diff|clean|grep|blame|ls-files|cat-file)
     exec git "$@" ;;
   status|log|show|commit|tag|rev-parse|rev-list|merge-base|describe|for-each-ref|symbolic-ref|ls-*|show-ref|reflog) ;;
   branch|config|remote|submodule) configures=1 ;;
   push|fetch|pull|worktree)
     case " $* " in *" -u "*|*" -"[fq]"u "*|*" -u"[fq]" "*|*" --set-upstream "*|*" worktree add "*) configures=1 ;; esac
     case $action in pull) moves=1 ;; push) [ "$(git config push.autoSetupRemote)" != true ] || configures=1 ;; esac ;;
-  merge|rebase|stash|reset|restore|cherry-pick|revert|bisect) moves=1 ;;
+  merge|rebase|stash|reset|restore|cherry-pick|revert|bisect|add|rm|mv|am|apply) moves=1 ;;
   *) configures=1 moves=1 ;;
 esac
 repository() {
@@ -79,8 +79,15 @@ if [ "$linked" ]; then
   ln -s "$real"/* "$real/packed-refs" "$real/shallow" "$copy" 2>/dev/null
 fi
 if [ "$moves" ]; then @CHECK@ check "$@"; [ $? != 75 ] || exit 1; fi
+if [ -f "$REINS_GIT/input-$$" ]; then exec < "$REINS_GIT/input-$$"; rm "$REINS_GIT/input-$$"; fi  # The check read it.
 [ "$linked" ] || exec git "$@"
+unsaved() { git config --file "$copy/config" --list -z | tr '\\n\\0' '=\\n' | grep -Ev @HARMLESS@; }
+[ "$action" != config ] || before=$(unsaved)
 git "$@"; status=$?
+if [ "$action" = config ] && [ "$before" != "$(unsaved)" ]; then
+  echo "The sandbox will not save this setting: it could make git run a program." >&2
+  [ "$npm_lifecycle_event" ] || status=1  # An install must not fail because it could not set up git's hooks.
+fi
 # In these three cases git has acted on a link, and not on what it leads to.
 [ -L "$copy/HEAD" ] || mv "$copy/HEAD" "$real/HEAD"
 [ -L "$copy/shallow" ] || [ ! -L "$copy/objects" ] || rm -f "$real/shallow"
@@ -101,6 +108,7 @@ def install_stand_in(scratch: str) -> str:
     if not folder.exists():
         folder.mkdir()
         script = STAND_IN.replace("@HERE@", quote(str(folder))).replace("@CHECK@", join(CHECK_MOVE))
+        script = script.replace("@HARMLESS@", quote(f"^({HARMLESS})(=|$)"))
         (folder / "git").write_text(script)
         (folder / "git").chmod(0o700)
     return str(folder)

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 from permissions.paths import protected_name
 
-MOVERS = ("switch", "checkout", "restore", "reset", "merge", "rebase", "pull", "cherry-pick", "revert", "stash")
+MOVERS = (
+    "switch", "checkout", "restore", "reset", "merge", "rebase", "pull", "cherry-pick", "revert", "stash",
+    "rm", "mv", "am", "apply",
+)  # fmt: skip
 GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 NAMES = ("--name-only", "--no-renames", "--no-relative", "-z")
 NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
@@ -30,21 +35,28 @@ VALUED = (
     "--source",
     "--depth",
 )
+ONLY_LOOKING = ("--check", "--stat", "--numstat", "--summary", "--cached", "--show-current-patch")
 RESUMING = {"--continue", "--skip", "--abort"}
 
 
 class Move:
-    def __init__(self, words: list[str], may_fetch: bool) -> None:
-        """`words` follow `git`."""
-        self._may_fetch, at = may_fetch, 0
+    def __init__(self, words: list[str], is_imminent: bool) -> None:
+        """`words` follow `git`. Only a command that is about to run may be fetched for, or have its input read."""
+        self._is_imminent, at = is_imminent, 0
         while at < len(words) and words[at].startswith("-"):
             at += 2 if words[at] in GLOBAL_VALUED else 1
         self._git, (self.action, *rest) = ["git", *words[:at]], words[at:] or [""]
-        if self.action not in MOVERS and (alias := self._ask("config", f"alias.{self.action}").strip())[:1].isalpha():
+        if (
+            self.action not in (*MOVERS, "add")
+            and (alias := self._ask("config", f"alias.{self.action}").strip())[:1].isalpha()
+        ):
             self.action, *rest = *shlex.split(alias), *rest
         end = rest.index("--") if "--" in rest else len(rest)
         self.paths, self.operands, self.options = rest[end + 1 :], list[str](), dict[str, str]()
-        valued = VALUED if self.action in ("switch", "checkout", "restore") else (*VALUED, "-m")
+        valued: tuple[str, ...] = VALUED if self.action in ("switch", "checkout", "restore") else (*VALUED, "-m")
+        if self.action in ("am", "apply"):
+            valued = ("-p", "--directory", "--whitespace", "--exclude", "--include")
+        self._words, self.top = rest, ""
         remaining = iter(rest[:end])
         for word in remaining:
             if word == "-" or not word.startswith("-"):
@@ -58,10 +70,10 @@ class Move:
 
     def files(self) -> list[str]:
         """Their absolute paths."""
-        if self.action not in MOVERS or self._has("-h", "--help", "--quit", "--dry-run"):
+        if self.action not in (*MOVERS, "add") or self._has("-h", "--help", "--quit", "--dry-run"):
             return []
-        top = self._ask("rev-parse", "--show-toplevel").removesuffix("\n")
-        return sorted(f"{top}/{name}" for name in self._names()) if top else []
+        self.top = self._ask("rev-parse", "--show-toplevel").removesuffix("\n")
+        return sorted(os.path.normpath(f"{self.top}/{name}") for name in self._names()) if self.top else []
 
     def _names(self) -> set[str]:
         if RESUMING & self.options.keys():
@@ -86,7 +98,49 @@ class Move:
                 return self._touched("--no-walk", *self.operands)
             case "stash":
                 return self._stashed()
+            case "rm" if not self._has("--cached", "-n"):
+                return self._tracked(*self.operands, *self.paths)
+            case "mv" if not self._has("-n"):
+                return self._moved()
+            case "am" | "apply" if self._has("--apply") or not self._has(*ONLY_LOOKING):
+                return self._patched()
+            case "add" if not self._has("-n", "-u", "--update"):
+                return self._added()
         return set()
+
+    def _tracked(self, *paths: str) -> set[str]:
+        return self._listed("ls-files", "--full-name", "-z", "--", *paths) if paths else set()
+
+    def _moved(self) -> set[str]:
+        *sources, target = [*self.operands, *self.paths] or [""]
+        here, names = self._ask("rev-parse", "--show-prefix").removesuffix("\n"), set()
+        target = os.path.join(self.top, here, target)
+        for source in sources:
+            old = os.path.normpath(os.path.join(self.top, here, source))
+            new = os.path.join(target, os.path.basename(old)) if os.path.isdir(target) else target
+            for name in self._tracked(source):
+                names |= {name, os.path.relpath(new + f"{self.top}/{name}".removeprefix(old), self.top)}
+        return names
+
+    def _patched(self) -> set[str]:
+        patches = [*self.operands, *self.paths]
+        if not patches or "-" in self._words:
+            if not self._is_imminent:
+                return set()
+            patches = [_leave(f"input-{os.getppid()}", sys.stdin.buffer.read())]
+        strip = re.findall(r"(?<!\S)-p ?(\d+)", " ".join(self._words))
+        options = [f"{name}={self.options[name]}" for name in ("--directory", "--exclude") if name in self.options]
+        listing = ("apply", "--numstat", "-z", *(f"-p{count}" for count in strip), *options)
+        # Of a renamed file, each direction lists one name.
+        counts = self._listed(*listing, "--", *patches) | self._listed(*listing, "--reverse", "--", *patches)
+        return {line.split("\t", 2)[-1] for line in counts}
+
+    def _added(self) -> set[str]:
+        """Those that the running command has made. A protected one is about to be renamed, so git must not track it."""
+        paths = [*self.operands, *self.paths] or [":/"]
+        ignoring = [] if self._has("-f", "--force") else ["--exclude-standard"]
+        names = self._listed("ls-files", "--others", *ignoring, "--full-name", "-z", "--", *paths)
+        return {name for name in names if protected_name(f"/{name}") and os.access(f"{self.top}/{name}", os.W_OK)}
 
     def _checked_out(self) -> set[str]:
         first, *others = self.operands or [""]
@@ -95,7 +149,7 @@ class Move:
         if paths and self.action == "checkout":
             return self._changed(*filter(None, [target]), "--", *paths)
         if self._has("--orphan") and self.action == "switch":
-            return self._listed("ls-files", "--full-name", "-z", ":/")
+            return self._tracked(":/")
         forced = self._has("-f", "--force", "--discard-changes")
         return self._changed(*([] if forced else ["HEAD"]), target or "HEAD")
 
@@ -108,7 +162,7 @@ class Move:
 
     def _pulled(self) -> set[str]:
         theirs = "/".join(self.operands[:2]) if len(self.operands) > 1 else "@{u}"
-        if self._may_fetch:
+        if self._is_imminent:
             self._ask("fetch", "--quiet", *self.operands)
             theirs = "FETCH_HEAD"
         branch = self._ask("branch", "--show-current").strip()
@@ -120,7 +174,7 @@ class Move:
 
     def _resumed(self) -> set[str]:
         undone = set() if self._has("--continue") else self._changed("--cached")
-        if self.action != "rebase":
+        if self.action not in ("rebase", "am"):
             return undone
         if self._has("--abort"):
             return undone | self._changed("HEAD", "ORIG_HEAD")
@@ -169,9 +223,17 @@ def _is_read_only(path: str) -> bool:
     return bool(os.statvfs(path).f_flag & os.ST_RDONLY)
 
 
+def _leave(name: str, content: bytes) -> str:
+    """Put a file where the stand-in and Reins look for it. Gives its path."""
+    file = Path(os.environ["REINS_GIT"], name)
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes(content)
+    return str(file)
+
+
 def main() -> None:
     task, *words = sys.argv[1:]
-    files = Move(words, may_fetch=task == "check").files()
+    files = Move(words, is_imminent=task == "check").files()
     allowed, roots = json.loads(os.environ["REINS_GIT_PATHS"])
     inner = {path: path[len(root) :] for path in files for root in roots if path.startswith(f"{root}/")}
     protected = [path for path in inner if protected_name(inner[path])]
@@ -180,9 +242,7 @@ def main() -> None:
         return
     unasked = [path for path in protected if path not in allowed]
     if stopped := unasked or [path for path in inner if _is_read_only(path)]:
-        os.makedirs(os.environ["REINS_GIT"], exist_ok=True)
-        with open(f"{os.environ['REINS_GIT']}/stopped", "w") as file:
-            json.dump(unasked, file)
+        _leave("stopped", json.dumps(unasked).encode())
         advice = "Run the same command again, and the user will be asked." if unasked else "A rule denies that."
         named = ", ".join(stopped[:10])
         print(f"The sandbox stopped git before it changed any file. It would change {named}. {advice}", file=sys.stderr)
