@@ -48,19 +48,25 @@ def blocked(output: str, failed: bool, files: FilePolicy, mounts: Mounts, settin
 def _blocked_write(line: str, mounts: Mounts) -> str:
     if not mounts.may_change_project:
         return "The sandbox blocked a write: for now commands may only read, apart from scratch files in $TMPDIR."
-    limited = [path for path in mounts.at(READ_ONLY) if path not in mounts.of_others]
-    if guarded := _mentioned([*limited, *mounts.at(HIDDEN)], line):
+    if guarded := _mentioned([*_protected(mounts), *mounts.at(HIDDEN)], line):
         return (
             f"The sandbox blocked a change to {guarded[0]}: it is protected, or covered by a deny rule or by "
             "sandbox.filesystem.denyWrite."
         )
+    named = re.findall(r"""(?<![\w.])(?:\.\.)?/[^\s'"`‘’:]+""", line)
+    if theirs := mounts.of_others.intersection(named):
+        return f"The sandbox blocked a write to {min(theirs)}, which this session did not make. Use another name."
     if "busy" in line.lower():
         return ""
-    named = re.findall(r"""(?<![\w.])(?:\.\.)?/[^\s'"`‘’:]+""", line)
     return (
         f"The sandbox blocked a write to {named[-1] if named else 'a path'}: only the working directories, $TMPDIR "
-        "and new paths in /tmp are writable. Adding its folder to sandbox.filesystem.allowWrite would allow it."
+        "and, unless it is crowded, new paths in /tmp are writable. "
+        "Adding its folder to sandbox.filesystem.allowWrite would allow it."
     )
+
+
+def _protected(mounts: Mounts) -> list[str]:
+    return [path for path in mounts.at(READ_ONLY) if path not in mounts.of_others]
 
 
 def _mentioned(paths: list[str], text: str) -> list[str]:
@@ -74,7 +80,7 @@ def policy_in_force(files: FilePolicy, mounts: Mounts, hosts: Hosts, settings: S
     unasked = "run without asking, within your deny and ask rules"
     sections = {
         "Writable": mounts.at(WRITABLE),
-        "Read-only within those": mounts.at(READ_ONLY),
+        "Read-only within those": _protected(mounts),
         "Hidden": mounts.at(HIDDEN),
         "Allowed hosts": _hosts(hosts.allowed),
         "Denied hosts": _hosts(hosts.denied),
@@ -83,6 +89,7 @@ def policy_in_force(files: FilePolicy, mounts: Mounts, hosts: Hosts, settings: S
     lines = [
         f"The sandbox is on. Commands {unasked if settings.auto_allow_bash_if_sandboxed else 'still need approval'}.",
         f"Leaving it {'always asks' if settings.allow_unsandboxed_commands else 'is turned off'}.",
+        "What other programs keep in /tmp is read-only.",
         f"Unix sockets are {'allowed' if settings.network.allow_all_unix_sockets else 'limited to its own'}.",
         *(f"Denied files were sought in only {MAX_FOLDERS_OUTSIDE:,} folders of {r}" for r in files.partly_searched),
     ]

@@ -21,9 +21,15 @@ BUILD_FOLDERS = frozenset(
 class Span(Struct):
     """The time that one command ran, in nanoseconds."""
 
+    command: str
     start: int
     end: int = sys.maxsize
     in_background: bool = False
+
+    @property
+    def was_awaited(self) -> bool:
+        """Whether it ran in the foreground, and has ended."""
+        return not self.in_background and self.end != sys.maxsize
 
 
 class SessionFiles:
@@ -44,13 +50,15 @@ class SessionFiles:
                     inner[:] = (name for name in inner if name not in BUILD_FOLDERS and name != ".git")
                     self._found.update(hash(f"{folder}/{name}") for name in names)
 
-    def begin(self) -> Span:
-        self._spans.append(Span(time.time_ns()))
+    def begin(self, command: str) -> Span:
+        self._spans.append(Span(command, time.time_ns()))
         return self._spans[-1]
 
-    def appeared(self, path: str) -> bool:
-        """Whether it came to be through a file tool, or while any command ran."""
-        return path in self._written or self._during(birth_time(path), background=True)
+    def created(self, path: str, status: os.stat_result) -> bool:
+        """Whether it came to be through a file tool, a command in the foreground, or another command that names it."""
+        born, name = birth_time(path) or status.st_ctime_ns, os.path.basename(path)
+        spans = (span for span in self._spans if span.start <= born <= span.end)
+        return path in self._written or any(span.was_awaited or f"/{name}" in span.command for span in spans)
 
     def is_ours(self, path: str) -> bool:
         """Whether deleting this file loses nothing of the user's."""
@@ -78,10 +86,7 @@ class SessionFiles:
 
     def _during(self, moment: int, background: bool) -> bool:
         spans = reversed(self._spans)
-        return any(
-            span.start <= moment <= span.end and (background or not (span.in_background or span.end == sys.maxsize))
-            for span in spans
-        )
+        return any(span.start <= moment <= span.end and (background or span.was_awaited) for span in spans)
 
 
 def birth_time(path: str) -> int:

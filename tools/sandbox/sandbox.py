@@ -102,7 +102,7 @@ class Sandbox:
         # A command has its own /proc and /dev. Ours show the key to the model.
         if any(within(hop, folder) or within(folder, hop) for hop in place.hops for folder in KERNEL_FOLDERS):
             return False
-        files, mounts = await self.prepare(reads_only=not writes)
+        files, mounts = await self.prepare(reads_only=not writes, writer=path)
         if writes:
             return (
                 mounts.level_of(place.final) == WRITABLE
@@ -118,23 +118,26 @@ class Sandbox:
         sourced: Iterable[str] = (),
         reads_only: bool = False,
         unlocked: Iterable[str] = (),
-        opens_tmp: bool = True,
+        writer: str | None = "",
     ) -> tuple[FilePolicy, Mounts]:
-        """Look at the disk for the next command. `sourced` names files that later commands will run."""
+        """Look at the disk for the next command.
+
+        `sourced` names files that later commands will run. `writer` is the command, or None if it only reads.
+        """
         await self._settled()
         files, session = self._file_policy(), self.session
         session.hosts()  # A malformed host is reported before anything is opened.
         placeholders = [] if reads_only else [*filter(None, map(session.placeholders.occupy, files.working))]
         own_folder = self.workspace.journal.folder
         own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
-        mounts = await in_thread(self._mounts, files, list(sourced), reads_only, opens_tmp)
+        mounts = await in_thread(self._mounts, files, list(sourced), reads_only, writer)
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
         files.unlock(mounts, unlocked)
         return files, mounts
 
-    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool, opens_tmp: bool) -> Mounts:
+    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool, writer: str | None) -> Mounts:
         """This blocks."""
         workspace = self.workspace
         self._caches.provide(fallback=f"{self.session.temp}/cache")
@@ -145,9 +148,10 @@ class Sandbox:
             mounts.forbid_writes(but=own)
             return mounts
         self._made.take_stock(files.working)
-        if opens_tmp and not files.is_denied(self._shared_temp.folder):
+        if writer is not None and not files.is_denied(self._shared_temp.folder):
             programs = [sys.prefix, __file__, *workspace.env.get("PATH", "").split(":")]
-            self._shared_temp.open(mounts, [str(workspace.policy.home), str(workspace.journal.folder), *programs])
+            needed = [str(workspace.policy.home), str(workspace.journal.folder), *programs]
+            self._shared_temp.open(mounts, needed, writer)
         return mounts
 
     def git_denies(self) -> list[Deny]:
@@ -165,7 +169,7 @@ class Sandbox:
         launch.env |= {"REINS_GIT": exchange, "REINS_GIT_PATHS": json.dumps([sorted(mounts.unlocked), files.working])}
         if mounts.may_change_project and system_program("git", launch.env):
             launch.env["PATH"] = f"{install_stand_in(self.session.scratch)}:{launch.env.get('PATH', os.defpath)}"
-        span = self._made.begin()
+        span = self._made.begin(launch.command)
         if mounts.has_blanks:
             launch.env |= git_variables(launch.env)
         for variable in settings.credentials.env_vars:

@@ -5,53 +5,52 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterable
+from itertools import islice
 
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.survey import READ_ONLY, WRITABLE
 
 FOLDER = "/tmp"
-MOST_GUARDED = 16
-"""Each costs every command a quarter of a millisecond."""
+MOST_GUARDED = 250
+MOST_GUARDED_IF_NAMED = 800
+"""Each guard is a mount, which takes time. So only a command that names the folder waits for this many."""
 
 
 class SharedTemp:
     def __init__(self, made: SessionFiles) -> None:
         self.folder = os.path.realpath(FOLDER)
         self._made = made
-        self._ranks: dict[tuple[str, int], tuple[int, float] | None] = {}
 
-    def open(self, mounts: Mounts, needed: Iterable[str]) -> None:
-        """Make it writable, apart from the folders of others. Those that hold a `needed` path are always guarded."""
+    def open(self, mounts: Mounts, needed: Iterable[str], command: str) -> None:
+        """Make it writable, but only if all that others keep there can be guarded, with what holds a `needed` path."""
         folder, needed = self.folder, [*map(os.path.realpath, needed)]
         if folder in needed or mounts.level_of(folder) != READ_ONLY or not os.access(folder, os.W_OK | os.R_OK):
             return
+        most = MOST_GUARDED_IF_NAMED if FOLDER in command else MOST_GUARDED
         with os.scandir(folder) as entries:
-            keys = [(entry.path, entry.inode()) for entry in entries if not entry.is_file(follow_symlinks=False)]
-        self._ranks = {key: self._ranks[key] if key in self._ranks else self._rank(key[0]) for key in keys}
-        ranked = sorted(((rank, path) for (path, _), rank in self._ranks.items() if rank), reverse=True)
+            theirs = [*islice(filter(self._needs_guard, (entry.path for entry in entries)), most + 1)]
+        if len(theirs) > most:
+            return
         inside = (path[len(folder) + 1 :] for path in (*needed, *mounts.writable) if path.startswith(f"{folder}/"))
         holders = {f"{folder}/{path.partition('/')[0]}" for path in inside}
-        guarded = {*filter(os.path.isdir, holders), *(path for _, path in ranked[:MOST_GUARDED])}
-        mounts.of_others = {path for path in guarded if path not in mounts.levels}
+        mounts.of_others = {path for path in (*filter(os.path.isdir, holders), *theirs) if path not in mounts.levels}
         mounts.levels |= dict.fromkeys(mounts.of_others, READ_ONLY)
         mounts.levels[folder] = WRITABLE
 
-    def _rank(self, path: str) -> tuple[int, float] | None:
-        """Repositories come first, then private folders and sockets, and the newest within each. None: no guard."""
+    def _needs_guard(self, path: str) -> bool:
         try:
             status = os.lstat(path)
         except OSError:
-            return None
-        is_ours = self._made.appeared(path) and not os.path.basename(path).startswith("reins-")
-        if is_ours or stat.S_ISLNK(status.st_mode) or not os.access(path, os.W_OK):
-            return None
-        is_private = not stat.S_ISDIR(status.st_mode) or not status.st_mode & stat.S_IRWXO
-        return 2 if os.path.exists(f"{path}/.git") else int(is_private), status.st_mtime
+            return False
+        if stat.S_ISLNK(status.st_mode):  # A mount would land on what it leads to.
+            return False
+        is_in_reach = status.st_uid == os.geteuid() or os.access(path, os.W_OK)
+        return is_in_reach and (os.path.basename(path).startswith("reins-") or not self._made.created(path, status))
 
 
 def lost_a_guard(mounts: Mounts, result: str) -> bool:
-    """Whether bubblewrap gave up because another program removed its folder just as that was being mounted."""
+    """Whether bubblewrap gave up because another program removed its file just as that was being mounted."""
     complaint = result.partition("\n")[2].partition("\n")[0]
     gone = (path for path in mounts.of_others if path in complaint and not os.path.lexists(path))
     return complaint.startswith("bwrap: ") and any(gone)

@@ -159,8 +159,8 @@ class Shell:
     ) -> Launch:
         if problem := await self.sandbox.session.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
-        opens_tmp = not self.is_read_only(command)  # That takes a few milliseconds, which `ls` can do without.
-        files, mounts = await self.sandbox.prepare(self._sourced, reads_only, unlocked, opens_tmp)
+        writer = None if self.is_read_only(command) else command  # Opening /tmp takes time, which `ls` can do without.
+        files, mounts = await self.sandbox.prepare(self._sourced, reads_only, unlocked, writer)
         mounts.boundaries()  # Too many are reported before anything is opened.
         launch = await self.launch_unconfined(command, wrapper)
         self.sandbox.confine(launch, files, mounts)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from permissions.shell import reach
 from tests.support.replies import call
 from tools.files.write import Write
 from tools.sandbox import shared_temp
@@ -78,6 +79,34 @@ def test_tmp_is_writable_but_for_the_folders_of_others(temp, bash, use, asks):
     assert not asks(f"cd {temp}; rm -r log ours written") and asks(f"rm {temp}/notes")
 
 
+def test_nothing_of_others_in_tmp_can_be_changed(temp, bash, runner, workspace):
+    names = [*(f"file{n}" for n in range(20)), *(f"folder{n}/file" for n in range(20))]
+    for name in names:
+        (temp / name).parent.mkdir(exist_ok=True)
+        (temp / name).write_text("theirs")
+    (temp / "file1").chmod(0o400)
+    assert "Use another name" in bash(f"echo ours > {temp}/file0").text
+    bash(f"cd {temp}; echo ours > new; mv new file2; mv file3 moved; sed -i s/t/x/ file4; rm -rf ./*")
+    assert [(temp / name).read_text() for name in names] == ["theirs"] * 40 and len(os.listdir(temp)) == 40
+    assert not runner.run(sandbox_reaches(workspace, "Write", {"file_path": f"{temp}/file0"}))
+
+
+def test_a_file_saved_in_tmp_while_a_server_runs_is_not_the_sessions(temp, bash):
+    bash(f"exec sleep 30 > {temp}/log", run_in_background=True)
+    host(f"until [ -e {temp}/log ]; do sleep 0.01; done; echo mine > {temp}/notes")
+    assert not bash(f"echo more >> {temp}/log").is_error and bash(f"echo lost > {temp}/notes").is_error
+
+
+def test_a_tmp_too_crowded_to_guard_stays_read_only(temp, bash, write, monkeypatch):
+    monkeypatch.setattr(shared_temp, "MOST_GUARDED", 1)
+    monkeypatch.setattr(shared_temp, "MOST_GUARDED_IF_NAMED", 2)
+    write("go", text=f"touch {temp}/ours")
+    host(f"touch {temp}/a {temp}/b")
+    assert "crowded" in bash("sh go").text and not bash(f"touch {temp}/ours").is_error
+    host(f"sleep 0.02; touch {temp}/c")
+    assert bash(f"touch {temp}/more").is_error
+
+
 def test_a_folder_that_vanishes_from_tmp_stops_no_command(temp, bash, monkeypatch):
     (fleeting := temp / "fleeting").mkdir()
     arguments = Mounts.arguments
@@ -131,6 +160,19 @@ def test_what_the_session_built_is_deleted_unasked(bash, asks, use, write):
         "find . -name theirs -delete",
     ]
     assert [command for command in quiet + asking if asks(command)] == asking
+
+
+@pytest.mark.parametrize("most_entries", [2, 100])
+def test_protected_names_in_dependencies_ask_nothing(configure, workspace, write, monkeypatch, most_entries):
+    monkeypatch.setattr(reach, "MAX_ENTRIES", most_entries)
+    write("node_modules/a/.idea/x", "node_modules/b/.npmrc", "src/a/.idea/x")
+    configure(deny=["Read(.env)"])
+
+    def decide(command, sandboxed=True):
+        return workspace.policy.decide("Bash", {"command": command}, sandboxed=sandboxed).decision
+
+    assert decide("rm -rf node_modules") == "allow"
+    assert decide("rm -rf src") == decide("rm -rf node_modules", sandboxed=False) == "ask"
 
 
 def test_upstreams_renames_and_remotes_are_saved(branches, bash):
@@ -196,6 +238,46 @@ def test_a_conflict_can_be_resolved_or_given_up(branches, bash, action, ending):
     assert not bash(f"echo both > app; git add app; git {action} {ending}").is_error
     assert host("git status --porcelain; git branch --show-current; cat .claude/agents/kept.md") == "main\nours\n"
     assert host("cat .npmrc") == ("old\n" if ending == "--abort" else "new\n")
+
+
+def test_git_config_fails_for_a_setting_that_is_not_saved(branches, bash):
+    assert not bash("git config branch.main.description $'a\\nb' && git config user.name A && git config -l").is_error
+    assert bash("git config core.hooksPath hooks").is_error
+    installing = bash("npm_lifecycle_event=prepare git config core.hooksPath hooks")
+    assert not installing.is_error and "did not save" in installing.text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm -q app .npmrc",
+        "rm -qr .husky",
+        "mv .husky hooks",
+        "mv app .envrc",
+        "mv app other .husky",
+        "am -s ~/patch",
+        "apply --index ~/patch",
+        "am < ~/patch",
+        "apply --index -p1 - < ~/patch",
+    ],
+)
+def test_git_edits_protected_files_wholly_or_not_at_all(branches, bash, asks, write, command):
+    host(f"git format-patch -1 --stdout next > ~/patch; git clone -q . ~/twin; cd ~/twin; git {command}")
+    write("../go", text=f"git {command}")
+    assert "stopped git before" in bash("sh ../go").text and host("git status --porcelain") == ""
+    assert asks("sh ../go") and ("<" in command or asks(f"git {command}"))
+    assert not bash("sh ../go").is_error
+    state = "git status --porcelain; git ls-files --stage"
+    assert host(state) == host(f"cd ~/twin; {state}")
+
+
+def test_a_new_protected_file_is_tracked_only_once_approved(branches, bash, asks, write, project):
+    write(".vscode/mine.json")
+    assert not bash("touch plain; git add -A && git commit -qm mine").is_error
+    command = 'python -c \'open(".envrc", "w")\' && git add .envrc && git commit -qm env'
+    assert "stopped git before" in bash(command).text and host("git ls-files .envrc") == ""
+    assert ".envrc" in asks(command) and not bash(command).is_error
+    assert host("git status --porcelain -uno; git ls-files .envrc") == ".envrc\n" and (project / ".envrc").exists()
 
 
 def test_git_works_in_a_worktree_of_the_project(branches, bash):
