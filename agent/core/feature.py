@@ -28,6 +28,8 @@ class Command(Struct):
     expand: Callable[[str], Awaitable[str]]
     """From the text after the name to the instructions. May raise UserError."""
     argument_hint: str = ""
+    short_name: str = ""
+    """It also answers to this, if no other command does."""
 
     @classmethod
     def saying(cls, name: str, description: str, instructions: str, argument_hint: str = "") -> Command:
@@ -190,6 +192,12 @@ class Features(ChangeObserver):
         for command in (command for feature in self for command in feature.commands()):
             found.setdefault(command.name, command)
         return found
+
+    def command(self, name: str) -> Command | None:
+        """By its name, or by a short name that is its alone."""
+        commands = self.commands
+        short = [command for command in commands.values() if name and command.short_name == name]
+        return commands.get(name) or (short[0] if len(short) == 1 else None)
 
     def scheduled_prompts(self) -> list[Json]:
         return [prompt for feature in self for prompt in feature.scheduled_prompts()]

@@ -46,9 +46,9 @@ def _context_from(outcome: HookOutcome) -> list[Json]:
 
 async def _command(text: str, features: Features, dispatcher: Dispatcher) -> list[Json]:
     found = re.fullmatch(r"/(\S+)\s*(.*)", text.strip(), re.DOTALL) if text.lstrip().startswith("/") else None
-    if not found or not (command := features.commands.get(found[1])):
+    if not found or not (command := features.command(found[1])):
         return []
-    name, arguments = found.groups()
+    name, arguments = command.name, found[2]
     outcome = await features.hooks.fire(hooks.UserPromptExpansion(name, arguments, text))
     context, instructions = _context_from(outcome), await command.expand(arguments)
     record_instructions(dispatcher.toolbox.workspace, name, instructions)

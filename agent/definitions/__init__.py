@@ -60,6 +60,16 @@ def markdown_files(path: str | Path, seen: set[str] | None = None) -> Iterator[t
             yield from ((prefix + name, file) for name, file in markdown_files(entry.path, seen))
 
 
+def skill_files(folder: Path) -> Iterator[tuple[str, str]]:
+    for entry in entries(folder):
+        if os.path.lexists(file := f"{entry.path}/SKILL.md"):
+            yield entry.name, file
+        elif os.access(entry, os.R_OK | os.X_OK):
+            yield from ((entry.name, inner.path) for inner in entries(entry.path) if inner.name.lower() == "skill.md")
+        elif os.path.isdir(entry):
+            yield entry.name, file  # Reading it names the cause.
+
+
 def open_definition(path: Path, scope: str, config: Config) -> Document:
     """Raises UserError. A project's links must not show the model a file that it could not read itself."""
     if scope == "project" and (real := os.path.realpath(path)) != str(path):

@@ -20,6 +20,8 @@ from tools.files.text import readable
 MAX_BYTES = 1 << 20
 MAX_VALUES = 10_000
 QUOTED = r""" "(?:[^"\\]|\\.)*+" | '(?:[^']|'')*+' """
+SHELL_COMMAND = r"(?m)^[ \t]*```![ \t]*\n((?:(?![ \t]*```).*+\n)*+)[ \t]*```[ \t]*$|(?<!\S)!`([^`\n]++)`"
+"""In the body of a skill, fenced or inline."""
 FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 KNOWN_KEYS = (
     r"name|description|whentouse|argumenthint|arguments|(allowed|disallowed)?tools|disablemodelinvocation|userinvocable"

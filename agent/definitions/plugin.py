@@ -12,12 +12,12 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.core.hooks import DeclaredHooks, HookOrigin
-from agent.definitions.front_matter import read_markdown
+from agent.definitions import skill_files
+from agent.definitions.front_matter import Document, read_markdown
+from agent.definitions.marketplace import MANIFEST, USUAL_FOLDERS, as_list
 from agent.definitions.variables import fill_deep
 from agent.settings.files import read_json
 from tools.text import Json
-
-MANIFEST = ".claude-plugin/plugin.json"
 
 
 class Plugin(Struct):
@@ -29,24 +29,41 @@ class Plugin(Struct):
     warn: Callable[[str], None]
     brings_servers: bool = True
     """False where a client connects the plugin's MCP servers itself."""
+    picks_skills: bool = False
+    """The skills that the manifest lists are all that it has."""
 
     def skill_folders(self) -> list[Path]:
         """Each holds skills, or is one itself."""
-        found = list(dict.fromkeys([self.root / "skills", *self._paths("skills")]))
+        listed = self._paths("skills")
+        if self.picks_skills and listed and self.root not in listed:
+            return listed
+        found = list(dict.fromkeys([self.root / "skills", *listed]))
         return found if any(map(os.path.isdir, found)) else [self.root]
+
+    def skills_in(self, folder: Path) -> Iterator[tuple[str, str]]:
+        """The name and file of each skill in one of `skill_folders`."""
+        if os.path.exists(file := folder / "SKILL.md"):
+            yield self.name if folder == self.root else folder.name, str(file)  # The root may be named by a version.
+        elif folder != self.root:
+            yield from skill_files(folder)
+
+    def skill_name(self, usual: str, path: Path, document: Document) -> str:
+        """A skill with a folder of its own may name itself."""
+        own = document.text("name") if path.name.lower() == "skill.md" else ""
+        return f"{self.name}:{'-'.join((own.removeprefix(f'{self.name}:') or usual).split())}"
 
     def command_paths(self) -> list[Path]:
         """Files, and folders of them."""
-        return self._paths("commands", "commands")
+        return self._paths("commands")
 
     def output_style_paths(self) -> list[Path]:
-        return self._paths("outputStyles", "output-styles")
+        return self._paths("outputStyles")
 
     def agent_files(self) -> list[Path]:
-        return _files(self._paths("agents", "agents"), ".md")
+        return _files(self._paths("agents"), ".md")
 
     def workflows(self) -> list[Path]:
-        return _files(self._paths("workflows", "workflows"), ".js")
+        return _files(self._paths("workflows"), ".js")
 
     def hooks(self) -> Iterator[DeclaredHooks]:
         for path, declared in self._objects("hooks", "hooks/hooks.json"):
@@ -88,7 +105,7 @@ class Plugin(Struct):
 
     def _objects(self, key: str, usual: str) -> Iterator[tuple[Path, Json]]:
         """What the usual file holds, and what the manifest names or spells out."""
-        entries = self._entries(key)
+        entries = as_list(self.manifest.get(key))
         paths = [self.root / usual, *(self._path(key, entry) for entry in entries if not isinstance(entry, dict))]
         for path in dict.fromkeys(filter(None, paths)):
             if declared := self._read(read_json, path):
@@ -102,14 +119,12 @@ class Plugin(Struct):
             self.warn(f"Skipped a part of the plugin {self.name}: {error}")
             return None
 
-    def _entries(self, key: str) -> list[Any]:
-        declared = self.manifest.get(key)
-        return declared if isinstance(declared, list) else [] if declared is None else [declared]
-
-    def _paths(self, key: str, usual: str = "") -> list[Path]:
-        if usual and self.manifest.get(key) is None:
-            return [self.root / usual]
-        return [path for entry in self._entries(key) if (path := self._path(key, entry))]
+    def _paths(self, key: str) -> list[Path]:
+        if key in USUAL_FOLDERS and self.manifest.get(key) is None:
+            return [self.root / USUAL_FOLDERS[key]]
+        return list(
+            dict.fromkeys(path for entry in as_list(self.manifest.get(key)) if (path := self._path(key, entry)))
+        )
 
     def _path(self, key: str, entry: Any) -> Path | None:
         path = Path(os.path.normpath(self.root / entry.replace("\\", "/"))) if isinstance(entry, str) else None

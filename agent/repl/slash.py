@@ -30,7 +30,7 @@ def parse(text: str, app: App | None) -> tuple[SlashCommand, str] | None:
         return None
     if command := find_command(found[1]):
         return command, found[2] or ""
-    is_prompt = (app and found[1] in app.session.features.commands) or os.path.exists(f"/{found[1]}")
+    is_prompt = (app and app.session.features.command(found[1])) or os.path.exists(f"/{found[1]}")
     return None if is_prompt else (_UNKNOWN, text)
 
 

@@ -109,3 +109,51 @@ async def test_parts_for_other_features(opened, plugin, home):
     assert kit.lsp_servers() == {"py": filled, "inline": {"command": "x"}}
     assert (kit.agent_files(), kit.workflows()) == ([root / "team/a.md"], [root / "workflows/w.js"])
     assert (kit.monitors()[0]["name"], kit.mcp_servers(), list(app.skills.library.all)) == ("log", {}, ["kit:whole"])
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("in_record", [False, True])
+async def test_a_marketplace_entry_shapes_its_plugin(opened, plugin, put, home, tmp_path, in_record):
+    """Newer versions of Claude Code copy the entry into their record. Otherwise it is at `installLocation`."""
+    files = {f"skills/{name}/SKILL.md": name for name in ("pdf", "art")} | {"commands/a.md": "a", "more/b.md": "b"}
+    entries = {
+        "picked": {"source": "./", "strict": False, "skills": ["./skills/pdf"], "commands": []},
+        "joined": {"source": "./joined", "commands": "./more", "lspServers": {"py": {"command": "x"}}},
+        "torn": {"source": "./torn", "strict": False, "commands": "./more"},
+    }
+    manifests = {"picked": {}, "joined": {MANIFEST: {"name": "joined"}}, "torn": {MANIFEST: {"skills": "./skills"}}}
+    records = {}
+    for name, entry in entries.items():
+        record = {"installPath": str(plugin(files | manifests[name], tmp_path / name))}
+        copied = {"relativeSource" if key == "source" else key: value for key, value in entry.items()}
+        records[f"{name}@shop"] = [record | {"entryDeclarations": copied} if in_record else record]
+    put(home / ".claude/plugins/installed_plugins.json", {"version": 2, "plugins": records})
+    if not in_record:
+        listed = [entry | {"name": name} for name, entry in entries.items()]
+        put(tmp_path / "shop/.claude-plugin/marketplace.json", {"plugins": listed})
+        put(home / ".claude/plugins/known_marketplaces.json", {"shop": {"installLocation": str(tmp_path / "shop")}})
+    put(home / ".claude/settings.json", {"enabledPlugins": dict.fromkeys(records, True)})
+    async with opened() as app:
+        assert set(app.skills.library.all) == {"picked:pdf", "joined:pdf", "joined:art", "joined:a", "joined:b"}
+        assert [list(one.lsp_servers()) for one in app.plugins] == [[], ["py"]]
+
+
+@pytest.mark.anyio
+async def test_short_names_and_own_names(opened, plugin, put, home, tmp_path):
+    script = "// name: 'no'\nexport const meta = {about: \"name: 'no' }\", phases: [{name: 'no'}], name: 'audit'}"
+    files = {"skills/folder/SKILL.md": "---\nname: fancy\n---\nx", "workflows/file.js": script, "workflows/bare.js": ""}
+    one = plugin(files | {f"commands/{name}.md": "x" for name in ("both", "mine", "simplify")}, tmp_path / "one")
+    two = plugin({"commands/both.md": "x"}, tmp_path / "two")
+    put(home / ".claude/commands/mine.md", "x")
+    async with opened(plugin_dir=[str(one), str(two)]) as app:
+        features = app.session.features
+        found = {name: (features.command(name) or None) for name in ("fancy", "both", "mine", "simplify", "")}
+        assert [command and command.name for command in found.values()] == ["one:fancy", None, "mine", "simplify", None]
+        assert {"one:audit", "one:bare"} < set(features.commands)
+
+
+def test_a_short_name_runs_the_skill(api, reins, plugin):
+    root = plugin({MANIFEST: {"name": "kit"}, "skills/greet/SKILL.md": "Greet $ARGUMENTS."})
+    api.script("Done.")
+    reins("-p", "/greet Ada", "--plugin-dir", root)
+    assert api.requests[0].text.endswith("Greet Ada.")

@@ -1,10 +1,14 @@
-"""The parts of plugins that belong to no other feature: their programs, and in the REPL their monitors."""
+"""The parts of plugins that belong to no other feature: their programs, and in the REPL their monitors.
+
+`commands` installs and manages them, for `reins plugin` and `/plugin`.
+"""
 
 from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING
 
+from agent import UserError
 from agent.core.events import Notice
 from agent.core.feature import Feature
 from agent.core.session import Session
@@ -17,6 +21,12 @@ if TYPE_CHECKING:
 
 class Plugins(Feature):
     def __init__(self, session: Session, options: Options) -> None:
+        if options.plugin_dir or options.plugin_dir_no_mcp or options.agents or options.mcp_config:
+            managed = (layer for layer in session.config.layers if layer.scope == "managed")
+            if any(layer.read("disableSideloadFlags", bool) for layer in managed):
+                raise UserError(
+                    "Managed settings forbid --plugin-dir, --agents and --mcp-config (disableSideloadFlags)."
+                )
         self.all = enabled_plugins(session.config, options, session.warn)
         self._session = session
         self._monitors: PluginMonitors | None = None

@@ -55,7 +55,7 @@ class SessionSchedule:
         if (needed := "CronCreate" if seconds else "ScheduleWakeup") not in session.toolbox.names():
             raise UserError(f"/loop needs the {needed} tool, which this session does not have.")
         name, *rest = task.split(maxsplit=1)
-        command = session.features.commands.get(name[1:]) if name.startswith("/") else None
+        command = session.features.command(name[1:]) if name.startswith("/") else None
         work = await command.expand("".join(rest)) if command else task
         again = task if seconds else f"/loop {task}"
         if again not in session.file.recall("loop"):

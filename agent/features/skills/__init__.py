@@ -137,7 +137,8 @@ class SessionSkills(AgentSkills):
     def commands(self) -> Iterator[Command]:
         for name, skill in self.library.all.items():
             if skill.for_user and not self._is_off:
-                yield Command(name, skill.description, partial(self.use, skill), skill.argument_hint)
+                short_name = name.partition(":")[2] if skill.scope == "plugin" else ""
+                yield Command(name, skill.description, partial(self.use, skill), skill.argument_hint, short_name)
 
     async def before_turn(self) -> None:
         if self._follows_files:

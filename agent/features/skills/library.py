@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from agent import UserError
 from agent.core.session import Session
-from agent.definitions import entries, homes, markdown_files, open_definition
+from agent.definitions import homes, markdown_files, open_definition, skill_files
 from agent.features.skills.skill import Skill
 from tools.base import Access, ToolError
 from tools.git import Git
@@ -102,14 +102,12 @@ class SkillLibrary:
 
     def _scan(self) -> Iterator[Skill]:
         folders = homes(self.config, self._bare)
-        for finder, kind in ((_skill_files, "skills"), (markdown_files, "commands")):
+        for finder, kind in ((skill_files, "skills"), (markdown_files, "commands")):
             for scope, home in folders:
                 yield from self._under(home / kind, finder, scope, None)
             for plugin in self._plugins:
                 for path in plugin.skill_folders() if kind == "skills" else plugin.command_paths():
-                    is_one = kind == "skills" and os.path.exists(path / "SKILL.md")
-                    if is_one or path != plugin.root or kind == "commands":
-                        yield from self._under(path, _one_skill if is_one else finder, "plugin", plugin)
+                    yield from self._under(path, plugin.skills_in if kind == "skills" else finder, "plugin", plugin)
 
     @property
     def _reads_project(self) -> bool:
@@ -121,7 +119,7 @@ class SkillLibrary:
         for label, folder in (*self.packages.items(), *added) if self._reads_project else ():
             if os.path.isdir(skills := Path(os.path.realpath(folder), ".claude/skills")):
                 foreign = None if self._is_in_project(top := skills.parent.parent) else top
-                for skill in self._under(skills, _skill_files, "project", None, foreign):
+                for skill in self._under(skills, skill_files, "project", None, foreign):
                     yield "-".join(label.split()), skill
 
     def _is_in_project(self, folder: Path) -> bool:
@@ -151,9 +149,7 @@ class SkillLibrary:
             if foreign and not Path(os.path.realpath(path)).is_relative_to(foreign):
                 raise UserError(f"{path} leads out of {foreign}, which is not the trusted project.")
             document = open_definition(path, scope, self.config)
-            if plugin and path.parent == plugin.root and path.name == "SKILL.md":  # Its folder may be a version number.
-                name = "-".join(document.text("name", plugin.name).split())
-            full_name = f"{plugin.name}:{name}" if plugin else name
+            full_name = plugin.skill_name(name, path, document) if plugin else name
             skill = Skill.read(full_name, path, scope, trusted, document, plugin.variables if plugin else {})
         except UserError as error:
             self.warn(f"Skipped the skill {name}: {error}")
@@ -170,20 +166,6 @@ async def _is_own_code(folder: str, workspace: Workspace) -> bool:
         return not await Git(workspace.env, lambda: False).attempt(workspace.root, "check-ignore", f"./{inner}")
     except ToolError:  # There is no git.
         return True
-
-
-def _one_skill(folder: Path) -> Iterator[tuple[str, str]]:
-    yield folder.name, str(folder / "SKILL.md")
-
-
-def _skill_files(folder: Path) -> Iterator[tuple[str, str]]:
-    for entry in entries(folder):
-        if os.path.lexists(file := f"{entry.path}/SKILL.md"):
-            yield entry.name, file
-        elif os.access(entry, os.R_OK | os.X_OK):
-            yield from ((entry.name, inner.path) for inner in entries(entry.path) if inner.name.lower() == "skill.md")
-        elif os.path.isdir(entry):
-            yield entry.name, file  # Reading it names the cause.
 
 
 def _stamp(file: str) -> object:

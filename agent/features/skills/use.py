@@ -18,6 +18,7 @@ from agent.core.events import Event
 from agent.core.hooks import DeclaredHooks, HookOrigin
 from agent.core.host import Answer, Approval, Host
 from agent.core.session import Session
+from agent.definitions.front_matter import SHELL_COMMAND
 from agent.definitions.variables import REFERENCE, fill, quoted
 from agent.features.skills.library import Fork, SkillLibrary
 from agent.features.skills.skill import Skill
@@ -25,7 +26,6 @@ from agent.model.catalogue import EFFORTS, Effort
 from permissions import Decision, Rule, RuleError, Source, parse_rule
 from tools.text import Json
 
-_COMMAND = r"(?m)^[ \t]*```![ \t]*\n((?:(?![ \t]*```).*+\n)*+)[ \t]*```[ \t]*$|(?<!\S)!`([^`\n]++)`"
 _NUMBER = r"\d{1,9}+(?![A-Za-z0-9_]|[.,]\d)"
 """Not the start of `2,500` or `0.75`."""
 _PRICE = (
@@ -72,7 +72,7 @@ class Template:
         """Raises UserError if an argument cannot be put into a command safely."""
         pieces, position = [], 0
         self._highest = self._highest_number(body)
-        for found in re.finditer(_COMMAND, body):
+        for found in re.finditer(SHELL_COMMAND, body):
             command = (found[1] or found[2] or "").strip()
             pieces += [Piece(self._fill(body[position : found.start()], False)), Piece(self._fill(command, True), True)]
             position = found.end()
@@ -131,7 +131,7 @@ class Template:
 
 
 def has_commands(body: str) -> bool:
-    return re.search(_COMMAND, body) is not None
+    return re.search(SHELL_COMMAND, body) is not None
 
 
 def _words(text: str) -> list[str]:
