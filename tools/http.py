@@ -101,19 +101,27 @@ async def post(
     url: str, env: Mapping[str, str], body: bytes, headers: Mapping[str, str], limit: int
 ) -> tuple[int, bytes]:
     """Send JSON, and give the status and up to `limit` bytes of the answer. Raises OSError. It has no time limit."""
+    status, _, answer = await request("POST", url, env, limit, body, headers)
+    return status, answer
+
+
+async def request(
+    method: str, url: str, env: Mapping[str, str], limit: int, body: bytes = b"", headers: Mapping[str, str] = {}
+) -> tuple[int, Mapping[str, str], bytes]:
+    """As `post`, with any method, and with the headers of the answer."""
     httpx2 = await in_thread(import_module, "httpx2")
-    sent, received = httpx2.Headers({"Content-Type": "application/json"}), bytearray()
+    sent, received = httpx2.Headers({"Content-Type": "application/json"} if body else {}), bytearray()
     try:
         sent.update(headers)
         client = httpx2.AsyncClient(timeout=None, **await in_thread(client_options, url, env))
-        async with client, client.stream("POST", url, content=body, headers=sent) as response:
+        async with client, client.stream(method, url, content=body, headers=sent) as response:
             async for piece in response.aiter_bytes():
                 received += piece
                 if len(received) >= limit:
                     break
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise OSError(f"the request failed: {str(error) or type(error).__name__}") from error
-    return response.status_code, bytes(received[:limit])
+    return response.status_code, response.headers, bytes(received[:limit])
 
 
 def login_of(url: SplitResult, header: str) -> dict[str, str]:

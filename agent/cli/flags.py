@@ -19,12 +19,19 @@ SUBCOMMANDS = {
     "batch": ("agent.features.batch.cli", "run many prompts through the Message Batches API"),
     "undo": ("agent.features.undo.cli", "take back the file changes of the latest prompt"),
     "mcp": ("agent.features.mcp.cli", "add, list, remove and log in to MCP servers"),
+    "plugin": ("agent.features.plugins.cli", "install and manage plugins and their marketplaces"),
     "auth": ("agent.cli.auth", "store or remove the API key, or show how a run signs in"),
     "tools": ("agent.cli.tools", "list the built-in tools, and which are available"),
     "doctor": ("agent.features.doctor.cli", "check the installation and the settings"),
     "completion": ("agent.cli.completion", "print a completion script for bash, zsh or fish"),
 }
-SHORT_FORMS = {"login": ["auth", "login"], "logout": ["auth", "logout"], "help": ["--help"], "version": ["--version"]}
+SHORT_FORMS = {
+    "login": ["auth", "login"],
+    "logout": ["auth", "logout"],
+    "help": ["--help"],
+    "version": ["--version"],
+    "plugins": ["plugin"],
+}
 
 
 def parse(argv: list[str]) -> Options:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.settings import approved, trust
-from agent.settings.files import Json, update_json
+from agent.settings.files import Json, read_json, update_json
 from agent.settings.layers import merge
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE
 from agent.settings.rules import directory, parse_mode
@@ -142,6 +142,16 @@ def save_setting(config: Config, key: str, value: object, destination: str) -> P
     update_json(path, lambda data: data.update(merge(data, change)))
     config.reload()
     return path
+
+
+def remove_setting(config: Config, key: str, inner: str, destination: str) -> None:
+    """Take `inner` out of the object under `key`, if the file has it."""
+    path = _destination(config, destination)
+    assert path
+    if path.parent != config.places.claude and isinstance(old := read_json(path).get(key), dict) and inner in old:
+        _prepare(config, path, destination)
+        update_json(path, lambda data: data.get(key, {}).pop(inner, None))
+        config.reload()
 
 
 def check_is_ours(places: Places, path: Path) -> None:

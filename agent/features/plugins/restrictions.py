@@ -1,0 +1,70 @@
+"""Which marketplaces may be used: managed settings decide, and some names belong to Anthropic."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from agent import UserError
+from agent.features.plugins.sources import IN_PLACE, Source
+from agent.settings.load import Config
+from tools.text import Json
+
+RESERVED = (
+    r"(?i)claude-code-(marketplace|plugins)|claude-plugins-(official|community)|claude-community"
+    r"|anthropic-(marketplace|plugins|agent-skills)|agent-skills|knowledge-work-plugins|life-sciences|healthcare"
+    r"|claude-for-(legal|financial-services)|financial-services-plugins|first-party-plugins"
+)
+
+
+def check_source(source: Source, config: Config) -> None:
+    """Raises UserError. Call it before anything is fetched."""
+    if any(_blocks(rule, source) for rule in _managed(config, "blockedMarketplaces") or ()):
+        raise UserError(f"Managed settings block the marketplace {source} (blockedMarketplaces).")
+    allowed = _managed(config, "strictKnownMarketplaces")
+    if allowed is not None and not any(_allows(rule, source) for rule in allowed):
+        raise UserError(f"Managed settings do not allow the marketplace {source} (strictKnownMarketplaces).")
+
+
+def check_name(name: str, source: Source) -> None:
+    """Settings enable plugins by their marketplace's name, so a stranger must not take a well-known one."""
+    if re.fullmatch(RESERVED, name) and not source.place.startswith("github.com/anthropics/"):
+        raise UserError(f"The name {name} is kept for marketplaces of github.com/anthropics, and this is {source}.")
+
+
+def _managed(config: Config, key: str) -> list[Json] | None:
+    lists = [layer.read(key, list[Json]) for layer in config.layers if layer.scope == "managed"]
+    return None if all(one is None for one in lists) else [rule for one in lists for rule in one or ()]
+
+
+def _allows(rule: Json, source: Source) -> bool:
+    """Only by the spelling that the administrator wrote."""
+    given = source.as_json()
+    if source.kind == "github" and rule.get("repo") == f"{source.repo.partition('/')[0]}/*":
+        given |= {"repo": rule["repo"], "path": rule.get("path") and source.path}
+    fields = ("source", "repo", "url", "path", "ref")
+    return _fits_pattern(rule, source) or all((rule.get(key) or "") == (given.get(key) or "") for key in fields)
+
+
+def _blocks(rule: Json, source: Source) -> bool:
+    """By any spelling."""
+    if rule.get("ref") not in (None, "", source.ref):
+        return False
+    if isinstance(repo := rule.get("repo"), str) and repo.endswith("/*"):
+        return source.place.startswith(f"github.com/{repo[:-1].lower()}")
+    with suppress(UserError):  # It is a pattern, or of a kind that cannot be added anyway.
+        named = Source.read(rule)
+        if named.kind in IN_PLACE:
+            return f"{source.place}/".startswith(f"{named.place}/")
+        return named.place == source.place and named.path in ("", source.path)
+    return _fits_pattern(rule, source)
+
+
+def _fits_pattern(rule: Json, source: Source) -> bool:
+    subjects = {"hostPattern": source.host, "pathPattern": source.place if source.is_local else ""}
+    if not (subject := subjects.get(kind := str(rule.get("source")))):
+        return False
+    try:
+        return re.search(rule[kind], subject) is not None
+    except (KeyError, TypeError, re.error):
+        raise UserError(f"Managed settings have a {kind} that is not valid: {rule.get(kind)!r}.") from None
