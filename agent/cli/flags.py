@@ -21,6 +21,7 @@ SUBCOMMANDS = {
     "mcp": ("agent.features.mcp.cli", "add, list, remove and log in to MCP servers"),
     "plugin": ("agent.features.plugins.cli", "install and manage plugins and their marketplaces"),
     "auth": ("agent.cli.auth", "store or remove the API key, or show how a run signs in"),
+    "acp": ("agent.cli.acp", "serve an editor through the Agent Client Protocol"),
     "tools": ("agent.cli.tools", "list the built-in tools, and which are available"),
     "doctor": ("agent.features.doctor.cli", "check the installation and the settings"),
     "completion": ("agent.cli.completion", "print a completion script for bash, zsh or fish"),
