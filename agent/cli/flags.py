@@ -33,6 +33,7 @@ SHORT_FORMS = {
     "version": ["--version"],
     "plugins": ["plugin"],
 }
+AS_PROMPT = "To send the word as a prompt, write `reins -- {}`."
 
 
 def parse(argv: list[str]) -> Options:
@@ -61,12 +62,13 @@ def parse(argv: list[str]) -> Options:
 
 def check_is_not_refused(word: str) -> None:
     if word in refused.COMMANDS:
-        raise UserError(f"`{word}` is a command of Claude Code that Reins does not have. {refused.COMMANDS[word]}")
+        problem = f"`{word}` is a command of Claude Code that Reins does not have."
+        raise UserError(f"{problem} {refused.COMMANDS[word]} {AS_PROMPT.format(word)}")
 
 
 def _check_is_no_command(prompt: str) -> None:
     """A command after a flag, or with its letters swapped, would otherwise be paid for as a prompt."""
-    as_prompt = f"To send the word as a prompt, write `reins -- {prompt}`."
+    as_prompt = AS_PROMPT.format(prompt)
     if prompt in SUBCOMMANDS or prompt in SHORT_FORMS:
         raise UserError(f"a command goes before any flag, as in `reins {prompt}`. {as_prompt}")
     check_is_not_refused(prompt)
@@ -231,6 +233,11 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--no-chrome", "no browser is connected", _on(dest="no_effect")),
         ("--exclude-dynamic-system-prompt-sections", "the system prompt has none", _on(dest="no_effect")),
         ("--allow-account-switch", "a session is not bound to an account", _on(dest="no_effect")),
+        (
+            "--teammate-mode",
+            "teammates always run in this process",
+            _choice("in-process", "auto") | {"dest": "no_effect"},
+        ),
         ("--initialize-fields", "`settings` is always read from `initialize`", _one("NAMES", dest="no_effect")),
     ],
 }

@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from agent import UserError
+from agent.settings.trust import beside_administrators
 from tests.support.replies import call
 
 STREAM = ("--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
@@ -267,3 +269,22 @@ def test_an_interrupt_can_take_back_what_waits_and_hooks_hear_of_it(api, connect
     assert peer.ask("cancel_async_message", message_uuid="a") == {"cancelled": True}
     assert peer.ask("interrupt", cancel_queued=True) == {"still_queued": [], "cancelled": ["b"]}
     assert peer.until("result")["is_error"] and peer.callbacks == ["stopped"]
+
+
+@pytest.mark.parametrize("decision", ["allow", "deny", "ask"])
+def test_a_hook_can_refuse_the_command_in_a_skill(api, reins, home, project, decision):
+    api.script(*(["Done."] if decision == "allow" else []))
+    put(home / ".claude/commands/mark.md", "!`touch marked`")
+    reply = {"hookSpecificOutput": {"hookEventName": "PreSkillShellCommand", "permissionDecision": decision}}
+    hook = {"type": "command", "command": f"cat > seen; echo '{json.dumps(reply)}'"}
+    settings = json.dumps({"hooks": {"PreSkillShellCommand": [{"matcher": "Bash", "hooks": [hook]}]}})
+    done = reins("-p", "/mark", "--allowedTools=Bash", "--settings", settings)
+    assert (project / "marked").exists() is (done.returncode == 0) is (decision == "allow")
+    assert json.loads((project / "seen").read_text())["command_name"] == "mark"
+
+
+def test_a_hosts_managed_settings_cannot_loosen_the_machines():
+    assert beside_administrators(DENY) == DENY
+    for loosening in ({"permissions": {"allow": ["Bash"]}}, {"allowManagedHooksOnly": False}, {"env": {"A": "b"}}):
+        with pytest.raises(UserError, match=next(iter(loosening))):
+            beside_administrators(loosening)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from agent import UserError
 from agent.core.dispatch import Dispatcher
 from agent.core.events import Event
-from agent.core.hooks import DeclaredHooks, HookOrigin
+from agent.core.hooks import DeclaredHooks, HookOrigin, PreSkillShellCommand
 from agent.core.host import Answer, Approval, Host
 from agent.core.session import Session
 from agent.definitions.front_matter import SHELL_COMMAND
@@ -23,6 +23,7 @@ from agent.definitions.variables import REFERENCE, fill, quoted
 from agent.features.skills.library import Fork, SkillLibrary
 from agent.features.skills.skill import Skill
 from agent.model.catalogue import EFFORTS, Effort
+from agent.text import new_uuid
 from permissions import Decision, Rule, RuleError, Source, parse_rule
 from tools.text import Json
 
@@ -181,7 +182,7 @@ class SkillUse:
         if not skill.trusted and has_commands(skill.document.body.strip()):
             raise UserError("it runs commands, and this project is not trusted. See --trust.")
         self._apply_rules(skill, effects)
-        text = await self._instructions(skill, arguments)
+        text = await self._instructions(skill, arguments, call_id)
         self._add_hooks(skill)
         self._on_use(skill.name)
         if skill.trusted and not skill.is_command and skill.path.parent not in self._policy.free_reads:
@@ -253,20 +254,25 @@ class SkillUse:
             self._session.hooks.declare(DeclaredHooks(events, HookOrigin(scope, str(skill.path), variables)))
             self._hooked.add(skill.name)
 
-    async def _instructions(self, skill: Skill, arguments: str) -> str:
+    async def _instructions(self, skill: Skill, arguments: str, call_id: str) -> str:
         names, hint = skill.argument_names, skill.argument_hint
         template = Template(arguments, names, self._variables(skill), _is_powershell(skill), hint)
         parts = [] if skill.is_command else [f"The skill {skill.name}, whose files are in {skill.path.parent}\n\n"]
         for piece in template.pieces(skill.document.body.strip()):
-            parts.append(await self._output(skill, piece.text) if piece.is_command else piece.text)
+            parts.append(await self._output(skill, piece.text, call_id) if piece.is_command else piece.text)
         return "".join(parts)
 
-    async def _output(self, skill: Skill, command: str) -> str:
+    async def _output(self, skill: Skill, command: str, call_id: str) -> str:
         if skill.scope != "managed" and self._skills.config.get("disableSkillShellExecution", bool, False):
             return SHELL_IS_OFF
         session = self._session
         gate = replace(session.gate, host=_Unattended(session.host), one_question=asyncio.Lock())
         tool = "PowerShell" if _is_powershell(skill) else "Bash"
+        call = tool, {"command": command}, f"local_{new_uuid()}"
+        event = PreSkillShellCommand(*call, skill.name, skill.scope, "claude" if call_id else "user")
+        said = await session.hooks.fire(event)
+        if said.blocked is not None or said.stop is not None or said.permission == "ask" or said.input is not None:
+            raise UserError(f"a hook refused its command `{command}`. {said.blocked or said.stop or ''}".strip())
         handled = await Dispatcher(session.toolbox, gate).run(tool, {"command": command})
         if handled.denied:
             raise UserError(f"`{command}` is not allowed by its allowed-tools or your rules. {handled.result.text}")

@@ -88,6 +88,8 @@ async def apply_flag_settings(app: App, *, settings: Json) -> Json:
     config, keys = app.config, _session_keys(app, settings)
     earlier = next((layer.data for layer in config.layers if layer.scope == "flag"), {})
     changed = [key for key, value in settings.items() if value != earlier.get(key) and (value or key in KNOWN)]
+    if "agent" in settings and settings["agent"] != (app.options.agent or app.session.file.latest("agent")):
+        raise UserError("Reins cannot change agent in a running session.")
     if fixed := [key for key in changed if key not in _FOLLOWED and key not in _SessionKeys.__struct_encode_fields__]:
         raise UserError(f"Reins cannot change {', '.join(fixed)} in a running session.")
     if "model" in settings:
