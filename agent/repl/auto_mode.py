@@ -49,7 +49,7 @@ async def recommend(screen: Screen, app: App, has_begun: Callable[[], object]) -
         Option("No, ask before each edit and command", key="n"),
     ]
     note = f"{PITCH} Shift+Tab changes the mode at any time."
-    dialog = Dialog("Work in the sandbox?", options, lambda columns: prose(note, columns), escape="not now")
+    dialog = Dialog("Work in the sandbox?", options, lambda columns: prose(note, columns), escape="decide later")
     if picked := await screen.ask(dialog):
         mode = "default" if picked.index else "auto"
         app.set_mode(mode)
