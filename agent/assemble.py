@@ -80,7 +80,14 @@ class App:
         )
         call_mcp = self.mcp.call if self.mcp else None
         table = HookTable(config, session.warn, call_mcp, self.subagents.judge, bare=options.bare)
-        self.hooks = SessionHooks(session, table, self.plugins, _source(session, options, earlier))
+        self.hooks = SessionHooks(
+            session,
+            table,
+            self.plugins,
+            _source(session, options, earlier),
+            setup=options.setup and options.setup.removesuffix("-only"),
+            reload_skills=self._reload_skills,
+        )
         self.skills = SessionSkills(session, options, self.plugins, self.subagents.run_skill, plugins.start_monitors_of)
         self.output_style = OutputStyle(session, options, self.plugins)
         self.instructions = None if options.bare else Instructions(session)
@@ -137,6 +144,9 @@ class App:
                 features += [hooks, self.subagents.for_subagent(child), self.skills.for_subagent(child)]
             async with child.open(features):
                 yield
+
+    def _reload_skills(self) -> None:
+        self.skills.library.refresh()
 
     def set_mode(self, name: str, *, announce: bool = True) -> None:
         if name == "bypassPermissions" and not self.may_bypass:

@@ -107,6 +107,8 @@ class Options(Struct, kw_only=True):
     agents: str | None = None
     agent: str | None = None
     bare: bool = False
+    setup: Literal["init", "init-only", "maintenance"] | None = None
+    """Which Setup hooks run first. With init-only, nothing follows the hooks."""
 
     @property
     def is_lone_prompt(self) -> bool:
@@ -116,6 +118,6 @@ class Options(Struct, kw_only=True):
     def for_new_session(self, resume: str | None = None) -> Options:
         """The same run, after /clear or /resume."""
         unset: dict[str, Any] = dict.fromkeys(
-            ("prompt", "session_id", "name", "resume_session_at", "resume_drops_turn", "git_status")
+            ("prompt", "session_id", "name", "resume_session_at", "resume_drops_turn", "git_status", "setup")
         )
         return replace(self, **unset, continue_latest=False, fork_session=False, resume=resume)

@@ -66,7 +66,8 @@ def _run(argv: list[str]) -> int:
 
 
 def _run_front_end(options: Options) -> int:
-    if options.print or options.input_format != "text" or not (os.isatty(0) and os.isatty(1)):
+    is_scripted = options.print or options.input_format != "text" or options.setup == "init-only"
+    if is_scripted or not (os.isatty(0) and os.isatty(1)):
         from agent.headless.run import run_headless
 
         return run_headless(options)

@@ -227,6 +227,9 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--disable-slash-commands", "offer no skills or custom commands", _on()),
         ("--agents", "define subagents", _one("JSON")),
         ("--agent", "run the session as this agent", _one("NAME")),
+        ("--init", "first run the Setup hooks for init", _on(const="init", dest="setup")),
+        ("--init-only", "run those and the SessionStart hooks, then exit", _on(const="init-only", dest="setup")),
+        ("--maintenance", "first run the Setup hooks for maintenance", _on(const="maintenance", dest="setup")),
         ("--bare", "only Bash, Edit and Read; no instruction files, hooks, skills or plugins", _on()),
     ],
     "accepted for Claude Code's scripts, with nothing to change here": [

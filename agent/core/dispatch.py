@@ -172,7 +172,7 @@ class Dispatcher:
     async def _fire_post_hook(self, attempt: Attempt[Any], result: Result, seconds: float) -> None:
         event: HookEvent = hooks.PostToolUse(*attempt.call, result.data, round(seconds * 1000))
         if result.is_error:
-            event = hooks.PostToolUseFailure(*attempt.call, result.text)
+            event = hooks.PostToolUseFailure(*attempt.call, result.text, round(seconds * 1000))
         outcome = await self._features.hooks.fire(event)
         attempt.apply(outcome)
         if outcome.blocked:

@@ -115,6 +115,8 @@ class HookRan(Struct):
     name: str
     status_message: str = ""
     response: Json | None = None
+    terminal_sequence: str = ""
+    """What it wants sent to the terminal, such as a notification. It has been checked."""
 
 
 class TurnEnded(Struct):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -16,6 +17,22 @@ from tools.base import Result
 from tools.registry import Offer
 from tools.text import Json
 from tools.workspace import ChangeObserver
+
+if TYPE_CHECKING:
+    from agent.core.events import Retrying, Streamed
+
+    class Display(Protocol):
+        """Stands between one streamed reply and the front end."""
+
+        def show(self, event: Streamed | Retrying) -> None: ...
+
+        async def finish(self) -> None:
+            """The reply is whole. Returns once all of it has been shown."""
+
+        async def close(self) -> None: ...
+
+        def shown(self, content: list[Json]) -> list[Json]: ...
+
 
 Around = AbstractAsyncContextManager[None]
 
@@ -30,6 +47,8 @@ class Command(Struct):
     argument_hint: str = ""
     short_name: str = ""
     """It also answers to this, if no other command does."""
+    source: str = "builtin"
+    """Where it comes from, as hooks are told."""
 
     @classmethod
     def saying(cls, name: str, description: str, instructions: str, argument_hint: str = "") -> Command:
@@ -162,6 +181,13 @@ class Hooks(Feature):
 
     async def fire(self, event: HookEvent) -> HookOutcome:
         return HookOutcome()
+
+    def announce(self, event: HookEvent) -> None:
+        """Fire an event without waiting for its handlers."""
+
+    def filter_display(self) -> Display | None:
+        """For the next reply, if a handler may change how it is shown."""
+        return None
 
     def handles(self, event: HookEvent) -> bool:
         """Whether firing it could run a handler."""

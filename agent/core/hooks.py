@@ -59,10 +59,13 @@ class HookEvent(Struct):
 
     @property
     def fields(self) -> Json:
-        return msgspec.structs.asdict(self)
+        fields = msgspec.structs.asdict(self)
+        if self.__struct_config__.omit_defaults:
+            return {name: value for name, value in fields.items() if value is not None}
+        return fields
 
 
-class _Matched(HookEvent):
+class Matched(HookEvent):
     """Its first field is its subject."""
 
     @property
@@ -73,31 +76,49 @@ class _Matched(HookEvent):
 # The session
 
 
-class SessionStart(_Matched):
+class SessionStart(Matched):
     source: str
     model: str
 
 
-class SessionEnd(_Matched):
+class Setup(Matched):
+    trigger: str
+
+
+class InstructionsLoaded(Matched, omit_defaults=True):
+    load_reason: str
+    file_path: str
+    memory_type: str
+    globs: list[str] | None = None
+    trigger_file_path: str | None = None
+    parent_file_path: str | None = None
+
+
+class DirectoryAdded(Matched):
+    source: str
+    directory: str
+
+
+class SessionEnd(Matched):
     reason: str
 
 
-class SubagentStart(_Matched):
+class SubagentStart(Matched):
     agent_type: str
 
 
-class Notification(_Matched):
-    notification_type: Literal["permission_prompt", "idle_prompt", "push_notification"]
+class Notification(Matched):
+    notification_type: str
     message: str
     title: str = "Reins"
 
 
-class PreCompact(_Matched):
+class PreCompact(Matched):
     trigger: str
     custom_instructions: str
 
 
-class PostCompact(_Matched):
+class PostCompact(Matched):
     trigger: str
     compact_summary: str
 
@@ -110,10 +131,12 @@ class UserPromptSubmit(HookEvent):
     prompt_id: str
 
 
-class UserPromptExpansion(_Matched):
+class UserPromptExpansion(Matched):
     command_name: str
     command_args: str
     prompt: str
+    expansion_type: str = "slash_command"
+    command_source: str = "builtin"
 
 
 class Stop(HookEvent):
@@ -121,13 +144,13 @@ class Stop(HookEvent):
     last_assistant_message: str
 
 
-class SubagentStop(_Matched):
+class SubagentStop(Matched):
     agent_type: str
     stop_hook_active: bool
     last_assistant_message: str
 
 
-class StopFailure(_Matched):
+class StopFailure(Matched):
     error: str
     error_details: str
 
@@ -140,7 +163,7 @@ class Interrupt(HookEvent):
 # A call
 
 
-class ToolEvent(_Matched):
+class ToolEvent(Matched):
     tool_name: str
     tool_input: Json
     tool_use_id: str
@@ -171,6 +194,7 @@ class PostToolUse(ToolEvent):
 
 class PostToolUseFailure(ToolEvent):
     error: str
+    duration_ms: int = 0
     is_interrupt: bool = False
 
 

@@ -49,7 +49,8 @@ async def _command(text: str, features: Features, dispatcher: Dispatcher) -> lis
     if not found or not (command := features.command(found[1])):
         return []
     name, arguments = command.name, found[2]
-    outcome = await features.hooks.fire(hooks.UserPromptExpansion(name, arguments, text))
+    kind = "mcp_prompt" if command.source == "mcp" else "slash_command"
+    outcome = await features.hooks.fire(hooks.UserPromptExpansion(name, arguments, text, kind, command.source))
     context, instructions = _context_from(outcome), await command.expand(arguments)
     record_instructions(dispatcher.toolbox.workspace, name, instructions)
     return context + as_blocks(instructions)

@@ -16,6 +16,7 @@ from agent.model.transport import ApiError
 from tools.text import Json, text_block
 
 if TYPE_CHECKING:
+    from agent.core.feature import Display
     from agent.core.session import Session
 
 
@@ -28,6 +29,8 @@ class ReplyRequester:
         self._fallbacks = list(session.fallback_models)
         self._stand_in: tuple[Model, Model] | None = None
         """The model that failed first, and the one that has taken its place."""
+        self.display: Display | None = None
+        """What the latest reply passed through on its way to the front end."""
 
     async def ask(self) -> Json:
         context, tried = self._context, set()
@@ -60,27 +63,34 @@ class ReplyRequester:
     async def _stream(self) -> Json:
         host, early = self._session.host, self._session.dispatcher.early
         partial: list[Json] = []
+        display = self.display = self._session.hooks.filter_display()
+        show = display.show if display else host.show
 
         def watch(event: Json | Retrying) -> None:
             if isinstance(event, Retrying):
                 partial.clear()
                 early.begin_reply()
-                host.show(event)
+                show(event)
             else:
                 partial.append(event)
                 early.watch(event)
-                host.show(Streamed(event))
+                show(Streamed(event))
 
         host.show(Waiting("model"))
         early.begin_reply()
         try:
             conversation = self._context.conversation()
-            return await self._session.model.send(conversation, watch, has_fallback=bool(self._fallbacks))
+            reply = await self._session.model.send(conversation, watch, has_fallback=bool(self._fallbacks))
+            if display:
+                await display.finish()
+            return reply
         except asyncio.CancelledError:
             self._keep_words(partial)
             raise
         finally:
             early.end_reply()
+            if display:
+                await display.close()
 
     def _keep_words(self, events: list[Json]) -> None:
         """The user has read the start of an interrupted reply, so it stays. Its calls never run, so they go."""

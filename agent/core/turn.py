@@ -46,7 +46,9 @@ class Turn:
         self._is_held_back = False
         """A Stop hook has made the model go on."""
         self._if_interrupted: Ending = "aborted_streaming"
-        self._start_of_answer = ""
+        self._answer = ""
+        """As the model wrote it. The report has it as it was shown."""
+        self._is_cut_in_prose = False
 
     async def run(self) -> None:
         """Fill in `report`. Whatever happens, the history is left valid."""
@@ -152,10 +154,15 @@ class Turn:
         """Store what counts of it, and give its calls."""
         content = stop_reasons.usable_content(reply)
         uuid, stored = self.context.add_reply(reply | {"content": content})
-        self.session.host.show(Replied(uuid, stored))
+        display = self._requester.display
+        shown = stored | {"content": display.shown(stored["content"])} if display else stored
+        self.session.host.show(Replied(uuid, shown))
         self.report.server_blocks += filter(is_server_work, content)
-        self.report.text = self._start_of_answer + text_of(content)
-        self._start_of_answer = self.report.text if stop_reasons.is_cut_in_prose(reply) else ""
+        if not self._is_cut_in_prose:
+            self._answer = self.report.text = ""
+        self._answer += text_of(content)
+        self.report.text += text_of(shown["content"] if display else content)
+        self._is_cut_in_prose = stop_reasons.is_cut_in_prose(reply)
         return [block for block in stored["content"] if block["type"] == "tool_use"]
 
     # Its calls
@@ -202,7 +209,7 @@ class Turn:
     async def _ask_stop_hooks(self) -> str:
         async with AsyncExitStack() as stack:
             await self.session.features.enter(stack, lambda feature: feature.around_stop_hooks())
-            objection = await self._objection(hooks.Stop(self._is_held_back, self.report.text))
+            objection = await self._objection(hooks.Stop(self._is_held_back, self._answer))
         if not objection:
             return ""
         self._stop_objections += 1

@@ -17,8 +17,9 @@ from agent.assemble import App
 from agent.core.blocks import as_blocks
 from agent.core.inbox import Prompt
 from agent.core.session import Session
+from agent.features.mcp.elicitation import Elicitation, Elicitor
 from agent.headless.approvals import ask_client
-from agent.headless.channel import Channel
+from agent.headless.channel import Channel, ClientError
 from agent.headless.control import Control, respond
 from agent.headless.initialize import Initialize
 from agent.headless.output import Output, complain
@@ -119,6 +120,8 @@ class Client:
 
     async def serve(self, app: App, wake: Callable[[], None]) -> None:
         """Until the input ends. Requests overlap, so that none waits for a turn or for another."""
+        elicitor = app.session.workspace.shared(Elicitor)
+        elicitor.ask, elicitor.on_complete = self._elicit, self._tell_of_completion
         control = self._control = Control(self.channel, app, self._launched, self._control)
         app.session.add(suggestions := PromptSuggestions(app, self._output.emit))
         self._output.on_turn_ended = suggestions.follow
@@ -131,6 +134,20 @@ class Client:
                         self.ended, self.failure = True, control.failure
         finally:
             wake()
+
+    async def _elicit(self, question: Elicitation) -> Json:
+        order = list((question.requested_schema or {}).get("properties") or ())
+        try:
+            return await self.channel.request(
+                "elicitation", **question.fields, **({"property_order": order} if order else {})
+            )
+        except ClientError as error:
+            complain(f"the client did not answer the MCP server {question.mcp_server_name}: {error}")
+            return {"action": "cancel"}
+
+    def _tell_of_completion(self, server: str, elicitation_id: str) -> None:
+        about = {"mcp_server_name": server, "elicitation_id": elicitation_id}
+        self._output.emit({"type": "system", "subtype": "elicitation_complete"} | about)
 
     def _take(self, line: Json | UserError | None, app: App, control: Control, requests: asyncio.TaskGroup) -> None:
         match line:

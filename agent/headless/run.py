@@ -74,12 +74,22 @@ def run_headless(options: Options) -> int:
             options = client.launch(options)
         config = configure(options)
         _warn_of_distrust(options, config)
+        if options.setup == "init-only":
+            return asyncio.run(_only_set_up(options, config, output))
         text = read_prompt(options.prompt) if options.input_format == "text" else options.prompt
         with local_server(options, config, None, complain) as local:
             return asyncio.run(_Run(options, config, local, output, client).main([Prompt(text)] if text else []))
     except UserError as error:
         output.fail_to_start(str(error))
         raise
+
+
+async def _only_set_up(options: Options, config: Config, output: Output) -> int:
+    options.persist = False
+    async with open_app(options, config, output) as app:
+        output.follow(app)
+        await app.hooks.before_turn()
+    return 0
 
 
 def _check_stream_flags(options: Options) -> None:

@@ -15,6 +15,9 @@ BATCH_FACTOR = 0.5
 WRITE_FACTORS = {"5m": 1.25, "1h": 2}
 WRITES, READS, UNCACHED = "Cache writes", "Cache reads", "Uncached input"
 
+LIFETIMES = {"5m": 300.0, "1h": 3600.0}
+"""Of the prompt cache, in seconds."""
+
 
 class Usage(Struct):
     input_tokens: int = 0

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-from prompt_toolkit.filters import vi_navigation_mode
+from msgspec import Struct, field
+from prompt_toolkit.filters import vi_mode, vi_navigation_mode, vi_selection_mode
 
-from agent import __version__
+from agent.core import events
 from agent.render.console import draw, grid, plain
 from agent.render.lines import CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, fit, indent, one_line, only_styles, paint, width
+from agent.repl.status_facts import Tally, status_facts
 from agent.repl.team import team_rows, watch_team
-from agent.text import to_json
 from tools.shell.process import run
 from tools.text import plural
 
@@ -53,13 +54,16 @@ def status_row(app: App, hint: str, columns: int) -> str:
 class Setting(Struct):
     command: str = ""
     padding: int = 0
+    refresh_seconds: float | None = field(default=None, name="refreshInterval")
 
 
 class StatusLine:
-    """Runs the user's command when something has changed, and never on a timer."""
+    """Runs the user's command when something has changed, and on a timer only if the setting asks for one."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.tally = Tally()
+        self.vim_mode = ""
         self._stale = asyncio.Event()
 
     def invalidate(self) -> None:
@@ -67,45 +71,27 @@ class StatusLine:
 
     async def keep(self, app: App, setting: Setting, changed: Callable[[], None]) -> None:
         workspace, argv = app.session.workspace, ["/bin/sh", "-c", setting.command]
+        pause = max(setting.refresh_seconds, 1) if setting.refresh_seconds else None
         while True:
             self._stale.clear()
+            facts = status_facts(app, self.tally, self.vim_mode)
             try:
-                done = await run(
-                    argv, cwd=workspace.cwd, env=workspace.env, stdin=status_facts(app), timeout=5, limit=8000
-                )
+                done = await run(argv, cwd=workspace.cwd, env=workspace.env, stdin=facts, timeout=5, limit=8000)
                 text = done.stdout.decode(errors="replace")
             except OSError as error:
                 text = f"statusLine: {error}"
             margin = " " * (2 + min(setting.padding, 40))
             self.lines = [margin + only_styles(line) for line in text.strip("\n").splitlines()[:4]]
             changed()
-            await self._stale.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stale.wait(), pause)
             await asyncio.sleep(0.3)
 
 
-def status_facts(app: App) -> bytes:
-    session = app.session
-    info, tokens, cwd = session.model.info, session.history.tokens, session.workspace.cwd
-    used = round(100 * tokens / info.context_window)
-    spent = [spending.usage for spending in session.model.provider.ledger.by_model.values()]
-    facts = {
-        "session_id": session.file.id,
-        "transcript_path": session.file.path,
-        "cwd": cwd,
-        "version": __version__,
-        "model": {"id": info.id, "display_name": info.name or info.id},
-        "workspace": {"current_dir": cwd, "project_dir": session.workspace.root},
-        "output_style": {"name": app.output_style.name},
-        "cost": {"total_cost_usd": session.model.provider.ledger.dollars},
-        "context_window": {
-            "context_window_size": info.context_window,
-            "total_input_tokens": sum(usage.prompt_tokens for usage in spent),
-            "total_output_tokens": sum(usage.output_tokens for usage in spent),
-            "used_percentage": used,
-            "remaining_percentage": 100 - used,
-        },
-    }
-    return to_json(facts)
+def _vim_mode() -> str:
+    if not vi_mode():
+        return ""
+    return "VISUAL" if vi_selection_mode() else "NORMAL" if vi_navigation_mode() else "INSERT"
 
 
 def key_help(repl: Repl, columns: int) -> list[str]:
@@ -129,6 +115,12 @@ class Footer:
         if (setting := app.config.get("statusLine", Setting, Setting())).command:
             self._keeper = self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
 
+    def start_counting(self) -> None:
+        self._status_line.tally = Tally()
+
+    def follow(self, event: events.Event) -> None:
+        self._status_line.tally.count(event)
+
     def changed(self) -> None:
         self._status_line.invalidate()
 
@@ -145,6 +137,9 @@ class Footer:
 
     def _below(self, columns: int) -> list[str]:
         repl = self._repl
+        if (mode := _vim_mode()) != self._status_line.vim_mode:
+            self._status_line.vim_mode = mode
+            self.changed()
         if repl.suggestions.items:
             return repl.suggestions.rows(columns)
         if repl.keyboard.shows_help:

@@ -22,6 +22,7 @@ from agent.core import events
 from agent.core.build import configure
 from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
+from agent.features.mcp.elicitation import Elicitor
 from agent.model.assembly import text_of
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
@@ -31,6 +32,7 @@ from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
 from agent.repl.attention import Attention
 from agent.repl.draft import Draft
+from agent.repl.elicitation import Questions
 from agent.repl.first_audit import offer_audit
 from agent.repl.first_run import find_a_model, settle_trust
 from agent.repl.footer import Footer
@@ -116,6 +118,7 @@ class Repl:
     def show(self, event: events.Event) -> None:
         try:
             self.view.show(event)
+            self.footer.follow(event)
         except Exception as error:  # A block that cannot be drawn is no reason to fail the turn.
             self.report(error)
         if isinstance(event, events.Replied | events.TurnEnded | events.ModeChanged | events.Compacted):
@@ -321,6 +324,9 @@ class Repl:
     def _settle_in(self, app: App) -> None:
         session = app.session
         self.view.plan_file = session.workspace.shown(session.workspace.plan_file)
+        questions = Questions(self.screen, session.workspace.env, self.attention)
+        elicitor = session.workspace.shared(Elicitor)
+        elicitor.ask, elicitor.on_complete = questions.ask, questions.completed
         app.hooks.begin()
         if app.mcp:
             app.mcp.connect()
@@ -331,6 +337,7 @@ class Repl:
             elif session.history.entries:
                 replay(self.view, session)
             self.view.checklist = session.workspace.shared(Checklist).listing()
+            self.footer.start_counting()
             self.footer.watch(app)
             self.attention.settle_in()
         self.suggestions.update()

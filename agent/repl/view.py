@@ -149,6 +149,8 @@ class View:
                 self._hooks[event.id] = event.status_message or f"Running a {event.event} hook"
             case events.HookRan():
                 self._hooks.pop(event.id, None)
+                if event.terminal_sequence:
+                    self.screen.terminal.send(event.terminal_sequence)
             case events.TurnEnded():
                 self._turn_ended(event)
         self.screen.terminal.refresh()

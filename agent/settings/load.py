@@ -80,6 +80,10 @@ class Config:
         """The environment with the settings' `env` on top. It still holds Claude's keys."""
         self.provider_keys: dict[str, str] = {}
         """The variables that hold the keys of the `providers` setting. They are taken out of `env`."""
+        self.pinned: dict[Path, Json] = {}
+        """While hooks review each change, what counts as the content of these files."""
+        self.refused: set[Path] = set()
+        """The files, skills among them, whose latest change a hook has blocked."""
         self._environ = dict(environ)
         self._files = settings_files(places, self.sources)
         self._flag_layer = self._read_flag_layer()
@@ -130,6 +134,11 @@ class Config:
         except UserError:
             self._flag_changes = earlier
             raise
+
+    @property
+    def files(self) -> list[tuple[str, Path]]:
+        """Where the settings are looked for, by scope. The file of --settings is not among them."""
+        return [*self._files, *(("managed", path) for path in managed_files(self.places))]
 
     def grant_trust(self) -> None:
         """Trust the project from now on, and apply what was held back."""
@@ -240,7 +249,8 @@ class Config:
         return Layer("flag", path if path.is_file() else None, read_json(path, allow_pipe=True))
 
     def _read_layers(self, managed: list[Path]) -> list[Layer]:
-        layers = [Layer(scope, path, data) for scope, path in self._files if (data := read_json(path))]
+        contents = ((scope, path, self.pinned.get(path, read_json(path))) for scope, path in self._files)
+        layers = [Layer(scope, path, data) for scope, path, data in contents if data]
         # A script may delete its temporary file as soon as we have started.
         if (flag := self._flag_layer) and flag.path and self._stamps and flag.path.exists():
             flag = self._flag_layer = Layer("flag", flag.path, read_json(flag.path))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -139,7 +140,7 @@ def save_setting(config: Config, key: str, value: object, destination: str) -> P
         ignore_local_file(config.places.project)
     outer, _, inner = key.rpartition(".")
     change = {outer: {inner: value}} if outer else {key: value}
-    update_json(path, lambda data: data.update(merge(data, change)))
+    _write(config, path, lambda data: data.update(merge(data, change)))
     config.reload()
     return path
 
@@ -191,7 +192,14 @@ def _save(config: Config, path: Path, update: Update) -> None:
         approved.record(places, path, {_key(update): saved}, remove=update.type.startswith("remove"))
         if not os.path.lexists(path):
             ignore_local_file(places.project)
+    _write(config, path, change)
+
+
+def _write(config: Config, path: Path, change: Callable[[Json], None]) -> None:
+    """The user's own choice counts at once, and brings along no other change of the file that a hook has blocked."""
     update_json(path, change)
+    if path in config.pinned:
+        change(config.pinned[path])
 
 
 def _key(update: Update) -> str:

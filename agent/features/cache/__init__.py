@@ -16,11 +16,10 @@ from agent.features.cache.sources import Sources
 from agent.model.client import Model
 from agent.model.request import Conversation, Message, cache_settings
 from agent.model.transport import ApiError
-from agent.model.usage import Miss, Usage, reading_cost, writing_cost
+from agent.model.usage import LIFETIMES, Miss, Usage, reading_cost, writing_cost
 from agent.text import duration, tokens
 from tools.text import Json
 
-LIFETIMES = {"5m": 300.0, "1h": 3600.0}
 """Seconds from the start of the last request that used the cache."""
 RENEW_AT = 0.9
 LEAST_SAVING = 0.02

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -14,15 +14,20 @@ from agent.core.feature import Hooks, Role
 from agent.core.hooks import DeclaredHooks, HookEvent, HookOrigin, HookOutcome
 from agent.features.hooks.hook import Handler, Hook
 from agent.features.hooks.table import HookTable
+from tools.base import Result
 from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.core.session import Session
     from agent.definitions.plugin import Plugin
+    from agent.features.hooks.display import DisplayFilter
     from agent.features.hooks.hook import Callback
+    from agent.features.hooks.model_switch import Confirm
     from agent.features.hooks.runner import HookRunner
+    from agent.features.hooks.watcher import Watcher
 
 IDLE_SECONDS = 60
+WATCHED = ("CwdChanged", "FileChanged", "ConfigChange", "PreModelSwitch", "PostModelSwitch")
 
 
 class AgentHooks(Hooks):
@@ -33,12 +38,20 @@ class AgentHooks(Hooks):
         """Fields of every handler's input."""
         self._own: list[Hook] = []
         """Those of a subagent's file, which hold for it alone."""
+        self._watcher: Watcher | None = None
+        """There is one only once a hook needs it."""
 
     async def fire(self, event: HookEvent) -> HookOutcome:
         if isinstance(event, hooks.UserPromptSubmit):
             self.common["prompt_id"] = event.prompt_id
+        elif self._watcher and isinstance(event, hooks.PreToolUse):
+            await self._watcher.look()
         found = self._matching(event)
         return await self._runner.fire(found, event) if found else HookOutcome()
+
+    def announce(self, event: HookEvent) -> None:
+        if found := self._matching(event):
+            self._runner.own(self._runner.announce(found, event))
 
     def handles(self, event: HookEvent) -> bool:
         return bool(self._matching(event))
@@ -80,10 +93,21 @@ class SubagentHooks(AgentHooks):
 class SessionHooks(AgentHooks):
     """The main agent's hooks, which also mark the session's start, its idling and its end."""
 
-    def __init__(self, session: Session, table: HookTable, plugins: Iterable[Plugin], source: str) -> None:
-        """`source` is for SessionStart: startup, resume, fork or clear."""
+    def __init__(
+        self,
+        session: Session,
+        table: HookTable,
+        plugins: Iterable[Plugin],
+        source: str,
+        *,
+        setup: str | None = None,
+        reload_skills: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`source` is for SessionStart: startup, resume, fork or clear. `setup` is the trigger of Setup, if any."""
         super().__init__(table, session, {"session_id": session.file.id, "transcript_path": str(session.file.path)})
         self._source = source
+        self._setup = setup
+        self._reload_skills = reload_skills
         self._starting: asyncio.Task[HookOutcome] | None = None
         self._started = False
         self._idling: asyncio.Task[None] | None = None
@@ -91,9 +115,12 @@ class SessionHooks(AgentHooks):
             self.declare(declared)
 
     def for_subagent(self, child: Session, agent_id: str, agent_type: str) -> SubagentHooks:
-        return SubagentHooks(self.table, child, self.common | {"agent_id": agent_id, "agent_type": agent_type})
+        made = SubagentHooks(self.table, child, self.common | {"agent_id": agent_id, "agent_type": agent_type})
+        made._watcher = self._watcher
+        return made
 
     def take_role(self, role: Role) -> None:
+        self.common["agent_type"] = role.name
         for declared in role.hooks:
             self.declare(declared)
 
@@ -111,11 +138,19 @@ class SessionHooks(AgentHooks):
         self.table.extend([Hook(event, matcher or "", settings, HookOrigin("callback", "the host program"), handler)])
 
     def begin(self) -> None:
-        """Begin the SessionStart hooks now. Otherwise the first turn does."""
-        source = self._source
-        if not (self._started or self._starting) and self.table.matching("SessionStart", source):
-            starting = self.fire(hooks.SessionStart(source, self.session.model.info.id))
-            self._starting = self._runner.own(starting)
+        """Begin the Setup and SessionStart hooks now, and the watching. Otherwise the first turn does."""
+        if self._started or self._starting:
+            return
+        if self._watch() or self._setup or self.table.matching("SessionStart", self._source):
+            self._starting = self._runner.own(self._start())
+
+    async def permit_model(self, name: str | None, source: str, confirm: Confirm | None = None) -> None:
+        """To be asked before the user's choice of a model is applied. Raises UserError if the hooks are against it."""
+        if watcher := self._watch():
+            await watcher.switches.permit(name, source, confirm)
+
+    def filter_display(self) -> DisplayFilter | None:
+        return self._runner.new_display() if self.table.matching("MessageDisplay", "") else None
 
     async def before_turn(self) -> None:
         self._stop_idling()
@@ -123,6 +158,21 @@ class SessionHooks(AgentHooks):
         if self._starting:
             await self._runner.take_start(self._starting)
         self._started, self._starting = True, None
+        if watcher := self._watch():
+            await watcher.look()
+
+    def before_request(self) -> None:
+        if self._watcher:
+            self._watcher.switches.notice()
+
+    def on_reply(self, reply: Json) -> None:
+        if self._watcher:
+            self._watcher.switches.note_reply()
+
+    async def after_call(self, result: Result) -> str:
+        if watcher := self._watch():
+            await watcher.look()
+        return ""
 
     async def after_turn(self) -> None:
         if self.session.host.can_ask and self.table.matching("Notification", "idle_prompt"):
@@ -131,9 +181,27 @@ class SessionHooks(AgentHooks):
     async def close(self) -> None:
         self._stop_idling()
         try:
+            if self._watcher:
+                await self._watcher.close()
             await self.fire(hooks.SessionEnd(self.session.end_reason))
         finally:
             await super().close()
+
+    def _watch(self) -> Watcher | None:
+        if not self._watcher and (self.table.config.pinned or not self.table.events.isdisjoint(WATCHED)):
+            self._watcher = self._runner.new_watcher()
+        return self._watcher
+
+    async def _start(self) -> HookOutcome:
+        prepared = await self.fire(hooks.Setup(self._setup)) if self._setup else HookOutcome()
+        outcome = await self.fire(hooks.SessionStart(self._source, self.session.model.info.id))
+        outcome.context = prepared.context + outcome.context
+        if outcome.extra.get("reloadSkills") is True or self._setup:
+            self._reload_skills()
+        if self._watcher:
+            self._watcher.take_paths(outcome)
+            await self._watcher.look()
+        return outcome
 
     async def _idle(self) -> None:
         await asyncio.sleep(IDLE_SECONDS)

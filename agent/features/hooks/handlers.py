@@ -17,18 +17,18 @@ from msgspec.structs import replace
 from agent import UserError
 from agent.core.session import Session
 from agent.definitions.variables import fill, fill_for_shell, quoted
+from agent.features.hooks.env_files import EnvFiles
 from agent.features.hooks.hook import GUARDS, Handler, Hook
 from agent.features.hooks.replies import NO_REASON, Reply
 from agent.features.hooks.table import HookTable
 from agent.model.client import on_small_model
 from agent.model.transport import ApiError
 from agent.settings.load import Config
-from agent.text import new_uuid, to_json
+from agent.text import to_json
 from permissions import wildcard
 from tools import http
 from tools.base import ToolError
 from tools.shell.process import run
-from tools.shell.shell import Shell
 from tools.text import Json
 from tools.variables import find_program
 from tools.workspace import Workspace
@@ -85,23 +85,13 @@ class Handlers:
     async def _command(self, hook: Hook, given: Json) -> Reply:
         workspace, launch = self._workspace, self._table.config.places.launch
         variables = {"CLAUDE_PROJECT_DIR": str(launch), **hook.origin.variables}
-        env = workspace.env | variables
-        if hook.event == "SessionStart":
-            env["CLAUDE_ENV_FILE"] = self._new_env_file()
+        env = workspace.env | variables | workspace.shared(EnvFiles).variables_for(hook)
+        if effort := given.get("effort"):
+            env["CLAUDE_EFFORT"] = effort["level"]
         handler, cwd = _locate_script(hook, workspace, launch)
         stdin = to_json(given) + b"\n"
         done = await run(_argv(handler, variables, env), cwd=cwd, env=env, stdin=stdin, timeout=hook.seconds + 1)
         return Reply(done.status, done.stdout.decode("utf-8-sig", "replace"), done.stderr.decode(errors="replace"))
-
-    def _new_env_file(self) -> str:
-        """One for each handler, since they run side by side."""
-        folder = self._workspace.journal.folder / "env"
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"{new_uuid()}.sh"
-        path.touch(0o600)
-        self._workspace.shared(Shell).env_files.append(str(path))
-        self._workspace.cleanup.callback(path.unlink, missing_ok=True)
-        return str(path)
 
     async def _http(self, hook: Hook, given: Json) -> Reply:
         return await _post(hook, given, self._workspace.connection_env, self._table.config)

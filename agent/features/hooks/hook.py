@@ -42,15 +42,20 @@ class EventFacts(Struct, frozen=True):
     holds_back: bool = False
     """Whether blocking means "keep working". A handler that merely fails must not have that effect."""
     timeout: float | None = None
-    fired: bool = True
+    shows_message: bool = True
+    """Whether `systemMessage` is shown to the user."""
 
 
 _TOOL = EventFacts(blocks=True, about_tool=True)
 _GUARD = EventFacts(matched=False, blocks=True)
 _NEWS = EventFacts()
+_QUIET = EventFacts(shows_message=False)
+_QUIET_GUARD = EventFacts(blocks=True, shows_message=False)
 
 EVENTS = {
     "SessionStart": EventFacts(takes_text=True),
+    "Setup": _NEWS,
+    "InstructionsLoaded": _QUIET,
     "UserPromptSubmit": EventFacts(matched=False, blocks=True, takes_text=True, timeout=30),
     "UserPromptExpansion": EventFacts(blocks=True, takes_text=True),
     "PreToolUse": _TOOL,
@@ -73,23 +78,17 @@ EVENTS = {
     "Stop": EventFacts(matched=False, blocks=True, holds_back=True),
     "StopFailure": _NEWS,
     "Interrupt": EventFacts(matched=False, timeout=1.5),
+    "MessageDisplay": EventFacts(matched=False, timeout=10, shows_message=False),
+    "CwdChanged": EventFacts(matched=False),
+    "FileChanged": _NEWS,
+    "ConfigChange": _QUIET_GUARD,
+    "DirectoryAdded": _QUIET,
+    "PreModelSwitch": EventFacts(blocks=True, timeout=30),
+    "PostModelSwitch": EventFacts(takes_text=True, timeout=30),
+    "Elicitation": _QUIET_GUARD,
+    "ElicitationResult": _QUIET_GUARD,
     "SessionEnd": EventFacts(timeout=1.5),
-} | dict.fromkeys(
-    (
-        "ConfigChange",
-        "CwdChanged",
-        "DirectoryAdded",
-        "Elicitation",
-        "ElicitationResult",
-        "FileChanged",
-        "InstructionsLoaded",
-        "MessageDisplay",
-        "PostModelSwitch",
-        "PreModelSwitch",
-        "Setup",
-    ),
-    EventFacts(fired=False),
-)
+}
 
 GUARDS = ("PreToolUse", "PermissionRequest", "PreSkillShellCommand", "UserPromptSubmit", "UserPromptExpansion")
 """The events at which a handler decides whether something may happen at all."""
@@ -146,6 +145,8 @@ class Hook(Struct, eq=False):
         if matcher in ("", "*") or not EVENTS[self.event].matched:
             return True
         names = [subject, *(former for former, name in FORMER_NAMES.items() if name == subject)]
+        if self.event == "FileChanged" and subject in map(str.strip, matcher.split("|")):
+            return True
         if all(char.isalnum() or char in "_- ,|" for char in matcher):
             return any(name.strip() in names for name in matcher.replace(",", "|").split("|") if name.strip())
         return any(re.search(matcher, name) for name in names)

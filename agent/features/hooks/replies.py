@@ -19,6 +19,8 @@ DEFERRED = "It put the call off until later."
 DENIAL = r"""(?i)["'](?:decision|permissionDecision|behavior)["']\s*+:\s*+["'](?:deny|block)["']"""
 NOT_FOUND = r"(?m)^.*(?:: command not found|: \d+: \S+: not found|: bad interpreter)\b.*"
 MOST_FALSE_STARTS = 1000
+HARMLESS_SEQUENCES = r"(?:\a|\x1b\](?:[012]|99?|777);[^\x00-\x1f\x7f-\x9f]*+(?:\a|\x1b\\))++"
+"""The bell, and those that set the window's title or raise a notification."""
 
 
 class Reply(Struct):
@@ -37,6 +39,12 @@ class Reply(Struct):
         outcome = "cancelled" if self.cancelled else "success" if self.status == 0 else "error"
         texts = {"output": stdout + stderr, "stdout": stdout, "stderr": stderr}
         return texts | {"exit_code": self.status, "outcome": outcome}
+
+    @property
+    def terminal_sequence(self) -> str:
+        output = _object_in(self.stdout.strip()) if "terminalSequence" in self.stdout else None
+        wanted = (output or {}).get("terminalSequence")
+        return wanted if isinstance(wanted, str) and re.fullmatch(HARMLESS_SEQUENCES, wanted) else ""
 
 
 class Opinion(HookOutcome):
@@ -185,6 +193,9 @@ def _from_json(event: str, raw: Json) -> Opinion:
     if specific and specific.hook_event_name != event:
         return _from_faulty_json(event, raw, f"hookEventName is {specific.hook_event_name!r}")
     opinion = Opinion(message=output.system_message or "")
+    if not EVENTS[event].shows_message:
+        opinion.context = [opinion.message] if opinion.message and event == "DirectoryAdded" else []
+        opinion.message = ""
     if output.go_on is False:
         opinion.stop = output.stop_reason or "A hook ended the turn."
     if output.decision == "block":
@@ -194,7 +205,7 @@ def _from_json(event: str, raw: Json) -> Opinion:
     if specific:
         opinion.extra = raw["hookSpecificOutput"]
         _take_specific(event, specific, opinion)
-    elif event == "PreToolUse" and "permissionDecision" in raw:
+    elif event in ("PreToolUse", "PreModelSwitch") and "permissionDecision" in raw:
         return _from_faulty_json(event, raw, "permissionDecision belongs inside hookSpecificOutput")
     return opinion
 
@@ -205,7 +216,7 @@ def _take_specific(event: str, specific: _Specific, opinion: Opinion) -> None:
             opinion.blocked = context  # The model can only read it by going on.
         else:
             opinion.context = [context]
-    if event in ("PreToolUse", "PreSkillShellCommand"):
+    if event in ("PreToolUse", "PreSkillShellCommand", "PreModelSwitch"):
         opinion.input, reason = specific.updated_input, specific.permission_decision_reason
         match specific.permission_decision:
             case "deny":
@@ -234,7 +245,8 @@ def _from_faulty_json(event: str, raw: Json, fault: str) -> Opinion:
     parts += [part.get("decision") for part in parts if isinstance(part, dict)]
     fields = [(key, value) for part in parts if isinstance(part, dict) for key, value in part.items()]
     words = [str(value).lower() for key, value in fields if key in ("decision", "permissionDecision", "behavior")]
-    if EVENTS[event].about_tool and ("deny" in words or "block" in words):
+    is_guard = EVENTS[event].about_tool or event in ("PreModelSwitch", "ConfigChange")
+    if is_guard and ("deny" in words or "block" in words):
         reasons = (str(value) for key, value in fields if key in ("reason", "permissionDecisionReason", "message"))
         opinion.blocked = next(reasons, "") or NO_REASON
     return opinion

@@ -12,10 +12,13 @@ from agent.core.events import HookRan, Notice
 from agent.core.hooks import HookEvent, HookOutcome
 from agent.core.inbox import Prompt
 from agent.core.session import Session
+from agent.features.hooks.display import DisplayFilter
 from agent.features.hooks.handlers import Handlers
 from agent.features.hooks.hook import EVENTS, Hook
 from agent.features.hooks.replies import Opinion, Reply, combine, opinion_of
 from agent.features.hooks.table import HookTable
+from agent.features.hooks.watcher import Watcher
+from agent.model.request import cache_settings
 from agent.text import new_uuid, shorten
 from permissions import Policy, parse_rule
 from tools.shell.shell import Shell
@@ -99,6 +102,17 @@ class HookRunner:
             self._session.file.rename(title.strip())
         return outcome
 
+    def new_watcher(self) -> Watcher:
+        return Watcher(self._table, self._session)
+
+    def new_display(self) -> DisplayFilter:
+        return DisplayFilter(self._session, self._common.get("prompt_id") or new_uuid())
+
+    async def announce(self, hooks: list[Hook], event: HookEvent) -> None:
+        outcome = await self.fire(hooks, event)
+        for text in outcome.context if event.kind == "DirectoryAdded" else ():
+            self._session.context.note(text)
+
     def own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -134,6 +148,12 @@ class HookRunner:
             "permission_mode": workspace.policy.mode,
             "hook_event_name": event,
         }
+        if level := cache_settings(session.model.info, session.model.tuning)["effort"]:
+            given["effort"] = {"level": level}
+        if event in ("SessionStart", "UserPromptSubmit") and session.file.title:
+            given["session_title"] = session.file.title
+        if event == "StopFailure":
+            given["last_assistant_message"] = fields["error_details"]
         if event in ("Stop", "SubagentStop"):
             given["session_crons"] = session.features.scheduled_prompts()
             given["background_tasks"] = [
@@ -169,7 +189,8 @@ class HookRunner:
         try:
             reply = await self._handlers.run(hook, given)
         finally:
-            host.show(HookRan(run_id, hook.event, name, hook.handler.status_message, reply.report(LONGEST_TEXT)))
+            report = reply.report(LONGEST_TEXT)
+            host.show(HookRan(run_id, hook.event, name, hook.handler.status_message, report, reply.terminal_sequence))
         if hook.handler.once and reply.status == 0:
             self._table.retire(hook)
         return reply

@@ -46,6 +46,11 @@ class HookTable:
         self._follow_settings()
         return [*self._declared, *self._added]
 
+    @property
+    def events(self) -> set[str]:
+        """Those that have a hook which may run."""
+        return {hook.event for hook in self.hooks if self.permits(hook)}
+
     def matching(self, event: str, subject: str) -> list[Hook]:
         self._follow_settings()
         if (found := self._matching.get((event, subject))) is None:

@@ -14,7 +14,7 @@ class Instructions(Feature):
     """The files are sent at the start, and those of a subfolder once a file in it is read or written."""
 
     def __init__(self, session: Session) -> None:
-        self._file = session.file
+        self._session, self._file = session, session.file
         self._files = InstructionFiles(session.config, session.workspace.policy)
         if session.history.entries:
             self._files.restore(session.file.latest("instructions", []))
@@ -24,12 +24,14 @@ class Instructions(Feature):
         return self._files.loaded
 
     def opening(self) -> str:
-        return self._sent(self._files.opening())
+        return self._sent(self._files.opening("compact" if self._session.history.entries else "session_start"))
 
     async def after_call(self, result: Result) -> str:
         return self._sent("\n\n".join(filter(None, map(self._files.for_path, (*result.read, *result.written)))))
 
     def _sent(self, text: str) -> str:
+        while self._files.loads:
+            self._session.hooks.announce(self._files.loads.pop(0))
         if text:
             self._file.remember("instructions", list(self.loaded))
         return text

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent import UserError
+from agent.core.hooks import InstructionsLoaded
 from agent.core.session_index import belongs_to_another, project_folder
 from agent.definitions import MEMORY_BYTES, MEMORY_LINES
 from agent.definitions.front_matter import Document, read_markdown
@@ -90,6 +92,7 @@ class WaitingRule(Struct):
     path: Path
     origin: Origin
     paths: re.Pattern[str]
+    globs: list[str]
 
 
 class InstructionFiles:
@@ -97,15 +100,19 @@ class InstructionFiles:
         self.config, self.policy = config, policy
         self.loaded: list[Path] = []
         """The files sent so far. Store it with the conversation, and give it to `restore` on resume."""
+        self.loads: list[InstructionsLoaded] = []
+        """Why each file was taken, until someone empties the list."""
+        self._cause = InstructionsLoaded("", "", "")
         self._sent: set[str] = set()
         self._waiting: list[WaitingRule] = []
         self._real_folders: dict[str, str] = {}
         self._searched: set[Path] = set()
         self._batch: dict[str, str] = {}
 
-    def opening(self) -> str:
+    def opening(self, reason: str = "session_start") -> str:
         """Everything for the start of a conversation, read afresh. What was sent before is forgotten."""
         self._reset([])
+        self._cause = InstructionsLoaded(reason, "", "")
         for path, origin in self._opening_files():
             self._offer(path, origin)
         self._add_memory()
@@ -122,11 +129,13 @@ class InstructionFiles:
         folder, name = os.path.split(path)
         if folder not in self._real_folders:
             self._real_folders[folder] = real_path(folder)
+            self._cause = InstructionsLoaded("nested_traversal", "", "", None, str(path))
             self._search_down_to(Path(self._real_folders[folder]))
         if self._waiting:
             spellings = (os.path.normpath(path), os.path.join(self._real_folders[folder], name), real_path(path))
             for rule in [rule for rule in self._waiting if any(map(rule.paths.fullmatch, spellings))]:
                 self._waiting.remove(rule)
+                self._cause = InstructionsLoaded("path_glob_match", "", "", rule.globs, str(path))
                 self._add(rule.path, rule.origin, self._open(rule.path, rule.origin))
         return self._flush(LATER) if self._batch else ""
 
@@ -199,23 +208,27 @@ class InstructionFiles:
         globs = document.items("paths") if is_rule else []
         if globs and "**" not in globs:
             try:
-                self._waiting.append(WaitingRule(path, origin, compile_filter(globs, str(origin.base))))
+                self._waiting.append(WaitingRule(path, origin, compile_filter(globs, str(origin.base)), globs))
             except ValueError as error:
                 self._warn(f"{path}: a pattern in paths is not valid: {error}.")
         elif send:
             self._add(path, origin, document)
 
-    def _add(self, path: Path, origin: Origin, document: Document | None, hops: int = 0) -> None:
+    def _add(self, path: Path, origin: Origin, document: Document | None, importers: tuple[Path, ...] = ()) -> None:
         if document is None:
             return
         text, names = scan(document.body)
         real = real_path(path)
         self._sent.add(real)
         self._queue(path, origin.scope, text)
-        for name in dict.fromkeys(names) if hops < MAX_HOPS else ():
+        load = replace(self._cause, file_path=str(path), memory_type=origin.scope.title())
+        if importers:
+            load = replace(load, load_reason="include", globs=None, parent_file_path=str(importers[-1]))
+        self.loads.append(load)
+        for name in dict.fromkeys(names) if len(importers) < MAX_HOPS else ():
             folders = dict.fromkeys((Path(real).parent, path.parent))
             if found := next(filter(None, (imported_file(name, at, self.config.places.home) for at in folders)), None):
-                self._add(found, origin, self._open(found, origin, imported=True), hops + 1)
+                self._add(found, origin, self._open(found, origin, imported=True), (*importers, path))
 
     def _open(self, path: Path, origin: Origin, *, imported: bool = False) -> Document | None:
         """None for a file that was sent already, or must not be."""

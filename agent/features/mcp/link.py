@@ -18,6 +18,7 @@ from mcp.client.subscriptions import SubscriptionLost
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
+from agent.features.mcp.elicitation import Elicitation, Elicitor
 from agent.features.mcp.remote import Remote
 from agent.features.mcp.spec import CLOSED, Catalogue, Failure, ServerSetup
 from agent.features.mcp.streams import Relay, streams_over
@@ -42,6 +43,8 @@ for _name in ("mcp", "client"):  # Without a handler, their tracebacks would lan
 
 class Link:
     def __init__(self, server: ServerSetup, on_lost: Callable[[str], None]) -> None:
+        self._open_questions = 0
+        self._answered_at = 0.0
         self._server = server
         self._remote = Remote(server, on_lost)
         self._changed = asyncio.Event()
@@ -66,6 +69,7 @@ class Link:
                 mode="auto" if probe else "legacy",
                 client_info=_US,
                 list_roots_callback=self._roots,
+                elicitation_callback=self._elicit,
                 message_handler=self._notice,
                 middleware=[self._forgive],
                 validate_tool_results=False,
@@ -102,7 +106,20 @@ class Link:
         async def progress(progress: float, total: float | None, message: str | None) -> None:
             on_progress(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}"))
 
+        try:
+            return _plain(await self._client.call_tool(name, arguments, progress_callback=progress))
+        except MCPError as error:
+            if error.code != types.URL_ELICITATION_REQUIRED:
+                raise
+            for page in types.ElicitationRequiredErrorData.model_validate(error.data).elicitations:
+                if (await self._elicit(None, page)).action != "accept":
+                    raise ToolError("the call needs a visit to its page, which the user did not make") from None
         return _plain(await self._client.call_tool(name, arguments, progress_callback=progress))
+
+    @property
+    def waited_for_user_until(self) -> float:
+        """On the event loop's clock. That time does not count against the server."""
+        return asyncio.get_running_loop().time() if self._open_questions else self._answered_at
 
     async def get_prompt(self, name: str, arguments: dict[str, str]) -> Json:
         return _plain(await self._client.get_prompt(name, arguments))
@@ -153,6 +170,19 @@ class Link:
     async def _notice(self, message: object) -> None:
         if isinstance(message, _CHANGES):
             self._changed.set()
+        elif isinstance(message, types.ElicitCompleteNotification):
+            self._server.workspace.shared(Elicitor).completed(self._server.name, message.params.elicitation_id)
+
+    async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        asked, server = _plain(params), self._server
+        details = (asked.get(key) for key in ("url", "elicitationId", "requestedSchema"))
+        self._open_questions += 1
+        try:
+            question = Elicitation(server.name, params.message, params.mode or "form", *details)
+            return types.ElicitResult.model_validate(await server.workspace.shared(Elicitor).answer(question))
+        finally:
+            self._open_questions -= 1
+            self._answered_at = asyncio.get_running_loop().time()
 
     async def _roots(self, context: object) -> types.ListRootsResult:
         workspace = self._server.workspace

@@ -5,12 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-import shlex
 import ssl
-import subprocess
-import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -35,10 +32,10 @@ from websockets import Subprotocol
 from agent.features.mcp.spec import CLOSED, ServerSetup
 from agent.features.mcp.streams import streams_over
 from tools.base import ToolError
+from tools.browser import open_browser
 from tools.http import client_options, proxy_for, tls_context
 from tools.shell import process
 from tools.shell.stdio_server import MESSAGE_LIMIT, TOO_LONG
-from tools.variables import find_program
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
@@ -72,17 +69,6 @@ async def authorization(server: ServerSetup, url: str, client_factory: Callable[
     issuer = (await configured(None).discover()).authorization_server.issuer
     secret = entry.client_secret or None
     return configured(RegisteredClient(issuer=issuer, client_id=wanted.client_id, client_secret=secret))
-
-
-def open_browser(url: str, env: Mapping[str, str]) -> None:
-    """Not through `webbrowser`, which hands the browser our terminal and our keys. The browser may outlive us."""
-    with suppress(OSError, ValueError):  # The user has the URL.
-        opener = find_program("xdg-open", env) or find_program("wslview", env) or "/usr/bin/open"
-        words = shlex.split(env.get("BROWSER", "").split(":")[0]) or [opener]
-        argv = [word.replace("%s", url) for word in words] if "%s" in "".join(words) else [*words, url]
-        quiet = subprocess.DEVNULL
-        browser = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
-        threading.Thread(target=browser.wait, daemon=True).start()
 
 
 class Remote:

@@ -165,6 +165,8 @@ class Server(ServerSetup):
         self._requests.add(task)
         try:
             while not task.done():
+                if paused := link.waited_for_user_until:
+                    deadline = max(deadline, paused + (seconds or SILENCE_SECONDS))
                 if (left := deadline - loop.time()) <= 0:
                     limit = f"{seconds or SILENCE_SECONDS:g} s"
                     raise ToolError(f"The MCP server {self.name} gave no answer within {limit}. It may still act.")

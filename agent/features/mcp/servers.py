@@ -18,6 +18,7 @@ from agent.core.prompts import MOST_MENTIONS
 from agent.core.session import Session
 from agent.definitions.plugin import Plugin
 from agent.features.mcp.content import Converter
+from agent.features.mcp.elicitation import Elicitor
 from agent.features.mcp.schemas import fitted_name
 from agent.features.mcp.server import Server
 from agent.features.mcp.sources import Sources, save_switch
@@ -126,7 +127,7 @@ def command_for(server: Server, prompt: Json) -> Command:
             raise UserError(str(error)) from None
         return shorten(await asyncio.to_thread(_as_text, server, answer["messages"]), output_limit(server.workspace))
 
-    return Command(name, prompt.get("description", "")[:300], expand, hint)
+    return Command(name, prompt.get("description", "")[:300], expand, hint, source="mcp")
 
 
 def split_arguments(text: str, names: list[str]) -> dict[str, str]:
@@ -156,6 +157,7 @@ class McpServers(Hub, Feature):
         self.problems = sources.problems
         self._session = session
         self._places = session.config.places
+        session.workspace.shared(Elicitor).hooks = lambda: session.hooks
         self._ask_client = ask_client
         self._commands: dict[str, list[Command]] = {}
         self._reported: dict[str, str] = {}

@@ -145,6 +145,8 @@ class SkillLibrary:
         if (known := self._read.get(key)) and known[0] == stamp:
             return known[1]
         skill, path = None, Path(file)
+        if path in self.config.refused:
+            return known[1] if known else None
         try:
             if foreign and not Path(os.path.realpath(path)).is_relative_to(foreign):
                 raise UserError(f"{path} leads out of {foreign}, which is not the trusted project.")

@@ -58,6 +58,7 @@ async def list_models(app: App) -> Json:
 
 
 async def set_model(app: App, *, model: str | None = None) -> Json:
+    await app.hooks.permit_model(model, "sdk")
     app.set_model(model)
     return {"model": app.session.model.info.id}
 
@@ -94,6 +95,7 @@ async def apply_flag_settings(app: App, *, settings: Json) -> Json:
         raise UserError(f"Reins cannot change {', '.join(fixed)} in a running session.")
     if "model" in settings:
         app.session.model.sibling(keys.model or "default")  # Refuses one that is not available.
+        await app.hooks.permit_model(keys.model, "sdk")
     config.change_flag_settings(settings)
     if "model" in settings:
         app.set_model(keys.model)

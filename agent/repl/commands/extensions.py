@@ -83,9 +83,9 @@ def _actions(repl: Repl, servers: McpServers, name: str) -> dict[str, Callable[[
 
 def describe_hooks(table: HookTable) -> str:
     lines = []
-    for event, facts in EVENTS.items():
+    for event in EVENTS:
         if hooks := [hook for hook in table.hooks if hook.event == event]:
-            lines.append(event if facts.fired else f"{event} (Reins never fires this event)")
+            lines.append(event)
             lines += [line for hook in hooks for line in _about(hook, table.permits(hook))]
     held = [str(layer.path) for layer in table.config.layers if layer.held_back.get("hooks")]
     lines += [f"The hooks in {path} wait until you trust this project." for path in held]

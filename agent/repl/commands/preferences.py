@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -56,7 +57,7 @@ class Preference(Struct):
 
     async def command(self, repl: Repl, text: str) -> None:
         """Take the value given, or ask for one."""
-        saves = True
+        saves, source = True, "command" if text else "picker"
         if not text:
             options, now = self.options(repl), self.value(repl)
             at = next((at for at, one in enumerate(options) if now in (one.label, one.detail.partition(" ")[0])), 0)
@@ -67,6 +68,9 @@ class Preference(Struct):
                 return
             text, saves = options[picked.index].label, not picked.key
         value = self._parse(repl, text.strip())
+        if self is MODEL:
+            _check_spelling(repl, text.strip())
+            await repl.app.hooks.permit_model(text.strip(), source, partial(_confirm, repl))
         said = self.apply and self.apply(repl, value)
         said = said or f"{self.title} is {'now ' if self.apply else ''}{_written(value)}."
         repl.screen.say(said if self.apply else f"{said.removesuffix('.')} from the next start.")
@@ -135,8 +139,12 @@ def _check_spelling(repl: Repl, name: str) -> None:
         raise UserError(f"There is no model {name}. {advice}{own}")
 
 
+async def _confirm(repl: Repl, question: str) -> bool:
+    picked = await repl.screen.ask(Dialog(question, [Option("Yes", key="y"), Option("No", key="n")]), expected=True)
+    return picked is not None and picked.index == 0
+
+
 def _set_model(repl: Repl, name: str) -> str:
-    _check_spelling(repl, name)
     repl.app.set_model(name)
     info = repl.app.session.model.info
     unknown = "" if info.name or info.price else " Reins knows neither its price nor its limits."

@@ -11,7 +11,8 @@ from agent.render.console import prose
 from agent.render.displays import render_display
 from agent.repl.commands.preferences import remember
 from agent.repl.dialog import Dialog, Option
-from agent.repl.footer import Setting, status_facts
+from agent.repl.footer import Setting
+from agent.repl.status_facts import status_facts
 from tools.display import Text
 
 if TYPE_CHECKING:

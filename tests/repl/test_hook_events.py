@@ -1,0 +1,42 @@
+"""What hooks and the status line hear from the REPL."""
+
+import json
+import subprocess
+
+from tests.extensions.test_hooks import lines, says, sh, specific
+from tests.support.replies import call
+
+
+def test_model_and_folder_commands_reach_hooks(api, start, project):
+    (project.parent / "other").mkdir()
+    hooks = {
+        "PreModelSwitch": [sh(says(specific("PreModelSwitch", permissionDecision="ask")))],
+        "DirectoryAdded": [sh("cat > added", "slash_command")],
+    }
+    terminal = start("--settings", json.dumps({"hooks": hooks}))
+    terminal.send("/model haiku")
+    terminal.answer("Switch to claude-haiku", "n")
+    terminal.wait("The model is still")
+    terminal.send("/add-dir ../other")
+    terminal.until(lambda: lines(project / "added"))
+    assert json.loads(lines(project / "added")[0])["directory"] == str(project.parent / "other")
+
+
+def test_the_status_line_gets_its_fields(api, start, project):
+    subprocess.run("git init -q; git remote add origin https://me:pw@git.test/team/app.git", shell=True, check=True)
+    api.script(
+        call("Write", file_path="a", content="1\n2\n"), call("Edit", file_path="a", old_string="2", new_string="3")
+    )
+    api.script("Done.")
+    line = {"command": "cat >> facts; echo >> facts", "refreshInterval": 1}
+    terminal = start("--permission-mode", "acceptEdits", "-n", "work", "--settings", json.dumps({"statusLine": line}))
+    terminal.send("go")
+    terminal.wait_idle("Done.")
+    seen = len(lines(project / "facts"))
+    terminal.until(lambda: len(lines(project / "facts")) > seen + 2)
+    facts = json.loads(lines(project / "facts")[seen + 1])
+    assert (facts["cost"]["total_lines_added"], facts["cost"]["total_lines_removed"]) == (3, 1)
+    assert facts["cost"]["total_duration_ms"] > facts["cost"]["total_api_duration_ms"] > 0
+    assert facts["workspace"]["repo"] == {"host": "git.test", "owner": "team", "name": "app"}
+    assert (facts["session_name"], facts["workspace"]["added_dirs"], "vim" in facts) == ("work", [], False)
+    assert facts["context_window"]["current_usage"]["output_tokens"] == facts["context_window"]["total_output_tokens"]
