@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import subprocess
+import tarfile
 import zipfile
 
 import pytest
@@ -184,6 +185,39 @@ def test_archives(api, plugin, shop):
             plugin("install", name)
     plugin("install", "kit")
     assert files_of(plugin) == ["commands/a.md"]
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+def test_npm_packages_run_no_script(api, plugin, shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("npm_config_update_notifier", "false")
+    monkeypatch.setenv("npm_config_registry", api.url)
+    scripts = dict.fromkeys(("prepack", "prepare", "postinstall"), f"touch {tmp_path}/ran")
+    about = {"name": "kit", "version": "1.0.0", "scripts": scripts}
+    lock = {"name": "kit", "lockfileVersion": 3, "packages": {"": {"name": "kit"}}}
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as tar:
+        for name, content in {"package.json": about, "npm-shrinkwrap.json": lock, "commands/a.md": "x"}.items():
+            (member := tarfile.TarInfo(f"package/{name}")).size = len(text := json.dumps(content).encode())
+            tar.addfile(member, io.BytesIO(text))
+    listing = {"name": "kit", "versions": {"1.0.0": about | {"dist": {"tarball": f"{api.url}/packed.tgz"}}}}
+    api.route("GET", "/kit", lambda request: Response(json.dumps(listing).encode()))
+    api.route("GET", "/packed.tgz", lambda request: Response(data.getvalue()))
+    plugin("marketplace", "add", shop(source={"source": "npm", "package": "kit", "version": "^1", "registry": api.url}))
+    assert "npm ci --ignore-scripts" in plugin("install", "kit", "-y")
+    assert "commands/a.md" in files_of(plugin) and not (tmp_path / "ran").exists()
+
+
+def test_a_projects_scope(plugin, shop, project):
+    def saved():
+        return json.loads((project / ".claude/settings.json").read_text())
+
+    plugin("marketplace", "add", url := shop().as_uri(), "--scope", "project")
+    assert "once you trust this project" in plugin("install", "kit", "--scope", "project")
+    declared = {"shop": {"source": {"source": "git", "url": url}}}
+    assert saved() == {"extraKnownMarketplaces": declared, "enabledPlugins": {"kit@shop": True}}
+    plugin("enable", "kit")
+    assert "stays installed" in plugin("remove", "kit", "--scope", "project") and saved()["enabledPlugins"] == {}
+    plugin("enable", "kit", "--scope", "project")
+    assert "Removed" in plugin("remove", "kit") and saved()["enabledPlugins"] == {"kit@shop": True}
 
 
 def test_a_marketplace_from_elsewhere_cannot_name_this_machine(api, plugin, shop):

@@ -16,6 +16,7 @@ from agent.features.plugins.installer import DESTINATIONS, Installer, User, desc
 from agent.features.plugins.marketplaces import CLAUDES, OURS, Marketplace
 from agent.features.plugins.sources import Source
 from agent.settings.load import Config
+from agent.settings.updates import save_setting
 from agent.subcommand import Parser
 from agent.text import shorten
 from tools.base import ToolError
@@ -85,7 +86,7 @@ class PluginCommands:
         await self._each(identities, update, "Reins has installed no plugin.")
 
     async def remove(self, given: Arguments) -> None:
-        self._installer.remove(self._ours(given.plugin), keep_data=given.keep_data)
+        self._installer.remove(self._ours(given.plugin), given.scope, keep_data=given.keep_data)
 
     async def enable(self, given: Arguments) -> None:
         self._installer.switch(self._any(given.plugin), True, given.scope)
@@ -112,6 +113,9 @@ class PluginCommands:
 
     async def add_marketplace(self, given: Arguments) -> None:
         added = await self._marketplaces.add(Source.typed(given.source, self._config.places))
+        if given.scope != "user":
+            declared = {added.name: {"source": added.declared}}
+            save_setting(self._config, "extraKnownMarketplaces", declared, DESTINATIONS[given.scope])
         self._user.say(f"Added the marketplace {added.name}, with {plural(len(_entries(added)), 'plugin')}.")
 
     async def update_marketplace(self, given: Arguments) -> None:
@@ -184,13 +188,13 @@ def parse(prog: str, words: list[str]) -> Arguments:
     do = PluginCommands
     for parent, names, about, run, arguments in (
         (actions, "install i", "show what a plugin will run, and install it", do.install, "plugin --scope --yes"),
-        (actions, "update", "show what has changed, and update one or all", do.update, "plugin? --yes"),
-        (actions, "remove uninstall rm", "remove a plugin and its data", do.remove, "plugin --keep-data"),
+        (actions, "update", "show what has changed, and update one or all", do.update, "plugin? --scope? --yes"),
+        (actions, "remove uninstall rm", "remove a plugin and its data", do.remove, "plugin --scope? --keep-data"),
         (actions, "enable", "turn an installed plugin on", do.enable, "plugin --scope"),
         (actions, "disable", "turn it off", do.disable, "plugin --scope"),
         (actions, "list", "list the installed plugins", do.list_plugins, "--available --json"),
         (actions, "details", "show what an installed plugin holds and runs", do.details, "plugin"),
-        (shop_actions, "add", "add a marketplace", do.add_marketplace, "source"),
+        (shop_actions, "add", "add a marketplace", do.add_marketplace, "source --scope"),
         (shop_actions, "list", "list the marketplaces", do.list_marketplaces, "--json"),
         (shop_actions, "update", "fetch the newest list of one or all", do.update_marketplace, "name?"),
         (shop_actions, "remove rm", "remove a marketplace and its plugins", do.remove_marketplace, "name"),
@@ -211,6 +215,7 @@ _ARGUMENTS: dict[str, tuple[list[str], Json]] = {
     "name?": (["name"], {"nargs": "?"}),
     "source": (["source"], {"help": "a folder, a git URL, GitHub's owner/repo, or the URL of a marketplace.json"}),
     "--scope": (["-s", "--scope"], {"choices": list(DESTINATIONS), "default": "user", "help": "whose settings say so"}),
+    "--scope?": (["-s", "--scope"], {"choices": list(DESTINATIONS), "help": "all scopes share one copy"}),
     "--yes": (["-y", "--yes"], {"action": "store_true", "help": "do not ask"}),
     "--keep-data": (["--keep-data"], {"action": "store_true", "help": "leave the plugin's data folder"}),
     "--available": (["--available"], {"action": "store_true", "help": "list what the marketplaces offer"}),

@@ -78,14 +78,19 @@ class Installer:
     async def update(self, identity: str) -> None:
         await self._take(identity, self.store.index.plugins[identity], "user")
 
-    def remove(self, identity: str, *, keep_data: bool) -> None:
-        for destination in DESTINATIONS.values():
-            remove_setting(self._config, "enabledPlugins", identity, destination)
+    def remove(self, identity: str, scope: str = "", *, keep_data: bool) -> None:
+        """The project's shared settings are changed only if `scope` names them."""
+        for one in [scope] if scope else ["user", "local"]:
+            remove_setting(self._config, "enabledPlugins", identity, DESTINATIONS[one])
+        if scope and self.is_enabled(identity):
+            self._user.say(f"Took {identity} out of the {scope} settings. Others enable it, so it stays installed.")
+            return
         self.store.change(lambda index: index.plugins.pop(identity, None))
         is_shared = data_path(identity) in map(data_path, self.store.index.plugins)
         if not (keep_data or is_shared):
             shutil.rmtree(self._config.places.state / data_path(identity), ignore_errors=True)
-        self._user.say(f"Removed {identity}.")
+        still = " Other settings still enable it: see `enabledPlugins`." if self.is_enabled(identity) else ""
+        self._user.say(f"Removed {identity}.{still}")
 
     def is_enabled(self, identity: str) -> bool:
         return self._config.get("enabledPlugins", Json, {}).get(identity) not in (None, False, "false")
