@@ -171,7 +171,7 @@ def _explained(code: int = FAILED) -> Iterator[None]:
     try:
         yield
     except NoCredentials as error:
-        advice = "Run `reins acp --login` in a terminal to store a key, or set the variables in the editor's settings."
+        advice = "Run `reins auth login` in a terminal to store a key, or set the variables in the editor's settings."
         raise RequestError(AUTH_REQUIRED, f"Reins has {error}\n{advice}") from None
     except (UserError, ToolError, OSError) as error:
         raise RequestError(code, replace_surrogates(str(error))) from None

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-from getpass import getpass
 
 from agent import UserError
 from agent.acp.run import run_acp
-from agent.cli import flags
-from agent.core.build import configure
+from agent.cli import auth, flags
 from agent.options import STREAM_ONLY, Options
-from agent.settings.stored_key import NOT_A_KEY, is_key, store_key
 from agent.subcommand import Parser
 
-FOR_SCRIPTS = ("prompt", "print", "output_format", "input_format", "json_schema", "debug", "permission_prompt_tool")
+FOR_SCRIPTS = ("prompt", "print", "output_format", "input_format", "json_schema", "permission_prompt_tool")
+FOR_TRACING = ("debug", "debug_file")
 FOR_ONE_SESSION = ("continue_latest", "resume", "session_id", "fork_session", "resume_session_at", "name", "worktree")
 
 
@@ -29,23 +27,11 @@ def main(argv: list[str]) -> int:
     args, rest = parser.parse_known_args(argv)
     options = flags.parse(rest)
     if args.login:
-        return _log_in()
-    for name in (*FOR_SCRIPTS, *STREAM_ONLY, *FOR_ONE_SESSION):
+        return auth.main(["login"])  # An editor can only add arguments to the command that it starts.
+    for name in (*FOR_SCRIPTS, *FOR_TRACING, *STREAM_ONLY, *FOR_ONE_SESSION):
         if getattr(options, name) != getattr(Options(), name):
             flag = {"prompt": "a prompt", "continue_latest": "--continue"}.get(name, f"--{name.replace('_', '-')}")
             raise UserError(f"{flag} does not go with `reins acp`, where the editor opens each conversation")
     if os.isatty(0):
         raise UserError("`reins acp` is for an editor to start. Add it to the editor's settings as a custom agent")
     return run_acp(options)
-
-
-def _log_in() -> int:
-    try:
-        key = getpass("Anthropic API key: ").strip()
-    except EOFError:
-        key = ""
-    if not is_key(key):
-        raise UserError(NOT_A_KEY)
-    store_key(configure(Options()).places, key)
-    print("The key is stored.")
-    return 0
