@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -12,9 +13,10 @@ from agent.acp.calls import Content, ShownCall, text_content
 from agent.acp.link import NO_ANSWER, Link
 from agent.acp.view import View
 from agent.core.host import NETWORK_ACCESS, Answer, Approval
+from agent.features.mcp.elicitation import Elicitation
 from agent.settings.load import Config
 from agent.settings.updates import ACCEPT_EDITS, describe_update
-from agent.text import escape_controls, to_json
+from agent.text import escape_controls, new_uuid, to_json
 from tools.base import Result
 from tools.display import Diff, Question, Questions, Text
 from tools.text import Json, fenced, replace_surrogates
@@ -126,6 +128,25 @@ async def _form(link: Link, call: ShownCall, questions: list[Question]) -> Answe
         parts = [*picked, typed] if isinstance(picked, list) else [picked, typed]
         answers[question.question] = [str(part) for part in parts if part]
     return Answer(True, input=call.input | {"answers": answers})
+
+
+async def elicit(link: Link, question: Elicitation) -> Json:
+    """An MCP server's question, which the editor shows if it can."""
+    mode: schema.ElicitationFormSessionMode | schema.ElicitationUrlSessionMode
+    scope = {"sessionId": link.session_id}
+    with suppress(*NO_ANSWER):
+        if question.mode == "url" and link.has_pages:
+            page = {"url": question.url, "elicitationId": question.elicitation_id or new_uuid()}
+            mode = schema.ElicitationUrlSessionMode.model_validate(scope | page)
+        elif question.mode == "form" and link.has_forms:
+            form = {"requestedSchema": question.requested_schema}
+            mode = schema.ElicitationFormSessionMode.model_validate({**scope, **form})
+        else:
+            return {"action": "cancel"}
+        await link.flush()
+        reply = await link.client.create_elicitation(f"{question.mcp_server_name}: {question.message}", mode)
+        return dict(reply.model_dump(mode="json", include={"action", "content"}))
+    return {"action": "cancel"}
 
 
 async def pick(view: View, title: str, content: list[Content], ways: dict[str, Kind]) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Literal
 
 from acp import RequestError
@@ -19,6 +20,7 @@ from agent.core.build import configure
 from agent.core.events import Event, TurnEnded
 from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
+from agent.features.mcp.elicitation import Elicitor
 from agent.model.endpoint import LocalServer
 from agent.options import Options
 from tools.files.buffers import Buffers
@@ -88,7 +90,9 @@ class Conversation:
         self._view.count_as_sent()
         self._background.append(asyncio.create_task(later()))
 
-    def choose(self, selector: str, value: str) -> None:
+    async def choose(self, selector: str, value: str) -> None:
+        if selector == "model":
+            await self.app.hooks.permit_model(value, "sdk")
         selectors.choose(self.app, selector, value)
         if selector != "mode":  # That one lives in the settings, which outlast a reopening.
             self._chosen[selector] = value
@@ -124,6 +128,7 @@ class Conversation:
         self.app = await self._stack.enter_async_context(open_app(self._options, self._config, self, self._local))
         self.app.session.workspace.buffers = Buffers(self._link)
         self.app.session.add(self._attachments)
+        self.app.session.workspace.shared(Elicitor).ask = partial(approvals.elicit, self._link)
         self._view.app = self.app
         for selector, value in self._chosen.items():
             selectors.choose(self.app, selector, value)

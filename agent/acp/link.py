@@ -21,6 +21,7 @@ class Link:
     def __init__(self, client: Client, can: schema.ClientCapabilities, session_id: str, folders: list[str]) -> None:
         self.client, self.session_id = client, session_id
         self.has_forms = bool(can.elicitation and can.elicitation.form is not None)
+        self.has_pages = bool(can.elicitation and can.elicitation.url is not None)
         self._files = can.fs or schema.FileSystemCapabilities()
         self._folders = {real_path(folder): Path(folder) for folder in folders}
         self._updates: asyncio.Queue[Any] = asyncio.Queue()

@@ -113,7 +113,7 @@ class Server:
     ) -> schema.SetSessionConfigOptionResponse:
         conversation = self._find(session_id)
         with _explained(INVALID):
-            conversation.choose(config_id, str(value))
+            await conversation.choose(config_id, str(value))
         return schema.SetSessionConfigOptionResponse(config_options=[*selectors.options(conversation.app)])
 
     def _find(self, session_id: str) -> Conversation:
@@ -157,7 +157,7 @@ class Server:
             with _explained():
                 await conversation.open()
                 for chosen in config_options or []:
-                    conversation.choose(chosen.config_id, str(chosen.value))
+                    await conversation.choose(chosen.config_id, str(chosen.value))
         except BaseException:
             await conversation.close()
             self._open.pop(session_id, None)

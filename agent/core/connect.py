@@ -40,7 +40,8 @@ LOCAL_STALL_MILLISECONDS = 1_800_000
 
 def connect(options: Options, config: Config, local: LocalServer | None) -> Model:
     has_providers = not local and any("providers" in one.data or "providers" in one.held_back for one in config.layers)
-    env, route = config.env, choose_route(config, local, needs_key=not has_providers)
+    needs_key = not has_providers and options.setup != "init-only"
+    env, route = config.env, choose_route(config, local, needs_key=needs_key)
     platform, zero_retention = route.endpoint.platform, config.get("zeroDataRetention", bool, False)
     names = Names(env, platform, config.get("modelOverrides", dict[str, str], {}), zero_retention)
     names.available = _available_models(config)

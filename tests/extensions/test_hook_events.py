@@ -106,7 +106,7 @@ def test_setup_runs_only_on_request(api, reins, hooks, project):
         f'{LOG}; echo export READY=yes > "$CLAUDE_ENV_FILE"; {says(specific("Setup", additionalContext="set-up"))}'
     )
     hooks(Setup=[sh(prepare)], SessionStart=[sh(LOG)])
-    done = reins("--init-only")
+    done = reins("--init-only", env={"ANTHROPIC_API_KEY": ""})
     assert (done.returncode, done.stdout, api.requests) == (0, "", [])
     api.script("Ok.", look := bash("echo $READY"), "Ok.")
     reins("-p", "go")

@@ -148,6 +148,9 @@ class HookRunner:
             "permission_mode": workspace.policy.mode,
             "hook_event_name": event,
         }
+        if EVENTS[event].about_tool or event in ("Stop", "SubagentStop"):
+            info = session.model.info
+            given |= {"model": info.id, "context_window": {"context_window_size": info.context_window}}
         if level := cache_settings(session.model.info, session.model.tuning)["effort"]:
             given["effort"] = {"level": level}
         if event in ("SessionStart", "UserPromptSubmit") and session.file.title:

@@ -68,6 +68,28 @@ def test_a_client_answers_an_older_server(api):
     assert [api.result(one).text for one in calls] == ['accept {"seats": 2}', "accept", "open"]
 
 
+def test_an_editor_answers(api, project):
+    calls = [call("mcp__ask__book"), call("mcp__ask__pay")]
+    api.script(*calls, "Done.")
+    argv, asked = ["reins", "acp", "--allowedTools", "mcp__ask"], []
+    with subprocess.Popen(argv, env=os.environ | api.env, stdin=-1, stdout=-1, text=True, bufsize=1) as run:
+
+        def request(method, **params):
+            print(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}), file=run.stdin)
+            while (message := json.loads(run.stdout.readline())).get("id") != method:
+                if message["method"] == "elicitation/create":
+                    asked.append(message["params"]["mode"])
+                    answer = {"action": "accept", "content": {"seats": 2}}
+                    print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": answer}), file=run.stdin)
+            return message["result"]
+
+        request("initialize", protocolVersion=1, clientCapabilities={"elicitation": {"form": {}, "url": {}}})
+        opened = request("session/new", cwd=str(project), mcpServers=[MODERN | {"name": "ask", "env": []}])
+        request("session/prompt", sessionId=opened["sessionId"], prompt=[{"type": "text", "text": "go"}])
+    assert asked == ["form", "url"]
+    assert [api.result(one).text for one in calls] == ['accept {"seats": 2}', "accept"]
+
+
 @pytest.mark.anyio
 async def test_hooks_answer_and_overrule_and_a_slow_user_is_waited_for(app_of, home):
     settings = home / ".claude/settings.json"
