@@ -45,8 +45,8 @@ class Command(Struct):
     expand: Callable[[str], Awaitable[str]]
     """From the text after the name to the instructions. May raise UserError."""
     argument_hint: str = ""
-    short_name: str = ""
-    """It also answers to this, if no other command does."""
+    aliases: tuple[str, ...] = ()
+    """It also answers to each of these that no other command does."""
     source: str = "builtin"
     """Where it comes from, as hooks are told."""
 
@@ -220,10 +220,10 @@ class Features(ChangeObserver):
         return found
 
     def command(self, name: str) -> Command | None:
-        """By its name, or by a short name that is its alone."""
+        """By its name, or by an alias that is its alone."""
         commands = self.commands
-        short = [command for command in commands.values() if name and command.short_name == name]
-        return commands.get(name) or (short[0] if len(short) == 1 else None)
+        others = [command for command in commands.values() if name in command.aliases]
+        return commands.get(name) or (others[0] if len(others) == 1 else None)
 
     def scheduled_prompts(self) -> list[Json]:
         return [prompt for feature in self for prompt in feature.scheduled_prompts()]

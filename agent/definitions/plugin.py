@@ -48,9 +48,9 @@ class Plugin(Struct):
             yield from skill_files(folder)
 
     def skill_name(self, usual: str, path: Path, document: Document) -> str:
-        """A skill with a folder of its own may name itself."""
-        own = document.text("name") if path.name.lower() == "skill.md" else ""
-        return f"{self.name}:{'-'.join((own.removeprefix(f'{self.name}:') or usual).split())}"
+        """A plugin that is one skill may name it."""
+        name = document.text("name", usual) if path == self.root / "SKILL.md" else usual
+        return f"{self.name}:{'-'.join(name.split())}"
 
     def command_paths(self) -> list[Path]:
         """Files, and folders of them."""

@@ -147,8 +147,14 @@ async def test_short_names_and_own_names(opened, plugin, put, home, tmp_path):
     put(home / ".claude/commands/mine.md", "x")
     async with opened(plugin_dir=[str(one), str(two)]) as app:
         features = app.session.features
-        found = {name: (features.command(name) or None) for name in ("fancy", "both", "mine", "simplify", "")}
-        assert [command and command.name for command in found.values()] == ["one:fancy", None, "mine", "simplify", None]
+        found = {name: features.command(name) for name in ("fancy", "both", "mine", "simplify", "")}
+        assert [command and command.name for command in found.values()] == [
+            "one:folder",
+            None,
+            "mine",
+            "simplify",
+            None,
+        ]
         assert {"one:audit", "one:bare"} < set(features.commands)
 
 

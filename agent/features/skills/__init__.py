@@ -138,9 +138,8 @@ class SessionSkills(AgentSkills):
         for name, skill in self.library.all.items():
             if skill.for_user and not self._is_off:
                 source = f"{skill.scope}Settings" if skill.scope in ("user", "project") else skill.scope
-                short_name = name.partition(":")[2] if skill.scope == "plugin" else ""
                 yield Command(
-                    name, skill.description, partial(self.use, skill), skill.argument_hint, short_name, source
+                    name, skill.description, partial(self.use, skill), skill.argument_hint, skill.aliases, source
                 )
 
     async def before_turn(self) -> None:

@@ -66,6 +66,15 @@ class Skill(Struct):
         return self.path.name.lower() != "skill.md"
 
     @property
+    def aliases(self) -> tuple[str, ...]:
+        """A plugin's skill can be typed without the plugin's name, and by the `name` in its front matter."""
+        if self.scope != "plugin":
+            return ()
+        plugin, _, short = self.name.partition(":")
+        own = "-".join(self.document.text("name").split()) or short
+        return short, own, f"{plugin}:{own}"
+
+    @property
     def allowed_tools(self) -> list[str]:
         return self._rules("allowedtools") if self.trusted else []
 
