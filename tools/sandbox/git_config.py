@@ -56,6 +56,10 @@ case $action in
   merge|rebase|stash|reset|restore|cherry-pick|revert|bisect|add|rm|mv|am|apply) moves=1 ;;
   *) configures=1 moves=1 ;;
 esac
+# Husky 9 gives up quietly if this fails. Otherwise it goes on to write in `.husky`, and the whole install fails.
+case "$npm_lifecycle_script:$*" in *husky*":config core.hooksPath "*)
+  echo "The sandbox does not let husky install git's hooks." >&2; exit 1 ;;
+esac
 repository() {
   left=$count
   for word do shift; if [ $left -gt 0 ]; then set -- "$@" "$word"; left=$((left - 1)); fi; done

@@ -245,6 +245,7 @@ def test_git_config_fails_for_a_setting_that_is_not_saved(branches, bash):
     assert bash("git config core.hooksPath hooks").is_error
     installing = bash("npm_lifecycle_event=prepare git config core.hooksPath hooks")
     assert not installing.is_error and "did not save" in installing.text
+    assert bash("npm_lifecycle_event=prepare npm_lifecycle_script=husky git config core.hooksPath .husky/_").is_error
 
 
 @pytest.mark.parametrize(
