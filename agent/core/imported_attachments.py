@@ -42,9 +42,9 @@ def _file(path: str, kind: str, file: Json) -> list[Json]:
             return [note_block(f"{heading} From line {file.get('startLine', 1)} on, it read:\n{text}")]
         case "notebook", {"cells": list(cells)}:
             return [note_block(f"{heading} Its cells were:\n{to_json(cells).decode()}")]
-        case "image", {"base64": str(data), "type": str(media_type)}:
+        case "image", {"base64": str(data), "type": str(media_type)} if data:
             return [note_block(heading), _media("image", media_type, data)]
-        case "pdf", {"base64": str(data)}:
+        case "pdf", {"base64": str(data)} if data:  # Claude Code may leave the content out.
             return [note_block(heading), _media("document", "application/pdf", data)]
     return [note_block(f"{heading} Read it if you need it.")]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from agent import UserError
 from agent.core.blocks import note_block
 from agent.core.history import History
-from agent.core.imported import import_conversation
 from agent.core.session_file import SessionFile, SessionInUse, is_ours
 from agent.core.session_index import find_session, first_folder, is_session_id, latest_session, project_folder
 from agent.core.session_outline import given_title
@@ -44,6 +43,8 @@ def _tell_of_move(source: Path, file: SessionFile, here: Path) -> None:
 
 def _open(source: Path | None, options: Options, places: Places, warnings: list[str]) -> History:
     if source and not is_ours(source):
+        from agent.core.imported import import_conversation
+
         history = History(_new_file(options, places))
         import_conversation(source, history)
         if title := given_title(source):

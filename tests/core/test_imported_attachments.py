@@ -29,7 +29,7 @@ def test_files_hook_context_and_queued_prompts_are_sent_again(api, reins, projec
         (8, attached("hook_system_message", content="LOST_for_the_user", toolUseID="toolu_1")),
         (9, attached("hook_blocking_error", blockingError={"blockingError": "KEPT_block"}, toolUseID="toolu_1")),
         (10, attached("queued_command", prompt="KEPT_queued", commandMode="prompt")),
-        (11, attached("file", filename=3, content=None)),
+        (11, attached("file", filename="p", content={"type": "pdf", "file": {"base64": ""}})),
         (12, said("assistant", "Done.", id="m2")),
         (13, said("user", "LOST_rewound")),
         (14, attached("hook_additional_context", content=["LOST_rewound_context"], toolUseID="hook-1")),
@@ -47,3 +47,4 @@ def test_files_hook_context_and_queued_prompts_are_sent_again(api, reins, projec
     sent = json.dumps(api.requests[-1].messages)
     assert re.findall(r"(?:KEPT|LOST)_\w+", sent) == re.findall(r"KEPT_\w+", stored)
     assert PIXEL in sent
+    assert "application/pdf" not in sent

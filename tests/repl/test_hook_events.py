@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+from tests.extensions.test_hook_events import HIDE
 from tests.extensions.test_hooks import lines, says, sh, specific
 from tests.support.replies import call
 
@@ -40,3 +41,13 @@ def test_the_status_line_gets_its_fields(api, start, project):
     assert facts["workspace"]["repo"] == {"host": "git.test", "owner": "team", "name": "app"}
     assert (facts["session_name"], facts["workspace"]["added_dirs"], "vim" in facts) == ("work", [], False)
     assert facts["context_window"]["current_usage"]["output_tokens"] == facts["context_window"]["total_output_tokens"]
+
+
+def test_the_screen_shows_only_what_a_display_hook_gives(api, start):
+    api.script("A secret line.\n\nThe last secret")
+    terminal = start("--settings", json.dumps({"hooks": {"MessageDisplay": [sh(HIDE)]}}))
+    terminal.send("go")
+    terminal.wait_idle("The last ***")
+    assert "secret" not in terminal.text
+    terminal.send("/hooks")
+    terminal.wait("MessageDisplay")

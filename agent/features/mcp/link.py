@@ -46,7 +46,7 @@ class Link:
         self._open_questions = 0
         self._answered_at = 0.0
         self._server = server
-        self._remote = Remote(server, on_lost)
+        self.remote = Remote(server, on_lost)
         self._changed = asyncio.Event()
         self._probed = False
         self._client: Client
@@ -63,7 +63,7 @@ class Link:
                 relay = Relay(self._server.relay, tasks)
                 transport, self._server.deliver = streams_over(relay), relay.deliver
             else:
-                transport = self._remote.streams()
+                transport = self.remote.streams()
             client = Client(
                 transport,
                 mode="auto" if probe else "legacy",
@@ -140,13 +140,13 @@ class Link:
             return Failure(f"it answered HTTP {error.response.status_code}", fatal=True)
         if isinstance(error, httpx2.TransportError):
             return Failure(f"it cannot be reached: {str(error) or type(error).__name__}", fatal=True)
-        if isinstance(error, ConnectionClosedError) and not self._remote.refusal:
+        if isinstance(error, ConnectionClosedError) and not self.remote.refusal:
             return Failure(CLOSED, fatal=True)
         if isinstance(error, ValidationError):
             fault = error.errors()[0]
             return Failure(f"its answer is not valid MCP: {'.'.join(map(str, fault['loc']))}: {fault['msg']}")
         text = (str(error) or type(error).__name__)[:2000]
-        if isinstance(error, MCPError) and (status := self._remote.refusal):
+        if isinstance(error, MCPError) and (status := self.remote.refusal):
             stale = isinstance(error, SessionNotFoundError)
             is_about_call = status > 404 or error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
             return Failure(f"HTTP {status}: {text}", fatal=stale or not is_about_call, stale=stale)

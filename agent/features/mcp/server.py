@@ -145,10 +145,13 @@ class Server(ServerSetup):
     async def _remote(self) -> Remote:
         if not self.can_log_in:
             raise ToolError(f"The MCP server {self.name} is of type {self.spec.type}, which has no login.")
-        await package_loaded()
-        from agent.features.mcp.remote import Remote
+        return (await self._new_link(lambda reason: None)).remote
 
-        return Remote(self)
+    async def _new_link(self, on_lost: Callable[[str], None]) -> Link:
+        await package_loaded()
+        from agent.features.mcp.link import Link
+
+        return Link(self, on_lost)
 
     async def _request(
         self, ask: Callable[[Link, Callable[[], None]], Coroutine[Any, Any, T]], seconds: float, again: bool = True
@@ -216,10 +219,7 @@ class Server(ServerSetup):
                 folder = self.entry.folder(self.spec.cwd, self.workspace.root)
                 argv = [self.spec.command, *self.spec.args]
                 child = await stack.enter_async_context(start_child(argv, folder, self.env | self.spec.env))
-            await package_loaded()
-            from agent.features.mcp.link import Link
-
-            link, greeted = Link(self, fail), False
+            link, greeted = await self._new_link(fail), False
             try:
                 async with link.open(child, probe=probe):
                     greeted = True
