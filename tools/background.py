@@ -58,6 +58,8 @@ class BackgroundTasks:
 
     def start(self, task: Task, work: Coroutine[Any, Any, str]) -> None:
         """Run `work`, which returns a summary for the model or raises ToolError with one. Stopping cancels it."""
+        if (earlier := self._running.get(task.id)) and earlier.done():
+            self._finish(self.all[task.id], earlier)  # A resumed agent keeps its id, and can come before the callback.
         self.all[task.id] = task
         running = self._running[task.id] = asyncio.create_task(work)
         running.add_done_callback(lambda done: self._finish(task, done))
@@ -84,6 +86,8 @@ class BackgroundTasks:
         await asyncio.gather(*map(self.stop, list(self._running)))
 
     def _finish(self, task: Task, done: asyncio.Task[str]) -> None:
+        if self._running.get(task.id) is not done:
+            return
         del self._running[task.id]
         if done.cancelled():
             task.status, task.summary = "stopped", "Stopped before it finished."

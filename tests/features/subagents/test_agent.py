@@ -6,6 +6,7 @@ import pytest
 
 from agent.api import Answer
 from agent.core.blocks import as_blocks
+from agent.features.subagents import Subagents
 from tests.features.subagents.stage import agent, is_alive, settle, until
 from tests.support.replies import Hold, Reply, call, error
 from tools.shell.shell import Shell
@@ -312,3 +313,23 @@ async def test_what_a_subagent_was_denied_is_in_the_report_of_the_turn(stage, se
     async with session_of() as session:
         report = await session.ask("The main question")
     assert [denial["tool_input"] for denial in report.denials] == [{"command": "touch x"}]
+
+
+async def test_an_agent_that_is_resumed_in_the_moment_that_it_ends_keeps_its_owner(stage, session_of):
+    first, second = Hold(), Hold()
+    stage.script("main", agent("child", name="ann", run_in_background=True))
+    stage.script("child", Reply("One.", fault=first), Reply("Two.", fault=second))
+    async with session_of(**BYPASS) as session:
+        await session.ask("go")
+        runner = next(one for one in session.features if isinstance(one, Subagents)).runner
+        tasks = session.workspace.tasks
+        (ending,), (old,) = runner.running.values(), tasks.running
+        first.release()
+        await ending.is_gone.wait()
+        await runner.send(session.workspace, "ann", "Once more.", "call", False)
+        await until(lambda: len(stage.requests["child"]) == 2)
+        assert (old.status, old.summary) == ("completed", "One.")
+        assert [task.status for task in tasks.running] == ["running"]
+        second.release()
+        await tasks.wait(old.id)
+        assert tasks.find("ann").summary == "Two."
