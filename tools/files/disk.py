@@ -5,8 +5,11 @@ from __future__ import annotations
 import asyncio
 import os
 import stat
+import struct
+import sys
 import unicodedata
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, TypeVar
 
@@ -14,6 +17,10 @@ from tools.base import ToolError
 
 MAX_BYTES = 64 << 20
 SMALL_BYTES = 256 << 10
+
+AT_FDCWD, AT_SYMLINK_NOFOLLOW, STATX_BTIME = -100, 0x100, 0x800
+STATX = struct.Struct("=I76xqI164x")
+"""Linux's `struct statx`: the mask of valid fields, and the seconds and nanoseconds of `stx_btime`."""
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -71,3 +78,33 @@ def missing(path: Path, cwd: Path) -> ToolError:
     if os.path.islink(path):
         return ToolError(f"{path} is a link to {os.readlink(path)}, which does not exist.")
     return ToolError(f"{path} does not exist. The working directory is {cwd}.")
+
+
+def birth_time(path: str | bytes) -> int | None:
+    """In nanoseconds. None if there is no such file, or if the system does not tell."""
+    if sys.platform != "linux":
+        try:
+            return int(os.lstat(path).st_birthtime * 10**9)
+        except (OSError, AttributeError):
+            return None
+    if not (statx := _statx()) or not (answer := statx(os.fsencode(path))):
+        return None
+    mask, seconds, nanoseconds = STATX.unpack(answer)
+    return int(seconds * 10**9 + nanoseconds) if mask & STATX_BTIME and seconds else None
+
+
+@cache
+def _statx() -> Callable[[bytes], bytes | None] | None:
+    """None in an old C library, and on a Python built without ctypes."""
+    try:
+        import ctypes
+    except ImportError:
+        return None
+    if not (call := getattr(ctypes.CDLL(None), "statx", None)):
+        return None
+
+    def statx(path: bytes) -> bytes | None:
+        answer = ctypes.create_string_buffer(STATX.size)
+        return answer.raw if call(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, answer) == 0 else None
+
+    return statx

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import struct
 import sys
 import time
-from functools import cache
 
 from msgspec import Struct
 
-# From statx(2): the current folder, not following links, the birth time's bit, and where the answer has that time.
-AT_FDCWD, NO_FOLLOW, BIRTH_TIME, BIRTH_OFFSET = -100, 0x100, 0x800, 80
+from tools.files.disk import birth_time
+
 BUILD_FOLDERS = frozenset(
     {"node_modules", "__pycache__", ".venv", "build", "dist", "target", "coverage", ".next", ".nuxt", ".svelte-kit"}
 )
@@ -71,7 +68,7 @@ class SessionFiles:
         background = not BUILD_FOLDERS.isdisjoint(path[len(root) :].split("/")[:-1])
         if path in self._written:
             return changed <= self._written[path] or self._during(changed, background)
-        born = birth_time(path)
+        born = birth_time(path) or 0
         is_untouched = changed <= born or self._during(changed, background)
         return hash(path) not in self._found and self._during(born, background) and is_untouched
 
@@ -87,19 +84,3 @@ class SessionFiles:
     def _during(self, moment: int, background: bool) -> bool:
         spans = reversed(self._spans)
         return any(span.start <= moment <= span.end and (background or span.was_awaited) for span in spans)
-
-
-def birth_time(path: str) -> int:
-    """0 where the file system does not keep it."""
-    if sys.platform == "darwin":
-        return int(os.lstat(path).st_birthtime * 1e9) if os.path.lexists(path) else 0
-    answer, statx = ctypes.create_string_buffer(256), getattr(_libc(), "statx", None)
-    if not statx or statx(AT_FDCWD, os.fsencode(path), NO_FOLLOW, BIRTH_TIME, answer):
-        return 0
-    seconds, nanoseconds = struct.unpack_from("qI", answer, BIRTH_OFFSET)
-    return int(seconds * 10**9 + nanoseconds) if struct.unpack_from("I", answer)[0] & BIRTH_TIME else 0
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)

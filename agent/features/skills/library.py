@@ -14,6 +14,7 @@ from agent import UserError
 from agent.core.session import Session
 from agent.definitions import homes, markdown_files, open_definition, skill_files
 from agent.features.skills.skill import Skill
+from agent.settings.load import stamp
 from tools.base import Access, ToolError
 from tools.git import Git
 from tools.text import Json
@@ -141,10 +142,11 @@ class SkillLibrary:
 
     def _load(self, name: str, file: str, scope: str, plugin: Plugin | None, foreign: Path | None) -> Skill | None:
         trusted = scope != "project" or (self.config.trusted and not foreign)
-        key, stamp = (name, file), (_stamp(file), trusted)
-        if (known := self._read.get(key)) and known[0] == stamp:
+        path = Path(file)
+        key, state = (name, file), (stamp(path), trusted)
+        if (known := self._read.get(key)) and known[0] == state:
             return known[1]
-        skill, path = None, Path(file)
+        skill = None
         if path in self.config.refused:
             return known[1] if known else None
         try:
@@ -155,7 +157,7 @@ class SkillLibrary:
             skill = Skill.read(full_name, path, scope, trusted, document, plugin.variables if plugin else {})
         except UserError as error:
             self.warn(f"Skipped the skill {name}: {error}")
-        self._read[key] = stamp, skill
+        self._read[key] = state, skill
         return skill
 
 
@@ -168,11 +170,3 @@ async def _is_own_code(folder: str, workspace: Workspace) -> bool:
         return not await Git(workspace.env, lambda: False).attempt(workspace.root, "check-ignore", f"./{inner}")
     except ToolError:  # There is no git.
         return True
-
-
-def _stamp(file: str) -> object:
-    try:
-        status = os.stat(file)
-    except OSError as error:
-        return error.errno
-    return status.st_ino, status.st_size, status.st_mtime_ns

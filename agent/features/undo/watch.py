@@ -8,22 +8,15 @@ from __future__ import annotations
 
 import os
 import stat
-import struct
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 from agent.features.undo.entries import Spelling, is_real, lineage
 from agent.features.undo.survey import FRESH_NS, MOST_PATHS, TreeIndex
-from tools.files.disk import SMALL_BYTES, open_file
-
-AT_FDCWD, AT_SYMLINK_NOFOLLOW, STATX_BTIME = -100, 0x100, 0x800
-STATX = struct.Struct("=I76xqI164x")
-"""Linux's `struct statx`: the mask of valid fields, and the seconds and nanoseconds of `stx_btime`."""
+from tools.files.disk import SMALL_BYTES, birth_time, open_file
 
 BETWEEN_CALLS = "changed during the turn, but not by the agent's tools"
 MOVED_IN = "moved here from a place that undo does not cover, so it may be the only copy"
@@ -33,36 +26,6 @@ FEW = 500
 """This many paths are scanned sooner than a thread is woken for it."""
 PAUSE_PER_SCAN = 4
 """In a larger tree, a command waits for a scan only after a pause that was this many times as long as one."""
-
-
-def birth_time(path: bytes) -> int | None:
-    """In nanoseconds. None if there is no such file, or if the system does not tell."""
-    if sys.platform != "linux":
-        try:
-            return int(os.lstat(path).st_birthtime * 10**9)
-        except (OSError, AttributeError):
-            return None
-    if not (statx := _statx()) or not (answer := statx(path)):
-        return None
-    mask, seconds, nanoseconds = STATX.unpack(answer)
-    return int(seconds * 10**9 + nanoseconds) if mask & STATX_BTIME and seconds else None
-
-
-@cache
-def _statx() -> Callable[[bytes], bytes | None] | None:
-    """None in an old C library, and on a Python built without ctypes."""
-    try:
-        import ctypes
-    except ImportError:
-        return None
-    if not (call := getattr(ctypes.CDLL(None), "statx", None)):
-        return None
-
-    def statx(path: bytes) -> bytes | None:
-        answer = ctypes.create_string_buffer(STATX.size)
-        return answer.raw if call(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, answer) == 0 else None
-
-    return statx
 
 
 class Stamp(NamedTuple):
