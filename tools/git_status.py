@@ -45,10 +45,10 @@ WITHHELD = (*ELSEWHERE, *SECRET_VARIABLES, "GIT_CONFIG")
 class GitStatus:
     """Whoever starts one closes it."""
 
-    def __init__(self, top: str, program: str, env: Mapping[str, str], patience: float) -> None:
+    def __init__(self, top: str, program: str, env: Mapping[str, str], timeout: float) -> None:
         self.top = top
         self.began = time.monotonic()
-        self._deadline = self.began + patience
+        self._deadline = self.began + timeout
         self._output = bytearray()
         self._child = subprocess.Popen(
             ["/bin/sh", "-c", SCRIPT, "sh", program, f"--work-tree={top}", *QUIET, *ONE_THREAD],
@@ -65,12 +65,12 @@ class GitStatus:
         os.set_blocking(self._pipe.fileno(), False)
 
     @classmethod
-    def start(cls, folder: str, env: Mapping[str, str], patience: float) -> GitStatus | None:
-        """None outside a repository, and without git. `wait` gives up `patience` seconds from now."""
+    def start(cls, folder: str, env: Mapping[str, str], timeout: float) -> GitStatus | None:
+        """None outside a repository, and without git. `wait` gives up `timeout` seconds from now."""
         with suppress(OSError, ValueError):
             if (top := top_of(os.path.abspath(folder))) and (program := system_program("git", env)):
                 is_large = os.path.exists(index := index_file(top)) and os.path.getsize(index) > LARGE_INDEX
-                return cls(top, program, env, 0 if is_large else patience)
+                return cls(top, program, env, 0 if is_large else timeout)
         return None
 
     def poll(self) -> bool:

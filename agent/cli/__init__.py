@@ -16,7 +16,7 @@ from agent.text import escape_controls
 from tools.base import ToolError
 from tools.git_status import GitStatus
 
-GIT_PATIENCE_SECONDS = 0.05
+GIT_WAIT_SECONDS = 0.05
 """About as long as the imports take, so that a large repository holds nothing up."""
 
 
@@ -57,7 +57,7 @@ def _run(argv: list[str]) -> int:
     flags.check_is_not_refused(argv[0] if argv else "")
     options = flags.parse(argv)
     if (options.print or options.prompt) and not (options.continue_latest or options.resume or options.bare):
-        options.git_status = GitStatus.start(os.curdir, os.environ, GIT_PATIENCE_SECONDS)
+        options.git_status = GitStatus.start(os.curdir, os.environ, GIT_WAIT_SECONDS)
     try:
         return _run_front_end(options)
     finally:

@@ -46,5 +46,5 @@ def why_give_up(reply: Json, streak: int) -> str:
     if (reason := reason_of(reply)) == "refusal":
         why = (reply.get("stop_details") or {}).get("explanation") or "It gave no reason."
         return f"The model refused to answer. {why} Reword the request, or try another model."
-    patience, complaint = UNFINISHED.get(reason, (streak, ""))
-    return complaint if streak > patience else ""
+    most, complaint = UNFINISHED.get(reason, (streak, ""))
+    return complaint if streak > most else ""

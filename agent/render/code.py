@@ -8,18 +8,18 @@ from itertools import chain, islice
 
 from rich.text import Text
 
-from agent.render.theme import THEME, Inks
+from agent.render.theme import THEME, CodeColours
 
 SHORTEST_PIECE, LONGEST_PIECE = 12, 80
-_OWN_INKS = Inks()
+_OWN_COLOURS = CodeColours()
 
 
-def highlight(lines: Iterable[str], language: str, inks: Inks = _OWN_INKS) -> Iterator[Text]:
+def highlight(lines: Iterable[str], language: str, colours: CodeColours = _OWN_COLOURS) -> Iterator[Text]:
     """The lines must be free of control characters already."""
-    return _highlight(iter(lines), language, "", inks) if language else map(Text, lines)
+    return _highlight(iter(lines), language, "", colours) if language else map(Text, lines)
 
 
-def highlight_excerpt(lines: Iterable[str], path: str, inks: Inks) -> Iterator[Text]:
+def highlight_excerpt(lines: Iterable[str], path: str, colours: CodeColours) -> Iterator[Text]:
     """Lines from the middle of a file, where a comment or a docstring may be open already."""
     rest = iter(lines)
     first = list(islice(rest, LONGEST_PIECE))
@@ -31,17 +31,17 @@ def highlight_excerpt(lines: Iterable[str], path: str, inks: Inks) -> Iterator[T
             opener = ["/*"]
         elif found[0] == '"""' and before and not before.endswith(tuple("=(:,frb\\")):
             opener = ['"""']
-    return islice(_highlight(chain(opener, first, rest), "", path, inks), len(opener), None)
+    return islice(_highlight(chain(opener, first, rest), "", path, colours), len(opener), None)
 
 
-def _highlight(lines: Iterator[str], language: str, path: str, inks: Inks) -> Iterator[Text]:
+def _highlight(lines: Iterator[str], language: str, path: str, colours: CodeColours) -> Iterator[Text]:
     from agent.render.lexers import highlighted, language_of
 
     language = (language or language_of(path)) if THEME.highlights_syntax else ""
     rest: list[str] = []
     while rest := rest + list(islice(lines, LONGEST_PIECE - len(rest))):
         length = piece_length(rest) or len(rest)
-        yield from highlighted(rest[:length], language, inks)
+        yield from highlighted(rest[:length], language, colours)
         del rest[:length]
 
 

@@ -94,9 +94,9 @@ def _tinted(text: Text, marks: Marks, tint: Tint, palette: Palette) -> Text:
     """A tinted row sets the text's colour too, so it is legible even if the background was guessed wrong."""
     if not tint.row:
         text = Text(text.plain)
-    text.style = palette.inks.text or tint.sign
+    text.style = palette.code.text or tint.sign
     for start, end in marks:
-        text.stylize(f"{palette.inks.text} on {tint.word}" if tint.word else REVERSE, start, end)
+        text.stylize(f"{palette.code.text} on {tint.word}" if tint.word else REVERSE, start, end)
     return text
 
 
@@ -112,7 +112,7 @@ def _hunk_lines(hunk: Hunk, path: str, palette: Palette) -> Iterator[tuple[str, 
     """Each side is coloured by itself, as the code that it was or is."""
 
     def side(signs: str) -> Iterator[Text]:
-        return highlight_excerpt((_content(line) for line in hunk.lines if line[:1] in signs), path, palette.inks)
+        return highlight_excerpt((_content(line) for line in hunk.lines if line[:1] in signs), path, palette.code)
 
     olds, news, old, new = side(" -"), side(" +"), hunk.old_start, hunk.new_start
     for line, marks, remark in _compared(hunk.lines):

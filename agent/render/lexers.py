@@ -14,40 +14,40 @@ from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.text import Text
 
 from agent.render.lines import BOLD, GREEN, RED
-from agent.render.theme import Inks
+from agent.render.theme import CodeColours
 
 LONGEST_LEXED = 8000
 """Characters. Some lexers take seconds over minified code."""
 
 
 @lru_cache
-def _syntax_theme(inks: Inks) -> ANSISyntaxTheme:
+def _syntax_theme(colours: CodeColours) -> ANSISyntaxTheme:
     styles = {
-        Token.Comment: inks.comment,
-        Token.Comment.Preproc: inks.keyword,
-        Token.Keyword: inks.keyword,
-        Token.Keyword.Type: inks.builtin,
-        Token.Operator.Word: inks.keyword,
-        Token.String: inks.string,
-        Token.Number: inks.number,
-        Token.Name.Builtin: inks.builtin,
-        Token.Name.Class: f"{BOLD} {inks.function}",
-        Token.Name.Decorator: inks.number,
-        Token.Name.Function: inks.function,
-        Token.Name.Tag: inks.function,
-        Token.Name.Variable: inks.builtin,
+        Token.Comment: colours.comment,
+        Token.Comment.Preproc: colours.keyword,
+        Token.Keyword: colours.keyword,
+        Token.Keyword.Type: colours.builtin,
+        Token.Operator.Word: colours.keyword,
+        Token.String: colours.string,
+        Token.Number: colours.number,
+        Token.Name.Builtin: colours.builtin,
+        Token.Name.Class: f"{BOLD} {colours.function}",
+        Token.Name.Decorator: colours.number,
+        Token.Name.Function: colours.function,
+        Token.Name.Tag: colours.function,
+        Token.Name.Variable: colours.builtin,
         Token.Generic.Deleted: RED,
         Token.Generic.Inserted: GREEN,
         Token.Generic.Heading: BOLD,
-        Token.Generic.Subheading: inks.builtin,
+        Token.Generic.Subheading: colours.builtin,
     }
     return ANSISyntaxTheme({tuple(kind): Style.parse(style) for kind, style in styles.items()})
 
 
-def highlighted(lines: list[str], language: str, inks: Inks) -> list[Text]:
+def highlighted(lines: list[str], language: str, colours: CodeColours) -> list[Text]:
     code = "\n".join(lines) + "\n"
     if len(code) <= LONGEST_LEXED and (lexer := find_lexer(language)):
-        text = Syntax(code, lexer, theme=_syntax_theme(inks)).highlight(code)
+        text = Syntax(code, lexer, theme=_syntax_theme(colours)).highlight(code)
         if text.plain == code:  # What is shown for approval must be what runs.
             text.spans = [span for span in text.spans if span.style]
             return list(text.split(allow_blank=True))[:-1]

@@ -20,7 +20,7 @@ BACKGROUND_QUERY = "\x1b]11;?\x1b\\"
 BACKGROUND_REPLY = re.compile(r"\x1b\]11;([^\x07\x1b]{0,40})(?:\x07|\x1b\\)")
 
 
-class Inks(Struct, frozen=True):
+class CodeColours(Struct, frozen=True):
     """The colours of code, as rich names them. These defaults are the terminal's own."""
 
     text: str = ""
@@ -41,15 +41,15 @@ class Tint(Struct, frozen=True):
 
 
 class Palette(Struct, frozen=True):
-    inks: Inks
+    code: CodeColours
     added: Tint
     removed: Tint
 
 
 # From the fixed part of the 256 colours, so that they are the same at both depths.
 _INKS = {
-    "dark": Inks(*(f"color({number})" for number in (253, 249, 219, 186, 223, 117, 122))),
-    "light": Inks(*(f"color({number})" for number in (234, 240, 91, 22, 94, 20, 24))),
+    "dark": CodeColours(*(f"color({number})" for number in (253, 249, 219, 186, 223, 117, 122))),
+    "light": CodeColours(*(f"color({number})" for number in (234, 240, 91, 22, 94, 20, 24))),
 }
 # Each in true colour and then in 256, where the nearest colour to a dark tint would be grey.
 _TINTS = {
@@ -93,7 +93,7 @@ class Theme:
             shade, variant = "light" if self._has_light_background else "dark", ""
         added = BLUE if variant == "daltonized" else GREEN
         if variant == "ansi" or self.colours <= 16:
-            return Palette(Inks(), Tint(added), Tint(RED))
+            return Palette(CodeColours(), Tint(added), Tint(RED))
         depth = 0 if self.colours == TRUE_COLOUR else 1
         return Palette(_INKS[shade], _TINTS[shade, added][depth], _TINTS[shade, RED][depth])
 

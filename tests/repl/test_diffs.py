@@ -167,7 +167,7 @@ def contrast(*colours):
 def test_every_colour_can_be_read_on_its_row(name):
     theme = Theme(TRUE)
     theme.name = name
-    inks = theme.palette.inks
+    colours = theme.palette.code
     for tint in (theme.palette.added, theme.palette.removed):
-        assert contrast(inks.text, tint.word) >= 4.5
-        assert min(contrast(getattr(inks, kind), tint.row) for kind in inks.__struct_fields__) >= 4.5
+        assert contrast(colours.text, tint.word) >= 4.5
+        assert min(contrast(getattr(colours, kind), tint.row) for kind in colours.__struct_fields__) >= 4.5

@@ -13,7 +13,7 @@ from permissions import Policy
 from permissions.git_layout import head_of, top_of
 from tools.git_status import GitStatus
 
-PATIENCE_SECONDS = 0.1
+GIT_WAIT_SECONDS = 0.1
 FRESH_SECONDS = 10
 MOST_CHANGES = 20
 LONGEST_LINE = 120
@@ -44,7 +44,7 @@ class Repository(Feature):
         root = str(workspace.root)
         if not (status and status.top == top_of(root) and time.monotonic() - status.began < FRESH_SECONDS):
             await self.close()
-            self._status = GitStatus.start(root, workspace.env, PATIENCE_SECONDS)
+            self._status = GitStatus.start(root, workspace.env, GIT_WAIT_SECONDS)
         if self._status:
             await self._status.wait()
 

@@ -21,7 +21,7 @@ def sh(script):
 
 @pytest.fixture(autouse=True)
 def checkout(isolation, monkeypatch):
-    monkeypatch.setattr(repository, "PATIENCE_SECONDS", 10)
+    monkeypatch.setattr(repository, "GIT_WAIT_SECONDS", 10)
     sh("git init -qb topic && echo one > kept.txt && git add . && git commit -qm 'Begin the work'")
 
 
@@ -109,7 +109,7 @@ async def test_it_runs_no_program_that_the_repository_names(opening, tmp_path, s
 
 
 async def test_a_slow_git_holds_nothing_up_and_is_heard_later(api, session_of, monkeypatch, project):
-    monkeypatch.setattr(repository, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(repository, "GIT_WAIT_SECONDS", 0.01)
     monkeypatch.setattr(git_status, "SCRIPT", f"until [ -e late.txt ]; do sleep 0.01; done\n{git_status.SCRIPT}")
 
     def once_git_is_done(request):

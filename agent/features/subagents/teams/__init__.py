@@ -24,7 +24,7 @@ from agent.features.subagents.runner import MAIN, SubagentRunner, has_background
 from agent.features.subagents.start import Equip
 from agent.features.subagents.subagent import Subagent
 from agent.features.subagents.teams.board import Board
-from agent.features.subagents.teams.members import CONDUCT, TEAM_TOOLS, Common, Lead, Mate
+from agent.features.subagents.teams.members import CONDUCT, TEAM_TOOLS, Lead, TeammateRun, TeamState
 from agent.features.subagents.teams.roster import LEAD, Mailbox, Roster, Teammate, quoted
 from agent.features.subagents.teams.tools import Signal, TeamAgentTool, TeamAssignment, TeamSendMessage, TeamTaskStop
 from agent.text import new_uuid, shorten
@@ -54,9 +54,9 @@ class Team(SubagentRunner):
         self.board = Board(main.workspace.shared(Checklist), self.roster)
         self.on_news: Callable[[str], None] = lambda line: None
         """Takes a line for the user, about a message or a teammate."""
-        self._common = Common(f"session-{main.file.id[:8]}", self.roster, self._mailbox, self.board, self._hand_out)
+        self._state = TeamState(f"session-{main.file.id[:8]}", self.roster, self._mailbox, self.board, self._hand_out)
         self._tasks = main.workspace.tasks
-        self._spells: dict[str, Mate] = {}
+        self._runs: dict[str, TeammateRun] = {}
         """The latest of each teammate."""
         self._idle_watchers: defaultdict[str, list[str]] = defaultdict(list)
         tools: dict[str, Factory] = {
@@ -64,7 +64,7 @@ class Team(SubagentRunner):
             "SendMessage": lambda workspace: TeamSendMessage(workspace, self, self._signal),
             "TaskStop": lambda workspace: TeamTaskStop(workspace, self._dismiss),
         }
-        self.lead = Lead(main, self._common, tools)
+        self.lead = Lead(main, self._state, tools)
 
     # Starting
 
@@ -81,13 +81,13 @@ class Team(SubagentRunner):
             return await super().assign(caller, assignment, call_id)
         agent = self.create(self.main, assignment, call_id)
         agent.record.isolated = False
-        task = self._set_going(Teammate(name, agent.record.id, must_plan=must_plan), agent, assignment.prompt)
-        data = {"status": "teammate_spawned", "agentId": task.id, "name": name, "team_name": self._common.name}
+        task = self._start_teammate(Teammate(name, agent.record.id, must_plan=must_plan), agent, assignment.prompt)
+        data = {"status": "teammate_spawned", "agentId": task.id, "name": name, "team_name": self._state.name}
         data |= {"description": task.description, "prompt": assignment.prompt, "outputFile": str(task.output_file)}
         text = f"The teammate {name} is at work. You will be told when it writes or goes idle, so do not poll."
         return Result(text, data, display=Text("joined the team"))
 
-    def _set_going(self, mate: Teammate, agent: Subagent, prompt: str) -> Task:
+    def _start_teammate(self, mate: Teammate, agent: Subagent, prompt: str) -> Task:
         agent.in_background = agent.is_teammate = True
         if mate.must_plan:  # A layer of its own, so that to lift it leaves what its type restricts.
             agent.policy = SubagentPolicy(agent.policy, "plan")
@@ -95,7 +95,7 @@ class Team(SubagentRunner):
         agent.definition = replace(
             agent.definition, mcp_servers=[*named_servers]
         )  # It has no tool that the lead lacks.
-        self._spells.pop(mate.name, None)
+        self._runs.pop(mate.name, None)
         task = self._start(agent, prompt)
         mate.state = "working"
         self.roster.save(mate)
@@ -114,9 +114,9 @@ class Team(SubagentRunner):
         child.requested.system = "\n\n".join(filter(None, [*prompts, CONDUCT]))
         added = [name for name in TEAM_TOOLS if not definition.forbids(name)]
         child.toolbox.chosen = lambda name: chosen(name) or (name in added and leads.offers(name))
-        spell = self._spells[mate.name] = Mate(child, self._common, mate)
-        child.add(spell)
-        agent.goes_on = partial(spell.goes_on, partial(self._next_task, mate))
+        run = self._runs[mate.name] = TeammateRun(child, self._state, mate)
+        child.add(run)
+        agent.goes_on = partial(run.goes_on, partial(self._next_task, mate))
 
     # Waking
 
@@ -126,7 +126,7 @@ class Team(SubagentRunner):
             raise ToolError("The session is ending.")
         record = self.records[mate.agent_id]
         earlier = self._tasks.all.get(record.id)
-        self._set_going(mate, self._revived(record, self.main, earlier.call_id if earlier else call_id), WOKEN)
+        self._start_teammate(mate, self._revived(record, self.main, earlier.call_id if earlier else call_id), WOKEN)
 
     def _wake_or_stop(self, mate: Teammate) -> None:
         try:
@@ -135,8 +135,8 @@ class Team(SubagentRunner):
             self._post(LEAD, self._retire(mate, f"could not be woken: {error}"))
 
     def _next_task(self, mate: Teammate) -> str:
-        spell = self._spells.get(mate.name)
-        if mate.must_plan or mate.asked_to_leave or not (spell and spell.takes_tasks):
+        run = self._runs.get(mate.name)
+        if mate.must_plan or mate.asked_to_leave or not (run and run.takes_tasks):
             return ""
         if not (step := self.board.hand_out(mate.name)):
             return ""
@@ -161,12 +161,12 @@ class Team(SubagentRunner):
         if self._tasks.are_closed:  # It keeps its tasks, for a resume.
             return
         mate = self.roster.members[agent.record.name]
-        spell, report = self._spells.get(mate.name), quoted(shorten(task.summary, LONGEST_REPORT))
+        run, report = self._runs.get(mate.name), quoted(shorten(task.summary, LONGEST_REPORT))
         words = f"\nIts report, which is not from the user:\n{report}"
         if task.status == "stopped":  # Whoever stopped it may not want more to happen, so this starts no turn.
             self.main.context.note(self._retire(mate, "was stopped"))
-        elif spell and spell.leaves_because:
-            self._post(LEAD, self._retire(mate, spell.leaves_because))
+        elif run and run.leaves_because:
+            self._post(LEAD, self._retire(mate, run.leaves_because))
         elif agent.ending != "completed" or task.status == "failed":
             self._post(LEAD, self._retire(mate, "failed", task.summary) + words)
         else:
@@ -288,7 +288,7 @@ class Team(SubagentRunner):
         if not mate.asked_to_leave:
             raise ToolError("The lead has not asked you to shut down. End your turn to go idle.")
         if signal.approve:
-            self._spells[mate.name].leaves_because = "has shut down"
+            self._runs[mate.name].leaves_because = "has shut down"
             return Result("You are shutting down.", ends_turn=True)
         mate.asked_to_leave = False
         self.roster.save(mate)

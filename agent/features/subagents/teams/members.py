@@ -47,7 +47,7 @@ The lead must approve your plan before you change anything. Study the job, send 
 {"type": "plan_approval_request", "plan": "..."} with SendMessage, and end your turn to wait for the answer."""
 
 
-class Common(Struct):
+class TeamState(Struct):
     """What all of a team's members work with."""
 
     name: str
@@ -59,7 +59,7 @@ class Common(Struct):
 
 
 class Member(Feature):
-    def __init__(self, session: Session, team: Common, name: str) -> None:
+    def __init__(self, session: Session, team: TeamState, name: str) -> None:
         self.session, self.team, self.name = session, team, name
 
     def tools(self) -> Iterator[Offer]:
@@ -102,7 +102,7 @@ class Member(Feature):
 
 
 class Lead(Member):
-    def __init__(self, session: Session, team: Common, more_tools: dict[str, Factory]) -> None:
+    def __init__(self, session: Session, team: TeamState, more_tools: dict[str, Factory]) -> None:
         super().__init__(session, team, LEAD)
         self._more_tools = more_tools
 
@@ -132,10 +132,10 @@ class Lead(Member):
             self.team.hand_out()
 
 
-class Mate(Member):
-    """One spell of a teammate's work, from waking to going idle."""
+class TeammateRun(Member):
+    """One run of a teammate's work, from waking to going idle."""
 
-    def __init__(self, session: Session, team: Common, mate: Teammate) -> None:
+    def __init__(self, session: Session, team: TeamState, mate: Teammate) -> None:
         super().__init__(session, team, mate.name)
         self._mate = mate
         self._objections = 0
@@ -165,15 +165,15 @@ class Mate(Member):
         inbox = self.session.inbox
         for step in self.team.board.started_by(self.name):
             if not (inbox or self.leaves_because):
-                self._heed(await self.ask_hooks("completed", step))
+                self._apply(await self.ask_hooks("completed", step))
         if not (inbox or self.leaves_because) and (task := next_task()):
             self._objections = 0
             inbox.tell(task)
         if not (inbox or self.leaves_because):
-            self._heed(await self.session.hooks.fire(TeammateIdle(self.name, self.team.name)))
+            self._apply(await self.session.hooks.fire(TeammateIdle(self.name, self.team.name)))
         return bool(inbox) and not self.leaves_because
 
-    def _heed(self, outcome: HookOutcome) -> None:
+    def _apply(self, outcome: HookOutcome) -> None:
         if outcome.stop is not None:
             self.leaves_because = f"was stopped by a hook: {outcome.stop}"
         elif outcome.blocked is not None:

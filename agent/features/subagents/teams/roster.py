@@ -27,7 +27,7 @@ class Teammate(Struct):
     asked_to_leave: bool = False
 
 
-class Letter(Struct):
+class Message(Struct):
     to: str
     text: str
     id: str = field(default_factory=new_uuid)
@@ -53,34 +53,34 @@ class Roster:
 
 
 class Mailbox:
-    """The session file logs each letter as it is posted, and its id once it is in the reader's own transcript."""
+    """The session file logs each message as it is posted, and its id once it is in the reader's own transcript."""
 
     def __init__(self, file: SessionFile) -> None:
         self._file = file
-        unread: dict[str, Letter] = {}
-        for change in file.each("team_mail", Letter | str):
+        unread: dict[str, Message] = {}
+        for change in file.each("team_mail", Message | str):
             if isinstance(change, str):
                 unread.pop(change, None)
             else:
                 unread[change.id] = change
-        self._unread: defaultdict[str, list[Letter]] = defaultdict(list)
-        for letter in unread.values():
-            self._unread[letter.to].append(letter)
+        self._unread: defaultdict[str, list[Message]] = defaultdict(list)
+        for message in unread.values():
+            self._unread[message.to].append(message)
 
     def post(self, to: str, text: str) -> None:
-        self._unread[to].append(letter := Letter(to, text))
-        self._file.remember("team_mail", msgspec.to_builtins(letter))
+        self._unread[to].append(message := Message(to, text))
+        self._file.remember("team_mail", msgspec.to_builtins(message))
 
     def has_mail(self, name: str) -> bool:
         return bool(self._unread.get(name))
 
     def take(self, name: str) -> str:
-        letters = self._unread.pop(name, [])
-        for letter in letters:
-            self._file.remember("team_mail", letter.id)
-        return "\n\n".join(letter.text for letter in letters)
+        messages = self._unread.pop(name, [])
+        for message in messages:
+            self._file.remember("team_mail", message.id)
+        return "\n\n".join(message.text for message in messages)
 
 
 def quoted(text: str) -> str:
-    """An agent's words, set apart so that no line of them can pass for the heading of another letter."""
+    """An agent's words, set apart so that no line of them can pass for the heading of another message."""
     return re.sub(r"(?m)^", "> ", "\n".join(text.strip().splitlines()))
