@@ -55,6 +55,8 @@ class Dialog:
         """The prompt of the text field, while there is one."""
         self.takes_keys = False
         """No option is marked until it does."""
+        self.is_expected = False
+        """The user has just called it up."""
         self._escape = escape
         self._matching = list(range(len(options)))
         self._at = at
@@ -65,6 +67,12 @@ class Dialog:
     @property
     def current(self) -> Option | None:
         return self.options[self._matching[self._at]] if self._matching else None
+
+    @property
+    def yields_to_typing(self) -> bool:
+        """Whether letters that are no answer belong in the draft. Text that may be meant for an option never does."""
+        may_take_text = any(option.secret for option in self.options) or (self.current and self.current.asks)
+        return self.comments or not (self.is_expected or may_take_text)
 
     def move(self, step: int) -> None:
         if self._matching and (self.searchable or not self.entry):

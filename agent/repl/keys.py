@@ -258,7 +258,7 @@ class Keyboard:
             entry.insert_text(" ".join(data.split()))
         elif key == Keys.BracketedPaste:
             self.draft.paste(data)
-        elif len(key) > 1 or not dialog.comments:
+        elif len(key) > 1 or not dialog.yields_to_typing:
             dialog.press(key)
         elif any(len(press.key) == 1 for press in self._processor.input_queue) or not dialog.press(key):
             screen.hold_question()  # The user is writing, and has not seen it.

@@ -151,6 +151,7 @@ class Screen:
         async with self._one_question:
             self._asked, self._drawn_at, self._body_is_written = dialog, None, False
             self.entry.reset()
+            dialog.is_expected = expected
             dialog.takes_keys = expected and not self.pager and time.monotonic() - self.draft.changed_at > TYPING_PAUSE
             self._focus()
             self.terminal.application.invalidate()

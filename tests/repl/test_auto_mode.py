@@ -25,6 +25,17 @@ def test_the_first_run_recommends_it_once_and_scripts_keep_their_default(api, st
     assert "needs approval" in api.result(command).text
 
 
+def test_a_prompt_typed_over_the_question_is_sent_and_is_no_answer(api, start, home):
+    api.script("Hello.")
+    terminal = start(first_run=True, ready=False)
+    terminal.answer(QUESTION, "f")
+    terminal.send("ix my cart")
+    assert not (home / ".reins/repl-mode").exists()
+    terminal.answer(QUESTION, "n")
+    terminal.wait_idle("Hello.")
+    assert api.requests[0].last_text.endswith("fix my cart") and terminal.shows("asks first")
+
+
 @pytest.mark.parametrize("arguments", [["hi"], ["--permission-mode", "default"]])
 def test_a_prompt_or_a_mode_is_not_held_up(api, start, arguments):
     api.script("Hello.")
