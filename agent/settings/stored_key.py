@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from agent.model.endpoint import KEY_FILE
 from agent.settings.places import Places
 from agent.settings.trust import make_state_folder
@@ -12,6 +14,8 @@ NOT_A_KEY = "That is not a key. Create one at console.anthropic.com, and paste i
 
 
 def is_key(text: str) -> bool:
+    if re.fullmatch(r"/[a-z-]+", text):  # A command, from someone who took the field for the prompt.
+        return False
     return bool(text) and text.isascii() and text.isprintable() and " " not in text
 
 

@@ -33,6 +33,7 @@ def test_a_refusal_makes_no_request(api, reins, words):
 def test_a_key_is_stored_used_and_removed(api, reins, home):
     assert reins("auth", "status", env=NO_KEY).returncode == 1
     assert reins("login", stdin="not a key\n", env=NO_KEY).returncode == 1
+    assert reins("login", stdin="/exit\n", env=NO_KEY).returncode == 1
     done = reins("login", stdin="sk-test\r\n", env=NO_KEY)
     assert done.returncode == 0 and "sk-test" not in done.stdout
     assert json.loads(reins("auth", "status", env=NO_KEY).stdout) == {"loggedIn": True, "authMethod": "stored key"}
