@@ -59,6 +59,22 @@ def test_the_receipt_lists_what_tools_and_commands_changed_in_this_turn_alone(ap
     assert terminal.text.count(" changed  +") == terminal.text.count("1 file changed ·") == 1
 
 
+def test_a_branch_keeps_the_review_and_its_model_is_told(api, start, project):
+    (path := project / "a.txt").write_bytes(LINES)
+    terminal = changed(api, start, TWO_HUNKS, "Noted.")
+    terminal.send("/branch")
+    terminal.wait_idle("You are now in a copy")
+    review(terminal, "R", ENTER)
+    terminal.wait("Reverted changes in a.txt")
+    assert path.read_bytes() == LINES
+    terminal.send("next")
+    terminal.wait_idle("Noted.")
+    assert "reverted these: a.txt" in api.requests[-1].last_text
+    terminal.send("/undo")
+    terminal.answer("Bring back what the review reverted", "1")
+    terminal.until(lambda: b"thirty" in path.read_bytes())
+
+
 def test_a_turn_that_is_stopped_has_its_receipt_too(api, start):
     api.script(call("Bash", command="echo x > a.txt"), Reply("Half of it", fault=Hold(at=3)))
     terminal = start(FREE)

@@ -97,7 +97,7 @@ class Undo(Feature):
         return await self._loaded.receipt(self._session.file.id, since, until)
 
     async def revert(self, receipt: Receipt, wanted: list[Revert]) -> Restored:
-        return await self._loaded.revert(receipt, wanted)
+        return await self._loaded.revert(receipt, wanted, self._session.file.id)
 
     def rewind_conversation(self, uuid: str) -> str:
         """Go back to just before a prompt, and give its text."""

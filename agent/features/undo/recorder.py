@@ -73,8 +73,8 @@ class Recorder:
     async def receipt(self, session: str, since: int, until: int) -> Receipt:
         return await self.call(lambda: review.receipt_of(self.store, session, since, until))
 
-    async def revert(self, receipt: Receipt, wanted: list[Revert]) -> Restored:
-        return await self.call(lambda: review.revert(self.store, receipt, wanted))
+    async def revert(self, receipt: Receipt, wanted: list[Revert], session: str) -> Restored:
+        return await self.call(lambda: review.revert(self.store, receipt, wanted, session))
 
     def tidy(self) -> None:
         def job() -> None:

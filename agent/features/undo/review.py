@@ -43,10 +43,13 @@ def _is_only_folder(change: Change) -> bool:
     return len(sides) == 1 and sides[0].is_folder
 
 
-def revert(store: Store, receipt: Receipt, wanted: list[Revert]) -> Restored:
-    """Leaves a record of its own, so that it can be undone, and word for the model."""
+def revert(store: Store, receipt: Receipt, wanted: list[Revert], session: str) -> Restored:
+    """Leaves a record of its own, so that it can be undone, and word for the model.
+
+    `session` is the one under review, which may be a branch of the one that made the changes.
+    """
     git, last = store.git, receipt.records[-1]
-    record, left = Record("revert", last.session, last.prompt, "the review"), {}
+    record, left = Record("revert", session, last.prompt, "the review"), {}
     asked = {receipt.paths[one.file]: one for one in wanted}
     with git.locked(), git.reading() as read:
         denied = store.denied
@@ -71,7 +74,7 @@ def revert(store: Store, receipt: Receipt, wanted: list[Revert]) -> Restored:
     if done:
         what = "; ".join(first_few([_in_words(receipt, one) for one in done]))
         news = f"The user reviewed your changes and reverted these: {what}. Read those files again before you rely on"
-        store.tell({last.session}, f"{news} them, and do not redo what was reverted unless you are asked to.")
+        store.tell({last.session, session}, f"{news} them, and do not redo what was reverted unless you are asked to.")
     failed = any(error.errno != errno.ENOTEMPTY for error in errors.values())
     names = [receipt.files[one.file].path for one in done]
     return Restored(names, {shown(path, git.root): why for path, why in left.items()}, failed)

@@ -58,8 +58,10 @@ async def branch(repl: Repl, name: str) -> None:
         if not picked or picked.index:
             return
     name = " ".join(name.split()) or await asyncio.to_thread(_free_name, title_of(original.path), repl.config.places)
+    review = repl.review
 
     def arrive(app: App) -> None:
+        repl.review = review  # Its receipt is still on the screen, and the files are the same.
         app.session.file.rename(name)
         app.session.file.keep()
         app.config.policy.free_reads.append(original.folder)  # Long results name the files in which they are kept.
