@@ -27,7 +27,8 @@ from msgspec import Struct
 
 from tools.sandbox import seccomp
 
-PIDFD_GETFD, OPENAT2 = 438, 437
+PIDFD_OPEN, PIDFD_GETFD, OPENAT2 = 434, 438, 437
+"""Called by number, since a Python built against an old C library has no `os.pidfd_open`."""
 SET_NO_NEW_PRIVS, SET_MODE_FILTER, WAIT_KILLABLE = 38, 1, 32
 RECEIVE, SEND, IS_WAITING, CONTINUE = 0xC0502100, 0xC0182101, 0x80082102, 1
 NOTIFICATION, RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
@@ -97,7 +98,7 @@ class Supervisor:
             try:
                 with ExitStack() as opened:
                     (self._listen if number == self._machine.listen else self._connect)(call, opened)
-            except (OSError, RuntimeError) as error:  # The second means that no thread could be started.
+            except Exception as error:  # Whatever went wrong, a call that gets no answer would wait for ever.
                 _answer(self._listener, call, getattr(error, "errno", None) or errno.EAGAIN)
 
     def _listen(self, call: Stopped, opened: ExitStack) -> None:
@@ -149,7 +150,7 @@ class Supervisor:
 
     def _socket_of(self, call: Stopped, opened: ExitStack) -> int:
         status = Path(f"/proc/{call.thread}/status").read_bytes()
-        process = os.pidfd_open(int(re.findall(rb"\nTgid:\s*(\d+)", status)[0]))
+        process = _system_call(PIDFD_OPEN, int(re.findall(rb"\nTgid:\s*(\d+)", status)[0]), 0)
         opened.callback(os.close, process)
         fcntl.ioctl(self._listener, IS_WAITING, struct.pack("Q", call.id))  # So the id has not gone to a stranger.
         copy = _system_call(PIDFD_GETFD, process, call.arguments[0], 0)
