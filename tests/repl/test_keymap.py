@@ -59,7 +59,7 @@ def test_keys_in_an_approval(api, start, home, project):
 
 def test_a_faulty_file_is_reported_and_a_mended_one_holds_at_once(start, home, project):
     bind(home / ".claude").write_text('{"bindings": [\n// mine\n]}')
-    terminal = start(env={"VISUAL": "sed -i.old s/Chat/Chta/"})
+    terminal = start(columns=240, env={"VISUAL": "sed -i.old s/Chat/Chta/"})  # So that no path is wrapped.
     terminal.wait("keybindings.json:2:1: JSON has no comments.")
     bind(home / ".claude", Chat={"ctrl+e": "command:status", "meta+o": "chat:fastMode"})
     terminal.press(ctrl("e"))

@@ -171,7 +171,7 @@ async def test_saved_and_plugin_workflows_nest_one_level(run, put, project):
     put(".claude/workflows/outer.js", HEAD + "return [await workflow('kit:inner', args + 1)]")
     inner = put("kit/workflows/inner.js", "")
     body = "return [args, await workflow('outer').catch(String)]"
-    inner.write_bytes((HEAD + body).replace("\n", "\r\n").encode("utf-8-sig"))
+    inner.write_bytes((HEAD.replace("'job'", "'inner'") + body).replace("\n", "\r\n").encode("utf-8-sig"))
     summary = await run(options={"plugin_dir": ["kit"]}, name="outer", args=1)
     assert returned(summary) == [[2, "Error: Workflows nest one level deep."]]
     assert {"outer", "kit:inner"} <= run.session.features.commands.keys()

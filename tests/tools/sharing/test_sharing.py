@@ -176,7 +176,7 @@ def test_the_repl_shows_every_finding_a_link_and_a_notice(api, start, project): 
     shown = terminal.text
     assert shown.index("b.py:7 (important, confirmed) Loses data") < shown.index("Nit 0") < shown.index("Case 8")
     assert "The report" in shown and (project / "r.txt").as_uri() in shown
-    assert b"\x1b]9;Reins: Ready  ]0;title\x1b\\\a" in terminal.output
+    assert b"\x1b]9;Reins: Ready ]0;title\x1b\\\a" in terminal.output
     assert "ReportFindings once" in api.requests[0].text
 
 
