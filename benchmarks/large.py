@@ -28,7 +28,7 @@ def paging(megabytes):
     with Scratch() as scratch:
         with (scratch.project / "big.log").open("w") as log:
             log.writelines([source(LINES_PER_MB)] * megabytes)
-        with every_front(scratch) as runs:
+        with every_front(scratch, '--settings={"shortenRepeats": false}') as runs:  # Each round checks the page.
             first, last, peaks = in_turns(3, pages, runs)
     yield Row(f"Read the first page of a {megabytes:,} MB log", first)
     yield Row("Read its last page", last)

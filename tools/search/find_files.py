@@ -70,7 +70,7 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
     ripgrep = Ripgrep(workspace.env, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
     newest = Newest(scope := Scope(workspace, root, approved=root))
     folders: list[str] = []
-    linked: list[str] = []
+    own: list[str] = []
     includes_ignored = workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True)
     if os.path.isdir(root):
         finding = asyncio.create_task(_links(workspace, root, pattern, ripgrep.seconds))
@@ -78,6 +78,8 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
             async with ripgrep.run(_arguments(workspace, pattern, includes_ignored), root, NAMES) as batches:
                 async for batch in batches:
                     await asyncio.to_thread(newest.add, list(filter(matches, names_in(batch))))
+            if includes_ignored and newest.count:  # While the slower search for links still runs.
+                own = await _not_ignored(workspace, root, pattern, matches, ripgrep.seconds)
             links = await finding
         finally:
             finding.cancel()
@@ -86,10 +88,11 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
             files = (name for name in links if matches(name) and os.path.isfile(scope.base + name))
             linked = await asyncio.to_thread(list, files)
             await asyncio.to_thread(newest.add, linked)
+            if includes_ignored and linked:  # Ripgrep does not list links, so only git can tell which are ignored.
+                own += set(linked).intersection(await links_under(root, workspace.env, ripgrep.seconds, ignored=False))
             folders = await asyncio.to_thread(_not_entered, scope, links, _depth(pattern), newest.count > 0)
     names = newest.names()
     if includes_ignored and newest.count > 1:
-        own = await _not_ignored(workspace, root, pattern, matches, linked, ripgrep.seconds)
         names = await asyncio.to_thread(newest.names_after, own)
     lines = [*names] or ["No files match."]
     if truncated := newest.count > len(names):
@@ -106,9 +109,9 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
 
 
 async def _not_ignored(
-    workspace: Workspace, root: Path, pattern: str, matches: Callable[[str], object], linked: list[str], seconds: int
+    workspace: Workspace, root: Path, pattern: str, matches: Callable[[str], object], seconds: int
 ) -> list[str]:
-    """The matches that no ignore file covers. Of links, which ripgrep does not list, only git can tell."""
+    """The matches that no ignore file covers."""
     arguments = _arguments(workspace, pattern, includes_ignored=False)
     names: list[str] = []
     if not top_of(os.path.realpath(root)):
@@ -116,8 +119,6 @@ async def _not_ignored(
     async with Ripgrep(workspace.env, seconds).run(arguments, root, NAMES) as batches:
         async for batch in batches:
             names += filter(matches, names_in(batch))
-    if linked:
-        names += set(linked).intersection(await links_under(root, workspace.env, seconds, ignored=False))
     return names
 
 
