@@ -9,13 +9,11 @@ from getpass import getpass
 from agent import UserError
 from agent.core.build import configure
 from agent.core.connect import choose_route
-from agent.model.endpoint import ANTHROPIC, KEY_FILE, NoCredentials
+from agent.model.endpoint import ANTHROPIC, KEY_FILE, STORED, NoCredentials
 from agent.options import Options
 from agent.settings.load import Config
 from agent.settings.stored_key import NOT_A_KEY, is_key, remove_key, store_key
 from agent.subcommand import Parser
-
-STORED = "stored key"
 
 
 def main(argv: list[str]) -> int:

@@ -124,7 +124,7 @@ class SessionFile:
         return next(_values(self._state[kind][-1:], shape), default)
 
     def rename(self, title: str) -> None:
-        self.title = title
+        self.title = " ".join(title.split())  # Whoever gave it, a title is one line.
         self._add_summary()
         self._flush()
 
@@ -171,7 +171,7 @@ class SessionFile:
         if self._last_prompt:
             self._add_line({"type": "last-prompt", "lastPrompt": self._last_prompt, "sessionId": self.id})
         if self.title:
-            self._add_line({"type": "custom-title", "customTitle": self.title, "sessionId": self.id})
+            self._add_line(title_record(self.title, self.id))
         self._since_summary = 0
 
     def _take_in(self, reader: LineReader) -> Iterator[Record]:
@@ -254,3 +254,7 @@ def is_ours(path: Path) -> bool:
     header = to_json({"type": HEADER})[:-1]
     with path.open("rb") as file:
         return header.startswith(file.readline(len(header)).rstrip(b"\n"))
+
+
+def title_record(title: str, session_id: str) -> Json:
+    return {"type": "custom-title", "customTitle": title, "sessionId": session_id}

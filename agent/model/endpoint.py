@@ -14,6 +14,8 @@ from tools.variables import switch
 
 API_VERSION = "2026-10-21"
 KEY_FILE = "api-key"
+STORED = "stored key"
+"""The source of the key in that file."""
 _IDENTITY = {"user-agent": f"reins/{__version__}"}
 COMMON_HEADERS = {"anthropic-version": API_VERSION, "content-type": "application/json", **_IDENTITY}
 
@@ -123,7 +125,7 @@ class Endpoint(Struct):
         if source == "ANTHROPIC_API_KEY" and "authorization" in self.headers:
             source += ", and the token in ANTHROPIC_AUTH_TOKEN that went with it"
         return {
-            401: f"Check your API key, which came from {source}.",
+            401: f"Check your API key, which came from {'an earlier login' if source == STORED else source}.",
             404: f"Check the model's name and {self.platform.url_variable}.",
         }.get(status or 0, "")
 
@@ -147,7 +149,7 @@ def remote_endpoint(
     elif has_helper:
         source, login = "apiKeyHelper", {}
     elif (stored := state / KEY_FILE).is_file():
-        source, login = "stored key", {"x-api-key": _stored_key(stored)}
+        source, login = STORED, {"x-api-key": _stored_key(stored)}
     elif custom:
         source, login = "ANTHROPIC_CUSTOM_HEADERS", {}
     elif needs_key:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent import UserError
-from agent.model.endpoint import ANTHROPIC, KEY_FILE
+from agent.model.endpoint import ANTHROPIC, KEY_FILE, STORED
 from agent.model.route import Route
 from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agent.model.client import Provider
     from agent.repl.repl import Repl
 
-STORED, NONE, TYPED = "stored key", "none", "/login"
+NONE, TYPED = "none", "/login"
 _VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 

@@ -99,7 +99,7 @@ class HookRunner:
                     running.append(tasks.create_task(self._run(hook, name, given)))
         outcome = combine([task.result() for task in running])
         if isinstance(title := outcome.extra.get("sessionTitle"), str) and title.strip():
-            self._session.file.rename(title.strip())
+            self._session.file.rename(title)
         return outcome
 
     def new_watcher(self) -> Watcher:

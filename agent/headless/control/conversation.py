@@ -40,7 +40,7 @@ async def rename_session(app: App, *, title: str, source: str = "host", session_
         raise UserError(f"This is not the session {session_id}.")
     if not title.strip():
         raise UserError("The title is empty.")
-    app.session.file.rename(title.strip())
+    app.session.file.rename(title)
     return {}
 
 

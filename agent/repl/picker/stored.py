@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from agent import UserError
+from agent.core.session_file import title_record
 from agent.core.session_index import began_in_lookalike, first_folder, is_session_id, project_folder, sessions_in
 from agent.core.session_outline import Said, git_branch_of, lines_from_end, said_in, title_of
 from agent.settings.places import Places
@@ -74,7 +75,7 @@ class Stored:
                 raise UserError("It is open in another run. Use /rename there.")
             before = os.fstat(file.fileno())
             is_torn = os.pread(file.fileno(), 1, max(before.st_size - 1, 0)) != b"\n"
-            line = to_json({"type": "custom-title", "customTitle": title, "sessionId": self.id})
+            line = to_json(title_record(title, self.id))
             file.write((b"\n" if is_torn else b"") + line + b"\n")
             os.utime(file.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
         self.title = title
