@@ -124,6 +124,14 @@ async def answer_in_text(session: Session, command: SlashCommand, arguments: str
     return ""
 
 
+def rename_conversation(session: Session, name: str) -> str:
+    """Gives the title as it is kept."""
+    if not name.strip():
+        raise UserError("Give the name: /rename fix the login")
+    session.file.rename(name)
+    return session.file.title
+
+
 def terms(info: ModelInfo) -> str:
     """What stands beside a model in a list of them."""
     price = f"${info.price.input:g} in, ${info.price.output:g} out per million · " if info.price else ""

@@ -7,7 +7,7 @@ from agent.acp import approvals
 from agent.acp.calls import Content, diff_content, text_content
 from agent.acp.view import OWN_COMMANDS, View
 from agent.assemble import App
-from agent.commands import SlashCommand, answer_in_text
+from agent.commands import SlashCommand, answer_in_text, rename_conversation
 from agent.features.undo.views import MOST_LISTED, FileChange, Plan, first_few
 from tools.text import fenced, plural
 
@@ -36,9 +36,7 @@ async def _answer(app: App, view: View, command: SlashCommand, arguments: str) -
             view.send_own_call("Changes in this conversation", "completed", _changes(app, view, files))
         return f"{plural(len(files), 'file')} changed."
     if command.name == "rename":
-        if not (name := " ".join(arguments.split())):
-            raise UserError("Give the name: /rename fix the login")
-        app.session.file.rename(name)
+        rename_conversation(app.session, arguments)
         return "The conversation is renamed."
     said = await answer_in_text(app.session, command, arguments)
     return fenced(said) if "\n" in said else said

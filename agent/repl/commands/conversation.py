@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from agent import UserError
+from agent.commands import rename_conversation
 from agent.core.session import Session
 from agent.core.session_index import find_session
 from agent.model import server_blocks
@@ -43,10 +44,8 @@ async def resume(repl: Repl, wanted: str) -> None:
 
 
 async def rename(repl: Repl, name: str) -> None:
-    if not (name := " ".join(name.split())):
-        raise UserError("Give the name: /rename fix the login")
-    repl.app.session.file.rename(name)
-    repl.screen.say(f"This conversation is now called {name}.")
+    title = rename_conversation(repl.app.session, name)
+    repl.screen.say(f"This conversation is now called {title}.")
 
 
 async def leave(repl: Repl, arguments: str) -> None:
