@@ -97,8 +97,7 @@ class Shell:
     async def access(self, input: Json, command: str, leave: bool = False) -> Access:
         """A call that runs `command`, as the rules must see it. `leave` asks to run outside the sandbox."""
         access = Access(input, await self.profile())
-        if self._restricts_reads:
-            access.must_ask = way_around(command, self.captured, self.workspace)
+        access.must_ask = way_around(command, self.captured, self.workspace)
         if not self._needs_sandbox(command):
             self._placements.pop((command, leave), None)
             return access
@@ -175,11 +174,6 @@ class Shell:
         launch = scripts.launch(command, self.workspace.cwd, self._environment(), sourced, self._withheld())
         launch.is_failure = partial(_is_failure, command, profile)
         return launch
-
-    @property
-    def _restricts_reads(self) -> bool:
-        book = self.workspace.policy.book
-        return bool(book.restrictions("read", "deny") or book.restrictions("read", "ask"))
 
     @property
     def _sourced(self) -> list[str]:

@@ -59,12 +59,9 @@ class Command:
     @property
     def is_unfiltered(self) -> bool:
         """It prints content, and there is no way to leave some files out."""
-        if self.name == "commit" and self.has(_WITH_FLAG["status"]):  # The diff is printed, or given to an editor.
-            return (
-                self.has("--dry-run|--edit|-[aqsnv]*e.*")
-                or not self.has(_MESSAGE)
-                or self.has(_UNFILTERED_WITH_FLAG["commit"])
-            )
+        shows_message = self.name == "commit" and (self.has("--dry-run|--edit|-[aqsnv]*e.*") or not self.has(_MESSAGE))
+        if shows_message and self.has(_WITH_FLAG["status"]):  # The diff is printed, or given to an editor.
+            return True
         return self.name in _UNFILTERED_ALWAYS or self.has(_UNFILTERED_WITH_FLAG.get(self.name))
 
     @property

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from shlex import quote
@@ -33,7 +32,7 @@ def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace
 
     `more` is hidden beside the Read denies, as group 0.
     """
-    if not more and not _denies(workspace.policy):
+    if not more and not _restricts_reads(workspace.policy):
         return None
     if not re.search(r"\bgit\b", command) and not _git_calls(command, profile, workspace):
         return None
@@ -56,7 +55,7 @@ def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace
 
 def way_around(command: str, profile: ShellProfile | None, workspace: Workspace) -> str:
     """Why the command needs approval, if git would print files without passing through the wrapper."""
-    if not _denies(workspace.policy):
+    if not _restricts_reads(workspace.policy):
         return ""
     for words in _git_calls(command, profile, workspace):
         if (words[0] != "git" or _changes_path(command, workspace)) and Command(words[1:]).prints_content:
@@ -79,6 +78,10 @@ def _git_calls(command: str, profile: ShellProfile | None, workspace: Workspace)
     return [[word or "" for word in words] for words, _ in found if os.path.basename(words[0] or "") == "git"]
 
 
+def _restricts_reads(policy: Policy) -> bool:
+    return bool(policy.book.restrictions("read", "deny") or policy.book.restrictions("read", "ask"))
+
+
 def _approved(command: str, profile: ShellProfile | None, workspace: Workspace) -> list[Rule]:
     """The Read ask rules that the command sets off. It is about to run, so the user has agreed to those."""
     if not workspace.policy.book.restrictions("read", "ask").entries:
@@ -87,7 +90,7 @@ def _approved(command: str, profile: ShellProfile | None, workspace: Workspace) 
     return [part.rule for part in verdict.parts if part.rule and part.rule.behavior == "ask"]
 
 
-def _denies(policy: Policy, approved: Sequence[Rule] = ()) -> list[Deny]:
+def _denies(policy: Policy, approved: list[Rule]) -> list[Deny]:
     """Git cannot stop to ask, so files under an ask rule are left out too, as they are from a search."""
     asks = [entry for entry in policy.book.restrictions("read", "ask").entries if entry.rule not in approved]
     entries = [*policy.book.restrictions("read", "deny").entries, *asks]
