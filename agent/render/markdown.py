@@ -42,6 +42,8 @@ GAP = 2
 """Between the columns of a table."""
 TABLE_PAGE = 100
 """Rows. A longer table begins again with its heading, so that a stream need not hold all of it to line it up."""
+TABLE_PIECE = 30
+"""Cells that rich draws at a time, between which keys get their turn."""
 PIECE = 1500
 """Characters. A longer paragraph is laid out in pieces of about this size, between which keys get their turn."""
 
@@ -57,19 +59,11 @@ Spans = list[tuple[str, tuple[str, ...]]]
 class Painter:
     """Draws the text of finished blocks."""
 
+    rows_shown = TABLE_PAGE + 1
+    """Of a table's page, from its end."""
+
     def flow(self, spans: Spans, columns: int) -> list[str]:
         return wrapped(_text(spans), columns)
-
-    def table(self, rows: list[list[Spans]], sizes: list[int], on_right: list[bool]) -> list[str]:
-        columns = (
-            Column(_text(name), width=size, justify="right" if right else "default", overflow="fold")
-            for name, size, right in zip(rows[0], sizes, on_right, strict=True)
-        )
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        table.header_style, table.border_style = "", DIM
-        for row in rows[1:]:
-            table.add_row(*map(_text, row))
-        return draw(sum(sizes) + GAP * len(sizes), table)
 
 
 def _text(spans: Spans) -> Text:
@@ -220,15 +214,17 @@ def _words(spans: Spans) -> str:
     return "".join(text for text, _ in spans)
 
 
-def _table(node: Node, columns: int, painter: Painter) -> list[str]:
+def _table(node: Node, columns: int, painter: Painter) -> Iterator[str]:
     heading, *rows = (row.children for part in node.children for row in part.children)
     head, body = [_inline(cell, BOLD) for cell in heading], [list(map(_inline, row)) for row in rows]
     on_right = ["right" in str(cell.attrs.get("style")) for cell in heading]
-    pages = ([head, *body[first : first + TABLE_PAGE]] for first in range(0, len(body) or 1, TABLE_PAGE))
-    return [line for page in pages for line in ["", *_table_page(page, on_right, columns, painter)]][1:]
+    for first in range(0, len(body) or 1, TABLE_PAGE):
+        if first:
+            yield ""
+        yield from _table_page([head, *body[first : first + TABLE_PAGE]], on_right, columns, painter)
 
 
-def _table_page(rows: list[list[Spans]], on_right: list[bool], columns: int, painter: Painter) -> list[str]:
+def _table_page(rows: list[list[Spans]], on_right: list[bool], columns: int, painter: Painter) -> Iterator[str]:
     """The widest columns give way first."""
     wanted = [max(width(_words(cell).expandtabs(4)) or 1 for cell in column) for column in zip(*rows, strict=True)]
     room, widest = columns - GAP * (len(wanted) - 1), min(max(wanted), columns)
@@ -237,13 +233,25 @@ def _table_page(rows: list[list[Spans]], on_right: list[bool], columns: int, pai
     sizes = [min(size, widest) for size in wanted]
     if widest < min(_NARROWEST, max(wanted)) or sum(sizes) > room:
         return _records(rows, columns, painter)
-    return painter.table(rows, sizes, on_right)
+    step = max(TABLE_PIECE // len(sizes), 1)
+    starts = range(max(len(rows) - painter.rows_shown, 0), len(rows), step)
+    return (line for at in starts for line in _table_piece(rows[at : at + step], sizes, on_right, has_heading=not at))
 
 
-def _records(rows: list[list[Spans]], columns: int, painter: Painter) -> list[str]:
+def _table_piece(rows: list[list[Spans]], sizes: list[int], on_right: list[bool], *, has_heading: bool) -> list[str]:
+    columns = (
+        Column(_text(name), width=size, justify="right" if right else "default", overflow="fold")
+        for name, size, right in zip(rows[0], sizes, on_right, strict=True)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.show_header, table.header_style, table.border_style = has_heading, "", DIM
+    for row in rows[1:] if has_heading else rows:
+        table.add_row(*map(_text, row))
+    return draw(sum(sizes) + GAP * len(sizes), table)
+
+
+def _records(rows: list[list[Spans]], columns: int, painter: Painter) -> Iterator[str]:
     """A table too wide for the window: each row becomes a list of its fields."""
-    lines: list[str] = []
     for row in rows[1:] or [[[] for _ in rows[0]]]:
         fields: list[Spans] = [[*name, (": ", ()), *cell] for name, cell in zip(rows[0], row, strict=True)]
-        lines += indent((line for field in fields for line in painter.flow(field, columns - 2)), "• ")
-    return lines
+        yield from indent((line for field in fields for line in painter.flow(field, columns - 2)), "• ")

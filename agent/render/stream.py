@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from itertools import chain, zip_longest
+from itertools import chain
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from agent.render.code import LONGEST_PIECE, piece_length
-from agent.render.lines import DIM, pad, paint, width, wrap
+from agent.render.lines import paint, wrap
 from agent.render.markdown import (
     CODE_END,
-    GAP,
     LISTS,
     TABLE_PAGE,
     Painter,
@@ -37,23 +36,13 @@ def render_markdown(text: str, columns: int) -> list[str]:
 
 
 class _QuickPainter(Painter):
-    """For the open block, which is drawn in every frame, and a long table's pages, over which rich would delay keys."""
+    """For the open block, which is drawn in every frame."""
+
+    rows_shown = 40
 
     def flow(self, spans: Spans, columns: int) -> list[str]:
         text = "".join(paint(words, *styles) for words, styles in spans)
         return [row for line in text.split("\n") for row in wrap(line, columns)]
-
-    def table(self, rows: list[list[Spans]], sizes: list[int], on_right: list[bool]) -> list[str]:
-        head, *body = (self._row(row, sizes, on_right) for row in rows)
-        rule = paint("─" * (sum(sizes) + GAP * (len(sizes) - 1)), DIM)
-        return [*head, rule, *(line for row in body for line in row)]
-
-    def _row(self, cells: list[Spans], sizes: list[int], on_right: list[bool]) -> list[str]:
-        def filled(line: str, size: int, right: bool) -> str:
-            return " " * (size - width(line)) + line if right else pad(line, size)
-
-        lines = zip_longest(*map(self.flow, cells, sizes), fillvalue="")
-        return [(" " * GAP).join(map(filled, line, sizes, on_right)).rstrip() for line in lines]
 
 
 class MarkdownStream:
@@ -109,7 +98,7 @@ class MarkdownStream:
             yield from self._render(unit, source, columns)
         if units:
             source = source[_span(units[-1])[0] :]
-            yield from self._take_code(units[-1], source) + self._take_rows(units[-1], source, columns)
+            yield from chain(self._take_code(units[-1], source), self._take_rows(units[-1], source, columns))
             self._lines = "\n".join(source)
         size = len(self._lines)
         self._parse_at = size + (size // 4 if size > LONG_BLOCK else 1)
@@ -171,13 +160,13 @@ class MarkdownStream:
         del source[1 : 1 + taken]
         return start + code_rows(code[:taken], unit)
 
-    def _take_rows(self, unit: Node, source: list[str], columns: int) -> list[str]:
+    def _take_rows(self, unit: Node, source: list[str], columns: int) -> Iterable[str]:
         """The same for the full pages of a table. Its two lines of heading stay, with at least one row."""
         start, end = _span(unit)
         if unit.type != "table" or (taken := (end - start - 3) // TABLE_PAGE * TABLE_PAGE) <= 0:
             return []
         del unit.children[1].children[taken:], source[2 : 2 + taken]
-        return [*self._gap(""), *render_block(unit, columns, _QuickPainter())]
+        return chain(self._gap(""), render_block(unit, columns, self._painter))
 
 
 def _span(unit: Node) -> tuple[int, int]:

@@ -92,6 +92,18 @@ def test_a_long_table_is_let_go_page_by_page():
     assert given_out + stream.finish(80) == render_markdown("".join(lines), 80)
 
 
+def test_a_table_is_drawn_a_few_cells_at_a_time_and_no_cut_shows(monkeypatch):
+    source = "n | words\n-:|-\n" + "".join(f"{number} | {'a few ' * (number % 9)}\n" for number in range(130))
+    drawn, real = [], markdown.draw
+    monkeypatch.setattr(markdown, "draw", lambda columns, table: drawn.append(table.row_count) or real(columns, table))
+    lines = MarkdownStream().feed(source, 30, is_last=True)
+    first = next(lines)
+    assert 0 < 2 * sum(drawn) <= markdown.TABLE_PIECE
+    in_pieces = [first, *lines]
+    monkeypatch.setattr(markdown, "TABLE_PIECE", len(source))
+    assert in_pieces == render_markdown(source, 30)
+
+
 def test_a_docstring_is_not_cut_between_pieces():
     lines = list(map(styled, highlight(["x = 1"] * 10 + ['"""', "if", "if", "if", '"""'], "python")))
     assert lines[-2] == lines[-4] != styled(next(highlight(["if"], "python")))
