@@ -30,9 +30,9 @@ def parts_of(judge: Judge, input: Json, shell: ShellProfile | None) -> list[Part
 
             return judge_powershell(judge, _text(input, "command"))
         case "read":
-            return [judge.file("read", named_path(judge.tool, input, judge.policy.home))]
+            return [judge.file("read", named_path(judge.tool, input, judge.folders.home))]
         case "edit":
-            return [judge.file("write", named_path(judge.tool, input, judge.policy.home))]
+            return [judge.file("write", named_path(judge.tool, input, judge.folders.home))]
         case "web":
             return [_fetch(judge, _text(input, "url"))]
         case "agent":
@@ -137,5 +137,5 @@ def _plain(judge: Judge, input: Json, facts: ToolFacts) -> list[Part]:
     files = named if isinstance(named, list) else [named]
     return [
         judge.settle("tool", judge.tool, found),
-        *(judge.file("read", _path(judge.policy.home, str(file))) for file in files),
+        *(judge.file("read", _path(judge.folders.home, str(file))) for file in files),
     ]

@@ -57,10 +57,8 @@ def head_of(top: str) -> str:
 
 def current_branch(folder: str) -> str:
     """Empty outside a repository, with a detached HEAD, and where the name is kept in a reftable."""
-    top = top_of(folder)
-    head = read_small(os.path.join(git_folder(top), "HEAD"), 1024) if top else b""
-    name = head.partition(b"ref: refs/heads/")[2].strip().decode(errors="replace")
-    return "" if name == ".invalid" else name
+    head = head_of(top) if (top := top_of(folder)) else ""
+    return os.fsencode(head.partition("ref: refs/heads/")[2]).decode(errors="replace")
 
 
 def read_small(path: str, limit: int = 2**20) -> bytes:

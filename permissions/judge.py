@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from permissions import globs, paths
+from permissions.folders import Folders, both_names
 from permissions.paths import Location
-from permissions.rulebook import Access
+from permissions.rulebook import Access, Rulebook
 from permissions.rules import Decision, Rule
-from permissions.verdict import Json, Part, PartKind
-
-if TYPE_CHECKING:
-    from permissions.policy import Policy
+from permissions.verdict import Json, Mode, Part, PartKind
 
 
 class Findings(Struct):
@@ -45,11 +43,19 @@ class Judge:
     """Judges the parts of one call."""
 
     def __init__(
-        self, policy: Policy, tool: str, input: Json, cwd: str, hook: Literal["allow", "ask"] | None, sandboxed: bool
+        self,
+        book: Rulebook,
+        mode: Mode,
+        folders: Folders,
+        tool: str,
+        input: Json,
+        cwd: str,
+        hook: Literal["allow", "ask"] | None,
+        sandboxed: bool,
     ) -> None:
-        self.policy = policy
-        self.book = policy.book
-        self.mode = policy.mode
+        self.book = book
+        self.mode = mode
+        self.folders = folders
         self.tool = tool
         self.cwd = cwd
         self.hook = hook
@@ -120,9 +126,9 @@ class Judge:
         """Only what can forbid a file, or force a question about it."""
         found = Findings(self.book.restrictions(access, "deny").any_hop(place))
         found.ask = self.book.restrictions(access, "ask").any_hop(place)
-        if access == "read" and self.lies_in(place, self.key_files):
+        if access == "read" and self.lies_in(place, self.folders.key_files):
             found.forbidden = "the credentials that Reins stores are never readable"
-        if access == "read" and not self.sandboxed and self.policy.is_record(place.final, place.folds_case):
+        if access == "read" and not self.sandboxed and self.folders.is_record(place.final, place.folds_case):
             why = "it is a record of earlier sessions, which can hold a copy of any file"
             if denies := [entry.rule for entry in self.book.restrictions("read", "deny").entries]:
                 found.guard, found.guarded = why, denies[0]
@@ -157,9 +163,9 @@ class Judge:
 
     def _own(self, access: Access) -> Iterator[str]:
         """A link that is put in the place of a writable file does not make its target writable."""
-        yield from (os.path.join(os.path.realpath(path.parent), path.name) for path in self.policy.free_writes)
+        yield from (os.path.join(os.path.realpath(path.parent), path.name) for path in self.folders.free_writes)
         if access != "write":
-            yield from map(os.path.realpath, self.policy.free_reads)
+            yield from map(os.path.realpath, self.folders.free_reads)
 
     def protection(self, place: Location) -> str:
         for hop in place.hops:
@@ -181,20 +187,12 @@ class Judge:
 
     @cached_property
     def working(self) -> list[str]:
-        return self.policy.working_directories()
+        return self.folders.working_directories()
 
     @cached_property
     def settings_files(self) -> list[str]:
-        return _both_names(*self.policy.settings_files)
-
-    @cached_property
-    def key_files(self) -> list[str]:
-        return self.policy.key_files
+        return both_names(*self.folders.settings_files)
 
     @cached_property
     def _state(self) -> list[str]:
-        return _both_names(self.policy.state) if self.policy.state else []
-
-
-def _both_names(*files: os.PathLike[str]) -> list[str]:
-    return list(dict.fromkeys(name for file in files for name in (os.fspath(file), os.path.realpath(file))))
+        return both_names(self.folders.state) if self.folders.state else []

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import stat
 import unicodedata
-from collections.abc import Iterable
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -32,12 +30,6 @@ UNPROTECTED_FOLDER = ".claude/worktrees"
 SETTINGS_NAMES = (".claude/settings.json", ".claude/settings.local.json")
 
 _PROTECTED_PREFIXES = tuple(name[:-1] for name in PROTECTED_FILES if name.endswith("*"))
-
-OURS = ("projects", "undo", "history.jsonl", "routines", "artifacts")
-CLAUDES = (
-    "projects", "file-history", "history.jsonl", "paste-cache", "image-cache", "plans", "todos", "tasks", "debug",
-    "session-env", "shell-snapshots", "backups",
-)  # fmt: skip
 
 
 class Location(Struct, frozen=True):
@@ -167,20 +159,3 @@ def _folds_case(existing: str) -> bool:
         return False
     # Some network and FUSE disks give each spelling a number of its own.
     return os.path.samestat(other, status) or len({name, name.swapcase()} & set(_entries(folder or "/"))) == 1
-
-
-class Records:
-    def __init__(self, ours: Iterable[Path], claudes: Iterable[Path]) -> None:
-        named = [os.path.join(folder, name) for folder in set(ours) for name in OURS]
-        named += [os.path.join(folder, name) for folder in set(claudes) for name in CLAUDES]
-        self.paths = list(dict.fromkeys(map(os.path.realpath, named)))
-
-    def holds(self, path: str, own: Iterable[Path], fold: bool = False) -> bool:
-        """Whether a real path is a record. A project's memory is not, nor is what lies in the session's `own`."""
-        folder = next((record for record in self.paths if within(path, record, fold)), None)
-        if folder is None or (folder.endswith("/projects") and path[len(folder) :].split("/")[2:3] == ["memory"]):
-            return False
-        return not any(within(path, os.path.realpath(part), fold) for part in own)
-
-    def below(self, folder: str, fold: bool = False) -> bool:
-        return any(within(record, folder, fold) and os.path.exists(record) for record in self.paths)

@@ -11,19 +11,18 @@ from typing import Literal
 from permissions import domains, paths
 from permissions.calls import BadInput, parts_of
 from permissions.families import FORMER_NAMES
+from permissions.folders import Folders
 from permissions.judge import Findings, Judge
 from permissions.path_rules import Anchors, PathRules
-from permissions.paths import Records
 from permissions.rulebook import Rulebook
 from permissions.rules import Decision, Rule, RuleError, parse_rule
 from permissions.secrets import looks_secret
 from permissions.verdict import Json, Mode, ShellProfile, Verdict, verdict_of
 
 MAX_SAVED_RULES = 5
-KEY_FILES = ("api-key", "oauth.sqlite3", "oauth.sqlite3-journal", "mcp.json")
 
 
-class Policy:
+class Policy(Folders):
     def __init__(
         self,
         rules: Iterable[Rule] = (),
@@ -37,20 +36,7 @@ class Policy:
         claude: Path | None = None,
         settings_files: Iterable[Path] = (),
     ) -> None:
-        self.root = root
-        """The launch directory."""
-        self.home = home
-        self.project = project or root
-        self.directories = list(directories)
-        """Working directories besides the root."""
-        self.state = state
-        """The product's own folder. It is protected, and its KEY_FILES are never readable."""
-        self.claude = claude or home / ".claude"
-        """Claude Code's folder."""
-        self.settings_files = list(settings_files)
-        """Files and folders that hold rules. Writing them asks in every mode."""
-        self.free_reads: list[Path] = []
-        self.free_writes: list[Path] = []
+        super().__init__(root, home, project, directories, state, claude, settings_files)
         self.copies: list[str] = []
         """Worktrees of the project, in which its restrictions hold too. Forks share the list."""
         self._rules = [tuple(rules)]  # One cell, shared with forks.
@@ -102,7 +88,8 @@ class Policy:
 
         The tool itself may know that this call is `harmless`, or why it `must_ask`. Restrictions outrank both.
         """
-        judge = Judge(self, FORMER_NAMES.get(tool, tool), input, os.fspath(cwd or self.root), hook, sandboxed)
+        name, folder = FORMER_NAMES.get(tool, tool), os.fspath(cwd or self.root)
+        judge = Judge(self.book, self.mode, self, name, input, folder, hook, sandboxed)
         judge.needs_no_approval = harmless
         try:
             parts = parts_of(judge, input, shell)
@@ -140,14 +127,6 @@ class Policy:
         tool = FORMER_NAMES.get(tool, tool)
         return any(rule.spec is None and rule.behavior == "deny" and rule.names(tool) for rule in self.rules)
 
-    def working_directories(self) -> list[str]:
-        """With links resolved; the root comes first."""
-        return [os.path.realpath(folder) for folder in (self.root, *self.directories)]
-
-    def is_working(self, path: Path | str) -> bool:
-        place = paths.locate(os.path.join(self.root, path))
-        return any(paths.within(place.final, folder, place.folds_case) for folder in self.working_directories())
-
     def search_filter(self, approved: Path | None = None) -> Callable[[str], bool] | None:
         """A test for absolute paths that Read restrictions keep out of search results; None if nothing is limited.
 
@@ -165,22 +144,6 @@ class Policy:
             return "*" not in host and domains.canonical(host) in self.domains("allow")
         except ValueError:
             return False
-
-    @property
-    def key_files(self) -> list[str]:
-        """Every name of the files in the state folder that hold credentials."""
-        files = [os.path.join(self.state, name) for name in KEY_FILES] if self.state else []
-        return self.book.prepared(tuple(files), lambda: list(dict.fromkeys([*files, *map(os.path.realpath, files)])))
-
-    @property
-    def records(self) -> Records:
-        """The usual folders count too: they keep what was stored before a variable moved them."""
-        ours, claudes = (self.state or self.home / ".reins", self.home / ".reins"), (self.claude, self.home / ".claude")
-        return self.book.prepared((ours, claudes), lambda: Records(ours, claudes))
-
-    def is_record(self, real_path: str, fold: bool = False) -> bool:
-        """Whether a file belongs to what is kept of other sessions."""
-        return self.records.holds(real_path, (*self.free_reads, *self.free_writes), fold)
 
     @property
     def book(self) -> Rulebook:

@@ -25,7 +25,7 @@ _PROGRAM_FLAGS = {"-recurse": r"-[a-z]*r[a-z]*|--recursive", "-force": r"-[a-z]*
 
 
 def judge_powershell(judge: Judge, script: str) -> list[Part]:
-    return _Script(judge, script, steps_of(script, judge.cwd, os.fspath(judge.policy.home))).parts()
+    return _Script(judge, script, steps_of(script, judge.cwd, os.fspath(judge.folders.home))).parts()
 
 
 class _Script(CommandJudge):

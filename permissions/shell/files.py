@@ -116,7 +116,7 @@ class Files:
 
     def _critical(self, arg: Arg, place: Location) -> str:
         judge = self.judge
-        home = os.path.realpath(judge.policy.home)
+        home = os.path.realpath(judge.folders.home)
 
         def is_vital(path: str) -> bool:
             holds = (paths.within(folder, path, place.folds_case) for folder in (home, judge.working[0]))
@@ -132,8 +132,8 @@ class Files:
 
     def _has_restrictions(self, access: Access, place: Location) -> bool:
         book = self.judge.book
-        holds_key = any(_holds(place, key) for key in self.judge.key_files)
-        if access == "read" and not self.judge.sandboxed and self.judge.policy.records.below(place.final):
+        holds_key = any(_holds(place, key) for key in self.judge.folders.key_files)
+        if access == "read" and not self.judge.sandboxed and self.judge.folders.records.below(place.final):
             return True
         return holds_key or any(book.restrictions(access, kind).may_match_below(place) for kind in ("deny", "ask"))
 
@@ -230,7 +230,7 @@ class Files:
         """The guard for a program that is not understood, and is given a file under a Read restriction."""
         judge = self.judge
         args = step.usage.unexplained if step.usage.understood else step.args[1:]
-        if not args or not (judge.book.first_restriction("read") or any(map(os.path.exists, judge.key_files))):
+        if not args or not (judge.book.first_restriction("read") or any(map(os.path.exists, judge.folders.key_files))):
             return None
         for arg in args:
             texts = dict.fromkeys([arg.text, re.sub(r"^-\w|^.*[=:@]", "", arg.text[:4096])])

@@ -68,7 +68,7 @@ class UnknownNames:
         def is_protected(place: paths.Location) -> bool:
             return any(judge.book.restrictions(access, behavior).any_hop(place) for behavior in ("deny", "ask"))
 
-        found = [(file, False) for file in (*judge.key_files, *judge.settings_files)]
+        found = [(file, False) for file in (*judge.folders.key_files, *judge.settings_files)]
         pending = list(dict.fromkeys([*judge.working, *(pattern.base or "/" for pattern in patterns)]))
         seen = set(pending)
         try:

@@ -26,7 +26,7 @@ _MOST_NAMED_WORDS = 5
 
 
 def judge_command(judge: Judge, command: str, shell: ShellProfile | None) -> list[Part]:
-    steps = steps_of(command, shell or ShellProfile(), judge.cwd, os.fspath(judge.policy.home))
+    steps = steps_of(command, shell or ShellProfile(), judge.cwd, os.fspath(judge.folders.home))
     return CommandJudge(judge, command, steps).parts()
 
 

@@ -12,9 +12,9 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 
 from permissions import Policy, globs
+from permissions.folders import KEY_FILES
 from permissions.path_rules import PathPattern
 from permissions.paths import PROTECTED_FILES, protected_name, within
-from permissions.policy import KEY_FILES
 from tools.base import ToolError
 from tools.sandbox import git
 from tools.sandbox.mounts import Mounts
