@@ -13,6 +13,8 @@ from permissions.shell.facts.names import OTHER_NAMES, SHARED_NAMES
 
 UNKNOWN = "\0"
 """Stands in a word for text that is known only at run time. No real word can hold it."""
+PLAIN_NAME = r"[\w./][\w./@+-]*"
+"""A file name that neither splits, globs nor runs when it is put into a command."""
 
 Shape = Literal["", "digits", "numbered", "counted", "commit", "ref", "folder", "temporary", "glob"]
 """What unknown text surely is: numbers, lines that start with their number or with a count, commit ids, names of

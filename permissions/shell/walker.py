@@ -4,38 +4,23 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from itertools import islice
 
 from msgspec.structs import replace
 
+from permissions.shell import commands
 from permissions.shell.builtins import apply_builtin
+from permissions.shell.commands import Plain
 from permissions.shell.expand import Values
-from permissions.shell.facts import names
-from permissions.shell.facts.wrappers import (
-    FOREIGN_SHELLS,
-    SHELLS,
-    Wrapper,
-)
-from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Touch, Usage, joined
-from permissions.shell.outputs import Output, output_of
-from permissions.shell.parser import DECLARATIONS, parse
-from permissions.shell.reach import TooMany, listed_places
+from permissions.shell.functions import Functions
+from permissions.shell.model import UNKNOWN, Arg, Step, Usage
+from permissions.shell.outputs import Output
+from permissions.shell.parser import parse
 from permissions.shell.state import ANY_NUMBER, ANY_TEXT, Context, Shell, State, merge
-from permissions.shell.syntax import (
-    Compound,
-    Pipeline,
-    Redirect,
-    Sequence,
-    Simple,
-    Unanalysable,
-)
-from permissions.shell.usage import usage_of
-from permissions.shell.wrappers import WRAPS, script_of, unwrap, wrapper_of
+from permissions.shell.syntax import Compound, Pipeline, Sequence, Simple, Unanalysable
+from permissions.shell.wrappers import Eval, NewShell, Trap, Wrapped, check_trap, unwrap
 from permissions.verdict import ShellProfile
 
 _MAX_REPEATED_WORDS = 40_000  # Loops and functions multiply the words of a short command line.
-_MOST_EMBEDDED = 200
-_PLAIN_NAME = r"[\w./][\w./@+-]*"
 
 
 def steps_of(command: str, profile: ShellProfile, cwd: str | None, home: str | None) -> list[Step]:
@@ -66,16 +51,14 @@ def _parsed(command: str, kind: str, aliases: tuple[tuple[str, str], ...]) -> Se
 
 
 class Walker:
-    """The only part that recurses. Values, builtins and wrappers each act on its `Shell` and return."""
+    """The only part that recurses. Values, commands, functions and builtins each act on its `Shell` and return."""
 
     def __init__(self, shell: Shell, budget: int) -> None:
         self._shell = shell
         self._values = Values(shell, self._subshell)
+        self._functions = Functions(shell)
         self._budget = budget
-        self._uncalled: dict[int, tuple[Compound, Context]] = {}
-        self._called: set[int] = set()
         self._traps: list[tuple[Arg, Step, Context]] = []
-        self._seen_captured: set[tuple[str, ...]] = set()
         self._before: tuple[str, list[Step]] | None = None
         self._last: list[Step] = []
         self._output: Output = True
@@ -84,16 +67,17 @@ class Walker:
         shell = self._shell
         failed = self._sequence(body)
         end = merge(shell.state, failed)
-        while self._traps or self._uncalled:
+        while True:
             shell.state = end
             if self._traps:
                 script, step, shell.context = self._traps.pop()
                 self._script(script, step.shown)
-            else:  # Nothing here calls it, but something unseen might.
-                key, (function, shell.context) = self._uncalled.popitem()
-                self._called.add(key)
+            elif uncalled := self._functions.take_uncalled():  # Nothing here calls it, but something unseen might.
+                function, shell.context = uncalled
                 shell.state = replace(end, arguments=None)
-                self._sequence(function.bodies[0])
+                self._sequence(function)
+            else:
+                return
 
     def _subshell(self, body: Sequence) -> Output:
         shell = self._shell
@@ -165,75 +149,10 @@ class Walker:
         if self._budget < 0:
             raise Unanalysable("its loops and functions expand to too many commands")
 
-    def _simple(self, node: Simple) -> State:
-        shell = self._shell
-        before, self._before = self._before, None
-        declares = bool(node.words) and node.words[0].source in DECLARATIONS
-        args = [arg for word in node.words for arg in self._values.expand(word, not (declares and "=" in word.source))]
-        self._spend(len(args) + 1)
-        start, assignments, mark = shell.state, [], len(shell.steps)
-        stdin = self._redirects(node.redirects)
-        for assignment in node.assignments:
-            value = self._values.expand(assignment.value, split=False)[0]
-            value = replace(value, source="") if assignment.plain and ":~" not in assignment.source else ANY_TEXT
-            if args:
-                assignments.append(replace(value, text=f"{assignment.name}={value.text}", source=assignment.source))
-                if assignment is not node.assignments[-1]:  # Shells differ in whether the next one sees it.
-                    shell.state = shell.state.set(assignment.name, ANY_TEXT)
-            else:
-                shell.assign(assignment.name, value, assignment.source)
-        if node.assignments and node.redirects:  # Shells differ in which they expand first.
-            self._redirects(node.redirects)
-        first, failed = len(shell.steps), None
-        if args:
-            with shell.inside(stdin=stdin):
-                failed = self._run(args, assignments, node.source)
-        self._last = shell.steps[first:]
-        self._spend(len(self._last))
-        for step in self._last:
-            step.before = step.before or before
-        written = (touch.arg for step in shell.steps[mark:] for touch in step.usage.touches if touch.access == "write")
-        shell.odd_names |= not all(re.fullmatch(_PLAIN_NAME, arg.text) for arg in written)
-        self._output = self._output_of(stdin) if _only_errors(node.redirects) else True
-        failed = failed or shell.state
-        return merge(failed, start) if any(map(_may_fail, node.redirects)) else failed
-
-    def _output_of(self, stdin: Output) -> Output:
-        shell = self._shell
-        output = output_of(self._last, stdin)
-        is_guess = isinstance(output, Arg) or (isinstance(output, Listing) and output.some_of)
-        # A function, a changed environment or a name that is not yet on disk could make it print anything.
-        if is_guess and (shell.has_changed_environment or self._last[0].args[0].text in shell.state.functions):
-            return True
-        return True if is_guess and isinstance(output, Listing) and shell.odd_names else output
-
-    def _redirects(self, redirects: list[Redirect]) -> Listing | Arg | bool:
-        shell = self._shell
-        stdin = shell.context.stdin
-        for redirect in redirects:
-            operator, is_input = redirect.operator, redirect.descriptor in ("", "0")
-            if operator.startswith("<<"):
-                text = self._values.expand(redirect.target, split=False)[0]
-                stdin = text if is_input and not (shell.zsh and stdin is not False) else True
-                continue
-            for target in self._values.expand(redirect.target):
-                if operator[0] == "<" and is_input:
-                    stdin = target.text != "/dev/null"
-                if operator[-1] == "&" and (target.text.rstrip("-").isdigit() or target.text == "-"):
-                    if (is_input and operator == "<&") or target.text in ("1", "2", "-"):
-                        continue
-                    target = Arg(UNKNOWN, f"descriptor {target.text}")  # /dev/stdout would reopen its file for writing.
-                if operator[-1] == "&" and (target.tainted or not set(target.text).isdisjoint("$`*?[~{\\'\"<>")):
-                    shell.opaque(f"{operator}{target.shown}", "bash expands this target twice, which can run commands")
-                reads = operator in ("<", "<&") and redirect.descriptor not in ("1", "2")
-                touch = Touch("read" if reads else "write", target)
-                shell.emit([], Usage(touches=[touch]), f"{redirect.descriptor}{operator} {target.shown}", "redirect")
-        return stdin
-
     def _compound(self, node: Compound) -> State:
         self._spend(1)
         start = self._shell.state
-        with self._shell.inside(stdin=self._redirects(node.redirects)):
+        with self._shell.inside(stdin=commands.apply_redirects(self._shell, self._values, node.redirects)):
             failed = self._control(node)
         self._output = True
         return merge(failed, start) if node.redirects else failed
@@ -255,9 +174,7 @@ class Walker:
                 self._for(node)
             case "function":
                 self._spend(len(shell.state.functions) // 100)
-                shell.state = replace(shell.state, functions=shell.state.functions | {node.name: node})
-                if id(node) not in self._called:
-                    self._uncalled[id(node)] = node, shell.context
+                self._functions.define(node)
             case _:
                 args = [self._values.expand(word, split=False)[0] for word in node.words]
                 if node.kind == "test":
@@ -308,57 +225,66 @@ class Walker:
         # A glob may match other files by then, or none.
         shell.state = merge(shell.state, *shell.jumps[mark:], *([start] if any(v.pattern for v in values) else []))
 
-    # One command, through its wrappers, shells and functions
+    def _simple(self, node: Simple) -> State:
+        shell, values = self._shell, self._values
+        before, self._before = self._before, None
+        args = commands.expand_words(values, node)
+        self._spend(len(args) + 1)
+        start, mark = shell.state, len(shell.steps)
+        stdin = commands.apply_redirects(shell, values, node.redirects)
+        assignments = commands.apply_assignments(shell, values, node, has_command=bool(args))
+        first, failed = len(shell.steps), None
+        if args:
+            with shell.inside(stdin=stdin):
+                failed = self._run(args, assignments, node.source)
+        self._last = shell.steps[first:]
+        self._spend(len(self._last))
+        for step in self._last:
+            step.before = step.before or before
+        shell.odd_names |= commands.writes_odd_names(shell.steps[mark:])
+        self._output = commands.printed(shell, node, self._last, stdin)
+        failed = failed or shell.state
+        return merge(failed, start) if any(map(commands.may_fail, node.redirects)) else failed
 
     def _run(self, args: list[Arg], assignments: list[Arg], source: str = "", direct: bool = True) -> State | None:
         """Returns the state after a failure, where that differs. Only a `direct` command can be a function."""
-        shell = self._shell
-        unsafe = [a for a in assignments if not _is_skipped(a.text, args[0].text)]
-        with shell.inside(kept=shell.context.kept + unsafe):
-            step = shell.emit(args, Usage(), source)
-            step.assignments = assignments
-            before = shell.state
-            for assignment in assignments:
-                name, _, text = assignment.text.partition("=")
-                shell.check_value(name, assignment.with_text(text), assignment.shown)
-                shell.store(name, assignment.with_text(text))
-                shell.exported.add(name)
-            given = shell.state.variables
-            failed = self._dispatch(step, direct)
-        for name in (assignment.text.partition("=")[0] for assignment in assignments):
-            # It lasts for this command only, except before a few builtins under sh.
-            lasts = shell.context.dialect == "sh" or shell.state.variables.get(name) is not given[name]
-            kept = {key: value for key, value in shell.state.variables.items() if key != name}
-            old = {name: ANY_TEXT} if lasts else {name: before.variables[name]} if name in before.variables else {}
-            shell.state = replace(shell.state, variables=kept | old)
+        shell, failed = self._shell, None
+        with commands.started(shell, args, assignments, source) as step:
+            if not commands.names_its_program(args[0]):
+                step.usage = Usage(opaque="the program's name is known only at run time", understood=False)
+                shell.state = shell.state if step.captured else shell.state.forgetting()
+            elif self._function(step) and direct:
+                step.free = "it is a function whose commands are judged one by one"
+            else:
+                failed = self._inside(step)
         return merge(failed, shell.state) if failed and assignments else failed
 
-    def _dispatch(self, step: Step, direct: bool) -> State | None:
+    def _inside(self, step: Step) -> State | None:
         shell = self._shell
-        word, program = step.args[0], step.program
-        if not _names_its_program(word) or word.pattern or word.text.startswith("%"):
-            step.usage = Usage(opaque="the program's name is known only at run time", understood=False)
-            shell.state = shell.state if step.captured else shell.state.forgetting()
-        elif self._call(step) and direct:
-            step.free = "it is a function whose commands are judged one by one"
-        elif program in SHELLS:
-            if found := script_of(step, shell.context.stdin):
-                script, arguments = found
-                for each in [script] if shell.odd_names else _scripts(script):
-                    self._new_shell(step, each, arguments, SHELLS[program])
-        elif word.text in ("eval", "trap"):
-            return self._eval(step)
-        elif word.text == "command" and step.args[1:] and re.fullmatch("-p?[vV]p?", step.args[1].text):
-            step.usage = Usage("read-only")
-        elif wrapped := wrapper_of(step.args):
-            self._unwrap(step, *wrapped)
-        else:
-            step.usage = usage_of(step.args, shell.cwd, shell.context.stdin is not False)
-            if program in FOREIGN_SHELLS:
-                step.usage.opaque = f"commands for {program} cannot be analysed"
-            for inner in filter(None, step.usage.inner):
-                self._child(step, inner, [], (None,) if step.usage.elsewhere else shell.state.folders)
-            return apply_builtin(shell, step)
+        start = shell.state
+        match inner := commands.look_inside(shell, step):
+            case Plain():
+                for command in inner.commands:
+                    self._child(step, command, [], inner.folders)
+                return apply_builtin(shell, step)
+            case Wrapped():
+                self._wrapped(step, inner)
+            case NewShell():
+                has_input = shell.context.stdin is not False
+                for script in inner.scripts:
+                    shell.state = inner.state
+                    with shell.inside(outer=step, dialect=inner.dialect, aliases={}, stdin=has_input):
+                        self._script(script, step.shown)
+                shell.state = start
+            case Eval():
+                with shell.inside(outer=step):
+                    return self._script(inner.script, step.shown)
+            case Trap():  # It may run now, and is walked again at the end.
+                with shell.inside(outer=step):
+                    self._traps.append((inner.script, step, shell.context))
+                    failed = self._script(inner.script, step.shown)
+                check_trap(shell, step, start, merge(shell.state, failed))
+                shell.state = start
         return None
 
     def _script(self, text: Arg, source: str) -> State:
@@ -372,29 +298,6 @@ class Walker:
             body, shell.state = [], shell.state.forgetting()
         return self._sequence(body)
 
-    def _eval(self, step: Step) -> State | None:
-        words = step.args[2:] if step.args[1:2] and step.args[1].text == "--" else step.args[1:]
-        step.free = WRAPS
-        if step.program == "eval":
-            with self._shell.inside(outer=step):
-                return self._script(Arg(joined(words)), step.shown)
-        if words and words[0].text not in ("-", "-l", "-p"):
-            self._later(words[0], step)
-        return None
-
-    def _new_shell(self, step: Step, script: Arg, arguments: list[Arg], dialect: str) -> None:
-        shell = self._shell
-        before = shell.state
-        given = {"HOME", *(arg.text.partition("=")[0] for arg in step.assignments)}
-        # Whether the others were exported is not tracked.
-        variables = {name: value if name in given else ANY_TEXT for name, value in before.variables.items()}
-        numbered = None if any(arg.splits and not arg.listing for arg in arguments) else arguments
-        functions = dict.fromkeys(before.functions)
-        shell.state = replace(before, variables=variables, arguments=numbered, functions=functions, pushed=())
-        with shell.inside(outer=step, dialect=dialect, aliases={}, stdin=shell.context.stdin is not False):
-            self._script(script, step.shown)
-        shell.state = before
-
     def _child(self, step: Step, args: list[Arg], assignments: list[Arg], folders: tuple[str | None, ...]) -> State:
         """Run a command in a process of its own. Returns the state that it would leave if it were a builtin."""
         shell = self._shell
@@ -405,100 +308,31 @@ class Walker:
         after, shell.state = merge(shell.state, failed or shell.state), before
         return after
 
-    def _unwrap(self, step: Step, wrapper: Wrapper, rest: list[Arg]) -> None:
+    def _wrapped(self, step: Step, inner: Wrapped) -> None:
         shell = self._shell
-        if not (inner := unwrap(shell, step, wrapper, rest)):
-            return
         with shell.inside(**inner.context):
             after = self._child(step, inner.args, inner.assignments, inner.folders)
-            if inner.other_reading is not None:
-                self._unwrap(step, wrapper, inner.other_reading)
-        if wrapper.in_shell:
+            if inner.other_reading is not None and (other := unwrap(shell, step, inner.wrapper, inner.other_reading)):
+                self._wrapped(step, other)
+        if inner.wrapper.in_shell:
             shell.state = merge(shell.state, after)
 
-    def _call(self, step: Step) -> bool:
-        """Look inside the function of this name, if there is one. True if the command line itself defines it."""
+    def _function(self, step: Step) -> bool:
+        """Walk the function of this name, if there is one. True if the command line itself defines it."""
         shell = self._shell
-        name = step.args[0].text
-        function = shell.state.functions.get(name)
-        if name in shell.state.functions and (function is None or name in shell.calls):
-            if function is None or not step.outer or step.outer.program not in ("command", "builtin"):
-                shell.opaque(step.shown, f"it is unclear what the function {name} does here")
-            return False
-        if function:
-            self._called.add(id(function))
-            self._uncalled.pop(id(function), None)
-            self._enter(step, function.bodies[0])
-            return True
-        key = tuple(arg.text for arg in step.args)
-        if name in shell.profile.functions and name not in shell.calls and key not in self._seen_captured:
-            self._seen_captured.add(key)
+        if (body := self._functions.defined_for(step)) is not None:
+            self._call(step, body)
+        elif (text := self._functions.in_profile_for(step)) is not None:
             start = shell.state
             with shell.inside(restrictions_only=True, captured=True):
                 try:
-                    self._enter(step, _parsed(shell.profile.functions[name], shell.profile.kind, ()))
+                    self._call(step, _parsed(text, shell.profile.kind, ()))
                 except Unanalysable as error:
                     shell.context = replace(shell.context, captured=False)
-                    shell.opaque(step.shown, f"the shell function {name} cannot be analysed ({error})")
+                    shell.opaque(step.shown, f"the shell function {step.args[0].text} cannot be analysed ({error})")
             shell.state = start
-        return False
+        return body is not None
 
-    def _enter(self, step: Step, body: Sequence) -> None:
-        shell = self._shell
-        start, mark = shell.state, len(shell.jumps)
-        shell.state = replace(
-            start, arguments=None if any(arg.splits for arg in step.args) else [ANY_TEXT, *step.args[1:]]
-        )
-        shell.calls.append(step.args[0].text)
-        try:
-            end = merge(self._either(body), *shell.jumps[mark:])
-        finally:
-            shell.calls.pop()
-        # Its variables may have been local, and under a wrapper it may not have run at all.
-        either = merge(start, replace(end, dead=start.dead))
-        shell.state = replace(either, arguments=start.arguments, folders=(either if step.outer else end).folders)
-
-    def _later(self, script: Arg, step: Step) -> None:
-        shell = self._shell
-        start = shell.state
-        with shell.inside(outer=step):
-            self._traps.append((script, step, shell.context))
-            failed = self._script(script, step.shown)
-        end = replace(merge(start, replace(merge(shell.state, failed), dead=start.dead)), dead=start.dead)
-        if end != start and any(arg.text not in ("EXIT", "0", "INT", "TERM") for arg in step.args[2:]):
-            shell.opaque(step.shown, "the trap changes the shell's state at moments that cannot be told")
-        shell.state = start
-
-
-def _may_fail(redirect: Redirect) -> bool:
-    """A redirect that fails skips its command."""
-    return redirect.target.source != "/dev/null" and (redirect.operator, redirect.target.source) != (">&", "1")
-
-
-def _only_errors(redirects: list[Redirect]) -> bool:
-    return all(redirect.descriptor == "2" and redirect.operator == ">" for redirect in redirects)
-
-
-def _is_skipped(assignment: str, program: str) -> bool:
-    name, _, value = assignment.partition("=")
-    return names.is_safe_variable(name, value) or (name == "IFS" and program == "read")
-
-
-def _names_its_program(word: Arg) -> bool:
-    """`"$VIRTUAL_ENV/bin/pytest"` is pytest, wherever it lies."""
-    may_split = word.splits and word.tainted and word.shape != "folder"
-    return UNKNOWN not in word.text.rpartition("/")[2] and not may_split and "=" not in word.text.partition(UNKNOWN)[0]
-
-
-def _scripts(script: Arg) -> list[Arg]:
-    """One script for each name that xargs or find puts into it, if they are few and none can be read as code."""
-    if not script.embeds:
-        return [script]
-    try:
-        listed = [name for name, _ in islice(listed_places(script.embeds), _MOST_EMBEDDED + 1)]
-    except TooMany:
-        return [script]
-    if not 0 < len(listed) <= _MOST_EMBEDDED or not all(re.fullmatch(_PLAIN_NAME, name) for name in listed):
-        return [script]
-    spellings = dict.fromkeys(spelling for name in listed for spelling in (name, name.removeprefix("./")))
-    return [Arg(script.text.replace(UNKNOWN, name)) for name in spellings]
+    def _call(self, step: Step, body: Sequence) -> None:
+        with self._functions.calling(step):
+            self._either(body)

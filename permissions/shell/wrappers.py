@@ -1,39 +1,55 @@
-"""Finds the command inside a wrapper such as `sudo`, `xargs` or `sh -c`."""
+"""Finds the command inside a wrapper such as `sudo` or `xargs`, and the script of `sh -c`, `eval` or `trap`."""
 
 from __future__ import annotations
 
 import os
 import re
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from permissions.shell.facts import names
-from permissions.shell.facts.wrappers import (
-    HARMLESS_SHELL_FLAGS,
-    WRAPPERS,
-    Wrapper,
-)
-from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Touch, is_usual_name, joined, program_name
+from permissions.shell.facts.wrappers import HARMLESS_SHELL_FLAGS, SHELLS, WRAPPERS, Wrapper
+from permissions.shell.model import PLAIN_NAME, UNKNOWN, Arg, Listing, Step, Touch, is_usual_name, joined, program_name
 from permissions.shell.options import Options, Syntax, flag_set, read_options
+from permissions.shell.reach import TooMany, listed_places
 from permissions.shell.searches import with_names
-from permissions.shell.state import Shell
+from permissions.shell.state import ANY_TEXT, Shell, State, merge
+from permissions.shell.syntax import Dialect
 
-WRAPS = "it only runs the command inside it"
+_WRAPS = "it only runs the command inside it"
+_MOST_EMBEDDED = 200
 _WRAPPER_STARTS = frozenset(name.rsplit(" ", cut)[0] for name in WRAPPERS if " " in name for cut in (1, 2))
 
 
 class Wrapped(Struct):
     """A command as its wrapper runs it."""
 
+    wrapper: Wrapper
     args: list[Arg]
     assignments: list[Arg]
     folders: tuple[str | None, ...]
     context: dict[str, Any]
     """The fields of Context that differ for it."""
     other_reading: list[Arg] | None
+
+
+class NewShell(Struct):
+    """Each script starts from `state`."""
+
+    scripts: list[Arg]
+    state: State
+    dialect: Dialect
+
+
+class Eval(Struct):
+    script: Arg
+
+
+class Trap(Struct):
+    script: Arg
 
 
 def wrapper_of(args: list[Arg]) -> tuple[Wrapper, list[Arg]] | None:
@@ -64,7 +80,7 @@ def unwrap(shell: Shell, step: Step, wrapper: Wrapper, rest: list[Arg]) -> Wrapp
         step.free = "it only redirects" if len(step.args) == 1 and step.program == "exec" else ""
         return None
     if wrapper.kind != "runner" and is_usual_name(step.args[0].text) and not step.usage.opaque:
-        step.free = WRAPS
+        step.free = _WRAPS
     folders = shell.state.folders
     for move in options.values(wrapper.moves):
         folders = (os.path.join(shell.cwd, move.text) if shell.cwd and move.known else None,)
@@ -74,7 +90,7 @@ def unwrap(shell: Shell, step: Step, wrapper: Wrapper, rest: list[Arg]) -> Wrapp
     # A runner's unlisted flag may have taken a value, and then the command begins a word later.
     other_reading = options.operands[1:] if odd and wrapper.kind == "runner" and inner[1:] else None
     context = {"kept": kept, "stdin": stdin, "restrictions_only": restrictions_only}
-    return Wrapped(inner, assignments, folders, context, other_reading)
+    return Wrapped(wrapper, inner, assignments, folders, context, other_reading)
 
 
 def _split_wrapped(program: str, wrapper: Wrapper, words: list[Arg]) -> tuple[Options, list[Arg]]:
@@ -115,8 +131,51 @@ def _with_input(shell: Shell, inner: list[Arg], options: Options) -> list[Arg]:
     return [*inner, Arg(UNKNOWN, "{}", True, True, listing=listing, shape=shape, supplied=True)]
 
 
-def script_of(step: Step, stdin: Listing | Arg | bool) -> tuple[Arg, list[Arg]] | None:
-    """The script that a shell is given, with `$0`, `$1` and so on. None if it is in a file or cannot be seen."""
+def eval_or_trap(step: Step) -> Eval | Trap | None:
+    words = step.args[2:] if step.args[1:2] and step.args[1].text == "--" else step.args[1:]
+    step.free = _WRAPS
+    if step.program == "eval":
+        return Eval(Arg(joined(words)))
+    return Trap(words[0]) if words and words[0].text not in ("-", "-l", "-p") else None
+
+
+def check_trap(shell: Shell, step: Step, before: State, after: State) -> None:
+    """Given the states around one run of its script."""
+    either = replace(merge(before, replace(after, dead=before.dead)), dead=before.dead)
+    if either != before and any(arg.text not in ("EXIT", "0", "INT", "TERM") for arg in step.args[2:]):
+        shell.opaque(step.shown, "the trap changes the shell's state at moments that cannot be told")
+
+
+def new_shell(shell: Shell, step: Step) -> NewShell | None:
+    """None if its script is in a file or cannot be seen."""
+    if not (found := _script_of(step, shell.context.stdin)):
+        return None
+    script, arguments = found
+    given = {"HOME", *(arg.text.partition("=")[0] for arg in step.assignments)}
+    # Whether the others were exported is not tracked.
+    variables = {name: value if name in given else ANY_TEXT for name, value in shell.state.variables.items()}
+    numbered = None if any(arg.splits and not arg.listing for arg in arguments) else arguments
+    functions = dict.fromkeys(shell.state.functions)
+    state = replace(shell.state, variables=variables, arguments=numbered, functions=functions, pushed=())
+    return NewShell([script] if shell.odd_names else _for_each_name(script), state, SHELLS[step.program])
+
+
+def _for_each_name(script: Arg) -> list[Arg]:
+    """One script for each name that xargs or find puts into it, if they are few and none can be read as code."""
+    if not script.embeds:
+        return [script]
+    try:
+        listed = [name for name, _ in islice(listed_places(script.embeds), _MOST_EMBEDDED + 1)]
+    except TooMany:
+        return [script]
+    if not 0 < len(listed) <= _MOST_EMBEDDED or not all(re.fullmatch(PLAIN_NAME, name) for name in listed):
+        return [script]
+    spellings = dict.fromkeys(spelling for name in listed for spelling in (name, name.removeprefix("./")))
+    return [Arg(script.text.replace(UNKNOWN, name)) for name in spellings]
+
+
+def _script_of(step: Step, stdin: Listing | Arg | bool) -> tuple[Arg, list[Arg]] | None:
+    """The script that a shell is given, with `$0`, `$1` and so on."""
     if _checks_syntax(step):
         step.usage.status, step.usage.touches = "read-only", [Touch("read", step.args[2])]
         return None
@@ -144,7 +203,7 @@ def script_of(step: Step, stdin: Listing | Arg | bool) -> tuple[Arg, list[Arg]] 
     if odd:
         step.usage.opaque = f"{odd[0]} changes how the shell reads its script"
     elif is_usual_name(step.args[0].text):
-        step.free = WRAPS
+        step.free = _WRAPS
     return script, arguments
 
 
