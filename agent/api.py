@@ -14,8 +14,9 @@ from agent.core.host import Answer, Approval
 from agent.core.session import Session
 from agent.features.local import local_server
 from agent.options import Options
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.registry import Offer
+from tools.tool import Tool
 
 __all__ = [
     "Answer",

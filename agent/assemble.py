@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from agent import UserError
 from agent.core.build import main_session
 from agent.core.connect import connect
 from agent.core.feature import Feature
-from agent.core.host import AskClient, Host
+from agent.core.host import Host
 from agent.core.kept_model import resumed_model
 from agent.core.session import Session
 from agent.core.storage import open_history
@@ -50,13 +51,14 @@ from permissions.families import facts_of
 
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
+    from agent.features.mcp.elicitation import FrontEnd
     from agent.features.subagents.subagent import Subagent
 
 
 class App:
     """A main session and its features. After /clear or /resume, an `earlier` one hands on what lasts."""
 
-    def __init__(self, options: Options, session: Session, earlier: App | None, ask_client: AskClient | None) -> None:
+    def __init__(self, options: Options, session: Session, earlier: App | None, front_end: FrontEnd | None) -> None:
         self.options, self.config, self.session = options, session.config, session
         config = session.config
         asked = options.allow_bypass or config.policy.mode == "bypassPermissions"
@@ -68,14 +70,14 @@ class App:
         plugins = Plugins(session, options)
         self.plugins = plugins.all
         self._language_servers = LanguageServers.configured(session, options, self.plugins)
-        self._ask_client = ask_client
-        self.mcp = mcp.open_servers(session, options, self.plugins, ask_client)
+        self._front_end = front_end
+        self.mcp = mcp.open_servers(session, options, self.plugins, front_end)
         self.subagents = Subagents(
             session,
             options,
             self.plugins,
             equip=self._equip_subagent,
-            connect_servers=mcp.connect_agents_servers,
+            connect_servers=partial(mcp.connect_agents_servers, front_end),
             keeps_model=earlier is not None or bool(session.history.entries and not options.agent),
         )
         call_mcp = self.mcp.call if self.mcp else None
@@ -94,7 +96,7 @@ class App:
         self.memory = None if options.bare else Memory.if_wanted(session)
         self.undo = Undo(session)
         self.cache = Cache(session)
-        self._worktrees: Worktrees = Worktrees(session, options, earlier._worktrees if earlier else None)
+        self.worktrees: Worktrees = Worktrees(session, options, earlier.worktrees if earlier else None)
         self.warnings: _SettingsWarnings = _SettingsWarnings(session, earlier.warnings if earlier else None)
 
         self.features = _present(
@@ -115,7 +117,7 @@ class App:
             self.instructions,
             self.memory,
             self.undo,
-            self._worktrees,
+            self.worktrees,
             self.subagents,
             Workflows(session, options, self.plugins, self.subagents),
             self.mcp,
@@ -128,7 +130,7 @@ class App:
     async def _equip_subagent(self, child: Session, agent: Subagent) -> AsyncIterator[None]:
         record = agent.record
         own_worktree = f"agent-{record.id}" if record.isolated else ""
-        async with self._worktrees.place_subagent(child, own_worktree, agent.remarks.append):
+        async with self.worktrees.place_subagent(child, own_worktree, agent.remarks.append):
             features = _present(
                 Briefing(child),
                 Instructions(child) if self.instructions else None,
@@ -163,7 +165,7 @@ class App:
         """Connect and end the MCP servers of these names, as the options and the plugins now have them."""
         if self.mcp:
             await self.mcp.follow(self.options, self.plugins, names)
-        elif servers := mcp.open_servers(self.session, self.options, self.plugins, self._ask_client):
+        elif servers := mcp.open_servers(self.session, self.options, self.plugins, self._front_end):
             self.mcp, self.hooks.table.call_mcp = servers, servers.call
             self.session.add(servers)
         if self.mcp:
@@ -214,7 +216,7 @@ async def open_app(
     host: Host,
     local: LocalServer | None = None,
     earlier: App | None = None,
-    ask_client: AskClient | None = None,
+    front_end: FrontEnd | None = None,
 ) -> AsyncIterator[App]:
     """On leaving, everything that the session started has ended. An `earlier` App hands on its model and its bill."""
     if config.policy.mode == "bypassPermissions" and config.guard_hooks_held_back:
@@ -229,7 +231,7 @@ async def open_app(
         stack.push_async_callback(model.provider.transport.close)
         history = open_history(options, config.places, config.warnings, stack)
         model = resumed_model(model, history, options, config)
-        app = App(options, main_session(options, config, host, model, history), earlier, ask_client)
+        app = App(options, main_session(options, config, host, model, history), earlier, front_end)
         await stack.enter_async_context(app.session.open(app.features))
         if not earlier:
             config.warnings += _flags_without_effect(app)

@@ -1,6 +1,7 @@
 """Isolation for every test, and the fixtures that most of them share."""
 
 import asyncio
+import functools
 import itertools
 import os
 import shutil
@@ -18,7 +19,8 @@ from agent.api import Options, open_session
 from tests.support.fake_api import FakeApi
 from tests.support.folding_disk import CannotMount, mounted
 from tests.support.journal import MemoryJournal
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 BIN = Path(sys.executable).parent
@@ -132,7 +134,7 @@ def workspace(request, isolation, home, project):
 @pytest.fixture
 def use(workspace, runner):
     """`use(Read, file_path="a.py")` runs a tool (a class, or one already built) without asking the rules."""
-    numbers = itertools.count(1)
+    numbers, made = itertools.count(1), functools.cache(lambda kind: kind(workspace))
 
     async def run(tool, raw):
         try:
@@ -143,7 +145,7 @@ def use(workspace, runner):
             return Result(str(error), is_error=True)
 
     def use(tool, /, **raw):
-        return runner.run(run(tool if isinstance(tool, Tool) else workspace.shared(tool), raw))
+        return runner.run(run(tool if isinstance(tool, Tool) else made(tool), raw))
 
     return use
 

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from permissions.families import FORMER_NAMES
-from tools.base import Tool
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 Factory = Callable[[Workspace], Tool[Any]]
@@ -40,8 +40,6 @@ def lazily(location: str, *arguments: Any) -> Factory:
 
 
 class Toolbox:
-    """One to a workspace: `workspace.shared(Toolbox)`."""
-
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.offered: MutableMapping[str, Offer] = {}

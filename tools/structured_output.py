@@ -12,8 +12,9 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from tools.base import Call, Result, Tool
+from tools.base import Call, Result
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, Tool
+from tools.base import Call, Result
 from tools.display import Text
 from tools.registry import Toolbox
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 
@@ -25,9 +26,9 @@ class ToolSearch(Tool[Search]):
     input = Search
     read_only = True
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, toolbox: Toolbox) -> None:
         super().__init__(workspace)
-        self._toolbox = workspace.shared(Toolbox)
+        self._toolbox = toolbox
 
     def label(self, args: Search) -> str:
         return args.query

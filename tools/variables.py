@@ -26,6 +26,10 @@ KEY_VARIABLES = "REINS_KEY_VARIABLES"
 """It names the variables that hold the keys of other providers, which a shell's start-up files may set again."""
 
 
+def without_secrets(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name not in SECRET_VARIABLES}
+
+
 def number(env: Mapping[str, str], variable: str, default: int, least: int = 1) -> int:
     if not (value := env.get(variable, "").strip()):
         return default

@@ -20,7 +20,7 @@ from agent.core.build import configure
 from agent.core.events import Event, TurnEnded
 from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
-from agent.features.mcp.elicitation import Elicitor
+from agent.features.mcp.elicitation import FrontEnd
 from agent.model.endpoint import LocalServer
 from agent.options import Options
 from tools.files.buffers import Buffers
@@ -125,10 +125,11 @@ class Conversation:
             task.cancel()
 
     async def _open_app(self) -> None:
-        self.app = await self._stack.enter_async_context(open_app(self._options, self._config, self, self._local))
+        front_end = FrontEnd(partial(approvals.elicit, self._link))
+        opening = open_app(self._options, self._config, self, self._local, front_end=front_end)
+        self.app = await self._stack.enter_async_context(opening)
         self.app.session.workspace.buffers = Buffers(self._link)
         self.app.session.add(self._attachments)
-        self.app.session.workspace.shared(Elicitor).ask = partial(approvals.elicit, self._link)
         self._view.app = self.app
         for selector, value in self._chosen.items():
             selectors.choose(self.app, selector, value)

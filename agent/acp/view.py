@@ -20,7 +20,6 @@ from agent.replay import blocks_of, label_of, stored_lines, stored_result, whole
 from agent.text import new_uuid, tokens
 from tools.base import Result
 from tools.display import Text
-from tools.planning.checklist import Checklist
 from tools.text import Json, replace_surrogates
 
 OWN_COMMANDS = [
@@ -236,7 +235,7 @@ class View:
         return [mode, schema.ConfigOptionUpdate(config_options=[*selectors.options(self.app)])]
 
     def _checklist(self) -> list[Any]:
-        items = self.app.session.workspace.shared(Checklist).listing().items if self.app else []
+        items = self.app.session.workspace.checklist.listing().items if self.app else []
         steps = [
             schema.PlanEntry(content=item.text, priority="medium", status=item.state or "pending") for item in items
         ]

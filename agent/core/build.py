@@ -151,7 +151,7 @@ def build_session(
         sandbox_settings=partial(sandbox_settings, config),
         parent=parent.workspace if parent else None,
     )
-    toolbox = workspace.shared(Toolbox)
+    toolbox = Toolbox(workspace)
     gate = Gate(config, workspace, host, features, parent.gate.one_question if parent else asyncio.Lock())
     requested.streamed_tools = LONG_INPUTS if model.tuning.streams_input else ()
     context = Context(history, Prefix(requested, toolbox, history), features, host, _timing(config))

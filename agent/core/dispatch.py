@@ -19,9 +19,10 @@ from agent.core.gate import Attempt, Denied, Gate
 from agent.core.hooks import HookEvent
 from agent.model.assembly import UNPARSED
 from agent.text import new_uuid, shorten, to_json
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.registry import Toolbox
 from tools.text import Json, replace_surrogates, text_block
+from tools.tool import Tool
 
 SMALL_WINDOW = 100_000
 INTERRUPTED = "The user interrupted this call. It may have run in part."

@@ -14,9 +14,9 @@ from agent.core.inbox import Prompt
 from agent.core.session_file import SessionFile
 from agent.model.request import Conversation
 from tools.base import Result
+from tools.base_workspace import ChangeObserver
 from tools.registry import Offer
 from tools.text import Json
-from tools.workspace import ChangeObserver
 
 if TYPE_CHECKING:
     from agent.core.events import Retrying, Streamed

@@ -15,10 +15,11 @@ from agent.core.feature import Features
 from agent.core.hooks import HookOutcome
 from agent.core.host import Answer, Approval, Host
 from agent.settings.updates import always_updates, apply_updates
-from tools.base import Access, Input, Tool
+from tools.base import Access
 from tools.concurrency import in_thread
 from tools.sandbox.reach import sandbox_reaches
 from tools.text import Json
+from tools.tool import Input, Tool
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from agent.core.host import NETWORK_ACCESS, Approval
 from agent.settings.updates import rules_update
 from permissions import Verdict
 from tools.background import new_task_id
+from tools.base_workspace import User
 from tools.text import Json
-from tools.workspace import User
 
 
 class SandboxUser(User):

@@ -15,7 +15,6 @@ from agent.model.request import Conversation, Message
 from agent.model.transport import ApiError
 from tools.base import Result
 from tools.text import Json, text_block
-from tools.workspace import Workspace
 
 REQUEST = """\
 The user has a question on the side. Answer it briefly, from this conversation and what you know. \
@@ -29,10 +28,12 @@ RUNNING_CHARACTERS = 20_000
 class SideQuestions:
     """The earlier ones are kept in memory only, so that a later one can refer to them."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.exchanges: deque[tuple[str, str]] = deque(maxlen=EXCHANGES_KEPT)
 
-    async def ask(self, session: Session, question: str) -> str:
+    async def ask(self, question: str) -> str:
+        session = self._session
         model = session.model
         if model.provider.ledger.exhausted:
             raise UserError("The budget is used up.")

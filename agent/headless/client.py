@@ -17,7 +17,7 @@ from agent.assemble import App
 from agent.core.blocks import as_blocks
 from agent.core.inbox import Prompt
 from agent.core.session import Session
-from agent.features.mcp.elicitation import Elicitation, Elicitor
+from agent.features.mcp.elicitation import Elicitation, FrontEnd
 from agent.headless.approvals import ask_client
 from agent.headless.channel import Channel, ClientError
 from agent.headless.control import Control, respond
@@ -94,6 +94,7 @@ class Client:
         self._launched: Initialize | None = None
         self._control: Control | None = None
         self._answering: WeakValueDictionary[str, asyncio.Task[None]] = WeakValueDictionary()
+        self.front_end = FrontEnd(self._elicit, self._tell_of_completion, self.channel.request)
 
     def launch(self, options: Options) -> Options:
         """The options, with what the first line of input adds if that is `initialize`."""
@@ -120,8 +121,6 @@ class Client:
 
     async def serve(self, app: App, wake: Callable[[], None]) -> None:
         """Until the input ends. Requests overlap, so that none waits for a turn or for another."""
-        elicitor = app.session.workspace.shared(Elicitor)
-        elicitor.ask, elicitor.on_complete = self._elicit, self._tell_of_completion
         control = self._control = Control(self.channel, app, self._launched, self._control)
         app.session.add(suggestions := PromptSuggestions(app, self._output.emit))
         self._output.on_turn_ended = suggestions.follow

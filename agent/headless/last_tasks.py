@@ -11,7 +11,6 @@ from contextlib import suppress
 from agent.core.session import Session
 from agent.headless.output import complain
 from tools.background import Task
-from tools.shell.runner import Runner
 from tools.shell.servers import Look, look_at
 from tools.variables import number
 
@@ -26,7 +25,7 @@ class LastTasks:
 
     def __init__(self, session: Session, since: float) -> None:
         self._inbox, self._tasks = session.inbox, session.workspace.tasks
-        self._jobs = session.workspace.shared(Runner).background
+        self._jobs = session.workspace.shell.runner.background
         self._ceiling = number(session.workspace.env, CEILING, 600_000, least=0) / 1000 or math.inf
         self._deadline = since + self._ceiling
         self._looks: dict[str, Look] = {}

@@ -145,9 +145,9 @@ class _Run:
 
     async def _converse(self, prompts: list[Prompt]) -> None:
         options, earlier = self.options, None
-        ask_client = self.client.channel.request if self.client else None
+        front_end = self.client.front_end if self.client else None
         while True:
-            async with open_app(options, self.config, self.output, self.local, earlier, ask_client) as app:
+            async with open_app(options, self.config, self.output, self.local, earlier, front_end) as app:
                 self.output.follow(app)
                 for prompt in prompts:
                     app.session.inbox.submit(prompt)

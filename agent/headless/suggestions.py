@@ -47,6 +47,6 @@ class PromptSuggestions(Feature):
     async def _guess(self) -> None:
         session = self._app.session
         with suppress(UserError):
-            text = await SideQuestions(session.workspace).ask(session, QUESTION)
+            text = await SideQuestions(session).ask(QUESTION)
             if text.rstrip(".") != NOTHING and len(text) <= LONGEST:
                 self._emit({"type": "prompt_suggestion", "suggestion": text})

@@ -64,7 +64,7 @@ async def would_spare(app: App, approval: Approval) -> bool:
         return False
     if approval.input.get("dangerouslyDisableSandbox") or not workspace.sandbox_settings().auto_allow_bash_if_sandboxed:
         return False
-    shell = Bash(workspace).shell
+    shell = workspace.shell
     profile, trial = await shell.profile(), workspace.policy.fork(mode="auto")
     verdict = trial.decide("Bash", approval.input, cwd=workspace.cwd, shell=profile, sandboxed=True)
     if verdict.decision != "allow" or not await sandbox_works(app):

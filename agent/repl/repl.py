@@ -22,7 +22,8 @@ from agent.core import events
 from agent.core.build import configure
 from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
-from agent.features.mcp.elicitation import Elicitor
+from agent.core.side_question import SideQuestions
+from agent.features.mcp.elicitation import FrontEnd
 from agent.model.assembly import text_of
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
@@ -44,7 +45,7 @@ from agent.repl.suggestions import Suggestions
 from agent.repl.view import View
 from agent.settings.places import Places
 from tools.base import ToolError
-from tools.planning.checklist import Checklist
+from tools.variables import without_secrets
 
 if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
@@ -252,8 +253,10 @@ class Repl:
             self._next = await self._first_options()
             while options := self._next:
                 self._next = None
+                questions = Questions(self.screen, without_secrets(self.config.env), self.attention)
+                front_end = FrontEnd(questions.ask, questions.completed)
                 try:
-                    async with open_app(options, self.config, self, self._local, earlier=last) as app:
+                    async with open_app(options, self.config, self, self._local, last, front_end) as app:
                         last = app
                         await self._serve(app)
                 except NoCredentials:
@@ -324,9 +327,7 @@ class Repl:
     def _settle_in(self, app: App) -> None:
         session = app.session
         self.view.plan_file = session.workspace.shown(session.workspace.plan_file)
-        questions = Questions(self.screen, session.workspace.env, self.attention)
-        elicitor = session.workspace.shared(Elicitor)
-        elicitor.ask, elicitor.on_complete = questions.ask, questions.completed
+        self.side_questions = SideQuestions(session)
         app.hooks.begin()
         if app.mcp:
             app.mcp.connect()
@@ -336,7 +337,7 @@ class Repl:
                 self._arrive(app)
             elif session.history.entries:
                 replay(self.view, session)
-            self.view.checklist = session.workspace.shared(Checklist).listing()
+            self.view.checklist = session.workspace.checklist.listing()
             self.footer.start_counting()
             self.footer.watch(app)
             self.attention.settle_in()

@@ -84,7 +84,7 @@ def status_facts(app: App, tally: Tally | None = None, vim_mode: str = "") -> by
         "effort": effort and {"level": effort},
         "vim": vim_mode and {"mode": vim_mode},
         "agent": "agent_type" in common and {"name": common["agent_type"]},
-        "worktree": _worktree(session.workspace.shared(CurrentWorktree)),
+        "worktree": _worktree(app.worktrees.placement.of(session.workspace)),
     }
     return to_json(facts | {name: value for name, value in optional.items() if value})
 

@@ -33,7 +33,7 @@ SHOWN, MOST_PATHS = 8, 40
 
 class FileIndex:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._paths: list[str] = []
         self._listed_at = float("-inf")
         self._listing: asyncio.Task[None] | None = None
@@ -48,14 +48,14 @@ class FileIndex:
             if not self._paths and self._listing:
                 await asyncio.wait([self._listing])
             found += await self._matching(typed.casefold(), most)
-        is_hidden = self._workspace.policy.search_filter() or (lambda path: False)
-        return [path for path in dict.fromkeys(found) if not is_hidden(str(self._workspace.path(path)))][:most]
+        is_hidden = self.workspace.policy.search_filter() or (lambda path: False)
+        return [path for path in dict.fromkeys(found) if not is_hidden(str(self.workspace.path(path)))][:most]
 
     def _in_folder(self, typed: str, most: int) -> list[str]:
         start = typed.rpartition("/")[2]
         folder = typed.removesuffix(start)
         try:
-            with os.scandir(self._workspace.path(folder)) as entries:
+            with os.scandir(self.workspace.path(folder)) as entries:
                 names = [
                     entry.name + ("/" if entry.is_dir() else "")
                     for entry in entries
@@ -83,7 +83,7 @@ class FileIndex:
         return best
 
     async def _list(self) -> None:
-        workspace = self._workspace
+        workspace = self.workspace
         with suppress(ToolError, OSError):  # Without ripgrep, completion still goes folder by folder.
             argv = [find_ripgrep(workspace.env), "--no-config", "--files", "--null", "--hidden", "--glob=!.git"]
             listed = await run(argv, cwd=workspace.cwd, env=workspace.env, timeout=10, limit=32 * 2**20)
@@ -111,6 +111,7 @@ class Suggestions:
         self._repl = repl
         self._buffer = repl.draft.buffer
         self._at = self._start = 0
+        self._index: FileIndex | None = None
         self._search: asyncio.Task[None] | None = None
         self._buffer.on_text_changed += lambda _: self.update()
         self._buffer.on_cursor_position_changed += lambda _: self.update()
@@ -191,7 +192,9 @@ class Suggestions:
         if start != self._start or not (self.items and self.items[0].text.startswith("@")):
             self.items = []
         if app := self._repl.opened:
-            self._search = self._repl.spawn(search(app.session.workspace.shared(FileIndex)))
+            if not self._index or self._index.workspace is not app.session.workspace:
+                self._index = FileIndex(app.session.workspace)
+            self._search = self._repl.spawn(search(self._index))
 
     @property
     def is_stale(self) -> bool:

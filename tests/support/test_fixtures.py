@@ -6,7 +6,8 @@ import pytest
 from msgspec import Struct
 
 from tools.background import Task
-from tools.base import Result, Tool
+from tools.base import Result
+from tools.tool import Tool
 
 
 class NapInput(Struct):

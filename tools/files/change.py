@@ -8,51 +8,26 @@ import time
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from permissions.paths import real_path
-from tools.base import Access, Call, Input, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Diff, Hunk
 from tools.files.atomic import write_file
+from tools.files.backups import Backups
 from tools.files.disk import MAX_BYTES, by_size, locate, megabytes, read_bytes
 from tools.files.seen import SeenFiles, digest_of, stale
 from tools.files.text import encoding_of, readable
 from tools.text import Json, replace_surrogates
-
-if TYPE_CHECKING:
-    from tools.workspace import Workspace
+from tools.tool import Input, Tool
 
 STORED_CHARACTERS = 100_000
 """Result objects go into the session file, so a longer copy of a file or patch is left out of them."""
 
 _writing = threading.Lock()  # Two agents must not both find a file unchanged and then both write it.
-
-
-class Backups:
-    """Copies, in the session's folder, of content that is about to be overwritten."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._journal = workspace.journal
-        self.own: dict[str, str] = {}
-        """The digest of what we last wrote to each file. The conversation holds that content already."""
-
-    def save(self, real: str, data: bytes, digest: str, *, sync: bool) -> None:
-        # A file with hard links is written in place, where a crash could leave half of it.
-        is_linked = os.stat(real).st_nlink > 1
-        if self.own.get(real) != digest or is_linked:
-            name = f"{digest[:16]}-{os.path.basename(real)[-50:]}"
-            try:
-                write_file(f"{self._journal.folder}/backups/{name}", data, 0o600, sync=sync or is_linked)
-            except OSError as error:
-                where = f"no copy of it can be kept in {self._journal.folder}"
-                raise ToolError(f"{real} was not changed, because {where}: {error.strerror}.") from None
-
-    def note_own(self, plan: Plan) -> str:
-        self.own[plan.real] = digest = digest_of(plan.new)
-        return digest
 
 
 class Revision(Struct):
@@ -108,7 +83,7 @@ class ChangeTool(Tool[Input]):
             if plan.is_unsaved:
                 await self._save_unsaved(path, plan)
             digest = await self._store(path, plan, sync_backup=not self.call_holds_old_text)
-            self.workspace.shared(SeenFiles).record(plan.real, digest)
+            self.workspace.seen.record(plan.real, digest)
             if is_ours:
                 created.update(dict.fromkeys(map(str, (plan.real, *new_folders)), time.time_ns()))
         display = self._diff(path, plan)
@@ -120,16 +95,16 @@ class ChangeTool(Tool[Input]):
         disk = _content(plan.real)
         saving = Plan(plan.real, disk, digest_of(disk or b""), plan.old, plan.revision)
         await self._store(path, saving, sync_backup=True)
-        del self.workspace.shared(Backups).own[plan.real]  # The conversation may hold only a page of it.
+        del self.workspace.backups.own[plan.real]  # The conversation may hold only a page of it.
         await self.workspace.observer.after_save(path)
 
     async def _store(self, path: Path, plan: Plan, *, sync_backup: bool) -> str:
-        size, backups = len(plan.old or b"") + len(plan.new), self.workspace.shared(Backups)
+        size, backups = len(plan.old or b"") + len(plan.new), self.workspace.backups
         if buffers := self.workspace.buffers:
             async with buffers.lock:
                 await by_size(size, _prepare, path, plan, backups, sync_backup)
                 if await buffers.write(plan.real, plan.new):
-                    return backups.note_own(plan)
+                    return backups.note_own(plan.real, plan.new)
         return await by_size(size, _commit, path, plan, backups, sync_backup)
 
     def _diff(self, path: Path, plan: Plan) -> Diff:
@@ -150,7 +125,7 @@ class ChangeTool(Tool[Input]):
             size += os.path.getsize(real)
         unsaved = await self.workspace.buffers.unsaved(real) if self.workspace.buffers else None
         # Diffing costs more per byte than reading or writing does.
-        return await by_size(4 * size, self._work_out, args, path, real, unsaved, self.workspace.shared(SeenFiles))
+        return await by_size(4 * size, self._work_out, args, path, real, unsaved, self.workspace.seen)
 
     def _work_out(self, args: Input, path: Path, real: str, unsaved: bytes | None, seen: SeenFiles) -> Plan:
         old, digest = _content(real) if unsaved is None else unsaved, ""
@@ -189,7 +164,7 @@ def _commit(path: Path, plan: Plan, backups: Backups, sync_backup: bool) -> str:
     with _writing:
         _prepare(path, plan, backups, sync_backup)
         write_file(plan.real, plan.new)
-    return backups.note_own(plan)
+    return backups.note_own(plan.real, plan.new)
 
 
 def stored_text(text: str | None) -> str | None:

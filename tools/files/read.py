@@ -11,15 +11,16 @@ import msgspec
 from msgspec import Meta, Struct
 
 from permissions.paths import real_path
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Text
 from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, open_file, read_bytes
 from tools.files.images import load_picture
 from tools.files.notebook import Notebook, read_notebook
 from tools.files.paging import NotText, read_text
-from tools.files.seen import SeenFiles, digest_of
+from tools.files.seen import digest_of
 from tools.files.text import readable
 from tools.text import Json
+from tools.tool import Tool
 
 MAX_TOKENS = 25_000
 BYTES_PER_TOKEN = 4
@@ -66,7 +67,7 @@ class Read(Tool[ReadInput]):
             raise missing(path, self.workspace.cwd) from None
         result, digest = await self._view(args, path, size, unsaved)
         if size <= MAX_BYTES:
-            call.if_delivered(partial(self.workspace.shared(SeenFiles).record, real_path(path), digest))
+            call.if_delivered(partial(self.workspace.seen.record, real_path(path), digest))
         result.read = [path]
         return result
 

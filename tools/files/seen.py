@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 
 from permissions.paths import real_path
 from tools.base import ToolError
+from tools.base_workspace import Journal
 from tools.files.disk import read_bytes
 
 if TYPE_CHECKING:
     from hashlib import _Hash
-
-    from tools.workspace import Workspace
 
 
 def hasher(data: bytes = b"") -> _Hash:
@@ -30,8 +29,8 @@ def digest_of(data: bytes) -> str:
 class SeenFiles:
     """Judged by content alone: a time stamp can stand still over a change, and move without one."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._journal = workspace.journal
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._digests: dict[str, str] = dict(self._journal.recall("seen"))
 
     def note(self, path: Path) -> None:

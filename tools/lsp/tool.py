@@ -11,12 +11,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from permissions.paths import real_path
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.concurrency import in_thread
 from tools.files.disk import locate, missing
 from tools.lsp.documents import Documents, from_protocol, path_of, source_of, to_protocol
 from tools.lsp.server import Server, Servers
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 MOST_RESULTS = 200

@@ -10,16 +10,16 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tools.background import Task, new_task_id
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Display, Text
 from tools.monitor import websocket
 from tools.monitor.feed import Feed
 from tools.shell.output import Output
 from tools.shell.process import CANCEL_GRACE
 from tools.shell.runner import Job
-from tools.shell.shell import Shell
 from tools.terminal import render
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 LONGEST_LINE = 2**20
@@ -102,7 +102,7 @@ class Monitor(Tool[Watch]):
 
     async def access(self, args: Watch) -> Access:
         given = msgspec.to_builtins(args)
-        return await self.workspace.shared(Shell).access(given, args.command) if args.command else Access(given)
+        return await self.workspace.shell.access(given, args.command) if args.command else Access(given)
 
     async def preview(self, args: Watch) -> Display:
         if not args.ws:
@@ -120,7 +120,7 @@ class Monitor(Tool[Watch]):
         if args.ws:
             source = websocket.follow(await self._target(args.ws).open(), output, feed)
         else:
-            shell = self.workspace.shared(Shell)
+            shell = self.workspace.shell
             if lost := shell.runner.recover_directory():
                 raise ToolError(f"The command did not run. {lost}")
             source = follow_output(shell.runner.start(await shell.launch(self.label(args)), output), feed)
@@ -139,4 +139,4 @@ def open_feed(workspace: Workspace, description: str, call_id: str, show: Callab
     task_id = new_task_id()
     file = workspace.output_file(f"{task_id}.txt")
     task = Task(task_id, "monitor", description[:200], call_id, file)
-    return Feed(workspace.tasks, task, show), Output(workspace.shared(Shell).runner.output_limit, lambda: file)
+    return Feed(workspace.tasks, task, show), Output(workspace.shell.runner.output_limit, lambda: file)

@@ -8,9 +8,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from tools.base_workspace import Journal
 from tools.display import Item, Listing
 from tools.text import Json
-from tools.workspace import Workspace
 
 Status = Literal["pending", "in_progress", "completed"]
 
@@ -35,8 +35,8 @@ class Stored(Struct):
 
 
 class Checklist:
-    def __init__(self, workspace: Workspace) -> None:
-        self._journal = workspace.journal
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         stored = msgspec.convert((self._journal.recall("checklist") or [{}])[-1], Stored)
         self.steps, self._last_id = stored.steps, stored.last_id
         self.on_change: Callable[[], None] | None = None

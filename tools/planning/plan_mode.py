@@ -6,19 +6,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from permissions import Mode
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.display import Question, Questions, Text
 from tools.files.text import readable
 from tools.text import Json
-from tools.workspace import Workspace
-
-
-class ModeBeforePlan:
-    """The mode to go back to, when it was the model that chose to plan."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self.came_from: Mode = "default"
+from tools.tool import Tool
 
 
 class Nothing(Struct):
@@ -40,7 +32,7 @@ class EnterPlanMode(Tool[Nothing]):
     async def run(self, args: Nothing, call: Call) -> Result:
         policy = self.workspace.policy
         if policy.mode != "plan":
-            self.workspace.shared(ModeBeforePlan).came_from, policy.mode = policy.mode, "plan"
+            self.workspace.mode_before_plan, policy.mode = policy.mode, "plan"
         return Result("Plan mode is on.", {"message": "Plan mode is on."})
 
 
@@ -65,10 +57,10 @@ class ExitPlanMode(Tool[Plan]):
         return Text(args.plan, "markdown")
 
     async def run(self, args: Plan, call: Call) -> Result:
-        policy, earlier = self.workspace.policy, self.workspace.shared(ModeBeforePlan)
+        policy = self.workspace.policy
         if policy.mode == "plan":  # The approval itself may have chosen a mode.
-            policy.mode = earlier.came_from
-        earlier.came_from = "default"
+            policy.mode = self.workspace.mode_before_plan
+        self.workspace.mode_before_plan = "default"
         data = {"plan": args.plan, "isAgent": False, "filePath": str(self.workspace.plan_file)}
         return Result(f"The user approved this plan. Carry it out.\n\n{args.plan}", data, display=Text("Approved."))
 

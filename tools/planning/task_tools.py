@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Input, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.planning.checklist import Checklist, Milestone, Status, Step
 from tools.planning.plan_mode import Nothing
 from tools.text import Json
+from tools.tool import Input, Tool
 from tools.workspace import Workspace
 
 Objection = Callable[[Milestone, Step], Awaitable[str | None]]
@@ -22,7 +23,7 @@ ActiveForm = Annotated[str, Meta(description='Shown while it is in progress, suc
 class ChecklistTool(Tool[Input]):
     def __init__(self, workspace: Workspace, objection: Objection, checklist: Checklist | None = None) -> None:
         super().__init__(workspace)
-        self.checklist = checklist or workspace.shared(Checklist)
+        self.checklist = checklist or workspace.checklist
         self._objection = objection
 
     def find(self, task_id: str | int) -> Step:

@@ -58,11 +58,19 @@ if (-not $_reins_ok) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE 
 
 
 class Pwsh(Shell):
-    """Get it with `workspace.shared(Pwsh)`."""
+    """It has the runner and the sandbox of the workspace's own shell."""
+
+    def __init__(self, posix: Shell) -> None:
+        super().__init__(posix.workspace, None, posix.runner)
+        self._posix = posix
+        self.env_files = posix.env_files
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        return self.workspace.shared(Shell).sandbox
+        return self._posix.sandbox
+
+    async def _read(self, command: str) -> bytes:
+        return await self._posix._read(command)
 
     async def profile(self) -> ShellProfile:
         return ShellProfile()  # None is loaded.
@@ -120,9 +128,9 @@ class PowerShell(Bash):
         "Prefer Read, Edit, Grep and Glob for files, and cmdlets to .NET calls, which need the user's approval."
     )
 
-    @property
+    @cached_property
     def shell(self) -> Pwsh:
-        return self.workspace.shared(Pwsh)
+        return Pwsh(self.workspace.shell)
 
     def is_read_only(self, args: BashInput) -> bool:
         return is_read_only(args.command)

@@ -15,11 +15,11 @@ from permissions import ShellProfile
 from permissions.paths import within
 from permissions.shell.inspect import commands
 from permissions.shell.model import program_name
+from tools.base_workspace import BaseWorkspace
 from tools.concurrency import in_thread
 from tools.git import list_files
 from tools.sandbox import git
 from tools.sandbox.made import SessionFiles
-from tools.workspace import Workspace
 
 REMOVERS = ("rm", "unlink", "shred")
 UNCHECKED = "files that may be ignored by git"
@@ -28,7 +28,7 @@ Words = Sequence[str | None]
 
 
 async def beyond_undo(
-    command: str, profile: ShellProfile, workspace: Workspace, writable: list[str], made: SessionFiles
+    command: str, profile: ShellProfile, workspace: BaseWorkspace, writable: list[str], made: SessionFiles
 ) -> str:
     """Words for something that the command would delete for good. Empty if nothing of the kind is recognised."""
     targets: list[str] = []
@@ -116,7 +116,7 @@ def _not_ours(paths: list[str], made: SessionFiles) -> list[str]:
     return [path for path in paths if not made.owns_all(path)]
 
 
-def _elsewhere(paths: list[str], workspace: Workspace, writable: list[str]) -> str:
+def _elsewhere(paths: list[str], workspace: BaseWorkspace, writable: list[str]) -> str:
     """Undo takes snapshots of the project alone."""
     root = os.path.realpath(workspace.root)
     for path in paths:
@@ -127,7 +127,7 @@ def _elsewhere(paths: list[str], workspace: Workspace, writable: list[str]) -> s
     return ""
 
 
-async def _uncovered(paths: list[str], workspace: Workspace, made: SessionFiles) -> str:
+async def _uncovered(paths: list[str], workspace: BaseWorkspace, made: SessionFiles) -> str:
     root = os.path.realpath(workspace.root)
     for path in paths:
         if os.path.basename(path) == ".git" or os.path.isdir(f"{path}/.git"):
@@ -136,7 +136,7 @@ async def _uncovered(paths: list[str], workspace: Workspace, made: SessionFiles)
     return await _first_ignored(inside, workspace, made) if inside else ""
 
 
-async def _first_ignored(paths: list[str], workspace: Workspace, made: SessionFiles) -> str:
+async def _first_ignored(paths: list[str], workspace: BaseWorkspace, made: SessionFiles) -> str:
     root, env = os.path.realpath(workspace.root), workspace.env
     with tempfile.TemporaryDirectory() as empty:
         if git.folder_of(root) is None:  # A .gitignore counts in a plain folder too.

@@ -15,15 +15,15 @@ from permissions import ShellProfile
 from permissions.git_layout import read_small
 from permissions.shell.inspect import commands
 from permissions.shell.model import program_name
+from tools.base_workspace import BaseWorkspace
 from tools.sandbox.git_config import CHECK_MOVE
 from tools.sandbox.git_moves import MOVERS
-from tools.workspace import Workspace
 
 MAY_MOVE = rf"\b({'|'.join(MOVERS)})\b"
 MOST_NAMED = 5
 
 
-def forecast_command(command: str, profile: ShellProfile, workspace: Workspace) -> str:
+def forecast_command(command: str, profile: ShellProfile, workspace: BaseWorkspace) -> str:
     """A command that prints the protected files which the git calls in `command` would write. Empty if it has none."""
     if "git" not in command or not re.search(MAY_MOVE, command):
         return ""
@@ -49,7 +49,7 @@ def stopped_over(exchange: str) -> list[str]:
     return listed_paths(read_small(f"{exchange}/stopped"))
 
 
-def question(paths: Sequence[str], workspace: Workspace) -> str:
+def question(paths: Sequence[str], workspace: BaseWorkspace) -> str:
     # Those that grant permissions are named first.
     shown = sorted(map(workspace.shown, paths), key=lambda name: ("settings" not in name, name))
     more = f" and {len(shown) - MOST_NAMED:,} more" if len(shown) > MOST_NAMED else ""

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from permissions.domains import LOOPBACK
+from tools.base_workspace import BaseWorkspace
 from tools.sandbox.hosts import Hosts
 from tools.sandbox.registries import registries_with
-from tools.workspace import Workspace
 
 MOST_OPEN = 10
 """A crawler's further hosts are blocked unasked."""
@@ -24,7 +24,7 @@ class Question(Struct):
 
 
 class HostQuestions:
-    def __init__(self, workspace: Workspace, hosts: Callable[[], Hosts]) -> None:
+    def __init__(self, workspace: BaseWorkspace, hosts: Callable[[], Hosts]) -> None:
         self._workspace, self._hosts = workspace, hosts
         self._answers: dict[str, bool] = {}
         self._open: dict[str, Question] = {}

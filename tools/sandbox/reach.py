@@ -7,7 +7,6 @@ import os
 from permissions.calls import BadInput, named_path
 from permissions.families import TOOLS
 from tools.base import ToolError
-from tools.shell.bash import Bash
 from tools.text import Json
 from tools.workspace import Workspace
 
@@ -18,6 +17,6 @@ async def sandbox_reaches(workspace: Workspace, tool: str, input: Json) -> bool:
         return False
     try:
         path = os.path.join(workspace.cwd, named_path(tool, input, workspace.policy.home))
-        return await Bash(workspace).shell.sandbox.reaches(path, writes=family == "edit")
+        return await workspace.shell.sandbox.reaches(path, writes=family == "edit")
     except (BadInput, ToolError):
         return False

@@ -9,6 +9,7 @@ import sys
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -17,6 +18,7 @@ from msgspec import Struct
 from permissions import Policy, RuleError, ShellProfile, parse_rule
 from permissions.paths import has_settings_name, locate, within
 from tools.base import ToolError
+from tools.base_workspace import BaseWorkspace
 from tools.concurrency import in_thread
 from tools.sandbox import explain, git_access
 from tools.sandbox.caches import Caches
@@ -32,9 +34,8 @@ from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.shared_temp import SharedTemp, lost_a_guard
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
-from tools.shell.runner import Launch, Runner
+from tools.shell.runner import Launch
 from tools.variables import system_program
-from tools.workspace import Workspace
 
 
 class Placement(Struct):
@@ -47,11 +48,10 @@ class Placement(Struct):
 
 
 class Sandbox:
-    """Get it with `workspace.shared(Shell).sandbox`."""
-
-    def __init__(self, workspace: Workspace, parent: Sandbox | None) -> None:
+    def __init__(self, workspace: BaseWorkspace, cleanup: AsyncExitStack, parent: Sandbox | None) -> None:
+        """`cleanup` is unwound once every command has ended."""
         self.workspace = workspace
-        self.session: SandboxSession = parent.session if parent else SandboxSession(workspace)
+        self.session: SandboxSession = parent.session if parent else SandboxSession(workspace, cleanup)
         self._files: tuple[object, FilePolicy] | None = None
         self._made: SessionFiles = parent._made if parent else SessionFiles(workspace.created)
         self._caches: Caches = (
@@ -62,7 +62,7 @@ class Sandbox:
         """Commands whose git was stopped, and the protected files that it would have changed."""
         self._masked = MaskedPaths(workspace.env)
         self._settling: set[asyncio.Task[None]] = set()
-        workspace.shared(Runner).cleanup.push_async_callback(self._settled)
+        cleanup.push_async_callback(self._settled)
 
     async def place(self, command: str, profile: ShellProfile, leave: bool, reads_only: bool = False) -> Placement:
         """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""

@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Protocol
 
+from tools.base_workspace import BaseWorkspace
 from tools.sandbox.bubblewrap import Bubblewrap
 from tools.sandbox.hosts import Hosts
 from tools.sandbox.mounts import Mounts
@@ -23,8 +24,7 @@ from tools.sandbox.questions import HostQuestions
 from tools.sandbox.seatbelt import Seatbelt
 from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.streams import Streams
-from tools.shell.runner import Launch, Runner
-from tools.workspace import Workspace
+from tools.shell.runner import Launch
 
 SYSTEM: str = sys.platform
 MOST_EVENTS = 5
@@ -46,9 +46,9 @@ class Backend(Protocol):
 
 
 class SandboxSession:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: BaseWorkspace, cleanup: AsyncExitStack) -> None:
         self._workspace = workspace
-        self.cleanup = workspace.shared(Runner).cleanup
+        self.cleanup = cleanup
         self.placeholders = Placeholders()
         self.cleanup.callback(self.placeholders.close)
         self._starting = asyncio.Lock()

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.search.scope import require_path
+from tools.tool import Tool
 
 
 class GlobInput(Struct):

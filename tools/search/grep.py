@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from tools.base import Access, Call, Result, Tool
+from tools.base import Access, Call, Result
+from tools.tool import Tool
 
 Count = Annotated[int, Meta(ge=0)]
 

@@ -11,12 +11,13 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tools.base import Access, Call, Input, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.concurrency import in_thread
 from tools.display import Display, Item, Listing, Text
 from tools.files.atomic import write_file
 from tools.sharing.page import HTML, MARKDOWN, Page
 from tools.text import replace_surrogates
+from tools.tool import Input, Tool
 from tools.workspace import Workspace
 
 

@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, Tool
+from tools.base import Call, Result
 from tools.display import Item, Listing
 from tools.text import plural
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 _SEVERITIES = {"important": 0, None: 1, "pre_existing": 2, "nit": 3}

@@ -11,10 +11,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, Tool
+from tools.base import Call, Result
 from tools.http import post
 from tools.shell import process
 from tools.text import replace_surrogates
+from tools.tool import Tool
 from tools.variables import find_program
 from tools.workspace import Workspace
 

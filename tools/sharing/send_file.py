@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.display import Item, Listing
 from tools.text import Json
+from tools.tool import Tool
 
 
 class Delivery(Struct, omit_defaults=True):

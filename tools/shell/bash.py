@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Display, Text
-from tools.files.seen import SeenFiles
+from tools.tool import Tool
 
 if TYPE_CHECKING:
     from tools.shell.shell import Shell
@@ -41,9 +41,7 @@ class Bash(Tool[BashInput]):
 
     @property
     def shell(self) -> "Shell":
-        from tools.shell.shell import Shell
-
-        return self.workspace.shared(Shell)
+        return self.workspace.shell
 
     def label(self, args: BashInput) -> str:
         return args.command
@@ -94,5 +92,5 @@ class Bash(Tool[BashInput]):
         name = self.shell.viewed_file(command)
         if name is None or not (path := self.workspace.path(name)).is_file():
             return []
-        self.workspace.shared(SeenFiles).note(path)
+        self.workspace.seen.note(path)
         return [path]

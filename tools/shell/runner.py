@@ -16,11 +16,11 @@ from msgspec import Struct
 
 from tools.background import Task, new_task_id
 from tools.base import Call, Result, ToolError
+from tools.base_workspace import BaseWorkspace
 from tools.shell.output import Live, Output
 from tools.shell.process import CANCEL_GRACE, Pipe, Process, Spawn, end_all
 from tools.terminal import Screen
 from tools.text import Json
-from tools.workspace import Workspace
 
 BACKGROUND_MS = 10 * 60_000
 MAX_BACKGROUND_MS = 2 * 60 * 60_000
@@ -122,7 +122,7 @@ class Job:
 class Runner:
     """One for each workspace. It owns every command started there, and what those leave running."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: BaseWorkspace) -> None:
         self.workspace = workspace
         self.keeps_cwd = True
         """Whether a `cd` carries over to the next command. A subagent's never does."""

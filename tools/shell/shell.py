@@ -11,12 +11,12 @@ from permissions import ShellProfile
 from permissions.shell.inspect import changes_nothing, exit_one_is_normal, is_read_only, viewed_file
 from permissions.shell.walker import steps_of
 from tools.base import Access, ToolError
+from tools.base_workspace import BaseWorkspace
 from tools.shell.git_filter.install import way_around, wrapper_for
 from tools.shell.profile import capture
 from tools.shell.runner import Launch, Runner
 from tools.shell.script import Scripts
 from tools.text import Json
-from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from tools.sandbox.sandbox import Placement, Sandbox
@@ -38,18 +38,16 @@ CLOUD_CREDENTIALS = frozenset(
 
 
 class Shell:
-    """Get it with `workspace.shared(Shell)`."""
-
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: BaseWorkspace, parent: Shell | None, runner: Runner | None = None) -> None:
         self.workspace = workspace
-        self.runner = workspace.shared(Runner)
+        self.runner = runner or Runner(workspace)
         self.env_files: list[str] = []
         """Sourced before each command, after CLAUDE_ENV_FILE. SessionStart hooks write them."""
         self.captured: ShellProfile | None = None
         """The profile, once something has waited for it."""
         self._scripts: Scripts | None = None
         self._capturing = asyncio.Lock()
-        self._parent: Shell | None = workspace.parent.shared(Shell) if workspace.parent else None
+        self._parent = parent
         if self._parent:  # A subagent has its parent's profile, variables and sandbox, and never keeps a `cd`.
             self.env_files = self._parent.env_files
             self.runner.keeps_cwd = False
@@ -61,7 +59,7 @@ class Shell:
     def sandbox(self) -> Sandbox:
         from tools.sandbox.sandbox import Sandbox
 
-        return Sandbox(self.workspace, self._parent.sandbox if self._parent else None)
+        return Sandbox(self.workspace, self.runner.cleanup, self._parent.sandbox if self._parent else None)
 
     def move_to_background(self) -> bool:
         """Let the running foreground command go on as a background task. False if there is none."""
@@ -139,7 +137,7 @@ class Shell:
         profile = await self.profile()
         placement = await self.sandbox.place(command, profile, leave, self._reads_only)
         if placement.confined and not placement.reads_only:
-            await self.sandbox.foresee_git(placement, command, profile, self.workspace.shared(Shell)._read)
+            await self.sandbox.foresee_git(placement, command, profile, self._read)
         return placement
 
     async def _read(self, command: str) -> bytes:

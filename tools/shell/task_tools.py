@@ -8,7 +8,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
+from tools.tool import Tool
 
 SHOWN_BYTES = 30_000
 

@@ -11,8 +11,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from permissions.domains import LOOPBACK, host_of
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.concurrency import in_thread
+from tools.tool import Tool
 from tools.web import download
 from tools.web.page import text_of
 from tools.workspace import Workspace

@@ -31,7 +31,6 @@ from permissions.families import facts_of
 from permissions.lint.spelling import nearest_tool
 from tools.base import Access, ToolError
 from tools.sandbox.reach import sandbox_reaches
-from tools.shell.shell import Shell
 from tools.workspace import Workspace
 
 T = TypeVar("T")
@@ -54,7 +53,7 @@ class LiveTools:
     def command(self, input: Json, command: str, policy: Policy, cwd: Path) -> Access:
         self._workspace.policy, self._workspace.cwd = policy, cwd
         leave = str(input.get("dangerouslyDisableSandbox")).lower() == "true"
-        return self._run(self._workspace.shared(Shell).access(input, command, leave))
+        return self._run(self._workspace.shell.access(input, command, leave))
 
     def file(self, tool: str, input: Json, policy: Policy, cwd: Path) -> Access:
         self._workspace.policy, self._workspace.cwd = policy, cwd

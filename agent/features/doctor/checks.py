@@ -32,7 +32,6 @@ from tools.search.grep import Grep
 from tools.search.ripgrep import find_ripgrep
 from tools.shell import process
 from tools.shell.runner import Launch
-from tools.shell.shell import Shell
 from tools.variables import find_program
 from tools.workspace import Workspace
 
@@ -74,13 +73,13 @@ async def try_programs(config: Config) -> list[Finding]:
 
 
 async def _shell(workspace: Workspace) -> str:
-    launch = await workspace.shared(Shell).launch_unconfined(COMMAND)
+    launch = await workspace.shell.launch_unconfined(COMMAND)
     await _run(workspace, launch, launch.argv[0])
     return f"{launch.argv[0]} ran a command"
 
 
 async def _ripgrep(workspace: Workspace) -> str:
-    program, grep = find_ripgrep(workspace.env), workspace.shared(Grep)
+    program, grep = find_ripgrep(workspace.env), Grep(workspace)
     (workspace.root / "sample.txt").write_text("needle\n")
     result = await grep.run(grep.parse({"pattern": "needle"}), Call("doctor"))
     if "sample.txt" not in result.content:
@@ -99,7 +98,7 @@ async def _git(workspace: Workspace) -> str:
 
 
 async def _sandbox(workspace: Workspace) -> str:
-    shell = workspace.shared(Shell)
+    shell = workspace.shell
     if problem := await shell.sandbox.session.problem():
         raise ToolError(f"cannot start: {problem}")
     await _run(workspace, await shell.launch(COMMAND), "the sandbox")
@@ -107,7 +106,7 @@ async def _sandbox(workspace: Workspace) -> str:
 
 
 async def _run(workspace: Workspace, launch: Launch, runs_in: str) -> None:
-    result = await workspace.shared(Shell).runner.run(launch, Call("doctor"), SECONDS)
+    result = await workspace.shell.runner.run(launch, Call("doctor"), SECONDS)
     if result.is_error or ITS_OUTPUT not in result.content:
         raise ToolError(f"a command failed in {runs_in}: {result.content or 'it printed nothing'}")
 

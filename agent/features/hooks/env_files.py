@@ -6,7 +6,6 @@ from pathlib import Path
 
 from agent.features.hooks.hook import Hook
 from agent.text import new_uuid
-from tools.shell.shell import Shell
 from tools.workspace import Workspace
 
 _FOR_THE_SESSION = ("SessionStart", "Setup")
@@ -24,7 +23,7 @@ class EnvFiles:
     def variables_for(self, hook: Hook) -> dict[str, str]:
         if hook.event not in (*_FOR_THE_SESSION, *_FOR_THE_FOLDER):
             return {}
-        sourced, key = self._workspace.shared(Shell).env_files, (hook.event, hook.work)
+        sourced, key = self._workspace.shell.env_files, (hook.event, hook.work)
         if path := next((path for owner, path in self._of_folder if owner == key), ""):
             sourced.remove(path)  # It moves to the end, as the latest word wins.
         else:
@@ -37,7 +36,7 @@ class EnvFiles:
     def leave_folder(self) -> None:
         while self._of_folder:
             _, path = self._of_folder.pop()
-            self._workspace.shared(Shell).env_files.remove(path)
+            self._workspace.shell.env_files.remove(path)
             Path(path).unlink(missing_ok=True)
 
     def _new_file(self) -> str:

@@ -55,8 +55,9 @@ class _Judgement(Struct):
 
 
 class Handlers:
-    def __init__(self, table: HookTable, session: Session) -> None:
+    def __init__(self, table: HookTable, session: Session, env_files: EnvFiles) -> None:
         self._table = table
+        self._env_files = env_files
         self._session = session
         self._workspace = session.workspace
 
@@ -85,7 +86,7 @@ class Handlers:
     async def _command(self, hook: Hook, given: Json) -> Reply:
         workspace, launch = self._workspace, self._table.config.places.launch
         variables = {"CLAUDE_PROJECT_DIR": str(launch), **hook.origin.variables}
-        env = workspace.env | variables | workspace.shared(EnvFiles).variables_for(hook)
+        env = workspace.env | variables | self._env_files.variables_for(hook)
         if effort := given.get("effort"):
             env["CLAUDE_EFFORT"] = effort["level"]
         handler, cwd = _locate_script(hook, workspace, launch)

@@ -13,6 +13,7 @@ from agent.core.hooks import HookEvent, HookOutcome
 from agent.core.inbox import Prompt
 from agent.core.session import Session
 from agent.features.hooks.display import DisplayFilter
+from agent.features.hooks.env_files import EnvFiles
 from agent.features.hooks.handlers import Handlers
 from agent.features.hooks.hook import EVENTS, Hook
 from agent.features.hooks.replies import Opinion, Reply, combine, opinion_of
@@ -21,7 +22,6 @@ from agent.features.hooks.watcher import Watcher
 from agent.model.request import cache_settings
 from agent.text import new_uuid, shorten
 from permissions import Policy, parse_rule
-from tools.shell.shell import Shell
 from tools.text import Json, replace_surrogates
 from tools.workspace import Workspace
 
@@ -59,7 +59,7 @@ class Conditions:
             self._known, self._cleared = self._known | rules, None
         if given is self._cleared:
             return set()
-        shell = await self._workspace.shared(Shell).profile()
+        shell = await self._workspace.shell.profile()
 
         def meets(some: frozenset[str]) -> bool:
             verdict = self._policy_of(some).decide("Bash", given, cwd=self._workspace.cwd, shell=shell)
@@ -81,7 +81,8 @@ class HookRunner:
         self._session = session
         self._common = common
         self._conditions = Conditions(session.workspace)
-        self._handlers = Handlers(table, session)
+        self._env_files = EnvFiles(session.workspace)
+        self._handlers = Handlers(table, session, self._env_files)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def fire(self, hooks: list[Hook], fired: HookEvent) -> HookOutcome:
@@ -103,7 +104,7 @@ class HookRunner:
         return outcome
 
     def new_watcher(self) -> Watcher:
-        return Watcher(self._table, self._session)
+        return Watcher(self._table, self._session, self._env_files)
 
     def new_display(self) -> DisplayFilter:
         return DisplayFilter(self._session, self._common.get("prompt_id") or new_uuid())

@@ -68,7 +68,8 @@ def _stamps(paths: list[Path]) -> dict[Path, object]:
 class Watcher:
     """It looks before and after each call, so a command never runs ahead of its hooks, and on a timer in between."""
 
-    def __init__(self, table: HookTable, session: Session) -> None:
+    def __init__(self, table: HookTable, session: Session, env_files: EnvFiles) -> None:
+        self._env_files = env_files
         self._table, self._session, self._config = table, session, table.config
         self.switches = ModelSwitches(session)
         self._cwd = session.workspace.cwd
@@ -105,7 +106,7 @@ class Watcher:
 
     async def _look_at_folder(self) -> None:
         if (cwd := self._session.workspace.cwd) != self._cwd:
-            self._session.workspace.shared(EnvFiles).leave_folder()
+            self._env_files.leave_folder()
             outcome = await self._session.hooks.fire(CwdChanged(str(self._cwd), str(cwd)))
             self._cwd = cwd  # Only now, so that hooks which were interrupted run again.
             self.take_paths(outcome)

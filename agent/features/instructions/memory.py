@@ -14,7 +14,6 @@ from agent.features.instructions.files import memory_is_on, start_of_memory
 from agent.settings.places import Places
 from permissions.git_layout import read_small
 from tools.base import Result
-from tools.files.seen import SeenFiles
 from tools.files.text import readable
 
 ADVICE = (
@@ -51,7 +50,7 @@ class Memory(Feature):
         if notes:
             start = start_of_memory(notes)
             if start == notes.strip():
-                session.workspace.shared(SeenFiles).note(self.path)
+                session.workspace.seen.note(self.path)
             parts.append(f"Your notes from earlier conversations, which may be out of date:\n{start}\n")
         parts.append(f"Your memory of this project is {self.path}{'' if notes else ' (empty)'}.")
         return "\n".join([*parts, ADVICE] if may_write else parts)

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from agent.core.host import AskClient
 from agent.core.session import Session
 from agent.options import Options
 from agent.settings.load import Config
@@ -14,11 +13,12 @@ from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
+    from agent.features.mcp.elicitation import FrontEnd
     from agent.features.mcp.servers import McpServers
 
 
 def open_servers(
-    session: Session, options: Options, plugins: Sequence[Plugin], ask_client: AskClient | None
+    session: Session, options: Options, plugins: Sequence[Plugin], front_end: FrontEnd | None
 ) -> McpServers | None:
     only_flags = options.strict_mcp_config or options.bare
     if not (
@@ -27,14 +27,16 @@ def open_servers(
         return None
     from agent.features.mcp.servers import configured
 
-    return configured(session, options, plugins, ask_client)
+    return configured(session, options, plugins, front_end)
 
 
-async def connect_agents_servers(session: Session, entries: list[Json], warn: Callable[[str], None]) -> None:
+async def connect_agents_servers(
+    front_end: FrontEnd | None, session: Session, entries: list[Json], warn: Callable[[str], None]
+) -> None:
     """Those that an agent file spells out, for as long as the agent runs."""
     from agent.features.mcp.servers import connect_own
 
-    await connect_own(session, entries, warn)
+    await connect_own(front_end, session, entries, warn)
 
 
 def _may_have_servers(config: Config, plugins: Sequence[Plugin]) -> bool:

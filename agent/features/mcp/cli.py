@@ -14,7 +14,9 @@ from typing import Any
 
 from agent import UserError
 from agent.core.build import configure
+from agent.core.feature import Features
 from agent.definitions import enabled_plugins
+from agent.features.mcp.elicitation import FrontEnd
 from agent.features.mcp.server import Server
 from agent.features.mcp.servers import Hub
 from agent.features.mcp.sources import SECRETS, Sources, part, store_path, update_part
@@ -26,6 +28,7 @@ from agent.settings.trust import make_state_folder
 from agent.subcommand import Parser
 from agent.text import escape_controls
 from tools.base import ToolError
+from tools.registry import Toolbox
 from tools.text import plural
 from tools.workspace import Workspace
 
@@ -245,7 +248,7 @@ def _with_servers(config: Config, use: Callable[[Hub], Awaitable[None]]) -> None
     async def run() -> None:
         workspace = Workspace(config.places.launch, config.env | {"CLAUDECODE": "1"}, config.policy, _NoJournal())
         async with workspace.cleanup:
-            hub = Hub(workspace, sources.entries.values())
+            hub = Hub(Toolbox(workspace), sources.entries.values(), FrontEnd(), Features())
             workspace.cleanup.push_async_callback(hub.close)
             await use(hub)
 

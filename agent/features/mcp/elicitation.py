@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from agent.core import hooks
-from agent.core.feature import Hooks
+from agent.core.feature import Features
 from agent.core.hooks import HookOutcome, Matched
+from agent.core.host import AskClient
 from tools.text import Json
-from tools.workspace import Workspace
 
 
 class Elicitation(Matched, omit_defaults=True):
@@ -39,19 +39,22 @@ class Response(Struct, omit_defaults=True):
     content: dict[str, str | bool | int | float | list[str] | None] | None = None
 
 
-class Elicitor:
-    """Get it with `workspace.shared(Elicitor)`. A front end that can put questions to someone fills in the main one."""
+class FrontEnd(Struct):
+    """What a front end can do for the servers. As it stands, nothing."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.ask: Callable[[Elicitation], Awaitable[Json]] | None = None
-        self.on_complete: Callable[[str, str], object] = lambda server, elicitation_id: None
-        """A server says that the visit to its page is over."""
-        self.hooks: Callable[[], Hooks] = Hooks
-        self._workspace = workspace
-        self._main: Elicitor = workspace.parent.shared(Elicitor)._main if workspace.parent else self
+    elicit: Callable[[Elicitation], Awaitable[Json]] | None = None
+    on_visited: Callable[[str, str], object] = lambda server, elicitation_id: None
+    """A server says that the visit to its page is over."""
+    ask_client: AskClient | None = None
+    """Reaches the servers of type sdk."""
+
+
+class Elicitor:
+    def __init__(self, front_end: FrontEnd, features: Features, warn: Callable[[str], None]) -> None:
+        self._front_end, self._features, self._warn = front_end, features, warn
 
     async def answer(self, question: Elicitation) -> Json:
-        server, fire = question.mcp_server_name, self.hooks().fire
+        server, fire = question.mcp_server_name, self._features.hooks.fire
         response = self._from_hooks(server, await fire(question)) or await self._from_user(question)
         result = ElicitationResult(server, response.action, question.mode, question.elicitation_id, response.content)
         response = self._from_hooks(server, await fire(result), response) or response
@@ -60,17 +63,17 @@ class Elicitor:
         return {"action": response.action} | ({"content": response.content or {}} if has_content else {})
 
     def completed(self, server: str, elicitation_id: str) -> None:
-        self._main.on_complete(server, elicitation_id)
-        self.hooks().announce(hooks.Notification("elicitation_complete", f"{server} has what it asked for"))
+        self._front_end.on_visited(server, elicitation_id)
+        self._features.hooks.announce(hooks.Notification("elicitation_complete", f"{server} has what it asked for"))
 
     async def _from_user(self, question: Elicitation) -> Response:
         server = question.mcp_server_name
-        if not self._main.ask:
-            self._workspace.user.warn(f"Nobody can answer the MCP server {server}, which asks: {question.message}")
+        if not self._front_end.elicit:
+            self._warn(f"Nobody can answer the MCP server {server}, which asks: {question.message}")
             return Response("cancel")
         kind = "elicitation_url_dialog" if question.mode == "url" else "elicitation_dialog"
-        await self.hooks().fire(hooks.Notification(kind, f"The MCP server {server} needs your input"))
-        return self._checked(server, await self._main.ask(question))
+        await self._features.hooks.fire(hooks.Notification(kind, f"The MCP server {server} needs your input"))
+        return self._checked(server, await self._front_end.elicit(question))
 
     def _from_hooks(self, server: str, outcome: HookOutcome, earlier: Response | None = None) -> Response | None:
         if outcome.blocked is not None:
@@ -82,5 +85,5 @@ class Elicitor:
         try:
             return msgspec.convert(said, Response)
         except msgspec.ValidationError as error:
-            self._workspace.user.warn(f"An invalid answer for the MCP server {server} was not sent: {error}")
+            self._warn(f"An invalid answer for the MCP server {server} was not sent: {error}")
             return Response("cancel")

@@ -18,7 +18,7 @@ from mcp.client.subscriptions import SubscriptionLost
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
-from agent.features.mcp.elicitation import Elicitation, Elicitor
+from agent.features.mcp.elicitation import Elicitation
 from agent.features.mcp.remote import Remote
 from agent.features.mcp.spec import CLOSED, Catalogue, Failure, ServerSetup
 from agent.features.mcp.streams import Relay, streams_over
@@ -171,7 +171,7 @@ class Link:
         if isinstance(message, _CHANGES):
             self._changed.set()
         elif isinstance(message, types.ElicitCompleteNotification):
-            self._server.workspace.shared(Elicitor).completed(self._server.name, message.params.elicitation_id)
+            self._server.elicitor.completed(self._server.name, message.params.elicitation_id)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         asked, server = _plain(params), self._server
@@ -179,7 +179,7 @@ class Link:
         self._open_questions += 1
         try:
             question = Elicitation(server.name, params.message, params.mode or "form", *details)
-            return types.ElicitResult.model_validate(await server.workspace.shared(Elicitor).answer(question))
+            return types.ElicitResult.model_validate(await server.elicitor.answer(question))
         finally:
             self._open_questions -= 1
             self._answered_at = asyncio.get_running_loop().time()

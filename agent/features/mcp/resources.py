@@ -11,8 +11,9 @@ from msgspec import Meta, Struct
 
 from agent.features.mcp.content import Converter
 from agent.features.mcp.tool import output_limit
-from tools.base import Call, Input, Result, Tool
+from tools.base import Call, Result
 from tools.text import Json
+from tools.tool import Input, Tool
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:

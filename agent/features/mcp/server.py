@@ -11,6 +11,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from agent.core.host import AskClient
+from agent.features.mcp.elicitation import Elicitor
 from agent.features.mcp.spec import CLOSED, Catalogue, Failure, ServerEntry, ServerSetup
 from tools.base import ToolError
 from tools.shell.stdio_server import Exited, start_child
@@ -55,15 +57,22 @@ def _loading() -> Future[None]:
 
 
 class Server(ServerSetup):
-    def __init__(self, entry: ServerEntry, workspace: Workspace) -> None:
-        super().__init__(entry, workspace)
+    def __init__(
+        self,
+        entry: ServerEntry,
+        workspace: Workspace,
+        elicitor: Elicitor,
+        ask_client: AskClient | None,
+        on_change: Callable[[Server], None],
+    ) -> None:
+        super().__init__(entry, workspace, elicitor, ask_client)
         self.status: Status = "pending" if entry.enabled else "disabled"
         self.error = ""
         self.catalogue = Catalogue()
         """It outlasts a lost connection, since calling a tool connects again."""
         self.resources: list[Json] = []
         """As last listed."""
-        self.on_change: Callable[[Server], None] = lambda server: None
+        self._on_change = on_change
         self._call_seconds = (self.spec.timeout or workspace.number("MCP_TOOL_TIMEOUT", 0)) / 1000
         self._challenge: Any = None
         self._link: Link | None = None
@@ -95,7 +104,7 @@ class Server(ServerSetup):
         self._become("disabled")
 
     async def close(self) -> None:
-        self.on_change = lambda server: None
+        self._on_change = lambda server: None
         self.disable()
         if self._ending:
             await asyncio.wait(self._ending, timeout=2 * CLOSE_SECONDS)
@@ -236,7 +245,7 @@ class Server(ServerSetup):
 
     def _take(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.on_change(self)
+        self._on_change(self)
 
     def _fail(self, failure: Failure) -> None:
         self._challenge = failure.challenge
@@ -252,7 +261,7 @@ class Server(ServerSetup):
         self.status, self.error = status, error
         self._settled.set()
         self._settled.clear()
-        self.on_change(self)
+        self._on_change(self)
 
     def _end(self, task: asyncio.Task[Any]) -> None:
         """The second cancel cuts short a farewell that the server does not answer."""

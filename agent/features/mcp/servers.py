@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from agent import UserError
 from agent.core.blocks import as_blocks, note_block
 from agent.core.events import Notice
-from agent.core.feature import Command, Feature, Told
-from agent.core.host import AskClient
+from agent.core.feature import Command, Feature, Features, Told
 from agent.core.inbox import Prompt
 from agent.core.prompts import MOST_MENTIONS
 from agent.core.session import Session
 from agent.definitions.plugin import Plugin
 from agent.features.mcp.content import Converter
-from agent.features.mcp.elicitation import Elicitor
+from agent.features.mcp.elicitation import Elicitor, FrontEnd
 from agent.features.mcp.schemas import fitted_name
 from agent.features.mcp.server import Server
 from agent.features.mcp.sources import Sources, save_switch
@@ -30,7 +31,6 @@ from permissions.families import plain_mcp_name
 from tools.base import Call, Result, ToolError
 from tools.registry import Offer, Toolbox, lazily
 from tools.text import Json
-from tools.workspace import Workspace
 
 LONGEST_INSTRUCTIONS = 2048
 
@@ -38,16 +38,18 @@ LONGEST_INSTRUCTIONS = 2048
 class Hub:
     """Nothing connects until `connect`, or until something needs a server."""
 
-    def __init__(self, workspace: Workspace, entries: Iterable[ServerEntry]) -> None:
-        self.workspace = workspace
-        self.servers = {entry.name: Server(entry, workspace) for entry in entries}
-        self._toolbox = workspace.shared(Toolbox)
+    def __init__(
+        self, toolbox: Toolbox, entries: Iterable[ServerEntry], front_end: FrontEnd, features: Features
+    ) -> None:
+        self.workspace = toolbox.workspace
+        self._toolbox = toolbox
+        self._elicitor = Elicitor(front_end, features, self.workspace.user.warn)
+        self._ask_client = front_end.ask_client
+        self.servers = {entry.name: self._new_server(entry) for entry in entries}
         self._declared: dict[tuple[str, str], str] = {}
         """The toolbox's name for each tool of each server. It never passes to another tool."""
         self._listed: dict[str, list[Json]] = {}
         self._stirred = asyncio.Event()
-        for server in self.servers.values():
-            server.on_change = self.changed
         self._toolbox.arriving.append(self.ready)
 
     def connect(self) -> None:
@@ -90,6 +92,9 @@ class Hub:
         if server.catalogue.has_resources:
             self._offer_builtin("ListMcpResourcesTool")
             self._offer_builtin("ReadMcpResourceTool")
+
+    def _new_server(self, entry: ServerEntry) -> Server:
+        return Server(entry, self.workspace, self._elicitor, self._ask_client, self.changed)
 
     def _offer(self, server: Server) -> None:
         toolbox = self._toolbox
@@ -152,18 +157,14 @@ def _as_text(server: Server, messages: list[Json]) -> str:
 class McpServers(Hub, Feature):
     """A front end calls `connect` to have them connect, or awaits `ready`."""
 
-    def __init__(self, session: Session, sources: Sources, ask_client: AskClient | None = None) -> None:
-        super().__init__(session.workspace, sources.entries.values())
+    def __init__(self, session: Session, sources: Sources, front_end: FrontEnd) -> None:
+        super().__init__(session.toolbox, sources.entries.values(), front_end, session.features)
         self.problems = sources.problems
         self._session = session
         self._places = session.config.places
-        session.workspace.shared(Elicitor).hooks = lambda: session.hooks
-        self._ask_client = ask_client
         self._commands: dict[str, list[Command]] = {}
         self._reported: dict[str, str] = {}
         self._listings: dict[str, asyncio.Task[None]] = {}
-        for server in self.servers.values():
-            server.ask_client = self._pass_to_client
 
     async def start(self) -> None:
         if self.servers and not self._session.toolbox.offers("ToolSearch"):
@@ -182,8 +183,7 @@ class McpServers(Hub, Feature):
             del self.servers[server.name]
         for name, entry in sources.entries.items():
             if names(name) and name not in self.servers:
-                server = self.servers[name] = Server(entry, self.workspace)
-                server.on_change, server.ask_client = self.changed, self._pass_to_client
+                self.servers[name] = self._new_server(entry)
         await asyncio.gather(*(server.close() for server in ended))
 
     async def toggle(self, name: str, enabled: bool, *, save: bool = False) -> None:
@@ -225,12 +225,6 @@ class McpServers(Hub, Feature):
             self._reported[server.name] = server.error
             self._session.host.show(Notice(server.trouble, "warning"))
 
-    async def _pass_to_client(self, server: str, message: Json) -> Json:
-        if not self._ask_client:
-            raise ToolError("a server of type sdk needs a client on --input-format stream-json")
-        answer: Json = (await self._ask_client("mcp_message", server_name=server, message=message))["mcp_response"]
-        return answer
-
     def news(self, told: Told) -> str:
         """A server's advice on its own use."""
         advice = {name: text for name, one in self.servers.items() if (text := one.catalogue.instructions).strip()}
@@ -270,19 +264,22 @@ def _sources(session: Session, options: Options, plugins: Sequence[Plugin]) -> S
     return Sources(session.config, options.mcp_config + clients, plugins, only_flags=only_flags)
 
 
-def configured(session: Session, options: Options, plugins: Sequence[Plugin], ask: AskClient | None) -> McpServers:
+def configured(session: Session, options: Options, plugins: Sequence[Plugin], front_end: FrontEnd | None) -> McpServers:
     sources = _sources(session, options, plugins)
     for problem in sources.problems:
         session.warn(problem.message)
-    return McpServers(session, sources, ask)
+    return McpServers(session, sources, front_end or FrontEnd())
 
 
-async def connect_own(session: Session, entries: list[Json], warn: Callable[[str], None]) -> None:
+async def connect_own(
+    front_end: FrontEnd | None, session: Session, entries: list[Json], warn: Callable[[str], None]
+) -> None:
     sources = Sources(session.config, [to_json({"mcpServers": entry}).decode() for entry in entries], only_flags=True)
     for problem in sources.problems:
         warn(problem.message.removeprefix("--mcp-config: "))
     wanted = {name for entry in entries for name in entry}
     sources.entries = {name: entry for name, entry in sources.entries.items() if name in wanted}
-    session.add(servers := McpServers(session, sources))
+    without_client = replace(front_end or FrontEnd(), ask_client=None)  # An agent file cannot reach its servers.
+    session.add(servers := McpServers(session, sources, without_client))
     await servers.start()
     await servers.ready()

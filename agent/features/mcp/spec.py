@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +13,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from agent.core.host import AskClient
+from agent.features.mcp.elicitation import Elicitor
 from permissions.families import plain_mcp_name
 from tools.base import ToolError
 from tools.text import Json
@@ -167,18 +169,22 @@ class Failure(Struct):
 class ServerSetup:
     """What a connection has to know of its server."""
 
-    def __init__(self, entry: ServerEntry, workspace: Workspace) -> None:
+    def __init__(
+        self, entry: ServerEntry, workspace: Workspace, elicitor: Elicitor, ask_client: AskClient | None
+    ) -> None:
         self.entry = entry
         self.name = entry.name
         self.workspace = workspace
         self.env = workspace.env | {"CLAUDE_PROJECT_DIR": str(workspace.root)} | entry.variables
         self.spec = entry.spec.expanded(self.env)
-        self.ask_client: Callable[[str, Json], Awaitable[Json]] | None = None
+        self.elicitor = elicitor
+        self._ask_client = ask_client
         self.deliver: Callable[[Json], None] = lambda message: None
         """Takes what a server of type sdk says unasked. Before it has connected, that is no news."""
         self.start_seconds = workspace.number("MCP_TIMEOUT", 30_000) / 1000
 
     async def relay(self, message: Json) -> Json:
-        if not self.ask_client:
+        if not self._ask_client:
             raise ToolError("a server of type sdk needs a client on --input-format stream-json")
-        return await self.ask_client(self.name, message)
+        answer: Json = (await self._ask_client("mcp_message", server_name=self.name, message=message))["mcp_response"]
+        return answer

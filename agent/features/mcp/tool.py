@@ -10,9 +10,10 @@ from agent.features.mcp.content import Converter
 from agent.features.mcp.schemas import api_schema, decoded
 from agent.features.mcp.server import Server
 from agent.features.mcp.spec import qualified_name
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Display, Text
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 LONGEST_DESCRIPTION = 2048

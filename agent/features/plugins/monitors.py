@@ -11,7 +11,6 @@ from msgspec import Struct
 from agent.definitions.plugin import Plugin
 from agent.definitions.variables import fill_for_shell
 from tools.monitor.tool import follow_output, open_feed
-from tools.shell.shell import Shell
 from tools.text import Json
 from tools.workspace import Workspace
 
@@ -45,7 +44,7 @@ class PluginMonitors:
             self._start(plugin, declared)
 
     def _start(self, plugin: Plugin, declared: Declared) -> None:
-        shell = self._workspace.shared(Shell)
+        shell = self._workspace.shell
         description = f"{plugin.name}: {declared.description or declared.name}"
         feed, output = open_feed(self._workspace, description, "", self._show)
 

@@ -19,8 +19,8 @@ from agent.settings.files import read_json, update_json
 from agent.settings.load import Config
 from tools.background import new_task_id
 from tools.base import ToolError
+from tools.base_workspace import Journal
 from tools.text import Json
-from tools.workspace import Journal
 
 MOST_JOBS = 50
 LIFETIME = 7 * 24 * 3600

@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 
 from agent.features.schedules import cron
 from agent.features.schedules.jobs import LIFETIME, Job, Schedule
-from tools.base import Call, Input, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.display import Item, Listing, Text
+from tools.tool import Input, Tool
 from tools.workspace import Workspace
 
 SHORTEST_DELAY, LONGEST_DELAY = 60, 3600

@@ -15,9 +15,10 @@ from agent.model.client import Model, on_small_model
 from agent.model.request import Conversation
 from agent.model.server_blocks import describe_result, is_result
 from agent.model.transport import ApiError
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.display import Item, Listing
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 MOST_SEARCHES = 8

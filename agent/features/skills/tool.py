@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.core.compaction import record_instructions
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Display, Text
+from tools.tool import Tool
 
 if TYPE_CHECKING:
     from agent.features.skills.library import SkillLibrary

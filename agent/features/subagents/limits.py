@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from permissions import Mode, Policy, Rule, Verdict, weakest
 from tools.base import Access, ToolError
 from tools.registry import Offer, Toolbox
 from tools.shell.bash import Bash, BashInput
+from tools.tool_search import ToolSearch
 
 if TYPE_CHECKING:
     from agent.model.catalogue import Effort
@@ -93,7 +95,7 @@ def _never_asks(policy: Policy) -> bool:
 
 def inherit_tools(toolbox: Toolbox, parent: Toolbox, definition: Definition, withheld: Collection[str]) -> None:
     """The parent's tools, also those that come later. What is added to `toolbox` stays its own."""
-    own: dict[str, Offer] = {}
+    own = {"ToolSearch": replace(parent.offered["ToolSearch"], make=partial(ToolSearch, toolbox=toolbox))}
 
     def chosen(name: str) -> bool:
         if name == ANSWER_TOOL:

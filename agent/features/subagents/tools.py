@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agent.features.subagents.assignment import LONGEST_REPORT, Assignment
-from tools.base import Access, Call, Result, Tool
+from tools.base import Access, Call, Result
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from agent.core.events import Notice
@@ -12,7 +13,7 @@ from agent.model.client import on_small_model
 from agent.model.transport import ApiError
 from agent.options import Options
 from permissions.families import FORMER_NAMES
-from tools.base import Tool, ToolError
+from tools.base import ToolError
 from tools.files.edit import Edit
 from tools.files.read import Read
 from tools.files.write import Write
@@ -20,6 +21,7 @@ from tools.registry import Offer, lazily
 from tools.search.glob import Glob
 from tools.search.grep import Grep
 from tools.shell.bash import Bash
+from tools.tool import Tool
 from tools.tool_search import ToolSearch
 from tools.variables import find_program
 
@@ -55,7 +57,8 @@ class BuiltinTools(Feature):
         yield Offer("TaskOutput", lazily("tools.shell.task_tools:TaskOutput"))
         yield Offer("TaskStop", lazily("tools.shell.task_tools:TaskStop"))
         yield Offer("WebFetch", lazily("tools.web.fetch:WebFetch", self._ask_small_model))
-        yield Offer("ToolSearch", ToolSearch, False, unavailable="" if self._defers else "unset ENABLE_TOOL_SEARCH")
+        search = partial(ToolSearch, toolbox=session.toolbox)
+        yield Offer("ToolSearch", search, False, unavailable="" if self._defers else "unset ENABLE_TOOL_SEARCH")
         yield Offer("PowerShell", lazily("tools.powershell.tool:PowerShell"), unavailable=self._powershell_needs())
         show = (lambda text: session.host.show(Notice(text))) if session.host.watches_output else None
         needs = f"unset {NO_BACKGROUND}" if session.workspace.switch(NO_BACKGROUND) else ""
@@ -75,7 +78,7 @@ class BuiltinTools(Feature):
         workspace = self._session.workspace
         if self._is_powershell_default and not self._powershell_needs():
             return cast(Bash, self._session.toolbox.offered["PowerShell"].make(workspace)).shell
-        return Bash(workspace).shell
+        return workspace.shell
 
     @property
     def _is_powershell_default(self) -> bool:

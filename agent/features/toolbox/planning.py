@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from agent.core import hooks
 from agent.core.feature import Command, Feature
 from agent.core.session import Session
-from tools.planning.checklist import Checklist, Milestone, Step
+from tools.planning.checklist import Milestone, Step
 from tools.registry import Offer, lazily
 
 INIT = """\
@@ -46,7 +46,7 @@ class ChecklistTools(Feature):
             yield Offer(name, lazily(f"tools.planning.task_tools:{name}", self._objection), unavailable=needs)
 
     def opening(self) -> str:
-        steps = self._session.workspace.shared(Checklist).describe()
+        steps = self._session.workspace.checklist.describe()
         return steps and f"The checklist:\n{steps}"
 
     async def _objection(self, milestone: Milestone, step: Step) -> str | None:

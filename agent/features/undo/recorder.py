@@ -26,7 +26,6 @@ from agent.features.undo.views import Receipt, Restored, Revert
 from agent.settings.load import Config
 from permissions.shell.inspect import may_write, operands
 from tools.files.disk import SMALL_BYTES
-from tools.shell.shell import Shell
 from tools.workspace import Workspace
 
 Value = TypeVar("Value")
@@ -85,7 +84,7 @@ class Recorder:
 
     def inputs_of(self, command: str, workspace: Workspace) -> list[bytes] | None:
         """The paths whose content a shell command may carry into the project. None if it writes nothing at all."""
-        profile = workspace.shared(Shell).captured
+        profile = workspace.shell.captured
         if profile and not may_write(command, profile):
             return None
         found = []

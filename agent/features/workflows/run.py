@@ -14,8 +14,8 @@ from msgspec import Struct
 from agent.features.workflows.agents import AgentFailed, AgentOptions, WorkflowAgents
 from agent.features.workflows.engine import Agent, Done, Failed, Load, Log, Phase, Said, open_engine
 from tools.base import ToolError
+from tools.base_workspace import Journal
 from tools.text import Json
-from tools.workspace import Journal
 
 MOST_AT_ONCE = 16
 

@@ -15,11 +15,12 @@ from agent.features.workflows.engine import inspect
 from agent.features.workflows.run import Replay, Run
 from agent.features.workflows.saved import SavedWorkflows
 from tools.background import Task, new_task_id
-from tools.base import Access, Call, Result, Tool, ToolError
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Text
 from tools.files.disk import read_bytes
 from tools.files.text import readable
 from tools.text import Json
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 LONGEST_SCRIPT = 524_288

@@ -31,14 +31,14 @@ class Worktrees(Feature):
 
     def tools(self) -> Iterator[Offer]:
         for name in ("EnterWorktree", "ExitWorktree"):
-            yield Offer(name, lazily(f"agent.features.worktrees.tools:{name}", lambda: self._placement.trees))
+            yield Offer(name, lazily(f"agent.features.worktrees.tools:{name}", lambda: self.placement))
 
     async def start(self) -> None:
         if self._name is not None or self._kept or self._session.file.latest("worktree"):
-            await self._placement.start(self._name, self._kept)
+            await self.placement.start(self._name, self._kept)
 
     def place_subagent(self, child: Session, own_name: str, remark: Callable[[str], None]) -> Around:
-        return self._placement.subagent(child, own_name, remark)
+        return self.placement.subagent(child, own_name, remark)
 
     async def close(self) -> None:
         """The policy outlasts this conversation."""
@@ -47,7 +47,7 @@ class Worktrees(Feature):
         session.config.policy.move_to(session.config.places.launch)
 
     @cached_property
-    def _placement(self) -> Placement:
+    def placement(self) -> Placement:
         from agent.features.worktrees.placement import Placement
 
         return Placement(self._session)

@@ -29,7 +29,7 @@ ISOLATED = "You work in your own worktree, {}. Other paths to the project mean i
 
 
 class CurrentWorktree:
-    """Get it with `workspace.shared(CurrentWorktree)`. Each move is stored with the conversation."""
+    """Where one agent is. Each move is stored with the conversation."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -115,11 +115,18 @@ class Placement:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.trees = _repository_of(session)
+        self._agents: dict[Workspace, CurrentWorktree] = {}
+
+    def of(self, workspace: Workspace) -> CurrentWorktree:
+        if workspace not in self._agents:
+            self._agents[workspace] = CurrentWorktree(workspace)
+            workspace.cleanup.callback(self._agents.pop, workspace)
+        return self._agents[workspace]
 
     async def start(self, name: str | None, kept: Json | None) -> None:
         """In the one that is `kept` through a /clear, the one that a resumed conversation was in, or the one named."""
         session, trees = self._session, self.trees
-        current = session.workspace.shared(CurrentWorktree)
+        current = self.of(session.workspace)
         if kept:
             current.enter(trees, msgspec.convert(kept, Worktree))
         elif trouble := current.come_back(trees):
@@ -140,10 +147,10 @@ class Placement:
         """With an `own_name` it is isolated. At the end it is closed, and each worktree left is remarked on."""
         workspace, offered = child.workspace, child.toolbox.offered
         assert workspace.parent
-        current, own = workspace.shared(CurrentWorktree), None
+        current, own = self.of(workspace), None
         try:
             async with workspace.cleanup:
-                current.follow(workspace.parent.shared(CurrentWorktree))
+                current.follow(self.of(workspace.parent))
                 if workspace.journal.recall("worktree"):
                     current.come_back(self.trees)
                 if own_name:

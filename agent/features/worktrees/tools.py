@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from agent.features.worktrees.placement import CurrentWorktree
-from agent.features.worktrees.trees import FOLDER, Repository, Unsaved, Worktree, salvage, some_of
-from tools.base import Access, Call, Input, Result, Tool, ToolError
+from agent.features.worktrees.placement import Placement
+from agent.features.worktrees.trees import FOLDER, Unsaved, Worktree, salvage, some_of
+from tools.base import Access, Call, Result, ToolError
 from tools.display import Display, Text
+from tools.tool import Input, Tool
 from tools.workspace import Workspace
 
 REFUSAL = "Nothing was removed. {} Use `keep`, or ask the user before you discard it."
@@ -18,10 +19,10 @@ SALVAGED = "Until git prunes it, the commit {} holds the commits and the changed
 
 
 class Move(Tool[Input]):
-    def __init__(self, workspace: Workspace, trees: Callable[[], Repository]) -> None:
+    def __init__(self, workspace: Workspace, placement: Callable[[], Placement]) -> None:
         super().__init__(workspace)
-        self.trees = trees()
-        self.current = workspace.shared(CurrentWorktree)
+        self.trees = placement().trees
+        self.current = placement().of(workspace)
 
     def refuse_while_planning(self) -> None:
         if self.workspace.policy.mode == "plan":

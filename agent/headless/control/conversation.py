@@ -15,7 +15,6 @@ from agent.commands import answer_in_text, find_command
 from agent.core.context_usage import context_usage
 from agent.text import to_json
 from tools.files.disk import read_bytes
-from tools.files.seen import SeenFiles
 from tools.files.text import readable
 from tools.text import Json
 
@@ -92,7 +91,7 @@ async def read_file(
 async def seed_read_state(app: App, *, path: str, mtime: float) -> Json:
     """`mtime` is in milliseconds. A file that has changed since then still has to be read."""
     if (file := _readable_path(app, path)).stat().st_mtime_ns // 1_000_000 <= mtime:
-        app.session.workspace.shared(SeenFiles).note(file)
+        app.session.workspace.seen.note(file)
     return {}
 
 

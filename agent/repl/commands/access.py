@@ -12,7 +12,6 @@ from agent.render.verdicts import rule_listing
 from agent.repl.dialog import Dialog, Option
 from agent.settings.rules import BEHAVIORS, directory
 from agent.settings.updates import apply_updates, rules_update
-from tools.shell.shell import Shell
 from tools.text import Json
 
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ async def add_directory(repl: Repl, written: str) -> None:
 
 
 async def sandbox(repl: Repl, arguments: str) -> None:
-    policy = await repl.app.session.workspace.shared(Shell).sandbox.describe()
+    policy = await repl.app.session.workspace.shell.sandbox.describe()
     repl.screen.show(lambda columns: prose(policy, columns))
 
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.core.session_outline import title_of
-from agent.core.side_question import SideQuestions
 from agent.render.displays import render_answer
 from agent.render.lines import DIM, MAGENTA, fit, one_line, paint
 from agent.repl.dialog import Dialog, Option
@@ -27,12 +26,11 @@ NAMES_COMPARED = 200
 
 
 async def btw(repl: Repl, question: str) -> None:
-    session = repl.app.session
-    side = session.workspace.shared(SideQuestions)
+    session, side = repl.app.session, repl.side_questions
     if question:
         if not session.inbox.busy:
             repl.view.begin("Answering on the side")
-        await side.ask(session, question)
+        await side.ask(question)
     elif not side.exchanges:
         raise UserError("Give the question: /btw which file had the retry logic?")
     asked, answer = side.exchanges[-1]

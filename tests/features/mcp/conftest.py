@@ -32,10 +32,10 @@ def app_of(api):
     """An App with these servers, all allowed. `await app.use(name, **input)` takes the path of every call."""
 
     @asynccontextmanager
-    async def opened(servers, env=(), wait=True, **options):
+    async def opened(servers, env=(), wait=True, front_end=None, **options):
         options.setdefault("allowed_tools", [f"mcp__{name}" for name in servers])
         options = Options(environ={**os.environ, **api.env, **dict(env)}, mcp_config=[flag(**servers)], **options)
-        async with open_app(options, configure(options), Watcher()) as app:
+        async with open_app(options, configure(options), Watcher(), front_end=front_end) as app:
 
             async def use(name, /, **raw):
                 return (await app.session.dispatcher.run(name, raw)).result

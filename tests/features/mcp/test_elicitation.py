@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.features.mcp.elicitation import Elicitor
+from agent.features.mcp.elicitation import FrontEnd
 from agent.repl.elicitation import Field
 from tests.extensions.test_hooks import says, sh, specific
 from tests.features.mcp.peers import flag
@@ -104,13 +104,14 @@ async def test_hooks_answer_and_overrule_and_a_slow_user_is_waited_for(app_of, h
         app.config.reload()
         return (await app.use("mcp__ask__book")).text
 
-    async with app_of({"ask": MODERN | {"timeout": 1500}}) as app:
+    front_end = FrontEnd()
+    async with app_of({"ask": MODERN | {"timeout": 1500}}, front_end=front_end) as app:
         assert await booked() == "cancel null"
         filled = says(specific("Elicitation", action="accept", content={"seats": 3}))
         assert await booked(Elicitation=filled) == 'accept {"seats": 3}'
         assert await booked(Elicitation=filled, ElicitationResult="exit 2") == "decline null"
         assert await booked(Elicitation=says(specific("Elicitation", action="perhaps"))) == "cancel null"
-        app.session.workspace.shared(Elicitor).ask = slowly
+        front_end.elicit = slowly
         changed = says(specific("ElicitationResult", content={"seats": 5}))
         assert await booked(ElicitationResult=changed) == 'accept {"seats": 5}'
 

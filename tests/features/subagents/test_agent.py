@@ -9,7 +9,6 @@ from agent.core.blocks import as_blocks
 from agent.features.subagents import Subagents
 from tests.features.subagents.stage import agent, is_alive, settle, until
 from tests.support.replies import Hold, Reply, call, error
-from tools.shell.shell import Shell
 
 pytestmark = pytest.mark.anyio
 BYPASS = {"permission_mode": "bypassPermissions"}
@@ -238,7 +237,7 @@ async def test_a_subagent_runs_with_the_shell_profile_of_its_parent(api, stage, 
     stage.script("main", agent("child"))
     stage.script("child", greet := call("Bash", command="greet"))
     async with session_of(**BYPASS) as session:
-        await session.workspace.shared(Shell).profile()
+        await session.workspace.shell.profile()
         put(".bashrc", "", home)
         await session.ask("go")
     assert api.result(greet).text == "hello"

@@ -9,7 +9,6 @@ import pytest
 from agent.api import Answer
 from tests.features.subagents.stage import agent, settle, until
 from tests.support.replies import call, error
-from tools.planning.checklist import Checklist
 
 pytestmark = pytest.mark.anyio
 BYPASS = {"permission_mode": "bypassPermissions"}
@@ -38,7 +37,7 @@ def send(to, message):
 
 
 def tasks(session):
-    return [(step.status, step.owner) for step in session.workspace.shared(Checklist).steps.values()]
+    return [(step.status, step.owner) for step in session.workspace.checklist.steps.values()]
 
 
 def after(event, reply):

@@ -9,7 +9,6 @@ import pytest
 from agent.api import Answer
 from tests.features.subagents.stage import agent, git, settle
 from tests.support.replies import call
-from tools.shell.shell import Shell
 
 pytestmark = pytest.mark.anyio
 BYPASS = {"permission_mode": "bypassPermissions"}
@@ -254,7 +253,7 @@ async def test_an_isolated_agent_commits_from_its_sandbox_and_cannot_write_at_ho
     stage.script("main", agent("child", "careful"))
     stage.script("child", commit, call("Bash", command=f"python3 -c \"open('{repository}/c.txt', 'w')\""))
     async with session_of(permission_mode="auto", trust=True) as session:
-        if problem := await session.workspace.shared(Shell).sandbox.session.problem():
+        if problem := await session.workspace.shell.sandbox.session.problem():
             pytest.skip(problem)
         await session.ask("go")
     (tree,) = (repository / ".claude/worktrees").glob("agent-*")

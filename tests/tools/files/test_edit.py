@@ -12,7 +12,6 @@ from tools.display import Diff, Hunk
 from tools.files.edit import Edit
 from tools.files.read import Read
 from tools.files.replace import replace
-from tools.files.seen import SeenFiles
 from tools.files.write import Write
 from tools.workspace import Workspace
 
@@ -21,7 +20,7 @@ from tools.workspace import Workspace
 def seen(workspace, project):
     def seen(data, name="f.txt"):
         (project / name).write_bytes(data)
-        workspace.shared(SeenFiles).note(project / name)
+        workspace.seen.note(project / name)
         return project / name
 
     return seen

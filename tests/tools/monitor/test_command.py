@@ -8,7 +8,6 @@ from tests.tools.sandbox.conftest import bubblewrap  # noqa: F401
 from tests.tools.shell.waiting import is_alive, pid_in, until
 from tools.monitor import feed
 from tools.monitor.tool import follow_output, open_feed
-from tools.shell.shell import Shell
 
 pytestmark = pytest.mark.anyio
 
@@ -71,7 +70,7 @@ async def test_the_last_line_and_a_failure_are_told_in_order(api, session_of):
 
 
 async def test_what_a_command_says_before_the_task_starts_is_not_lost(workspace):
-    heard, shell = [], workspace.shared(Shell)
+    heard, shell = [], workspace.shell
     workspace.tasks.on_news = heard.append
     events, output = open_feed(workspace, "quick", "", lambda text: None)
     job = shell.runner.start(await shell.launch("echo early"), output)

@@ -24,7 +24,7 @@ def host(command):
 
 @pytest.fixture
 def asks(bubblewrap, configure, runner, workspace):
-    return lambda command: runner.run(workspace.shared(Bash).access(BashInput(command))).must_ask
+    return lambda command: runner.run(Bash(workspace).access(BashInput(command))).must_ask
 
 
 @pytest.fixture

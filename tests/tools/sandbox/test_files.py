@@ -140,7 +140,7 @@ def test_a_file_that_the_user_saves_anew_meanwhile_is_kept(bash, runner, workspa
     write("app/.envrc")
 
     async def scene():
-        running = asyncio.create_task(workspace.shared(Bash).run(BashInput(WAITING), Call("1")))
+        running = asyncio.create_task(Bash(workspace).run(BashInput(WAITING), Call("1")))
         await until((project / "began").exists)
         host("echo mine > saved; mv saved app/.envrc; touch go")
         return await running
@@ -151,7 +151,7 @@ def test_a_file_that_the_user_saves_anew_meanwhile_is_kept(bash, runner, workspa
 def test_an_interrupted_command_is_checked_too(bash, runner, workspace, project):
     async def scene():
         command = BashInput(f"mkdir a; touch a/.envrc; {WAITING}")
-        running = asyncio.create_task(workspace.shared(Bash).run(command, Call("1")))
+        running = asyncio.create_task(Bash(workspace).run(command, Call("1")))
         await until((project / "began").exists)
         running.cancel()
         await asyncio.wait([running])

@@ -7,8 +7,8 @@ import trustme
 from permissions import parse_rule
 from tests.support.fake_api import FakeApi
 from tests.support.replies import Response
+from tools.base_workspace import User
 from tools.sandbox.registries import registries_with
-from tools.workspace import User
 
 
 def serving(api):

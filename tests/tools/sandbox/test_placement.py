@@ -9,13 +9,12 @@ from tests.tools.shell.waiting import until
 from tools.base import Call, ToolError
 from tools.sandbox import namespace
 from tools.shell.bash import Bash, BashInput
-from tools.shell.shell import Shell
 from tools.workspace import Workspace
 
 
 @pytest.fixture
 def access(bubblewrap, configure, runner, workspace):
-    return lambda command, **options: runner.run(workspace.shared(Bash).access(BashInput(command, **options)))
+    return lambda command, **options: runner.run(Bash(workspace).access(BashInput(command, **options)))
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def test_auto_mode_turns_it_on_and_off(bash, access, configure, workspace):
 def test_a_call_approved_for_the_sandbox_stays_there(access, configure, runner, workspace):
     access("touch ~/a")
     configure(enabled=False)
-    assert runner.run(workspace.shared(Bash).run(BashInput("touch ~/a"), Call("1"))).is_error
+    assert runner.run(Bash(workspace).run(BashInput("touch ~/a"), Call("1"))).is_error
 
 
 def test_prompts_can_be_kept(bash, access, configure):
@@ -151,8 +150,8 @@ def test_git_asks_before_it_throws_away_work_in_a_worktree(access, write, worksp
 def test_the_policy_can_be_shown(bubblewrap, configure, runner, workspace, write, project):
     write(".env")
     configure(deny=["Read(.env)"], network={"allowedDomains": ["site.test:443"]})
-    shown = runner.run(workspace.shared(Shell).sandbox.describe())
+    shown = runner.run(workspace.shell.sandbox.describe())
     assert f"Hidden:\n  {workspace.policy.state}\n  {project}/.env\n" in shown
     assert "Allowed hosts:\n  site.test:443" in shown
     configure(enabled=False)
-    assert "is off" in runner.run(workspace.shared(Shell).sandbox.describe())
+    assert "is off" in runner.run(workspace.shell.sandbox.describe())

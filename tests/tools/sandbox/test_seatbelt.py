@@ -16,7 +16,6 @@ from tools.sandbox.mounts import Mounts
 from tools.sandbox.settings import Network, SandboxSettings
 from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
 from tools.shell.bash import Bash
-from tools.shell.shell import Shell
 
 on_a_mac = pytest.mark.skipif(sys.platform != "darwin", reason="it needs sandbox-exec")
 
@@ -107,7 +106,7 @@ def test_a_sandbox_that_does_not_prove_itself_approves_nothing(workspace, runner
     monkeypatch.setattr(session, "SYSTEM", "darwin")
     monkeypatch.setattr(seatbelt, "PROGRAM", str(home / "stand-in"))
     workspace.sandbox_settings = lambda: SandboxSettings(enabled=True)
-    access = runner.run(workspace.shared(Shell).access({}, "touch x"))
+    access = runner.run(workspace.shell.access({}, "touch x"))
     assert not access.sandboxed and all(reason in access.must_ask for reason in reasons)
 
 

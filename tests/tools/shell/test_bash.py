@@ -12,8 +12,6 @@ from tests.tools.shell.waiting import is_alive, pid_in, until
 from tools.base import Call
 from tools.files.edit import Edit
 from tools.shell.bash import Bash, BashInput
-from tools.shell.runner import Runner
-from tools.shell.shell import Shell
 from tools.shell.task_tools import TaskOutput, TaskStop
 from tools.workspace import Workspace
 
@@ -118,7 +116,7 @@ def test_a_command_meant_for_a_vanished_folder_does_not_run_elsewhere(bash, proj
 
 def test_env_files_are_read_before_every_command(bash, each_shell, workspace, home):
     workspace.env["CLAUDE_ENV_FILE"] = str(home / "my env")
-    workspace.shared(Shell).env_files.append(str(home / "hook"))
+    workspace.shell.env_files.append(str(home / "hook"))
     assert bash("echo ${A-none}").text == "none"
     (home / "my env").write_text("export A=1 B=1")
     (home / "hook").write_text("export B=2")
@@ -153,7 +151,7 @@ def test_a_timeout_kills_and_keeps_the_output(bash):
 )
 def test_time_limits(workspace, env, asked, background, seconds):
     workspace.env |= env
-    assert workspace.shared(Runner).seconds(asked, background) == seconds
+    assert workspace.shell.runner.seconds(asked, background) == seconds
 
 
 def test_long_output_shows_both_ends_and_is_saved(bash, workspace):
@@ -175,7 +173,7 @@ def test_viewing_a_file_allows_an_edit(bash, use, project):
 
 
 def test_only_harmless_commands_run_side_by_side(bash, workspace):
-    tool = workspace.shared(Bash)
+    tool = Bash(workspace)
     bash("true")
     assert [tool.is_read_only(BashInput(c)) for c in ("ls", "cd sub", "touch a")] == [True, False, False]
 
@@ -223,7 +221,7 @@ def test_tasks_count_as_stopped_when_the_session_ends(bash, runner, workspace):
 
 @pytest.mark.anyio
 async def test_output_is_live_and_a_command_can_move_to_the_background(workspace, project):
-    shown, shell = [], workspace.shared(Shell)
+    shown, shell = [], workspace.shell
     command = "echo early; until [ -e go ]; do sleep 0.02; done; echo late"
     running = asyncio.create_task(Bash(workspace).run(BashInput(command), Call("1", shown.append)))
     await until(lambda: shown)

@@ -7,7 +7,6 @@ import pytest
 from permissions import parse_rule
 from tools.shell.bash import Bash
 from tools.shell.git_filter.install import way_around
-from tools.shell.shell import Shell
 
 HISTORY = """
 git init -qb main; git config user.name T; git config user.email t@example.com
@@ -123,7 +122,7 @@ def test_git_behaves_as_usual(bash, workspace):
 
 def test_an_env_file_does_not_put_the_real_git_first(bash, workspace, project):
     (project / "env.sh").write_text('export PATH="/usr/bin:$PATH"')
-    workspace.shared(Shell).env_files.append("env.sh")
+    workspace.shell.env_files.append("env.sh")
     assert "hush" not in bash("git diff")
 
 

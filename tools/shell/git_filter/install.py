@@ -13,10 +13,10 @@ from shlex import quote
 from permissions import Policy, Rule, ShellProfile
 from permissions.shell.inspect import commands
 from tools.base import ToolError
+from tools.base_workspace import BaseWorkspace
 from tools.files.atomic import write_file
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.git_filter.forms import Command
-from tools.workspace import Workspace
 
 _START = (
     "import sys; sys.path.append(sys.argv[1]); from tools.shell.git_filter.wrapper import main; main(*sys.argv[2:])"
@@ -27,7 +27,7 @@ _OTHER_PATH = (
 )
 
 
-def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace, more: list[Deny]) -> Path | None:
+def wrapper_for(command: str, profile: ShellProfile | None, workspace: BaseWorkspace, more: list[Deny]) -> Path | None:
     """The folder to put first on the PATH, which sourcing its `path.sh` does. None if the command needs none.
 
     `more` is hidden beside the Read denies, as group 0.
@@ -53,7 +53,7 @@ def wrapper_for(command: str, profile: ShellProfile | None, workspace: Workspace
     return folder
 
 
-def way_around(command: str, profile: ShellProfile | None, workspace: Workspace) -> str:
+def way_around(command: str, profile: ShellProfile | None, workspace: BaseWorkspace) -> str:
     """Why the command needs approval, if git would print files without passing through the wrapper."""
     if not _restricts_reads(workspace.policy):
         return ""
@@ -63,7 +63,7 @@ def way_around(command: str, profile: ShellProfile | None, workspace: Workspace)
     return ""
 
 
-def _changes_path(command: str, workspace: Workspace) -> bool:
+def _changes_path(command: str, workspace: BaseWorkspace) -> bool:
     """Putting a folder without git in front, as for a virtual environment, changes nothing here."""
     for value in re.findall(r"(?<![\w:])PATH=([^\s;&|]*)", command):
         added, kept, _ = re.sub(r"""["'{}]""", "", value).partition("$PATH")
@@ -73,7 +73,7 @@ def _changes_path(command: str, workspace: Workspace) -> bool:
     return bool(re.search(_OTHER_PATH, command))
 
 
-def _git_calls(command: str, profile: ShellProfile | None, workspace: Workspace) -> list[list[str]]:
+def _git_calls(command: str, profile: ShellProfile | None, workspace: BaseWorkspace) -> list[list[str]]:
     found = commands(command, profile, cwd=workspace.cwd, home=workspace.policy.home)
     return [[word or "" for word in words] for words, _ in found if os.path.basename(words[0] or "") == "git"]
 
@@ -82,7 +82,7 @@ def _restricts_reads(policy: Policy) -> bool:
     return bool(policy.book.restrictions("read", "deny") or policy.book.restrictions("read", "ask"))
 
 
-def _approved(command: str, profile: ShellProfile | None, workspace: Workspace) -> list[Rule]:
+def _approved(command: str, profile: ShellProfile | None, workspace: BaseWorkspace) -> list[Rule]:
     """The Read ask rules that the command sets off. It is about to run, so the user has agreed to those."""
     if not workspace.policy.book.restrictions("read", "ask").entries:
         return []

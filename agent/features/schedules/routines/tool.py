@@ -20,10 +20,11 @@ from agent.features.schedules.routines.owner import RoutineOwner
 from agent.features.schedules.routines.store import Home, Routine, Run, encode, homes, least
 from agent.options import Options
 from tools.background import new_task_id
-from tools.base import Call, Result, Tool, ToolError
+from tools.base import Call, Result, ToolError
 from tools.display import Display, Item, Listing, Text
 from tools.shell import process
 from tools.text import Json
+from tools.tool import Tool
 from tools.variables import find_program
 from tools.workspace import Workspace
 

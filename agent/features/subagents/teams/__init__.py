@@ -31,7 +31,6 @@ from agent.text import new_uuid, shorten
 from tools.background import Task
 from tools.base import Result, ToolError
 from tools.display import Text
-from tools.planning.checklist import Checklist
 from tools.registry import Factory
 from tools.workspace import Workspace
 
@@ -51,7 +50,7 @@ class Team(SubagentRunner):
     ) -> None:
         super().__init__(main, catalogue, role, partial(self._equip_member, equip), connect)
         self.roster, self._mailbox = Roster(main.file), Mailbox(main.file)
-        self.board = Board(main.workspace.shared(Checklist), self.roster)
+        self.board = Board(main.workspace.checklist, self.roster)
         self.on_news: Callable[[str], None] = lambda line: None
         """Takes a line for the user, about a message or a teammate."""
         self._state = TeamState(f"session-{main.file.id[:8]}", self.roster, self._mailbox, self.board, self._hand_out)

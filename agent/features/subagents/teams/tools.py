@@ -11,10 +11,11 @@ from agent.features.subagents.assignment import Assignment
 from agent.features.subagents.runner import SubagentRunner
 from agent.features.subagents.teams.board import Board
 from agent.features.subagents.tools import AgentTool
-from tools.base import Call, Result, Tool
+from tools.base import Call, Result
 from tools.planning.checklist import Step
 from tools.planning.task_tools import Change, Objection, TaskUpdate
 from tools.shell.task_tools import TaskStop, TaskStopInput
+from tools.tool import Tool
 from tools.workspace import Workspace
 
 
