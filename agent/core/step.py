@@ -126,7 +126,7 @@ class ReplyRequester:
 def _repair(context: Context, error: ApiError) -> str:
     """Change a conversation that the server refused. Gives what was done, or "" if nothing here would help."""
     history = context.history
-    if error.mentions("image input is not supported", "support image input", "not a multimodal model"):
+    if error.lacks_vision:
         history.drop("image", "document")
         return "This model cannot see images, so they were left out."
     if error.status != 400:

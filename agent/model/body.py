@@ -121,6 +121,8 @@ class BodyReader:
         text = self._kept.decode(errors="replace")
         for value in _json_values(text) if self._is_json else self._parser.finish():
             yield from self._events_of(value)
+        if not self._first_byte:  # A proxy does that when its own connection breaks, which may not happen again.
+            raise ApiError.garbled("the server answered with an empty body")
         if not self._had_events and text and not text.startswith((":", "event:", "data:", "id:", "retry:")):
             raise _not_a_reply(text)
 

@@ -30,7 +30,7 @@ Watcher = Callable[[Json | Retrying], None]
 MOST_RESUMPTIONS = 5
 RETRIES_BEFORE_FALLBACK = 2
 LEAST_OUTPUT_TOKENS = 4000
-"""With less room than this for a reply, it is the conversation that has to shrink."""
+"""With less room than this for a reply, or than an eighth of a small window, the conversation has to shrink."""
 
 Value = TypeVar("Value")
 
@@ -173,7 +173,7 @@ class Model(Struct):
             try:
                 return await self._send_with_retries(request, watch, has_fallback)
             except ApiError as error:
-                if not (limit := _smaller_output(request, error)):
+                if not (limit := _smaller_output(request, error, self.info.context_window)):
                     raise
             request = build_request(self.info, replace(self.tuning, max_output=limit), conversation)
             self.provider.output_limits[self.info.id] = (len(request.body), limit)
@@ -215,13 +215,13 @@ class Model(Struct):
         return {"model": self.info.id} | assembly.message()
 
 
-def _smaller_output(request: Request, error: ApiError) -> int:
+def _smaller_output(request: Request, error: ApiError, window: int) -> int:
     """Servers word the sum in many ways, but each that counts the output quotes the number that it was asked for."""
     if not error.is_overflow:
         return 0
     asked = msgspec.json.decode(request.body, type=_Asked).max_tokens
     counts_output = re.search(rf"\b({asked}|{asked:,})\b", str(error))
-    return asked // 2 if counts_output and asked // 2 >= LEAST_OUTPUT_TOKENS else 0
+    return asked // 2 if counts_output and asked // 2 >= min(LEAST_OUTPUT_TOKENS, window // 8) else 0
 
 
 def _resumption_token(reply: Json) -> str | None:

@@ -66,6 +66,7 @@ _OVERFLOWS = (
     "reduce the length of the messages",
     "prompt too long",  # Ollama
     "greater than the context length",  # LM Studio
+    "larger context length",
     "max_prompt_tokens_exceeded",  # GitHub Copilot
     "prompt token count of",
     "range of input length",  # Alibaba Cloud
@@ -86,7 +87,12 @@ _LASTING = (
     "enforced_spend_limit_reached",
     "insufficient_quota",  # OpenAI's spend limit, and LiteLLM's. Both can come as 429.
     "budget_exceeded",
-    "image input is not supported",  # llama-server answers 500 to an image that its model cannot see.
+)
+_NO_VISION = (
+    "image input is not supported",  # llama.cpp, with status 500
+    "required for image input",  # Ollama, with status 500
+    "support image",  # OpenRouter, LM Studio
+    "not a multimodal model",  # vLLM
 )
 
 
@@ -167,6 +173,10 @@ class ApiError(Exception):
         return self.status == 413 or self.mentions(*_OVERFLOWS)
 
     @property
+    def lacks_vision(self) -> bool:
+        return self.mentions(*_NO_VISION)
+
+    @property
     def is_unavailable(self) -> bool:
         """The server answers, but not with this model."""
         return self.status in (404, 429) or (self.status or 0) >= 500
@@ -240,7 +250,7 @@ def delay_before_retry(error: ApiError, attempt: int) -> float | None:
 
 
 def _is_transient(error: ApiError) -> bool:
-    if error.is_overflow or error.mentions(*_LASTING):
+    if error.is_overflow or error.lacks_vision or error.mentions(*_LASTING):
         return False
     if advice := error.headers.get("x-should-retry"):
         return advice == "true"

@@ -80,6 +80,32 @@ class _OllamaLoad(Struct):
     error: str = ""
 
 
+class _StudioConfig(Struct):
+    context_length: int
+
+
+class _StudioInstance(Struct):
+    id: str
+    config: _StudioConfig
+
+
+class _StudioModel(Struct):
+    type: str
+    key: str
+    loaded_instances: list[_StudioInstance]
+
+
+class _StudioModels(Struct):
+    """LM Studio's /api/v1/models. Its /v1/models gives no sizes, and always has an embedding model too."""
+
+    models: list[_StudioModel]
+
+
+class _StudioLoad(Struct):
+    instance_id: str
+    load_config: _StudioConfig
+
+
 class Probe:
     """It sends no key of any kind."""
 
@@ -96,6 +122,8 @@ class Probe:
             model, context = self._llama(props, wanted)
         elif installed := self._ask("/api/tags", _OllamaModels):
             model, context = self._ollama(installed.models, wanted)
+        elif studio := self._ask("/api/v1/models", _StudioModels):
+            model, context = self._lm_studio([one for one in studio.models if one.type == "llm"], wanted)
         else:
             listed = self._listed(wanted)
             model, context = listed.id, listed.max_input_tokens or listed.context_length or listed.max_model_len
@@ -124,10 +152,7 @@ class Probe:
             raise UserError(escape_controls(f"Ollama says: {load.error}. It has {names}"))
         spellings = (model.lower(), f"{model.lower()}:latest")
         context = next((entry.context_length for entry in self._loaded() if entry.name.lower() in spellings), None)
-        if context and context < SMALL_CONTEXT:
-            self.report(
-                f"{context:,} tokens leave little room for code. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768."
-            )
+        self._warn_if_small(context, "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768")
         return model, context
 
     def _ollama_choice(self, installed: list[_OllamaModel]) -> str:
@@ -142,15 +167,39 @@ class Probe:
         loaded = self._ask("/api/ps", _OllamaModels)
         return loaded.models if loaded else []
 
+    def _lm_studio(self, installed: list[_StudioModel], wanted: str | None) -> tuple[str, int | None]:
+        """Only a loaded model shows its real context. Past that, LM Studio may drop messages without a word."""
+        loaded = {
+            instance.id: instance.config.context_length
+            for one in installed
+            for instance in one.loaded_instances
+            if wanted in (None, one.key, instance.id)
+        }
+        if loaded:
+            context = loaded[model := next(iter(loaded)) if wanted else self._only(list(loaded))]
+        else:
+            self.report(f"Loading {(model := wanted or self._only([one.key for one in installed]))}")
+            asked = {"model": model, "echo_load_config": True}
+            if not (load := self._ask("/api/v1/models/load", _StudioLoad, asked, LOAD_SECONDS)):
+                return model, None  # The first request gives the cause, in the server's own words.
+            model, context = load.instance_id, load.load_config.context_length
+        self._warn_if_small(context, "Load the model with a context length of 32768")
+        return model, context
+
+    def _warn_if_small(self, context: int | None, advice: str) -> None:
+        if context and context < SMALL_CONTEXT:
+            self.report(f"{context:,} tokens leave little room for code. {advice}.")
+
     def _listed(self, wanted: str | None) -> _Listed:
         listing = self._ask("/v1/models", _Listing)
         models = listing.data if listing else []
-        if wanted:
-            return next((entry for entry in models if entry.id == wanted), _Listed(wanted))
-        if len(models) == 1:
-            return models[0]
-        names = ", ".join(entry.id for entry in models[:20])
-        found = f"has several models ({names})" if models else "does not list its models"
+        wanted = wanted or self._only([entry.id for entry in models])
+        return next((entry for entry in models if entry.id == wanted), _Listed(wanted))
+
+    def _only(self, names: list[str]) -> str:
+        if len(names) == 1:
+            return names[0]
+        found = f"has several models ({', '.join(names[:20])})" if names else "does not list its models"
         raise UserError(escape_controls(f"the server at {self.url} {found}. Name one with --model"))
 
     def _ask(

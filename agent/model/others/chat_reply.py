@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from agent.model.assembly import UNPARSED, parse_input
 from agent.model.body import HANG_UP_SECONDS, LAST_EVENT_SECONDS, BodyReader
 from agent.model.others.chat_request import CHAT_MARK, REASONING_FIELDS
 from agent.model.others.events import call_started, extended, new_id, split_at_tag, started, stopped
@@ -45,15 +46,26 @@ class ChunkReader(BodyReader):
 class _Call(Struct):
     id: str = ""
     """As the server gave it."""
+    name: str = ""
     index: int | None = None
     """That of its block, which starts once the name is known."""
     arguments: list[str] = []
 
     def is_whole(self) -> bool:
-        try:
-            return isinstance(json.loads("".join(self.arguments)), dict)
-        except (ValueError, RecursionError):
+        return UNPARSED not in parse_input("".join(self.arguments))
+
+    def is_repeated_by(self, given_id: str, name: object, arguments: str) -> bool:
+        """vLLM has sent a whole call again with the finish reason."""
+        if not (given_id and (given_id, name) == (self.id, self.name) and arguments.startswith("{")):
             return False
+        return self.is_whole() and parse_input(arguments) == parse_input("".join(self.arguments))
+
+    def is_followed_by(self, given_id: str, arguments: str) -> bool:
+        """For a piece with this call's name and index. On some servers, neither an index nor an id is one call's."""
+        has_new_id = given_id not in ("", self.id)
+        if not any(self.arguments):
+            return has_new_id
+        return (has_new_id or bool(arguments.strip())) and self.is_whole()
 
 
 class ChatReply:
@@ -64,6 +76,7 @@ class ChatReply:
         self._tool_names = tool_names
         self._prompt_estimate = prompt_estimate
         self._has_started = False
+        self._ends_in_counts = False
         self._indexes = count()
         self._prose: tuple[int, str | None] | None = None
         """The open block of text or thinking, and for thinking the field that it comes in."""
@@ -84,15 +97,20 @@ class ChatReply:
         except (KeyError, TypeError, AttributeError):
             raise ApiError.garbled("the stream held a malformed chunk") from None
 
-    def finish(self) -> Iterator[Json]:
+    def finish(self, *, may_be_empty: bool = True) -> Iterator[Json]:
         """The counts of tokens follow the finish reason, so the message ends only with the stream."""
-        if not self.finish_reason:
+        # Some servers give no finish reason. Their reply is taken if it shows in another way that it is whole.
+        has_whole_calls = self._calls and all(call.name and call.is_whole() for call in self._calls.values())
+        if not (self.finish_reason or self._ends_in_counts or has_whole_calls):
             return
         yield from self._write(self._held, "" if self._in_think else None)
         yield from self._end_prose()
         yield from (stopped(call.index) for call in self._open_calls if call.index is not None)
         has_calls = any(call.index is not None for call in self._calls.values())
         reason = _STOP_REASONS.get(self.finish_reason, "tool_use" if has_calls else "end_turn")
+        if reason == "end_turn" and not (self._characters or may_be_empty):
+            yield {"type": "message_delta", "delta": {}, "usage": self._counts()}
+            raise ApiError.garbled("the reply is empty. Some servers do that when the prompt passes their context size")
         yield {
             "type": "message_delta",
             "delta": {"stop_reason": reason, "stop_sequence": None},
@@ -106,6 +124,7 @@ class ChatReply:
             heading = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": self._model}
             yield {"type": "message_start", "message": heading | {"content": [], "stop_reason": None, "usage": {}}}
         self._usage = chunk.get("usage") or self._usage
+        self._ends_in_counts = bool(chunk.get("usage") and not chunk.get("choices"))
         for choice in (chunk.get("choices") or [])[:1]:
             if choice.get("error"):
                 raise ApiError.from_body(choice)
@@ -195,8 +214,9 @@ class ChatReply:
         function, given_id = piece.get("function") or {}, str(piece.get("id") or "")
         name, arguments = function.get("name"), _as_text(function.get("arguments"))
         call = self._calls.setdefault(key := piece.get("index", position), _Call())
-        # Some servers give every call the same index.
-        if name and call.index is not None and (given_id != call.id if given_id else arguments and call.is_whole()):
+        if call.is_repeated_by(given_id, name, arguments):
+            return
+        if name and call.name and (name != call.name or call.is_followed_by(given_id, arguments)):
             call = self._calls[key] = _Call()
         call.id = call.id or given_id
         call.arguments.append(arguments)
@@ -217,7 +237,7 @@ class ChatReply:
         yield from self._put_details()
         if extra_content:  # Gemini's signature of the reasoning behind this call.
             yield from self._opaque({"call": call_id, "extra_content": extra_content})
-        call.index = next(self._indexes)
+        call.name, call.index = name, next(self._indexes)
         self._open_calls.append(call)
         yield call_started(call.index, call_id, self._tool_names.get(name, name))
 

@@ -19,12 +19,15 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 LONGEST_NAME, LONGEST_ID, SHORT_ID = 64, 40, 9
 SERVER_WORK_CHARACTERS = 20_000
 
-Quirk = Literal["max_completion_tokens", "no_usage", "no_reasoning", "no_files", "short_ids", "alternating"]
+Quirk = Literal[
+    "max_completion_tokens", "no_usage", "no_effort", "no_reasoning", "no_files", "short_ids", "alternating"
+]
 _REFUSALS: dict[Quirk, str] = {
     "max_completion_tokens": r"use .?max_completion_tokens",
     "no_usage": r"stream_options|include_usage",
+    "no_effort": r"does not support thinking",
     "no_reasoning": r"(?s)^(?!.*effort)(?=.*reasoning)(?=.*(unsupported|not permitted|unknown|unrecognized|not allow))",
-    "no_files": r"content\[\]\.type|(variant|type|part):? .?file\b",
+    "no_files": r"content\[\]\.type|(variant|type|part):? .?file\b|invalid message format|.text. or .image_url",
     "short_ids": r"length of 9",
     "alternating": r"after role .?tool|roles must alternate",
 }
@@ -32,7 +35,7 @@ _REFUSALS: dict[Quirk, str] = {
 
 def quirks_in(error: ApiError) -> set[Quirk]:
     """How a server that has refused a request wants it instead."""
-    if error.status not in (400, 422, 500) or error.is_overflow:  # A chat template's complaint comes as 500.
+    if error.status not in (400, 422, 500, 501) or error.is_overflow:  # A chat template's complaint comes as 500.
         return set()
     return {quirk for quirk, words in _REFUSALS.items() if re.search(words, str(error).lower())}
 
@@ -56,7 +59,7 @@ def chat_request(body: Json, quirks: Collection[Quirk]) -> Json:
         "max_completion_tokens" if "max_completion_tokens" in quirks else "max_tokens": body["max_tokens"],
         "stream": True,
         "stream_options": None if "no_usage" in quirks else {"include_usage": True},
-        "reasoning_effort": (body.get("output_config") or {}).get("effort"),
+        "reasoning_effort": "no_effort" not in quirks and (body.get("output_config") or {}).get("effort"),
         "tools": [_function(tool) for tool in body.get("tools") or () if "input_schema" in tool],
         "messages": messages,
     }

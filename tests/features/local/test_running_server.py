@@ -117,3 +117,28 @@ def test_a_models_name_cannot_drive_the_terminal(api):
     said = []
     describe(api.url, said=said)
     assert "\x1b" not in "".join(said)
+
+
+def test_lm_studio_gives_the_size_that_a_model_is_loaded_with(api):
+    """The shapes are those of its documentation."""
+    kinds = {"embed": "embedding", "coder": "llm", "other": "llm"}
+    models = {key: {"type": kind, "key": key, "loaded_instances": []} for key, kind in kinds.items()}
+
+    def load(request):
+        if (key := request.body["model"]) not in models:
+            return Response({"error": {"message": "Not found"}}, 404)
+        models[key]["loaded_instances"].append({"id": key, "config": {"context_length": 4096}})
+        return {"instance_id": key, "status": "loaded", "load_config": {"context_length": 4096}}
+
+    for path in ("/props", "/api/tags"):
+        api.route("GET", path, lambda request: {"error": "Unexpected endpoint or method."})
+    api.route("GET", "/api/v1/models", lambda request: {"models": list(models.values())})
+    api.route("POST", "/api/v1/models/load", load)
+    with pytest.raises(UserError, match=r"several models \(coder, other\)"):
+        describe(api.url)
+    said = []
+    assert describe(api.url, "other", said) == describe(api.url) == LocalServer(api.url, "other", 4096)
+    assert describe(api.url, "other").context_window == 4096
+    assert len(models["other"]["loaded_instances"]) == 1
+    assert "little room" in said[1]
+    assert describe(api.url, "missing").model == "missing"
