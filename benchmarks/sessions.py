@@ -3,6 +3,7 @@
 import json
 from uuid import uuid4
 
+from benchmarks.editor import CLEAR
 from benchmarks.rig.clock import in_turns, ms_since
 from benchmarks.rig.fronts import FRONTS, LAST_WORD, Headless, Repl
 from benchmarks.rig.programs import REINS
@@ -50,6 +51,11 @@ def picking(count):
             run.output.wait("❯")
             return run.press("nowhere", until="Nothing matches")
 
+    def by_key():
+        with Repl(scratch, "--resume") as run:
+            run.output.wait("❯")
+            return max(run.press(f"{CLEAR}{letter}", until=letter) for letter in map(chr, range(0x430, 0x440)))
+
     def by_flag():
         with Repl(scratch, "--resume") as run:
             run.output.wait(PICKER)
@@ -65,10 +71,11 @@ def picking(count):
                 copy.write_text(content.replace(path.stem, copy.stem))
             else:
                 copy.hardlink_to(files[number % MOST_COPIES])
-        command, flag, search = in_turns(5, lambda job: job(), [by_command, by_flag, by_search])
+        command, flag, search, key = in_turns(5, lambda job: job(), [by_command, by_flag, by_search, by_key])
     yield Row(f"REPL, `/resume` to the picker over {count:,} sessions", [command], target=Target(200))
     yield Row("REPL, launch with `--resume` to that picker", [flag])
     yield Row("REPL, a search of all that they say, for a word that none has", [search])
+    yield Row("REPL, the slowest key while it searches", [key])
 
 
 def stored_session(scratch, count):

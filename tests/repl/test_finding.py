@@ -1,15 +1,21 @@
 """Finding old work again: the picker, what a resume keeps, /branch, /btw and /rewind."""
 
+import asyncio
 import json
 import os
 import shutil
 import time
+from contextlib import aclosing
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
 
 from agent.core.session_index import project_folder
+from agent.repl.picker.matches import Matches
+from agent.repl.picker.prefilter import Prefilter
+from agent.repl.picker.stored import folded, stored_sessions
+from agent.settings.load import Overrides, load_config
 from tests.repl.terminal import DOWN, ENTER, ESC, TAB, ctrl
 from tests.support.replies import Hold, Reply, call, error
 
@@ -103,6 +109,31 @@ def test_enter_waits_for_a_search_through_many_sessions(start, home, project):
     terminal.wait("1 of 1,501")
     terminal.type(f"needle{ENTER}")
     terminal.wait_idle("A needle.")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("is_escaped", [False, True])
+async def test_ripgrep_rules_out_only_sessions_that_lack_a_word(home, project, is_escaped):
+    texts = ['say "a.b*"', "C:\\Temp", "CAFÉ", "cafe\u0301 noir", "ΟΔΟΣ", "İzmir", "漢字", "🙂", "Straße", "--flag"]
+    for text in texts:
+        path = store(home / ".reins", project, "hello", text)
+        lines = (json.dumps(json.loads(line), ensure_ascii=is_escaped) for line in path.read_text().splitlines())
+        path.write_text("\n".join(lines))
+    config = load_config(project, os.environ, Overrides())
+    sessions = stored_sessions(config.places, everywhere=False)
+
+    def found(query, prefilter):
+        matches = Matches(sessions, query, prefilter, everywhere=False, branch="")
+        matches.advance(len(sessions), 60)
+        return matches.found
+
+    for query in [*texts, "café", sessions[0].id[:8]]:
+        async with aclosing(Prefilter(config.env)) as prefilter:
+            unaided, words = found(query, prefilter), folded(query).split()
+            prefilter.look_for(words, sessions)
+            await asyncio.gather(*prefilter._runs)
+            assert found(query, prefilter) == unaided != []
+            assert [one for one in sessions if not prefilter.rules_out(one, words)] == unaided
 
 
 def test_rename_keeps_the_age_and_leaves_other_files_alone(api, reins, start, home, project):

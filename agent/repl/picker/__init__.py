@@ -6,7 +6,7 @@ import asyncio
 import os
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -39,9 +39,10 @@ async def pick_session(repl: Repl) -> Choice | None:
             break
     else:
         raise UserError("There is no earlier conversation.")
-    picker = Picker(repl.screen, places, [] if everywhere else sessions, open_id)
-    with _keys(repl.screen, picker):
-        picked = await repl.screen.ask(picker, expected=True)
+    picker = Picker(repl.screen, repl.config, [] if everywhere else sessions, open_id)
+    async with aclosing(picker.prefilter):
+        with _keys(repl.screen, picker):
+            picked = await repl.screen.ask(picker, expected=True)
     if not (picked and (chosen := picker.chosen)):
         return None
     return Choice(str(chosen.path)) if chosen.is_here else await _from_elsewhere(repl, chosen)

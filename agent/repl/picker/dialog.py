@@ -14,22 +14,24 @@ from agent.render.lines import BOLD, DIM, YELLOW, fit, one_line, paint
 from agent.repl.dialog import Dialog, Picked
 from agent.repl.picker import rows as draw
 from agent.repl.picker.matches import Matches
+from agent.repl.picker.prefilter import Prefilter
 from agent.repl.picker.stored import Stored, stored_sessions
 from agent.repl.screen import Screen
-from agent.settings.places import Places
+from agent.settings.load import Config
 from permissions.git_layout import current_branch
 
 SEARCH, RENAME = "Search: ", "New name: "
 LIST_ROWS, PREVIEW_ROWS = 12, 6
-SLICE_SECONDS = 0.02
+SLICE_SECONDS = 0.01
 """How long each frame goes on searching."""
 
 
 class Picker(Dialog):
-    def __init__(self, screen: Screen, places: Places, sessions: list[Stored], open_id: str) -> None:
+    def __init__(self, screen: Screen, config: Config, sessions: list[Stored], open_id: str) -> None:
         super().__init__("Resume a conversation", [])
         self.entry = SEARCH
-        self._screen, self._places, self._open_id = screen, places, open_id
+        self._screen, self._places, self._open_id = screen, config.places, open_id
+        self.prefilter = Prefilter(config.env)
         self._sessions = sessions
         self._everywhere = False
         self._query = self._branch = self._problem = ""
@@ -105,6 +107,7 @@ class Picker(Dialog):
         """Drawn first in each frame, so the search goes on here."""
         matches = self._matches
         if not matches.advance(self._at + 2 * LIST_ROWS, SLICE_SECONDS):
+            self.prefilter.look_for(matches.words, self._sessions)
             asyncio.get_running_loop().call_later(0.001, self._screen.terminal.application.invalidate)
         if self._takes_first and self.chosen:
             self.confirm("")
@@ -123,7 +126,7 @@ class Picker(Dialog):
         self._top = min(max(self._top, self._at - page + 1), self._at)
         shown = matches.found[self._top : self._top + page]
         marked = self.chosen if self.takes_keys else None
-        lines = [draw.row(one, matches.words, columns, is_chosen=one is marked) for one in shown]
+        lines = draw.listing(shown, matches.words, columns, marked)
         lines = _filled(lines or [paint(fit(f"  {self._why_empty()}", columns), DIM)], page)
         if below:  # Its height is fixed, so that the search field stays where it is.
             lines += ["", *_filled(self._preview_rows(columns), PREVIEW_ROWS), ""]
@@ -143,7 +146,7 @@ class Picker(Dialog):
         )
 
     def _look_through(self, sessions: list[Stored]) -> None:
-        self._matches = Matches(sessions, self._query, everywhere=self._everywhere, branch=self._branch)
+        self._matches = Matches(sessions, self._query, self.prefilter, everywhere=self._everywhere, branch=self._branch)
         self._at, self._top, self._problem, self._takes_first = 0, 0, "", False
 
     def _count(self) -> str:

@@ -6,18 +6,21 @@ import time
 from collections.abc import Iterator
 
 from agent.core.session_outline import Said
+from agent.repl.picker.prefilter import Prefilter
 from agent.repl.picker.stored import Stored, folded
 
 
 class Matches:
-    def __init__(self, sessions: list[Stored], query: str, *, everywhere: bool, branch: str) -> None:
+    def __init__(
+        self, sessions: list[Stored], query: str, prefilter: Prefilter, *, everywhere: bool, branch: str
+    ) -> None:
         self.found: list[Stored] = []
         self.passages: dict[Stored, list[Said]] = {}
         self.words = folded(query).split()
         self.is_complete = False
         self.looked_at = 0
         self.sessions = sessions
-        self._everywhere, self._branch = everywhere, branch
+        self._prefilter, self._everywhere, self._branch = prefilter, everywhere, branch
         self._steps = self._search()
 
     @property
@@ -36,11 +39,16 @@ class Matches:
 
     def _search(self) -> Iterator[None]:
         for one in self.sessions:
-            is_offered = (self._everywhere or one.is_here) and (not self._branch or one.branch == self._branch)
-            if is_offered and one.title and (passages := (yield from one.search(self.words))) is not None:
+            if self._is_candidate(one) and (passages := (yield from one.search(self.words))) is not None:
                 self.found.append(one)
                 self.passages[one] = passages
             self.looked_at += 1
             self.is_complete = self.looked_at == len(self.sessions)
             yield
         self.is_complete = True
+
+    def _is_candidate(self, one: Stored) -> bool:
+        """What needs no file to be opened is asked first."""
+        if self._prefilter.rules_out(one, self.words) or not (self._everywhere or one.is_here):
+            return False
+        return (not self._branch or one.branch == self._branch) and bool(one.title)

@@ -2,35 +2,50 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from rich.table import Column, Table
+from rich.text import Text
+
 from agent.core.session_outline import Said
-from agent.render.console import prose
+from agent.render.console import draw, plain, prose, wrapped
 from agent.render.displays import render_answer
-from agent.render.lines import BOLD, CYAN, DIM, UNDERLINE, fit, indent, one_line, pad, paint, width, wrap
+from agent.render.lines import BOLD, CYAN, DIM, UNDERLINE, fit, indent, one_line, paint, width
 from agent.repl.early import MARK
 from agent.repl.picker.stored import Stored
 
 _UNITS = (("y", 365 * 86_400), ("mo", 30 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60))
 WIDE = 100
 """In fewer columns, only the preview says that a session is Claude Code's."""
+SHORTEST_TITLE = 24
 MESSAGES_TRIED = 200
 """How far the preview looks back for the last prompt."""
 
 
-def row(one: Stored, words: list[str], columns: int, *, is_chosen: bool) -> str:
-    """The title gets all the room that the rest leaves."""
-    project = "" if one.is_here else f"{Path(one.folder).name}/"
+def listing(sessions: list[Stored], words: list[str], columns: int, chosen: Stored | None) -> list[str]:
+    """One row each. The titles get all the room that the rest leaves."""
+    widest = max(columns // 6, 11)
+    facts = [_facts(one, columns) for one in sessions]
+    used = [at for at, column in enumerate(zip(*facts, strict=True)) if any(column)]
+    table = Table.grid(Column(ratio=1, no_wrap=True, overflow="ellipsis"), padding=(0, 0, 0, 2), expand=True)
+    table.collapse_padding = False
+    while used and columns < SHORTEST_TITLE + len(used) * widest:
+        del used[0]
+    for _ in used:
+        table.add_column(justify="right", no_wrap=True, overflow="ellipsis", max_width=widest)
+    for one, about in zip(sessions, facts, strict=True):
+        title = Text.assemble("❯ " if one is chosen else "  ", _marked(one.title, words))
+        title.style = f"{CYAN} {BOLD}" if one is chosen else ""
+        table.add_row(title, *(plain(about[at], "" if one is chosen else DIM) for at in used))
+    return draw(columns - 1, table) if sessions else []
+
+
+def _facts(one: Stored, columns: int) -> tuple[str, ...]:
     maker = "Claude Code" if not one.is_ours and columns >= WIDE else ""
-    facts = [fit(one_line(fact), max(columns // 6, 11)) for fact in (maker, project, one.branch) if fact]
-    about = "".join(f"  {fact}" for fact in [*facts, f"{age(one.modified):>8}"])
-    room = max(columns - width(about) - 3, min(24, columns - 3))
-    title = pad(fit(_marked(one.title, words), room), room)
-    return fit(paint(f"❯ {title}", CYAN, BOLD) + about if is_chosen else f"  {title}{paint(about, DIM)}", columns)
+    return maker, "" if one.is_here else f"{Path(one.folder).name}/", one.branch, age(one.modified)
 
 
 def preview(one: Stored, passages: list[Said], words: list[str], columns: int, rows: int) -> list[str]:
@@ -48,12 +63,12 @@ def preview(one: Stored, passages: list[Said], words: list[str], columns: int, r
     for number, said in enumerate(shown):
         text, room = said.text[: columns * rows], (rows - len(lines)) // (len(shown) - number)
         if passages or said.by_user:
-            wrapped = wrap(_marked(" ".join(text.split()), words), columns - 6)
+            laid_out = wrapped(_marked(" ".join(text.split()), words), columns - 6)
         else:
-            wrapped = [fit(line, columns - 6) for line in render_answer(text, columns - 6) if line.strip()]
-        if 0 < room < len(wrapped):
-            wrapped[room - 1] += "…"
-        lines += indent(wrapped[:room], f"  {paint(MARK, CYAN, BOLD)}" if said.by_user else "    ")
+            laid_out = [fit(line, columns - 6) for line in render_answer(text, columns - 6) if line.strip()]
+        if 0 < room < len(laid_out):
+            laid_out[room - 1] += "…"
+        lines += indent(laid_out[:room], f"  {paint(MARK, CYAN, BOLD)}" if said.by_user else "    ")
     return lines
 
 
@@ -84,8 +99,7 @@ def _last_exchange(one: Stored) -> list[Said]:
     return answer
 
 
-def _marked(text: str, words: list[str]) -> str:
-    if not words:
-        return one_line(text)
-    pattern = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    return re.sub(pattern, lambda found: paint(found[0], BOLD, UNDERLINE), one_line(text), flags=re.IGNORECASE)
+def _marked(text: str, words: list[str]) -> Text:
+    marked = plain(text)
+    marked.highlight_words(sorted(words, key=len, reverse=True), f"{BOLD} {UNDERLINE}", case_sensitive=False)
+    return marked

@@ -27,11 +27,11 @@ class Stored:
         self.id = entry.name.removesuffix(".jsonl")
         self.modified = entry.stat().st_mtime
         self.is_ours = is_ours
-        self._file, self._places, self._under_our_key = entry.path, places, under_our_key
+        self.file, self._places, self._under_our_key = entry.path, places, under_our_key
 
     @property
     def path(self) -> Path:
-        return Path(self._file)
+        return Path(self.file)
 
     @cached_property
     def title(self) -> str:
@@ -43,11 +43,14 @@ class Stored:
 
     @cached_property
     def folder(self) -> str:
-        return first_folder(self._file)
+        return first_folder(self.file)
 
     @cached_property
     def is_here(self) -> bool:
-        return self._under_our_key and not began_in_lookalike(self._file, self._places.launch)
+        return self._under_our_key and not began_in_lookalike(self.file, self._places.launch)
+
+    def has_id(self, word: str) -> bool:
+        return len(word) >= 8 and self.id.startswith(word)
 
     def said_from_end(self) -> Iterator[Said]:
         return filter(None, map(said_in, lines_from_end(self.path)))
@@ -55,9 +58,9 @@ class Stored:
     def search(self, words: list[str]) -> Generator[None, None, list[Said] | None]:
         """Gives the passages that have the words, or None if a word is nowhere. It pauses after each block it reads."""
         label = folded(f"{self.title} {self.branch} {'' if self.is_here else os.path.basename(self.folder)}")
-        missing = [word for word in words if word not in label and not (len(word) >= 8 and self.id.startswith(word))]
+        missing = [word for word in words if word not in label and not self.has_id(word)]
         passages = []
-        with suppress(OSError), open(self._file, "rb") as file:
+        with suppress(OSError), open(self.file, "rb") as file:
             while missing and (block := file.read(BLOCK_BYTES) + file.readline()):
                 for said in filter(None, map(said_in, _lines_that_may_hold(missing, block))):
                     text = folded(said.text)
@@ -70,7 +73,7 @@ class Stored:
 
     def rename(self, title: str) -> None:
         """The session keeps its age, so that --continue still opens the one that was last worked in."""
-        with open(os.open(self._file, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
+        with open(os.open(self.file, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
             if not try_lock(file.fileno()):
                 raise UserError("It is open in another run. Use /rename there.")
             before = os.fstat(file.fileno())
