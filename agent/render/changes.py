@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from rich.cells import cell_len
+from rich.text import Text
 
+from agent.render.console import draw, grid, plain, wrapped
 from agent.render.diffs import count_summary
 from agent.render.displays import more
-from agent.render.lines import BOLD, CYAN, DIM, YELLOW, fit, indent, one_line, pad, paint, width, wrap
+from agent.render.lines import BOLD, CYAN, DIM, YELLOW, indented, paint, width
 from tools.text import plural
 
 FILES_SHOWN = 15
@@ -34,38 +39,41 @@ class ShownReceipt(Struct):
     """In how many files at most the lines were counted."""
     facts: str
 
-    def rows(self, columns: int, *, whole: bool = False, hint: str = "") -> list[str]:
-        files = self.files
-        facts = paint(f" · {one_line(self.facts)}{hint}", DIM)
-        title = paint(f"{plural(len(files), 'file')} changed", BOLD) + totals(files, self.counted) + facts
+    def rows(self, columns: int, *, whole: bool = False, hint: str = "") -> Iterator[str]:
+        files, bar = self.files, paint("▌ ", CYAN)
+        changed = (f"{plural(len(files), 'file')} changed", BOLD)
+        title = Text.assemble(changed, totals(files, self.counted), plain(f" · {self.facts}{hint}", DIM))
         shown = files if whole or len(files) <= FILES_SHOWN + 1 else files[:FILES_SHOWN]
-        rows = [*wrap(title, columns - 2), *file_rows(shown, columns - 2), *more(len(files) - len(shown), "file")]
-        return indent(rows, paint("▌ ", CYAN), paint("▌ ", CYAN))
+        rows = chain(wrapped(title, columns - 2), _listed(shown, columns - 2), more(len(files) - len(shown), "file"))
+        return indented(rows, bar, bar)
 
 
-def totals(files: list[Tally], counted: int) -> str:
+def totals(files: list[Tally], counted: int) -> Text:
     """The lines added and removed, to follow a title."""
     if not (summary := count_summary(sum(file.added for file in files), sum(file.removed for file in files))):
-        return ""
-    scope = paint(f" in the first {counted}", DIM) if len(files) > counted else ""
-    return f"  {summary}{scope}"
+        return summary
+    return Text.assemble("  ", summary, (f" in the first {counted}" if len(files) > counted else "", DIM))
 
 
-def file_rows(files: list[Tally], columns: int) -> list[str]:
-    """What was done, to which path, and the lines added and removed, lined up."""
-    notes = list(map(_notes, files))
-    room = max(columns - 10 - max(map(width, notes)), columns // 2)
-    names = [end_of_path(one_line(file.path), room) for file in files]
-    widest = max(map(width, names))
-    rows = zip(files, names, notes, strict=True)
-    lines = (f"{paint(one_line(file.action), DIM)} {pad(name, widest)}  {note}" for file, name, note in rows)
-    return [fit(line.rstrip(), columns) for line in lines]
+def _listed(files: list[Tally], columns: int) -> Iterator[str]:
+    """Lined up as one table, but drawn a few rows at a time, as a command may have changed thousands."""
+    room = path_room(files, columns)
+    for first in range(0, len(files), FILES_SHOWN):
+        some = files[first : first + FILES_SHOWN]
+        table = grid(((plain(file.action, DIM), plain(file.path), remarks(file)) for file in some), gap=1)
+        table.columns[1].width = room + 1
+        yield from draw(columns, table)
 
 
-def _notes(file: Tally) -> str:
-    counts = count_summary(file.added, file.removed)
-    doubt = paint("may be yours", YELLOW) if file.is_doubted else ""
-    return "  ".join(filter(None, [counts, paint(one_line(file.detail), DIM), doubt]))
+def path_room(files: list[Tally], columns: int) -> int:
+    """For the column of paths, beside what was done and the remarks."""
+    left = columns - len("changed ") - 2 - max(remarks(file).cell_len for file in files[: FILES_SHOWN + 1])
+    return min(max(cell_len(file.path) for file in files), max(left, columns // 2))
+
+
+def remarks(file: Tally) -> Text:
+    doubt = Text("may be yours" if file.is_doubted else "", YELLOW)
+    return Text("  ").join(filter(None, [count_summary(file.added, file.removed), plain(file.detail, DIM), doubt]))
 
 
 def end_of_path(path: str, columns: int) -> str:

@@ -30,7 +30,7 @@ Marks = list[tuple[int, int]]
 
 
 def diff_summary(*diffs: Diff) -> str:
-    return count_summary(*line_counts(*diffs)) or paint("no change", DIM)
+    return styled(count_summary(*line_counts(*diffs))) or paint("no change", DIM)
 
 
 def line_counts(*diffs: Diff) -> tuple[int, int]:
@@ -39,9 +39,9 @@ def line_counts(*diffs: Diff) -> tuple[int, int]:
     return signs.count("+"), signs.count("-")
 
 
-def count_summary(added: int, removed: int) -> str:
+def count_summary(added: int, removed: int) -> Text:
     counts = (("+", added, GREEN), ("-", removed, RED))
-    return " ".join(paint(f"{sign}{count}", style) for sign, count, style in counts if count)
+    return Text(" ").join(Text(f"{sign}{count}", style) for sign, count, style in counts if count)
 
 
 def diff_rows(diff: Diff, columns: int, hunks: Iterable[Hunk] | None = None) -> Iterator[str]:

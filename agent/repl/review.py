@@ -7,12 +7,13 @@ from functools import partial
 from itertools import islice
 
 from msgspec import Struct
+from rich.text import Text
 
 from agent.features.undo.views import MOST_DIFFS, Receipt, Revert
-from agent.render.changes import Tally, end_of_path, file_rows, totals
-from agent.render.console import prose
+from agent.render.changes import Tally, end_of_path, path_room, remarks, totals
+from agent.render.console import UNWRAPPED, draw, grid, plain, prose, styled
 from agent.render.diffs import diff_rows, line_counts
-from agent.render.lines import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Render, cached, fit, one_line, pad, paint, width
+from agent.render.lines import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Render, cached, fit, one_line, paint, width
 from tools.text import plural
 
 FILE_ROWS = 6
@@ -131,21 +132,33 @@ class Review:
     def _files(self, columns: int, most: int) -> list[str]:
         files, current = self.receipt.files, self._parts[self._at].file
         first = max(0, min(current - most // 2, len(files) - most))
-        shown = range(first, min(first + most, len(files)))
-        fates = [self._file_fate(number) for number in shown]
-        rows = file_rows(self._tallies[first : first + most], columns - 22)
-        widest = max(map(width, rows))
-        title = f"{paint('Review', BOLD)} {paint(f'· file {current + 1} of {len(files)}', DIM)}{self._totals}"
-        marks = (paint("❯ ", CYAN, BOLD) if number == current else "  " for number in shown)
-        listed = (f"{mark}{pad(row, widest)}  {fate}" for mark, row, fate in zip(marks, rows, fates, strict=True))
-        return [fit(row.rstrip(), columns) for row in (title, *listed, paint("─" * columns, DIM))]
+        shown = self._tallies[first : first + most]
+        room = path_room(shown, columns - 22)
+        table = grid(
+            (
+                (
+                    Text.assemble(("❯ " if number == current else "  ", f"{CYAN} {BOLD}"), plain(file.action, DIM)),
+                    f"{end_of_path(one_line(file.path), room)} ",
+                    remarks(file) + " ",
+                    self._file_fate(number),
+                )
+                for number, file in enumerate(shown, first)
+            ),
+            gap=1,
+        )
+        title = Text.assemble(("Review", BOLD), (f" · file {current + 1} of {len(files)}", DIM), self._totals)
+        return [
+            fit(styled(title), columns),
+            *(fit(row, columns) for row in draw(UNWRAPPED, table)),
+            paint("─" * columns, DIM),
+        ]
 
-    def _file_fate(self, file: int) -> str:
+    def _file_fate(self, file: int) -> Text:
         parts = self._by_file[file]
         count = sum(part.is_reverted for part in parts)
         if 0 < count < len(parts):
-            return paint(f"✘ revert {count} of {len(parts)}", RED)
-        return _fate(parts[0]) if all(part.is_seen for part in parts) else ""
+            return Text(f"✘ revert {count} of {len(parts)}", RED)
+        return _fate(parts[0]) if all(part.is_seen for part in parts) else Text()
 
     def _body(self, columns: int) -> list[str]:
         """The current part, with as many of its file's others as fit around it."""
@@ -173,7 +186,7 @@ class Review:
         file, count = self.receipt.files[part.file], len(self._by_file[part.file])
         where = file.action if part.hunk is None else file.place(part.hunk)
         where += f" · change {(part.hunk or 0) + 1} of {count}" if count > 1 else ""
-        fate = f"  {_fate(part)}" if part.is_seen else ""
+        fate = f"  {styled(_fate(part))}" if part.is_seen else ""
         name = paint(end_of_path(one_line(file.path), columns - len(where) - width(fate) - 5), BOLD)
         rows = [fit(f"{name} {paint(f'· {where}', DIM)}{fate}", columns - 2)]
         for text, style in ((file.detail, DIM), (file.conflict, YELLOW), (part.comment and f"✎ {part.comment}", CYAN)):
@@ -207,8 +220,8 @@ def tallies(receipt: Receipt) -> list[Tally]:
     return [Tally(f.path, f.action, f.detail, bool(f.conflict), *line_counts(f.diff)) for f in receipt.files]
 
 
-def _fate(part: Part) -> str:
-    return paint("✘ revert", RED) if part.is_reverted else paint("✔ keep", GREEN)
+def _fate(part: Part) -> Text:
+    return Text("✘ revert", RED) if part.is_reverted else Text("✔ keep", GREEN)
 
 
 def _keys(keys: tuple[tuple[str, str], ...], columns: int) -> str:

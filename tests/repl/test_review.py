@@ -4,9 +4,13 @@ import json
 import random
 import re
 import stat
+from collections import Counter
+
+import pytest
 
 from agent.features.undo.views import FileChange, Receipt
-from agent.render.lines import width
+from agent.render.changes import ShownReceipt, Tally
+from agent.render.lines import unstyled, width
 from agent.repl.review import Review
 from tests.repl.terminal import DOWN, ENTER, ESC, TAB
 from tests.support.replies import Hold, Reply, call
@@ -162,3 +166,13 @@ def test_the_review_fits_any_window_whatever_is_pressed():
         columns, rows = chance.randrange(10, 90), chance.randrange(2, 40)
         lines = page.page(columns, rows)
         assert len(lines) == rows and max(map(width, lines)) <= columns and "\x1b[2J" not in "".join(lines)
+
+
+@pytest.mark.parametrize("columns", [30, 80, 120])
+def test_a_receipt_cuts_no_path_and_reads_no_markup(columns):
+    paths = [f"[red]{'文/deep/' * number}:smile:.py" for number in range(40)]
+    files = [Tally(path, "changed", "mode 644 to 755", True, 1, 2) for path in paths]
+    rows = [unstyled(row) for row in ShownReceipt("", files, 500, "1 s").rows(columns, whole=True)]
+    assert max(map(width, rows)) <= columns
+    assert Counter("".join(paths) + "mode644to755maybeyours+1-2" * 40) <= Counter("".join(rows))
+    assert len({row.index("[red]") for row in rows if "[red]" in row}) == 1
