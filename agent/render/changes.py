@@ -38,6 +38,8 @@ class ShownReceipt(Struct):
     counted: int
     """In how many files at most the lines were counted."""
     facts: str
+    records: list[int] = []
+    """The ids under which undo keeps the changes, for a review in a later run."""
 
     def rows(self, columns: int, *, whole: bool = False, hint: str = "") -> Iterator[str]:
         files, bar = self.files, paint("▌ ", CYAN)

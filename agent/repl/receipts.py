@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
 
-from agent.features.undo.views import MOST_DIFFS
+from agent import UserError
 from agent.render.changes import ShownReceipt
-from agent.repl.review import Review, tallies
 from agent.text import duration
 from tools.text import plural
 
 if TYPE_CHECKING:
+    from agent.features.undo.views import Receipt
     from agent.repl.repl import Repl
+    from agent.repl.review import Review
 
 
 async def show_receipt(repl: Repl, since: int, until: int, dollars: float, after: str) -> None:
@@ -24,21 +27,45 @@ async def show_receipt(repl: Repl, since: int, until: int, dollars: float, after
         return
     cost = "" if not dollars else " · <$0.01" if dollars < 0.005 else f" · ${dollars:.2f}"
     facts = f"{duration((until - since) / 1e9)}{cost}"
-    shown = ShownReceipt(after, tallies(receipt), MOST_DIFFS, facts)
+    review = _offer_review(repl, receipt)
+    shown = ShownReceipt(after, review.tallies, receipt.counted, facts, _ids(receipt))
     repl.app.session.file.remember("receipt", to_builtins(shown))
+    write_receipt(repl, shown)
 
-    def rows(columns: int, *, whole: bool = False) -> list[str]:
-        is_latest = repl.review is not None and repl.review.receipt is receipt
+
+def write_receipt(repl: Repl, shown: ShownReceipt) -> None:
+    def rows(columns: int, *, whole: bool = False) -> Iterator[str]:
+        is_latest = repl.review is not None and _ids(repl.review.receipt) == shown.records
         return shown.rows(columns, whole=whole, hint=" · Tab to review" if is_latest else "")
 
-    review = repl.review = Review(receipt, lambda: _finish(repl, review))
     repl.screen.show(rows, partial(rows, whole=True))
+
+
+async def resume_review(repl: Repl, shown: ShownReceipt) -> None:
+    """Offer the review of a stored receipt, unless that has been carried out, or undo no longer has the changes."""
+    if shown.records and shown.records != repl.app.session.file.latest("reviewed"):
+        with suppress(UserError):  # Undo may have been turned off since.
+            receipt = await repl.app.undo.receipt_again(shown.records)
+            if receipt.files and not repl.review:
+                _offer_review(repl, receipt)
+
+
+def _offer_review(repl: Repl, receipt: Receipt) -> Review:
+    from agent.repl.review import Review
+
+    review = repl.review = Review(receipt, lambda: _finish(repl, review))
+    return review
+
+
+def _ids(receipt: Receipt) -> list[int]:
+    return [record.id for record in receipt.records]
 
 
 def _finish(repl: Repl, review: Review) -> None:
     repl.screen.page(None)
     if review.reverts or review.comments({}):
         repl.review = None
+        repl.app.session.file.remember("reviewed", _ids(review.receipt))
         repl.spawn(_carry_out(repl, review))
 
 

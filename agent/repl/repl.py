@@ -39,6 +39,7 @@ from agent.repl.first_run import find_a_model, settle_trust
 from agent.repl.footer import Footer
 from agent.repl.keys import Keyboard
 from agent.repl.picker import pick_session
+from agent.repl.receipts import show_receipt
 from agent.repl.replay import replay
 from agent.repl.screen import Screen
 from agent.repl.suggestions import Suggestions
@@ -85,7 +86,7 @@ class Repl:
         THEME.configure(config)
         self.draft = Draft(config.places)
         self.screen = Screen(self.draft, early)
-        self.screen.is_verbose = options.verbose
+        self.screen.is_verbose = options.verbose or _starts_verbose(config)
         self.view = View(self.screen)
         self.suggestions = Suggestions(self)
         self.keyboard = Keyboard(self)
@@ -336,7 +337,7 @@ class Repl:
             if self._arrive:
                 self._arrive(app)
             elif session.history.entries:
-                replay(self.view, session)
+                replay(self)
             self.view.checklist = session.workspace.checklist.listing()
             self.footer.start_counting()
             self.footer.watch(app)
@@ -358,12 +359,7 @@ class Repl:
             self.view.end()
         if app.undo.last_write >= since:
             last = next((entry.uuid for entry in reversed(app.session.history.entries) if not entry.is_meta), "")
-            self.spawn(self._show_receipt(since, time.time_ns(), ledger.dollars - spent, last))
-
-    async def _show_receipt(self, since: int, until: int, dollars: float, after: str) -> None:
-        from agent.repl.receipts import show_receipt
-
-        await show_receipt(self, since, until, dollars, after)
+            self.spawn(show_receipt(self, since, time.time_ns(), ledger.dollars - spent, last))
 
     async def _turn_with_a_key(self, app: App) -> None:
         """A prompt whose key was rejected is in the conversation already, so the turn just goes on with the next."""
@@ -403,6 +399,12 @@ class Repl:
             self.draft.put_back([text])
             raise
         session.inbox.submit(prompt)
+
+
+def _starts_verbose(config: Config) -> bool:
+    if mode := config.get("viewMode", str, ""):
+        return mode == "verbose"
+    return config.get("verbose", bool, config.claude_state.get("verbose") is True)
 
 
 def _greet(screen: Screen, places: Places) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agent.core.compaction import summary_of
 from agent.core.history import Entry
@@ -12,14 +13,19 @@ from agent.model import server_blocks
 from agent.render.changes import ShownReceipt
 from agent.render.displays import render_answer
 from agent.repl.calls import ShownCall
+from agent.repl.receipts import resume_review, write_receipt
 from agent.repl.view import View
 from agent.replay import StoredResult, blocks_of, label_of, stored_lines, stored_result
 from tools.text import plural
 
+if TYPE_CHECKING:
+    from agent.repl.repl import Repl
+
 ENTRIES_WRITTEN = 200
 
 
-def replay(view: View, session: Session) -> None:
+def replay(repl: Repl) -> None:
+    view, session = repl.view, repl.app.session
     lines, first = stored_lines(session, session.history.entries), session.history.entries[0]
     if lines[first.uuid].is_compact_summary:
         view.screen.say("This conversation goes on from a summary, which Ctrl+O shows.")
@@ -28,15 +34,18 @@ def replay(view: View, session: Session) -> None:
     if (earlier := len(entries) - ENTRIES_WRITTEN) > 0:
         view.screen.say(f"Ctrl+O also shows the {plural(earlier, 'message')} before these.")
     receipts = {receipt.after: receipt for receipt in session.file.each("receipt", ShownReceipt)}
+    latest = None
     try:
         for at, entry in enumerate(entries):
             view.screen.only_remembers = at < earlier
             _show(view, entry, lines[entry.uuid].tool_use_result, session)
             if receipt := receipts.get(entry.uuid):
-                view.screen.show(receipt.rows, partial(receipt.rows, whole=True))
+                write_receipt(repl, latest := receipt)
     finally:
         view.screen.only_remembers = False
     view.end()
+    if latest:
+        repl.spawn(resume_review(repl, latest))
 
 
 def _show(view: View, entry: Entry, outcome: StoredResult | str, session: Session) -> None:

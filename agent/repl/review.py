@@ -9,7 +9,7 @@ from itertools import islice
 from msgspec import Struct
 from rich.text import Text
 
-from agent.features.undo.views import MOST_DIFFS, Receipt, Revert
+from agent.features.undo.views import Receipt, Revert
 from agent.render.changes import Tally, end_of_path, path_room, remarks, totals
 from agent.render.console import UNWRAPPED, draw, grid, plain, prose, styled
 from agent.render.diffs import diff_rows, line_counts
@@ -53,8 +53,10 @@ class Review:
             for number, file in enumerate(receipt.files)
         ]
         self._parts = [part for parts in self._by_file for part in parts]
-        self._tallies = tallies(receipt)
-        self._totals = totals(self._tallies, MOST_DIFFS)
+        self.tallies = [
+            Tally(f.path, f.action, f.detail, bool(f.conflict), *line_counts(f.diff)) for f in receipt.files
+        ]
+        self._totals = totals(self.tallies, receipt.counted)
         self._whole: set[int] = set()
         """Files that are reverted as such, with their mode."""
         self._drawn: dict[tuple[int, int | None], Render] = {}
@@ -132,7 +134,7 @@ class Review:
     def _files(self, columns: int, most: int) -> list[str]:
         files, current = self.receipt.files, self._parts[self._at].file
         first = max(0, min(current - most // 2, len(files) - most))
-        shown = self._tallies[first : first + most]
+        shown = self.tallies[first : first + most]
         room = path_room(shown, columns - 22)
         table = grid(
             (
@@ -214,10 +216,6 @@ class Review:
         last = [("Enter", " and ".join(effects)), ("Esc", "close")]
         last += [("C", "drop comment")] if self._parts[self._at].comment else []
         return [rule, _keys(_KEYS, columns), _keys(tuple(last), columns)]
-
-
-def tallies(receipt: Receipt) -> list[Tally]:
-    return [Tally(f.path, f.action, f.detail, bool(f.conflict), *line_counts(f.diff)) for f in receipt.files]
 
 
 def _fate(part: Part) -> Text:

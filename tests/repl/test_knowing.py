@@ -242,4 +242,4 @@ def test_a_resumed_conversation_has_its_receipts_where_they_stood(api, start):
     terminal = start("-c")
     terminal.wait_idle("Welcome.")
     order = ("∴ Thought", "Made.", "▌ 1 file changed  +3", "▌ created a.txt  +3", "› thanks")
-    assert sorted(order, key=terminal.text.index) == list(order) and "Tab to review" not in terminal.text
+    assert sorted(order, key=terminal.text.index) == list(order)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.repl.terminal import DOWN, ENTER, ESC, pasted
 from tests.support.fake_api import KEY
-from tests.support.replies import error
+from tests.support.replies import call, error
 
 
 def talk(terminal, prompt, answer):
@@ -66,6 +66,16 @@ def test_config_saves_and_names_what_overrides_it(start, home, project):
     permissions = {"deny": ["Bash(rm *)"], "defaultMode": "plan"}
     assert saved(home) == {"permissions": permissions, "autoCompactEnabled": False, "model": "haiku"}
     assert "plan mode" in start().screen
+
+
+def test_verbose_holds_at_once_and_in_later_runs_unless_a_view_mode_is_set(api, start, home):
+    api.script(*[step for _ in range(3) for step in (call("Bash", command="seq 100 130"), "Counted.")])
+    terminal = start()
+    talk(terminal, "/config verbose=on", "Saved in")
+    assert saved(home) == {"verbose": True}
+    for run, is_whole in ((terminal, True), (start(), True), (start('--settings={"viewMode": "default"}'), False)):
+        talk(run, "count", "Counted.")
+        assert ("  115\n" in run.text) == is_whole
 
 
 def test_nothing_is_saved_through_a_link_into_claude_codes_folder(start, home):

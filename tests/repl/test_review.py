@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 import stat
 from collections import Counter
 
@@ -29,6 +30,11 @@ def changed(api, start, command, *later, **options):
     terminal.send("work")
     terminal.wait_idle("· Tab to review")
     return terminal
+
+
+def leave(terminal):
+    terminal.send("/exit")
+    terminal.ended()
 
 
 def review(terminal, *keys):
@@ -77,6 +83,31 @@ def test_a_branch_keeps_the_review_and_its_model_is_told(api, start, project):
     terminal.send("/undo")
     terminal.answer("Bring back what the review reverted", "1")
     terminal.until(lambda: b"thirty" in path.read_bytes())
+
+
+def test_a_resumed_receipt_is_reviewed_once_and_what_was_saved_since_stays(api, start, project):
+    (path := project / "a.txt").write_bytes(LINES)
+    leave(changed(api, start, TWO_HUNKS, "I see."))
+    path.write_bytes(path.read_bytes().replace(b"line 15", b"mine"))
+    terminal = start("-c")
+    terminal.wait_idle("Tab to review")
+    review(terminal, "r", ENTER)
+    terminal.wait_idle("Reverted changes in a.txt.")
+    assert path.read_bytes() == LINES.replace(b"line 15", b"mine").replace(b"line 30", b"line thirty")
+    leave(terminal)
+    terminal = start("-c")
+    terminal.send("next")
+    terminal.wait_idle("I see.")
+    assert "reverted these: a.txt" in json.dumps(api.requests[-1].body) and "Tab to review" not in terminal.text
+
+
+def test_a_receipt_whose_snapshots_have_expired_is_only_shown(api, start, home):
+    leave(changed(api, start, "echo x > a.txt"))
+    shutil.rmtree(home / ".reins/undo")
+    terminal = start("-c")
+    terminal.send("/diff")
+    terminal.wait_idle("No file has changed")
+    assert "▌ created a.txt" in terminal.text and "Tab to review" not in terminal.text
 
 
 def test_a_turn_that_is_stopped_has_its_receipt_too(api, start):

@@ -96,6 +96,10 @@ class Undo(Feature):
         """What this session changed between two readings of `time.time_ns`."""
         return await self._loaded.receipt(self._session.file.id, since, until)
 
+    async def receipt_again(self, ids: list[int]) -> Receipt:
+        """The receipt that had the records with these ids, in this run or an earlier one."""
+        return await self._loaded.receipt_again(ids)
+
     async def revert(self, receipt: Receipt, wanted: list[Revert]) -> Restored:
         return await self._loaded.revert(receipt, wanted, self._session.file.id)
 

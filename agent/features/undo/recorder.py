@@ -72,6 +72,9 @@ class Recorder:
     async def receipt(self, session: str, since: int, until: int) -> Receipt:
         return await self.call(lambda: review.receipt_of(self.store, session, since, until))
 
+    async def receipt_again(self, ids: list[int]) -> Receipt:
+        return await self.call(lambda: review.receipt_again(self.store, ids))
+
     async def revert(self, receipt: Receipt, wanted: list[Revert], session: str) -> Restored:
         return await self.call(lambda: review.revert(self.store, receipt, wanted, session))
 

@@ -26,11 +26,23 @@ class _Left(Exception):
 
 
 def receipt_of(store: Store, session: str, since: int, until: int) -> Receipt:
-    records = store.turns_between(session, since, until)
+    return _receipt(store, store.turns_between(session, since, until))
+
+
+def receipt_again(store: Store, ids: list[int]) -> Receipt:
+    """From the records of an earlier one. It is empty once any of them has expired."""
+    records = [record for id in ids if (record := store.ledger.read(id))]
+    return _receipt(store, records) if len(records) == len(ids) else Receipt()
+
+
+def _receipt(store: Store, records: list[Record]) -> Receipt:
     changes = {path: change for path, change in combined(records).items() if not same(change.before, change.after)}
     holders = _holders(changes)
     listed = {path: change for path, change in changes.items() if not (path in holders and _is_only_folder(change))}
-    return Receipt(describe(store.git, store.denied, listed, DONE), sorted(listed), changes, records)
+    if not listed:
+        return Receipt()
+    with store.git.locked():
+        return Receipt(describe(store.git, store.denied, listed, DONE), sorted(listed), changes, records)
 
 
 def _holders(paths: Collection[bytes]) -> set[bytes]:

@@ -44,6 +44,8 @@ class Receipt(Struct):
     changes: dict[bytes, Change] = {}
     """With the folders that came or went along with the files."""
     records: list[Record] = []
+    counted: int = MOST_DIFFS
+    """So many of the first files have a diff."""
 
 
 class Revert(Struct):

@@ -194,6 +194,13 @@ def _editor(repl: Repl) -> str:
     return "vim" if repl.screen.terminal.application.editing_mode == EditingMode.VI else "normal"
 
 
+def _set_verbose(repl: Repl, is_on: bool) -> str:
+    repl.screen.is_verbose = is_on
+    mode = repl.config.get("viewMode", str, "")
+    later = f" At the next start, the viewMode setting ({mode}) overrides this." if mode else ""
+    return f"Calls now show {'all' if is_on else 'a little'} of their output.{later}"
+
+
 def _themes(repl: Repl) -> list[Option]:
     about = {
         "auto": "Follows the terminal's background",
@@ -249,6 +256,9 @@ PREFERENCES = (
     STYLE,
     COLOURS,
     EDITOR,
+    Preference(
+        "verbose", "Verbose output", "false", _SWITCH, _set_verbose, lambda repl: _written(repl.screen.is_verbose)
+    ),
     Preference("preferredNotifChannel", "Notification channel", "auto", _CHANNELS, lambda repl, value: None),
     Preference("autoCompactEnabled", "Automatic compaction", "true"),
     Preference("autoMemoryEnabled", "Memory", "true"),
