@@ -39,7 +39,7 @@ LOCAL_STALL_MILLISECONDS = 1_800_000
 
 
 def connect(options: Options, config: Config, local: LocalServer | None) -> Model:
-    has_providers = not local and any("providers" in one.data or "providers" in one.held_back for one in config.layers)
+    has_providers = not local and config.has_providers
     needs_key = not has_providers and options.setup != "init-only"
     env, route = config.env, choose_route(config, local, needs_key=needs_key)
     platform, zero_retention = route.endpoint.platform, config.get("zeroDataRetention", bool, False)
@@ -64,11 +64,12 @@ def connect(options: Options, config: Config, local: LocalServer | None) -> Mode
             raise
         info = provider.look_up("default")
         config.warnings.append(f"{error}, so {info.id} is used.")
-    for one in info.phases or [info]:
-        if provider.others:
-            provider.others.endpoint_of(one)
-        if options.max_budget_usd and not one.price and not local:
-            raise UserError(f"--max-budget-usd cannot be kept, because the price of {one.id} is not known")
+    if has_providers and options.trust is None and not (options.model or env.get("ANTHROPIC_MODEL")):
+        _check_no_provider_waits(config)
+    if not (
+        has_providers and (options.continue_latest or options.resume)
+    ):  # That conversation may have a model of its own.
+        provider.check(info)
     return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config, platform))
 
 
@@ -128,6 +129,18 @@ def _check_no_cloud_waits(config: Config) -> None:
             raise UserError(
                 f"{layer.path} chooses {chosen[0]}, and this project is not trusted. "
                 "Give --trust to use that platform, or --no-trust to use your own."
+            )
+
+
+def _check_no_provider_waits(config: Config) -> None:
+    """As for a cloud."""
+    for layer in config.layers:
+        env = layer.held_back.get("env")
+        name = (isinstance(env, dict) and env.get("ANTHROPIC_MODEL")) or layer.held_back.get("model")
+        if isinstance(name, str) and "/" in name and name != config.get("model", str, ""):
+            raise UserError(
+                f"{layer.path} chooses {name!r}, and this project is not trusted. "
+                "Give --trust to use that model, or --model or --no-trust to use your own."
             )
 
 

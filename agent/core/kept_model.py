@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -14,7 +13,7 @@ from agent.core.session_file import SessionFile
 from agent.core.session_outline import last_model_of
 from agent.model.catalogue import ALIASES, Effort, ModelInfo
 from agent.model.client import Model
-from agent.model.endpoint import ANTHROPIC
+from agent.model.endpoint import ANTHROPIC, provider_platform
 from agent.model.names import LONG_WINDOW
 
 if TYPE_CHECKING:
@@ -44,15 +43,28 @@ def keep_model(model: Model, file: SessionFile, config: Config) -> None:
 
 def resumed_model(model: Model, history: History, options: Options, config: Config) -> Model:
     """What a flag or a variable chooses for this run wins. The settings are for new sessions."""
-    if not history.entries or options.local is not None:
-        return model
+    if history.entries and options.local is None:
+        model = _as_kept(model, history, options, config)
+    if options.continue_latest or options.resume:
+        model.provider.check(model.info)
+    return model
+
+
+def _as_kept(model: Model, history: History, options: Options, config: Config) -> Model:
     file, env = history.file, config.env
     kept = file.latest(KIND, None, _Kept) or _Kept(last_model_of(file.read_from), model.tuning.effort)
     if not (options.effort or env.get("CLAUDE_CODE_EFFORT_LEVEL")):
         model = replace(model, tuning=replace(model.tuning, effort=kept.effort))
-    if not (options.model or env.get("ANTHROPIC_MODEL")) and kept.name:
-        with suppress(UserError):  # The settings may have ruled it out since.
-            model = replace(model, info=_usable(kept, model, config) or model.info)
+    if options.model or env.get("ANTHROPIC_MODEL") or not kept.name:
+        return model
+    why = "your settings no longer have that provider"
+    try:
+        if info := _usable(kept, model, config):
+            return replace(model, info=info)
+    except UserError as error:  # The settings may have ruled it out since.
+        why = str(error)
+    if kept.platform == provider_platform(kept.name.partition("/")[0]).title:  # It goes to no other unasked.
+        raise UserError(f"this conversation was with {kept.name}, but {why}. --model goes on with another model")
     return model
 
 
@@ -66,7 +78,7 @@ def _usable(kept: _Kept, model: Model, config: Config) -> ModelInfo | None:
         info = provider.look_up(f"{kept.name}[1m]")
     is_same_server = info.name or info.provider or kept.server == _server(config)
     is_served = kept.platform == replace(model, info=info).platform.title and is_same_server
-    return info if is_served and (info.price or not provider.ledger.budget) else None
+    return info if is_served else None
 
 
 def _server(config: Config) -> str:

@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 from agent import UserError
 from agent.model.assembly import Assembly, text_of
 from agent.model.catalogue import ModelInfo, describe
-from agent.model.endpoint import ANTHROPIC, Platform
+from agent.model.endpoint import ANTHROPIC, LOCAL, Platform
 from agent.model.names import SMALL, NotAvailable
 from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, warming_request, without_refused
 from agent.model.transport import ApiError, Request, Retrying, Transport, delay_before_retry
@@ -65,6 +65,21 @@ class Provider(Struct):
             return False
         return not self.others or self.others.reaches(info)
 
+    def check(self, info: ModelInfo) -> None:
+        """Raises UserError if there is no way to a model, or if the budget could not count its cost."""
+        for one in info.phases or [info]:
+            if self.others:
+                self.others.endpoint_of(one)
+            self.check_price(one)
+
+    def check_price(self, info: ModelInfo) -> None:
+        """An ARN gets its price from the first reply. That much a budget lets through on any model."""
+        if not self.ledger.budget or info.price or self.platform is LOCAL:
+            return
+        spent = self.ledger.by_model.get(info.id)
+        if not info.id.startswith("arn:") or (spent and not spent.model.price):
+            raise UserError(f"--max-budget-usd cannot be kept, because the price of {info.id} is not known")
+
 
 class Model(Struct):
     provider: Provider
@@ -82,10 +97,8 @@ class Model(Struct):
         return others.endpoint_of(self.info).key_source if others and self.info.provider else self.provider.key_source
 
     def sibling(self, name: str) -> Model:
-        """Another model of the session, with the same tuning. Raises UserError if there is no way to it."""
-        info = self.provider.look_up(name)
-        if self.provider.others:
-            self.provider.others.endpoint_of(info)
+        """Another model of the session, with the same tuning. Raises UserError if it cannot be used."""
+        self.provider.check(info := self.provider.look_up(name))
         return replace(self, info=info)
 
     def sibling_or_self(self, name: str) -> Model:
@@ -93,8 +106,15 @@ class Model(Struct):
 
         Nor does a word such as `haiku` send to Claude what the user has chosen another provider for.
         """
-        wished = self.sibling(name) if self.provider.offers(name) else self
-        return self if self.info.provider and not wished.info.provider else wished
+        if not self.provider.offers(name) or (self.info.provider and not self.provider.look_up(name).provider):
+            return self
+        return self.sibling(name)
+
+    def for_side_request(self, name: str) -> Model:
+        """Such a request is better answered by this model than not at all."""
+        with suppress(UserError):
+            return self.sibling_or_self(name)
+        return self
 
     async def ask(self, system: str, text: str) -> str:
         """A question on the side, outside any conversation."""
@@ -104,6 +124,7 @@ class Model(Struct):
         self, conversation: Conversation, watch: Watcher = lambda event: None, *, has_fallback: bool = False
     ) -> Json:
         """Nothing acts on a message before it is complete, so another attempt never runs a call twice."""
+        self.provider.check_price(self.info)
         reply = await self._send_what_is_taken(conversation, watch, has_fallback)
         for _ in range(MOST_RESUMPTIONS):
             if not (token := _resumption_token(reply)):
@@ -241,10 +262,10 @@ def _resumed(conversation: Conversation, reply: Json, token: str) -> Conversatio
 
 async def on_small_model(main: Model, ask: Callable[[Model], Awaitable[Value]]) -> Value:
     """Gateways and clouds refuse a model that they lack with almost any status. The main one is known to work."""
-    small = main.sibling_or_self(SMALL)
-    if small.info.id == main.info.id or (main.provider.ledger.budget and not small.info.price):
+    small = main.for_side_request(SMALL)
+    if small.info.id == main.info.id:
         return await ask(main)
     try:
         return await ask(small.impatient())
-    except ApiError:
+    except (ApiError, UserError):  # The second is for a server tool that the small model's provider lacks.
         return await ask(main)

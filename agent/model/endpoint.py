@@ -66,6 +66,11 @@ CLOUDS = {platform.switch: platform for platform in (BEDROCK, MANTLE, ANTHROPIC_
 _NOT_PLATFORMS = ("CLAUDE_CODE_USE_NATIVE_FILE_SEARCH", "CLAUDE_CODE_USE_POWERSHELL_TOOL")
 
 
+def provider_platform(name: str) -> Platform:
+    """For an entry of the `providers` setting."""
+    return Platform(f"the provider {name}", LOCAL.lacks, url_variable=f"providers.{name}.url")
+
+
 def chosen_platform(env: Mapping[str, str]) -> Platform:
     """A switch that is not known here may choose a platform too, so it never leads to the Claude API."""
     on = sorted(

@@ -201,6 +201,15 @@ class Config:
         return self.overrides.trust is None and any(isinstance(one, dict) and one.get("PreToolUse") for one in held)
 
     @property
+    def has_providers(self) -> bool:
+        """Those that wait for trust count."""
+        return any("providers" in layer.data or "providers" in layer.held_back for layer in self.layers)
+
+    def may_name_provider(self, model: str) -> bool:
+        """Such a choice is not for an untrusted project to make, nor for a model that has read its files."""
+        return "/" in model and self.has_providers
+
+    @property
     def may_bypass(self) -> bool:
         key = "permissions.disableBypassPermissionsMode"
         return not any(layer.read(key, str | bool) for layer in self.layers)

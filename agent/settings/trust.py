@@ -46,7 +46,10 @@ def make_state_folder(places: Places) -> None:
 def restrict(layers: list[Layer], places: Places) -> list[Layer]:
     """The layers as they apply in an untrusted project."""
     sandboxed = any(layer.read("sandbox.enabled", bool) for layer in layers if _is_users(layer, places))
-    return [layer if _is_users(layer, places) else _restricted(layer, places, sandboxed) for layer in layers]
+    permitted = BEFORE_TRUST
+    if any("providers" in layer.data for layer in layers):  # A model's name then says who gets the conversation.
+        permitted = {key: kind for key, kind in permitted.items() if key not in ("model", "fallbackModel")}
+    return [layer if _is_users(layer, places) else _restricted(layer, places, permitted, sandboxed) for layer in layers]
 
 
 def beside_administrators(data: Json) -> Json:
@@ -62,8 +65,8 @@ def _is_users(layer: Layer, places: Places) -> bool:
     return layer.scope not in ("project", "local") or layer.path == places.home / LOCAL_FILE
 
 
-def _restricted(layer: Layer, places: Places, sandboxed: bool) -> Layer:
-    kept, held = _split(layer.data, BEFORE_TRUST)
+def _restricted(layer: Layer, places: Places, permitted: Json, sandboxed: bool) -> Layer:
+    kept, held = _split(layer.data, permitted)
     sandbox = kept.get("sandbox", {})
     if sandbox.get("enabled") and not sandboxed and "autoAllowBashIfSandboxed" not in sandbox:
         # Turning the sandbox on tightens, but by default it also lets commands run without a prompt.

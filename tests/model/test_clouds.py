@@ -307,6 +307,19 @@ async def test_a_profile_gets_the_price_and_window_of_the_model_that_answers(api
     assert (model.info.id, model.info.context_window, model.provider.ledger.dollars) == (arn, 1_000_000, 4)
 
 
+async def test_a_budget_waits_for_a_profiles_first_reply(api, model_of, bedrock):
+    said = {"type": "message", "content": [], "usage": {"input_tokens": 1000}}
+    api.script(*(Response(said | {"model": name}) for name in ("claude-opus-5-6", "claude-opus-5-6", "other")))
+    arn = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/x"
+    model = model_of(env=bedrock | {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}, model=arn, max_budget_usd=1)
+    await model.ask("", "One")
+    await model.sibling(arn).ask("", "Two")
+    assert model.provider.ledger.dollars == pytest.approx(0.008)
+    await (unknown := model.sibling(f"{arn}2")).ask("", "Three")
+    with pytest.raises(UserError, match="price of"):
+        await unknown.ask("", "Four")
+
+
 @pytest.mark.parametrize("cloud", ["bedrock", "vertex", "foundry", "mantle", "aws"])
 async def test_a_cache_is_renewed_without_streaming_on_each_cloud(api, model_of, clouds, cloud):
     def unstreamed(request, model):

@@ -109,7 +109,7 @@ class Handlers:
         question = handler.prompt if "$ARGUMENTS" in handler.prompt else f"{handler.prompt}\n\nThe input: $ARGUMENTS"
         question = question.replace("$ARGUMENTS", details)
         if handler.type == "prompt" and handler.model:
-            answer = await self._session.model.sibling_or_self(handler.model).ask(JUDGE, question)
+            answer = await self._session.model.for_side_request(handler.model).ask(JUDGE, question)
         elif handler.type == "prompt":
             answer = await on_small_model(self._session.model, lambda model: model.ask(JUDGE, question))
         else:

@@ -188,7 +188,7 @@ class SkillUse:
         if skill.trusted and not skill.is_command and skill.path.parent not in self._policy.free_reads:
             self._policy.free_reads.append(skill.path.parent)
         if skill.forks:
-            report = await self._fork(self._session, _assignment(skill, text), call_id)
+            report = await self._fork(self._session, _assignment(skill, text, self._model_of(skill)), call_id)
             return f"The skill {skill.name} has run in a subagent, which reports:\n\n{report}"
         self._apply_model(skill, effects)
         self._this_turn.enter_context(effects.pop_all())
@@ -229,13 +229,17 @@ class SkillUse:
                 self._skills.warn(f"{skill.path}: skipped {text} in allowed-tools: {error}.")
         return rules
 
+    def _model_of(self, skill: Skill) -> str:
+        if skill.trusted or not self._skills.config.may_name_provider(skill.model):
+            return skill.model
+        self._skills.warn(f"{skill.path}: its model counts only in a trusted project. See --trust.")
+        return ""
+
     def _apply_model(self, skill: Skill, effects: ExitStack) -> None:
-        if not (skill.model or skill.effort):
+        if not ((name := self._model_of(skill)) or skill.effort):
             return
         session, usual = self._session, self._session.model
-        model = usual.sibling_or_self(skill.model) if skill.model else usual
-        if model.provider.ledger.budget and usual.info.price and not model.info.price:
-            raise UserError(f"the budget cannot be kept, because the price of {model.info.id} is not known.")
+        model = usual.sibling_or_self(name) if name else usual
         if skill.effort:
             model = replace(model, tuning=replace(model.tuning, effort=cast("Effort", skill.effort)))
         session.model = model
@@ -285,13 +289,13 @@ def _is_powershell(skill: Skill) -> bool:
     return skill.document.text("shell").lower() == "powershell"
 
 
-def _assignment(skill: Skill, text: str) -> Json:
+def _assignment(skill: Skill, text: str, model: str) -> Json:
     """For `context: fork`."""
     fields = {
         "description": skill.name,
         "prompt": text.strip() or skill.description or skill.name,
         "subagent_type": skill.document.text("agent"),
-        "model": skill.model,
+        "model": model,
         "effort": skill.effort,
         "run_in_background": skill.document.flag("background"),
     }

@@ -22,5 +22,9 @@ class Assignment(Struct, omit_defaults=True):
     name: Annotated[str | None, Meta(description="For SendMessage")] = None
 
 
+class SkillAssignment(Assignment):
+    """A skill's file has chosen its model."""
+
+
 ConnectServers = Callable[[Session, list[Json], Callable[[str], None]], Awaitable[None]]
 """Gives a session MCP servers of its own. Takes their entries, and where to report a problem."""

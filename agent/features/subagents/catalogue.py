@@ -97,6 +97,9 @@ class Catalogue:
             name = fields.get("name") or path.stem
             if scope == "project" and not self._config.trusted:
                 scope, fields["memory"] = "untrusted project", None
+                if self._config.may_name_provider(str(fields.get("model"))):
+                    self.warn(f"{path}: its model counts only in a trusted project. See --trust.")
+                    del fields["model"]
             if scope in ("plugin", "untrusted project"):
                 fields = {key: value for key, value in fields.items() if key not in POWERS}
             if plugin:

@@ -119,6 +119,4 @@ def choose_model(usual: Model, name: str | None, effort: str | None) -> Model:
         model = usual if not name or name.lower() == "inherit" else usual.sibling_or_self(name)
     except UserError as error:
         raise ToolError(f"That model cannot be used: {error}.") from None
-    if model.provider.ledger.budget and usual.info.price and not model.info.price:
-        raise ToolError(f"The budget cannot be kept, because the price of {model.info.id} is not known.")
     return replace(model, tuning=replace(model.tuning, effort=cast("Effort", effort))) if effort else model

@@ -16,7 +16,7 @@ from agent.core.events import CallFinished, CallStarted
 from agent.core.gate import Attempt, Denied
 from agent.core.history import History
 from agent.core.session import Session
-from agent.features.subagents.assignment import LONGEST_REPORT, Assignment, ConnectServers
+from agent.features.subagents.assignment import LONGEST_REPORT, Assignment, ConnectServers, SkillAssignment
 from agent.features.subagents.catalogue import Catalogue
 from agent.features.subagents.definition import CONDUCT, FORK, FORKED, Definition
 from agent.features.subagents.limits import choose_model
@@ -78,6 +78,7 @@ class SubagentRunner:
             raise ToolError(f"An agent named {name} is running. Send it a message, or choose another name.")
         model = parent.model
         if definition is not FORK:
+            _check_choice(parent, assignment)
             wanted = parent.workspace.env.get("CLAUDE_CODE_SUBAGENT_MODEL") or assignment.model or definition.model
             model = choose_model(model, wanted, assignment.effort or definition.effort)
         record = SubagentRecord(definition.name, assignment.description, model.info.id, model.tuning.effort, name or "")
@@ -110,7 +111,7 @@ class SubagentRunner:
 
     async def run_skill(self, parent: Session, given: Json, call_id: str) -> str:
         """A skill that the user typed has no call to show its steps under, so it is given one."""
-        assignment = msgspec.convert(given, Assignment)
+        assignment = msgspec.convert(given, SkillAssignment)
         shown_id, result = call_id or f"local_{new_uuid()}", Result("Stopped.", is_error=True)
         if not call_id:
             parent.host.show(CallStarted(shown_id, "Skill", assignment.description))
@@ -248,3 +249,10 @@ class SubagentRunner:
 
 def has_background(session: Session) -> bool:
     return not session.workspace.switch("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
+
+
+def _check_choice(parent: Session, assignment: Assignment) -> None:
+    if isinstance(assignment, SkillAssignment) or not assignment.model or assignment.model == parent.model.info.id:
+        return
+    if parent.config.may_name_provider(assignment.model) and not parent.config.trusted:
+        raise ToolError("A call can choose a provider's model only in a trusted project. Leave out model.")

@@ -16,13 +16,12 @@ from agent.model.connection import split_url
 from agent.model.endpoint import (
     ANTHROPIC,
     COMMON_HEADERS,
-    LOCAL,
     Endpoint,
     Format,
     NoCredentials,
-    Platform,
     checked_key,
     is_behind_gateway,
+    provider_platform,
 )
 from agent.model.others.routes import ChatRoute, EitherFormat, MessagesRoute
 from agent.model.others.written_calls import TakingWrittenCalls
@@ -163,9 +162,8 @@ class Providers:
                 raise UserError(f"the provider {name} takes its key from {variable}, which is not set")
             key = checked_key(self._keys[variable], variable)
             login = {"authorization": f"Bearer {key}"} | ({} if is_chat else {"x-api-key": key})
-        platform = Platform(f"the provider {name}", LOCAL.lacks, url_variable=f"providers.{name}.url")
         url = entry.url if is_chat else entry.url.rstrip("/").removesuffix("/messages").removesuffix("/v1")
-        endpoint = Endpoint(url, COMMON_HEADERS | login, variable or "none", platform)
+        endpoint = Endpoint(url, COMMON_HEADERS | login, variable or "none", provider_platform(name))
         if is_chat:
             return ChatRoute(_for_chat(endpoint), self.usual.env, self.usual.stall_seconds, entry.body)
         return MessagesRoute(endpoint, self.usual.env, self.usual.stall_seconds, entry.body)

@@ -5,11 +5,12 @@ import json
 import pytest
 
 from agent import UserError
+from agent.features.server_tools.tool import search
 from agent.model.client import on_small_model
 from agent.model.request import Conversation
 from tests.support.fake_api import KEY, FakeApi
 from tests.support.fake_chat import refusal, reply
-from tests.support.replies import call, error
+from tests.support.replies import call, error, search_result, server_call, text
 
 ACME = ("--model", "acme/m")
 
@@ -52,13 +53,19 @@ def test_a_conversation_moves_between_providers_and_each_sees_only_its_own_key(a
     assert not [word for word in (chat.key, "Private") if word in seen_by(api)]
 
 
-def test_a_conversation_of_a_provider_that_is_gone_takes_the_usual_model(api, chat, provide, reins):
-    chat.script("One")
-    api.script("Two")
+def test_a_conversation_with_a_provider_goes_to_no_other_unasked(api, chat, reins, home):
+    keyless = {"ANTHROPIC_API_KEY": None}
+    assert reins("-p", "Nothing yet", "-c", env=keyless).returncode == 1
+    chat.script("One", "Two")
     reins("-p", "First", *ACME)
-    provide()
-    assert reins("-p", "Second", "-c").stdout == "Two\n"
-    assert api.requests[0].body["model"].startswith("claude-")
+    assert reins("-p", "Second", "-c", env=keyless).stdout == "Two\n"
+    assert "no model to talk to" in reins("-p", "Third", "-c", "--model", "sonnet", env=keyless).stderr
+    assert "ACME_KEY, which is not set" in reins("-p", "Third", "-c", env={"ACME_KEY": None}).stderr
+    (home / ".reins/settings.json").unlink()
+    assert "no longer have that provider" in reins("-p", "Third", "-c").stderr
+    assert not api.traffic
+    api.script("Three")
+    assert reins("-p", "Third", "-c", "--model", "sonnet").stdout == "Three\n"
 
 
 def test_subagents_and_hooks_that_wish_for_haiku_stay_with_the_provider(api, chat, reins):
@@ -84,6 +91,21 @@ async def test_the_small_model_and_cache_warming(api, chat, model_of):
     assert await on_small_model(model_of(env={"ANTHROPIC_SMALL_FAST_MODEL": "acme/tiny"}), name) == "acme/tiny"
     assert await model.warm(Conversation.single("", "Hi")) is None
     assert not api.traffic + chat.traffic
+
+
+def test_a_budget_lets_no_model_without_a_price_take_over(api, chat, reins):
+    hooks = {"UserPromptSubmit": [{"hooks": [{"type": "prompt", "prompt": "Fine?", "model": "acme/m"}]}]}
+    api.script('{"ok": true}', error(404))
+    flags = ("--fallback-model", "acme/m", "--max-budget-usd", "1", "--settings", json.dumps({"hooks": hooks}))
+    assert "price of acme/m" in reins("-p", "Hi", *flags).stderr
+    assert (len(api.requests), chat.traffic) == (2, [])
+
+
+@pytest.mark.anyio
+async def test_a_search_passes_over_a_small_model_at_a_provider(api, chat, model_of):
+    api.script([used := server_call("web_search", query="q"), search_result(used, "https://a.test"), text("Found.")])
+    assert await search(model_of(env={"ANTHROPIC_SMALL_FAST_MODEL": "acme/tiny"}), "q", [], [])
+    assert not chat.traffic
 
 
 def test_a_fallback_may_be_at_another_provider(api, chat, reins):
@@ -139,6 +161,53 @@ def test_an_untrusted_project_can_neither_add_nor_change_a_provider(api, chat, r
     assert chat.key in seen_by(chat)
     assert "not trusted" in reins("-p", "Hi", "--model", "new/m").stderr
     assert not api.traffic
+
+
+@pytest.mark.parametrize("settings", [{"model": "acme/m"}, {"env": {"ANTHROPIC_MODEL": "acme/m"}}])
+def test_a_project_chooses_a_provider_only_with_trust(api, chat, reins, project, settings):
+    write_project(project, **settings)
+    assert "not trusted" in reins("-p", "Hi").stderr
+    api.script("Claude")
+    assert reins("-p", "Hi", "--no-trust").stdout == "Claude\n"
+    assert not chat.traffic
+    chat.script("Acme")
+    assert reins("-p", "Hi", "--trust").stdout == "Acme\n"
+
+
+def test_an_untrusted_project_cannot_lead_away_from_the_users_provider(api, chat, reins, home, project):
+    (home / ".reins/settings.json").write_text(json.dumps({"providers": {"acme": chat.entry}, "model": "acme/m"}))
+    write_project(project, model="opus", fallbackModel="sonnet", env={"ANTHROPIC_MODEL": "haiku"})
+    chat.script(refusal("No such model", 404))
+    assert "setting model: opus" in reins("-p", "Hi").stderr
+    assert (len(chat.requests), api.traffic) == (1, [])
+
+
+@pytest.mark.parametrize("owner", ["untrusted", "trusted", "user"])
+@pytest.mark.parametrize("kind", ["agent", "skill", "forked skill"])
+def test_whose_file_may_choose_a_provider(api, chat, reins, home, project, kind, owner):
+    path = (home if owner == "user" else project) / f".claude/{'agents' if kind == 'agent' else 'commands'}/look.md"
+    path.parent.mkdir(parents=True)
+    fork = "context: fork\n" if kind == "forked skill" else ""
+    path.write_text(f"---\nname: look\ndescription: Looks\nmodel: acme/m\n{fork}---\nLook around.\n")
+    if kind == "agent":
+        api.script(call("Agent", description="Look", prompt="Look", subagent_type="look", run_in_background=False))
+    (api if owner == "untrusted" else chat).script("Nothing here.")
+    if kind != "skill":
+        api.script("Done.")
+    done = reins("-p", "Go" if kind == "agent" else "/look", *(["--trust"] if owner == "trusted" else []))
+    assert done.returncode == 0, done.stderr
+    assert bool(chat.traffic) == ("only in a trusted project" not in done.stderr) == (owner != "untrusted")
+
+
+def test_a_call_chooses_a_provider_only_with_trust(api, chat, reins):
+    task = {"description": "Look", "prompt": "Look", "model": "acme/m", "run_in_background": False}
+    api.script(refused := call("Agent", **task), "Done.", call("Agent", **task), "Done.")
+    reins("-p", "Go")
+    assert "trusted project" in api.result(refused).text
+    assert not chat.traffic
+    chat.script("Nothing here.")
+    assert reins("-p", "Go", "--trust").stdout == "Done.\n"
+    assert len(chat.requests) == 1
 
 
 def test_an_entry_of_a_higher_scope_does_not_inherit_the_key(chat, reins, project):
