@@ -17,7 +17,7 @@ from agent.core.transcript import LineReader
 from agent.features.repeats.notes import OPENING
 from tools.base import Result, ToolError
 from tools.display import Diff, Display, Hunk, Text
-from tools.text import Json, plural
+from tools.text import Json, plural, text_block
 
 
 class StoredPage(Struct, rename="camel"):
@@ -45,9 +45,9 @@ class StoredLine(Struct, rename="camel"):
 def whole_conversation(session: Session) -> list[Entry]:
     """What compaction replaced is only in the session file."""
     live = session.history.entries
-    if not live or not session.file.path.exists():
+    if not live:
         return live
-    records = (replace(record, is_compact_summary=False) for record in LineReader(session.file.path).records())
+    records = (replace(record, is_compact_summary=False) for record in session.file.stored_records())
     stored, _ = current_branch(records)
     return [*takewhile(lambda entry: entry.uuid != live[0].uuid, stored), *live]
 
@@ -88,10 +88,10 @@ def blocks_of(entry: Entry) -> Iterator[Json]:
         if block["type"] == "text":
             words += block["text"]
             continue
-        yield from ([{"type": "text", "text": words}] if words else [])
+        yield from ([text_block(words)] if words else [])
         words = ""
         yield block
-    yield from ([{"type": "text", "text": words}] if words else [])
+    yield from ([text_block(words)] if words else [])
 
 
 def label_of(call: Json, session: Session) -> str:

@@ -68,7 +68,7 @@ async def summarise(model: Model, history: History, conversation: Conversation |
     request = f"{REQUEST}\n\nThe user adds: {focus}" if focus else REQUEST
     if conversation and history.accepts_text:
         try:
-            if summary := _summary_in(await model.send(_extended(conversation, request))):
+            if summary := _summary_in(await model.send(extended(conversation, [text_block(request)]))):
                 return summary
         except ApiError as error:
             if not error.is_overflow:
@@ -154,8 +154,9 @@ def _line(entry: Entry, block: Json) -> tuple[str, bool] | None:
     return None
 
 
-def _extended(conversation: Conversation, request: str) -> Conversation:
-    question = Message("user", blocks.encoded([text_block(request)]))
+def extended(conversation: Conversation, content: list[Json]) -> Conversation:
+    """With a message that is not stored."""
+    question = Message("user", blocks.encoded(content))
     return msgspec.structs.replace(conversation, messages=[*conversation.messages, question])
 
 

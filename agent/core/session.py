@@ -8,16 +8,15 @@ from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from msgspec.structs import replace
-
 from agent import UserError
 from agent.core import hooks
+from agent.core.base_session import BaseSession
 from agent.core.context import Context
 from agent.core.dispatch import Dispatcher
-from agent.core.events import ModeChanged, Notice, TaskChanged, TurnEnded, TurnStarted, error_name
-from agent.core.feature import Feature, Hooks
+from agent.core.events import Notice, TaskChanged, TurnEnded, TurnStarted, error_name
+from agent.core.feature import Feature
 from agent.core.gate import Gate
-from agent.core.inbox import Inbox, Prompt
+from agent.core.inbox import Prompt
 from agent.core.kept_model import keep_model
 from agent.core.turn import Turn
 from agent.model.client import Model
@@ -25,41 +24,20 @@ from agent.model.transport import ApiError
 from permissions.git_layout import current_branch
 from tools.background import Task
 from tools.registry import Toolbox
-from tools.text import Json
 
 
-class Session:
+class Session(BaseSession):
     """`agent.core.build` makes one, and `open` gives it its features."""
 
     def __init__(self, gate: Gate, toolbox: Toolbox, context: Context, dispatcher: Dispatcher, model: Model) -> None:
-        self.config, self.host, self.workspace, self.features = gate.config, gate.host, gate.workspace, gate.features
-        self.gate = gate
-        self.toolbox = toolbox
-        self.context = context
-        self.dispatcher = dispatcher
-        self.model = model
-        self.history = context.history
-        self.file = context.history.file
-        self.requested = context.prefix.requested
-        self.inbox = Inbox(context.history)
-        self.fallback_models: list[str] = []
-        self.max_turns: int | None = None
-        self.denials: list[Json] = []
-        """The calls denied since the last turn ended, those of subagents too."""
+        super().__init__(gate, toolbox, context, dispatcher, model)
         self.end_reason = "other"
         """Why it is being closed, as SessionEnd hooks are told."""
         self._work: asyncio.Task[None] | None = None
         self._was_interrupted = False
-        self._shown_mode = self.workspace.policy.mode
-        self.follow_mode()
         self.workspace.tasks.on_change = self._task_changed
         self.workspace.tasks.on_news = self.inbox.tell
-        self.file.current_folder = lambda: self.workspace.cwd
-        self.file.on_trouble = lambda text: self.host.show(Notice(text, "error"))
-
-    @property
-    def hooks(self) -> Hooks:
-        return self.features.hooks
+        self.file.serve(lambda: self.workspace.cwd, lambda text: self.host.show(Notice(text, "error")))
 
     @asynccontextmanager
     async def open(self, features: Sequence[Feature]) -> AsyncIterator[None]:
@@ -81,9 +59,6 @@ class Session:
         for offer in feature.tools():
             self.toolbox.add(offer)
         self.workspace.cleanup.push_async_callback(feature.close)
-
-    def warn(self, text: str) -> None:
-        self.host.show(Notice(text, "warning"))
 
     async def ask(self, text: str | Prompt) -> TurnEnded:
         """Submit a prompt, and run turns until it has been answered."""
@@ -131,18 +106,6 @@ class Session:
         if self._work and not self._work.cancelling():
             self._was_interrupted = True
             self._work.get_loop().call_soon(self._work.cancel)  # After its first step, so that it can tidy up.
-
-    def announce_mode(self) -> None:
-        """Show the permission mode, if something has changed it."""
-        self.follow_mode()
-        if (mode := self.workspace.policy.mode) != self._shown_mode:
-            self._shown_mode = mode
-            self.host.show(ModeChanged(mode))
-
-    def follow_mode(self) -> None:
-        """`opusplan` is one model in plan mode and another outside it."""
-        if (info := self.model.info.in_mode(self.workspace.policy.mode)) is not self.model.info:
-            self.model = replace(self.model, info=info)
 
     def _keep_model(self) -> None:
         if not self.workspace.parent:

@@ -42,12 +42,11 @@ class SessionFile:
         self.path = path
         self.id = path.stem
         self.folder = path.with_suffix("")
-        self.read_from = path
-        """Where the stored conversation came from. A copy is not on disk before its first new message."""
+        self._source = path
         self.title = ""
         self.has_waiting_prompts = False
-        self.on_trouble: Callable[[str], None] = lambda text: None
-        self.current_folder: Callable[[], Path] = lambda: cwd
+        self._on_trouble: Callable[[str], None] = lambda text: None
+        self._current_folder: Callable[[], Path] = lambda: cwd
         """Where commands run now, which each message records. The header has the folder where the session began."""
         self._persist = persist
         self._stamp = {"sessionId": self.id, "version": __version__, "isSidechain": False} | (stamp or {})
@@ -68,6 +67,15 @@ class SessionFile:
         self._since_summary = 0
         self._failing = False
 
+    @property
+    def read_from(self) -> Path:
+        """Where the stored conversation is. A copy is not on disk before its first new message."""
+        return self._source if self._draft else self.path
+
+    def serve(self, current_folder: Callable[[], Path], on_trouble: Callable[[str], None]) -> None:
+        """A file is opened before its session is built. Trouble that began meanwhile is told at the next write."""
+        self._current_folder, self._on_trouble, self._failing = current_folder, on_trouble, False
+
     def resume(self) -> Iterator[Record]:
         """Take the file over. State comes back as the records are read. Raises SessionInUse if another run has it."""
         self._has_messages, self._since_summary = True, SUMMARY_EVERY
@@ -81,7 +89,7 @@ class SessionFile:
         return self._take_in(reader)
 
     def start_as_copy_of(self, source: Path) -> Iterator[Record]:
-        self.read_from, reader = source, LineReader(source)
+        self._source, reader = source, LineReader(source)
         theirs, ours = (b'"sessionId":"%s"' % name.encode() for name in (source.stem, self.id))
         lines = (line for _, line in islice(reader.lines(), 1, None))
         self._to_copy = (line.replace(theirs, ours).removesuffix(b"\n") + b"\n" for line in lines)
@@ -90,16 +98,15 @@ class SessionFile:
         return self._take_in(reader)
 
     def stored_records(self) -> Iterator[Record]:
-        """Read anew. A copy that is not on disk yet gives those of its source."""
-        path = next((path for path in (self.path, self.read_from) if path.exists()), None)
-        return LineReader(path).records() if path else iter(())
+        """Read anew."""
+        return LineReader(self.read_from).records() if self.read_from.exists() else iter(())
 
     def write_message(self, record: Json) -> None:
         self._has_messages = True
         now = time.time()
         timestamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
         self.write(
-            record | {"timestamp": timestamp, "cwd": self.current_folder(), "userType": "external"} | self._stamp
+            record | {"timestamp": timestamp, "cwd": self._current_folder(), "userType": "external"} | self._stamp
         )
 
     def write(self, record: Json) -> None:
@@ -177,7 +184,7 @@ class SessionFile:
     def _take_in(self, reader: LineReader) -> Iterator[Record]:
         for record in reader.records():
             if record.type == HEADER and record.format > FORMAT:
-                raise UserError(f"{self.read_from} was written by a newer Reins; upgrade to open it")
+                raise UserError(f"{self._source} was written by a newer Reins; upgrade to open it")
             if record.type == STATE:
                 self._state[record.kind].append(record.place if record.place.size > LARGE_STATE else record.value)
             self.title = record.custom_title or self.title
@@ -207,7 +214,7 @@ class SessionFile:
             self._failing = False
         except (OSError, SessionInUse) as error:
             if not self._failing:
-                self.on_trouble(f"This conversation is not being saved ({error}). Reins will keep trying.")
+                self._on_trouble(f"This conversation is not being saved ({error}). Reins will keep trying.")
             self._failing = True
 
     def _due(self) -> bytearray:

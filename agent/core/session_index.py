@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agent.core.session_outline import given_title, title_of
-from agent.core.transcript import decode_line
+from agent.core.transcript import decode_line, lines_of
 from tools.text import replace_surrogates
 
 _KEY_LENGTH = 200
@@ -78,13 +78,8 @@ def began_in_lookalike(session: str, cwd: Path) -> bool:
 
 def first_folder(session: str) -> str:
     """Our header has it. Claude Code's files begin with a few lines that do not."""
-    with suppress(OSError), open(session, "rb") as file:
-        for line in file:
-            if b'"cwd"' in line:
-                with suppress(ValueError, RecursionError):
-                    if folder := (decode_line(line, _Stamp) or _Stamp()).cwd:
-                        return folder
-    return ""
+    lines = (decode_line(line, _Stamp) for line in lines_of(session) if b'"cwd"' in line)
+    return next((line.cwd for line in lines if line and line.cwd), "")
 
 
 def _entries_under_key(state: Path, cwd: Path) -> list[os.DirEntry[str]]:

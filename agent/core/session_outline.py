@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from agent.core.transcript import decode_line
+from agent.core.transcript import decode_line, ends_of, lines_from_end, lines_of
 
 TITLE_LENGTH = 200
-_EDGE_BYTES = 16_384
-_BLOCK_BYTES = 1 << 16
 _PROMPTS_TRIED = 10
 _FILLER = (
     "a again ahead and carry continue do go going good hello hey hi it keep next no now ok okay on please proceed "
@@ -51,6 +45,21 @@ class _Line(Struct, rename="camel"):
     is_compact_summary: bool = False
 
 
+class _Facts(Struct, rename="camel"):
+    """What single lines say of the whole session."""
+
+    type: str = ""
+    custom_title: str | None = None
+    ai_title: str | None = None
+    last_prompt: str | None = None
+    git_branch: str | None = None
+    summary: str | None = None
+    leaf_uuid: str = ""
+
+
+_KEYS = dict(zip(_Facts.__struct_fields__, _Facts.__struct_encode_fields__, strict=True))
+
+
 def said_in(line: bytes) -> Said | None:
     """None for all else: calls, their results, thinking, notes to the model and stored state."""
     found = decode_line(line, _Line) if b'"message"' in line else None
@@ -83,17 +92,19 @@ def title_of(path: Path) -> str:
 
 def given_title(path: Path) -> str:
     """The name from the user or a hook, else the title or the summary that Claude Code made."""
-    ends = _ends(path)
-    if title := _last_value(ends, b'"customTitle":') or _last_value(ends, b'"aiTitle":'):
+    ends = ends_of(path)
+    if title := _last(ends, "custom_title").custom_title or _last(ends, "ai_title").ai_title:
         return title
     # Claude Code has also put the summaries of other conversations at the top of a file.
-    leaf = _last_value(ends, b'"leafUuid":', within=b'{"type":"summary"')
-    is_own = not leaf or f'"uuid":"{leaf}"'.encode() in ends
-    return _last_value(ends, b'"summary":', within=b'{"type":"summary"') if is_own else ""
+    found = _last(ends, "summary")
+    is_own = not found.leaf_uuid or f'"uuid":"{found.leaf_uuid}"'.encode() in ends
+    return (found.summary or "") if is_own else ""
 
 
 def git_branch_of(path: Path) -> str:
-    return _last_value(_ends(path), b'"gitBranch":')
+    """That of the last message."""
+    lines = (decode_line(line, _Facts) for line in lines_from_end(path) if b'"message"' in line)
+    return next((line.git_branch or "" for line in lines if line and line.type in ("user", "assistant")), "")
 
 
 def last_model_of(path: Path) -> str:
@@ -102,35 +113,21 @@ def last_model_of(path: Path) -> str:
     return next((model for model in models if model not in ("", "<synthetic>")), "")
 
 
-def lines_from_end(path: Path) -> Iterator[bytes]:
-    with suppress(OSError), path.open("rb") as file:
-        end = file.seek(0, os.SEEK_END)
-        pieces: list[bytes] = []  # Of the line that is not whole yet, last first.
-        while end:
-            start = file.seek(max(end - _BLOCK_BYTES, 0))
-            first, *later = file.read(end - start).split(b"\n")
-            for line in reversed(later):
-                yield b"".join([line, *reversed(pieces)])
-                pieces = []
-            pieces.append(first)
-            end = start
-        yield b"".join(reversed(pieces))
-
-
 def _opening_words(path: Path) -> str:
     """The first prompt that names a subject. Failing that, a bare command, an answer or whatever there is."""
     prompts: list[str] = []
     answer = ""
-    with suppress(OSError), path.open("rb", _BLOCK_BYTES) as file:
-        for said in filter(None, map(said_in, file)):
-            if not said.by_user:
-                answer = answer or said.text
-            elif names_a_subject(said.text):
-                return said.text
-            elif len(prompts := [*prompts, said.text]) == _PROMPTS_TRIED:
-                break
+    for said in filter(None, map(said_in, lines_of(path))):
+        if not said.by_user:
+            answer = answer or said.text
+        elif names_a_subject(said.text):
+            return said.text
+        elif len(prompts := [*prompts, said.text]) == _PROMPTS_TRIED:
+            break
     commands = [prompt for prompt in prompts if prompt.startswith("/") and prompt != "/clear"]
-    return next(filter(None, [*commands, answer, *prompts]), "") or _last_value(_ends(path), b'"lastPrompt":')
+    return (
+        next(filter(None, [*commands, answer, *prompts]), "") or _last(ends_of(path), "last_prompt").last_prompt or ""
+    )
 
 
 def names_a_subject(prompt: str) -> bool:
@@ -138,20 +135,8 @@ def names_a_subject(prompt: str) -> bool:
     return not is_housekeeping and not set(re.findall(r"\w+", prompt[:400].lower())) <= set(_FILLER.split())
 
 
-def _ends(path: Path) -> bytes:
-    with suppress(OSError), path.open("rb", buffering=0) as file:
-        head, size = file.read(_EDGE_BYTES), os.fstat(file.fileno()).st_size
-        return head + os.pread(file.fileno(), _EDGE_BYTES, max(size - _EDGE_BYTES, len(head)))
-    return b""
-
-
-def _last_value(data: bytes, key: bytes, within: bytes = b"") -> str:
-    """`within` is how the line with the key begins."""
-    if within:
-        data = data[data.rfind(within) :].partition(b"\n")[0] if within in data else b""
-    start = data.rfind(key + b'"')
-    found = re.match(rb'"(?:[^"\\\n]|\\.)*"', data[start + len(key) :]) if start >= 0 else None
-    try:
-        return msgspec.json.decode(found[0], type=str) if found else ""
-    except ValueError:
-        return ""
+def _last(ends: bytes, field: str) -> _Facts:
+    """The last whole line that has a field. A key of that name within a call or its result does not count."""
+    key = b'"%s"' % _KEYS[field].encode()
+    lines = (decode_line(line, _Facts) for line in reversed(ends.split(b"\n")) if key in line) if key in ends else ()
+    return next((line for line in lines if line and getattr(line, field) is not None), _Facts())

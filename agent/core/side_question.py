@@ -11,10 +11,10 @@ from agent.core import blocks, compaction
 from agent.core.history import Pairing
 from agent.core.session import Session
 from agent.model.assembly import text_of
-from agent.model.request import Conversation, Message
+from agent.model.request import Conversation
 from agent.model.transport import ApiError
 from tools.base import Result
-from tools.text import Json, text_block
+from tools.text import text_block
 
 REQUEST = """\
 The user has a question on the side. Answer it briefly, from this conversation and what you know. \
@@ -42,13 +42,13 @@ class SideQuestions:
         conversation, running = _as_cached(session)
         earlier = [f"An earlier side question: {asked}\nYour answer: {answer}" for asked, answer in self.exchanges]
         notes = [*earlier, *([f"This step is still running:\n{running}"] if running else []), REQUEST]
-        conversation = _with(conversation, [blocks.note_block("\n\n".join(notes)), text_block(question)])
+        conversation = compaction.extended(conversation, [blocks.note_block("\n\n".join(notes)), text_block(question)])
         try:
             # Forbidding tools by `tool_choice` would lose the cache, so a call is refused once instead.
             content = (await model.send(conversation))["content"]
             if calls := [block["id"] for block in content if block["type"] == "tool_use"]:
                 refusals = [blocks.result_block(call, Result(NO_TOOLS, is_error=True)) for call in calls]
-                content = (await model.send(_with(conversation.continued(content), refusals)))["content"]
+                content = (await model.send(compaction.extended(conversation.continued(content), refusals)))["content"]
         except ApiError as error:
             raise UserError(error.explain()) from None
         if not (answer := text_of(content).strip()):
@@ -69,7 +69,3 @@ def _as_cached(session: Session) -> tuple[Conversation, str]:
         pairing.add(entry.role, entry.content)
     running = compaction.transcript(history.entries[settled:], RUNNING_CHARACTERS)
     return replace(conversation, messages=pairing.messages), running
-
-
-def _with(conversation: Conversation, content: list[Json]) -> Conversation:
-    return replace(conversation, messages=[*conversation.messages, Message("user", blocks.encoded(content))])

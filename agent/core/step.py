@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.core import compaction
+from agent.core.base_session import BaseSession
 from agent.core.context import Context
-from agent.core.events import Notice, Replied, Retrying, Streamed, Waiting
+from agent.core.events import Replied, Retrying, Streamed, Waiting
 from agent.core.prefix import STREAMED
 from agent.model.assembly import Assembly
 from agent.model.client import Model
@@ -17,13 +18,12 @@ from tools.text import Json, text_block
 
 if TYPE_CHECKING:
     from agent.core.feature import Display
-    from agent.core.session import Session
 
 
 class ReplyRequester:
     """Asks the model for the replies of one turn."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: BaseSession) -> None:
         self._session = session
         self._context = session.context
         self._fallbacks = list(session.fallback_models)
@@ -38,7 +38,7 @@ class ReplyRequester:
             try:
                 await context.compact(self._session.model, "auto")
             except UserError as error:  # There may still be room for this request.
-                self._warn(str(error))
+                self._session.warn(str(error))
         while True:
             self._session.workspace.context_window = self._session.model.info.context_window
             context.turn_to(self._session.model)
@@ -53,7 +53,7 @@ class ReplyRequester:
                 if not remedy or remedy in tried:
                     raise
                 tried.add(remedy)
-                self._warn(remedy)
+                self._session.warn(remedy)
 
     def end_fallback(self) -> None:
         """The next turn tries the chosen model again, unless another has been chosen meanwhile."""
@@ -118,9 +118,6 @@ class ReplyRequester:
         self._session.model = failed.sibling(self._fallbacks.pop(0))
         self._stand_in = (self._stand_in[0] if self._stand_in else failed, self._session.model)
         return f"{failed.info.id} is not available ({error}). Going on with {self._session.model.info.id}."
-
-    def _warn(self, text: str) -> None:
-        self._session.host.show(Notice(text, "warning"))
 
 
 def _repair(context: Context, error: ApiError) -> str:

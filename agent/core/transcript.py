@@ -18,6 +18,9 @@ from agent.text import to_json
 
 Shape = TypeVar("Shape")
 
+_BLOCK_BYTES = 1 << 16
+_END_BYTES = 16_384
+
 
 class StoredMessage(Struct):
     content: str | list[Raw] = []
@@ -69,7 +72,7 @@ class LineReader:
         return os.pread(self.descriptor, 1, max(self._size - 1, 0)) == b"\n"
 
     def lines(self) -> Iterator[tuple[Place, bytes]]:
-        with open(self.descriptor, "rb", buffering=1 << 16, closefd=False) as file:
+        with open(self.descriptor, "rb", buffering=_BLOCK_BYTES, closefd=False) as file:
             start = file.seek(0)
             while line := file.readline(self._size - start):
                 yield Place(self, start, len(line)), line.removeprefix(BOM_UTF8)
@@ -85,6 +88,38 @@ class LineReader:
             if record := _record_in(line):
                 record.place = place
                 yield record
+
+
+# For a glance at a file, where one that cannot be read counts as empty.
+
+
+def lines_of(path: Path | str) -> Iterator[bytes]:
+    with suppress(OSError), open(path, "rb") as file:
+        yield from file
+
+
+def lines_from_end(path: Path) -> Iterator[bytes]:
+    with suppress(OSError), path.open("rb") as file:
+        end = file.seek(0, os.SEEK_END)
+        pieces: list[bytes] = []  # Of the line that is not whole yet, last first.
+        while end:
+            start = file.seek(max(end - _BLOCK_BYTES, 0))
+            first, *later = file.read(end - start).split(b"\n")
+            for line in reversed(later):
+                yield b"".join([line, *reversed(pieces)])
+                pieces = []
+            pieces.append(first)
+            end = start
+        yield b"".join(reversed(pieces))
+
+
+def ends_of(path: Path) -> bytes:
+    """The start and the end. Where something lies between them, each has a line that is cut short."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        head, size = file.read(_END_BYTES), os.fstat(file.fileno()).st_size
+        start = max(size - _END_BYTES, len(head))
+        return (b"\n" if start > len(head) else b"").join([head, os.pread(file.fileno(), _END_BYTES, start)])
+    return b""
 
 
 _decode = msgspec.json.Decoder(Record).decode

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import time
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.core import hooks, stop_reasons
+from agent.core.base_session import BaseSession
 from agent.core.blocks import is_server_work
 from agent.core.dispatch import Handled
 from agent.core.events import Ending, Notice, PromptTaken, Replied, TurnEnded
@@ -21,9 +21,6 @@ from agent.model.transport import ApiError
 from agent.model.usage import Usage
 from tools.text import Json
 
-if TYPE_CHECKING:
-    from agent.core.session import Session
-
 MOST_STOP_OBJECTIONS = 8
 """In a row, with no call between them."""
 
@@ -35,7 +32,7 @@ class Ended(Exception):
 
 
 class Turn:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: BaseSession) -> None:
         self.session = session
         self.context = session.context
         self.report = TurnEnded("completed", "", Usage())

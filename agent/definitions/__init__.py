@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
 
 MEMORY_LINES = 200
-
-
 MEMORY_BYTES = 25_000
 
 
@@ -79,6 +77,11 @@ def open_definition(path: Path, scope: str, config: Config) -> Document:
         if any(part.rule and part.rule.is_restriction for part in parts) or real in config.policy.key_files:
             raise UserError(f"{path} leads to a file that a Read rule covers.")
     return load(path)
+
+
+def start_of_memory(notes: str) -> str:
+    start = "\n".join(notes.split("\n")[:MEMORY_LINES]).encode()[:MEMORY_BYTES].decode(errors="ignore").strip()
+    return start if start == notes.strip() else f"{start}\n[The file goes on.]"
 
 
 def enabled_plugins(config: Config, options: Options, warn: Callable[[str], None]) -> list[Plugin]:

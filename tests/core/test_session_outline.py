@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from agent.core.session_outline import lines_from_end, title_of
+from agent.core.session_outline import git_branch_of, title_of
+from agent.core.transcript import lines_from_end
 
 pytestmark = pytest.mark.anyio
 
@@ -34,6 +35,7 @@ REVIEW = (
         ([summary("of another file"), FIX], "Fix the bug"),
         ([summary("one"), FIX, {"type": "ai-title", "aiTitle": "Made"}], "Made"),
         ([FIX, {"type": "custom-title", "customTitle": "Given"}, {"type": "ai-title", "aiTitle": "Made"}], "Given"),
+        ([FIX, said("user", [], toolUseResult={"customTitle": "A page", "summary": "Its text"})], "Fix the bug"),
         ([[], {"type": "user", "message": 3}, said("user", "aside", isSidechain=True)], ""),
     ],
 )
@@ -41,6 +43,14 @@ def test_titles(tmp_path, lines, title):
     path = tmp_path / "session.jsonl"
     path.write_text("\n".join(json.dumps(line, separators=(",", ":")) for line in lines))
     assert title_of(path) == title
+
+
+def test_the_branch_is_that_of_the_last_message_however_long(tmp_path):
+    path = tmp_path / "session.jsonl"
+    last = said("user", "x" * 50_000, gitBranch="later", toolUseResult={"gitBranch": "a result's own"})
+    lines = [FIX | {"gitBranch": "first"}, last, {"type": "last-prompt", "lastPrompt": "x"}]
+    path.write_text("\n".join(map(json.dumps, lines)))
+    assert git_branch_of(path) == "later"
 
 
 def test_lines_come_back_whole_from_the_end(tmp_path):

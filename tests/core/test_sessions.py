@@ -9,6 +9,7 @@ from agent import UserError
 from agent.core.inbox import Prompt
 from agent.core.session_index import project_folder, session_files
 from agent.core.session_outline import title_of
+from agent.replay import stored_lines, whole_conversation
 from tests.support.replies import Reply, call
 
 pytestmark = pytest.mark.anyio
@@ -66,6 +67,29 @@ async def test_a_fork_leaves_the_original_alone(api, session_of):
     before = original.read_bytes()
     fork = await converse(session_of, resume=original.stem, fork_session=True, session_id=ID)
     assert fork.stem == ID and original.read_bytes() == before and "One." in api.requests[1].text
+
+
+async def test_a_fork_shows_what_was_compacted_and_what_it_adds(api, session_of, project):
+    api.script("One.", "A summary.", call("Bash", command="echo two"), "Two.")
+    async with session_of() as session:
+        await session.ask("first")
+        await session.compact()
+    async with session_of(resume=session.file.id, fork_session=True) as fork:
+        assert "One." in str([entry.decoded() for entry in whole_conversation(fork)])
+        await fork.ask("second")
+        lines = stored_lines(fork, fork.history.entries).values()
+        assert "two" in [line.tool_use_result.stdout for line in lines]
+
+
+async def test_trouble_with_saving_is_told_though_it_began_before_the_session(api, session_of, home, project):
+    theirs = project / "theirs.jsonl"
+    theirs.write_text(json.dumps({"type": "user", "uuid": "one", "message": {"content": "Earlier words"}}))
+    (home / ".reins").mkdir(exist_ok=True)
+    (home / ".reins/projects").touch()
+    api.script("Done.")
+    async with session_of(resume=str(theirs)) as session:
+        await session.ask("go")
+    assert repr(session.events).count("not being saved") == 1
 
 
 async def test_resume_keeps_the_prefix_unless_asked_for_another(api, session_of):

@@ -32,7 +32,7 @@ from tools.search.scope import (
 from tools.text import Json, plural
 
 if TYPE_CHECKING:
-    from tools.search.grep import GrepInput
+    from tools.search.grep_input import GrepInput
     from tools.workspace import Workspace
 
 MAX_CHARACTERS = 30_000

@@ -20,8 +20,8 @@ from agent.model.usage import LIFETIMES, Miss, Usage, reading_cost, writing_cost
 from agent.text import duration, tokens
 from tools.text import Json
 
-"""Seconds from the start of the last request that used the cache."""
 RENEW_AT = 0.9
+"""Of the lifetime, which counts from the start of the last request that used the cache."""
 LEAST_SAVING = 0.02
 """Dollars. A cache that is cheaper to rewrite is not worth any request."""
 MOST_SPENT = 0.25

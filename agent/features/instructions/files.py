@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from agent import UserError
 from agent.core.hooks import InstructionsLoaded
 from agent.core.session_index import belongs_to_another, project_folder
-from agent.definitions import MEMORY_BYTES, MEMORY_LINES
+from agent.definitions import start_of_memory
 from agent.definitions.front_matter import Document, read_markdown
 from agent.settings.places import locate
 from permissions.globs import escape
@@ -69,11 +69,6 @@ def imported_file(name: str, folder: Path, home: Path) -> Path | None:
 def memory_is_on(config: Config) -> bool:
     wanted = "user" in config.sources and config.get("autoMemoryEnabled", bool, True)
     return wanted and not switch(config.env, "CLAUDE_CODE_DISABLE_AUTO_MEMORY")
-
-
-def start_of_memory(notes: str) -> str:
-    start = "\n".join(notes.split("\n")[:MEMORY_LINES]).encode()[:MEMORY_BYTES].decode(errors="ignore").strip()
-    return start if start == notes.strip() else f"{start}\n[The file goes on.]"
 
 
 class Origin(Struct, frozen=True):
@@ -236,7 +231,7 @@ class InstructionFiles:
         if real in self._sent or self._is_excluded(path, real, origin) or not self._within_bounds(path, real, origin):
             return None
         pulled_in = imported or Path(real) != Path(real_path(origin.folder)) / path.relative_to(origin.folder)
-        if pulled_in and self._is_limited(path):
+        if pulled_in and self._is_restricted(path):
             self._warn(f"{path} is not loaded as instructions: a Read rule covers it.")
             return None
         try:
@@ -251,7 +246,7 @@ class InstructionFiles:
         self._warn(f"{path} is not loaded as instructions: it leads out of an untrusted project. --trust allows it.")
         return False
 
-    def _is_limited(self, path: Path) -> bool:
+    def _is_restricted(self, path: Path) -> bool:
         hidden = self.policy.search_filter()
         return self.policy.hides("Read") or bool(hidden and hidden(str(path)))
 

@@ -10,7 +10,8 @@ from agent.core.events import Notice
 from agent.core.feature import Feature
 from agent.core.session import Session
 from agent.core.session_index import project_folder
-from agent.features.instructions.files import memory_is_on, start_of_memory
+from agent.definitions import start_of_memory
+from agent.features.instructions.files import memory_is_on
 from agent.settings.places import Places
 from permissions.git_layout import read_small
 from tools.base import Result

@@ -13,7 +13,7 @@ from agent.core.feature import Feature
 from agent.core.inbox import Prompt
 from agent.core.prompts import expand
 from agent.core.session import Session
-from agent.definitions import MEMORY_BYTES, MEMORY_LINES, open_definition
+from agent.definitions import open_definition, start_of_memory
 from agent.features.subagents.assignment import ConnectServers
 from agent.features.subagents.catalogue import Catalogue
 from agent.features.subagents.definition import Definition
@@ -46,8 +46,7 @@ class AgentMemory(Feature):
         except UserError as error:
             self._warn(f"Skipped the memory of {self._name}: {error}")
             return advice
-        start = text[:MEMORY_BYTES].split("\n")[:MEMORY_LINES]
-        return "\n".join([f"Your memory of earlier runs, from {found}:", *start, advice]).strip()
+        return "\n".join([f"Your memory of earlier runs, from {found}:", start_of_memory(text), advice]).strip()
 
 
 def take_role(

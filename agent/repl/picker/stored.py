@@ -12,7 +12,8 @@ from pathlib import Path
 from agent import UserError
 from agent.core.session_file import title_record
 from agent.core.session_index import began_in_lookalike, first_folder, is_session_id, project_folder, sessions_in
-from agent.core.session_outline import Said, git_branch_of, lines_from_end, said_in, title_of
+from agent.core.session_outline import Said, git_branch_of, said_in, title_of
+from agent.core.transcript import lines_from_end
 from agent.settings.places import Places
 from agent.text import to_json
 from tools.concurrency import try_lock
