@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from agent import UserError
 from agent.core import blocks
@@ -32,6 +32,31 @@ class Said(Struct):
         return [blocks.decode(part) for part in kept if part is not None]
 
 
+class Kept(Struct, rename="camel"):
+    """The earlier lines that a compaction keeps word for word: a list, or in older files a stretch of the chain."""
+
+    anchor_uuid: str
+    """The line that they now follow."""
+    uuids: list[str] = []
+    head_uuid: str = ""
+    tail_uuid: str = ""
+
+    def among(self, links: dict[str, Link]) -> list[str]:
+        if self.uuids:
+            return [uuid for uuid in dict.fromkeys(self.uuids) if uuid in links]
+        unvisited, backwards = dict(links), [self.tail_uuid]
+        while link := unvisited.pop(backwards[-1], None):
+            if backwards[-1] == self.head_uuid:
+                return backwards[::-1]
+            backwards.append(link.parent or "")
+        return []
+
+
+class Compaction(Struct, rename="camel"):
+    preserved_messages: Kept | None = None
+    preserved_segment: Kept | None = None
+
+
 class ImportedLine(Struct, rename="camel"):
     type: str
     uuid: str
@@ -42,6 +67,7 @@ class ImportedLine(Struct, rename="camel"):
     attachment: Any = None
     rendered: Any = None
     """The attachment as it was sent."""
+    compact_metadata: Compaction | None = None
 
 
 class Link(Struct):
@@ -61,7 +87,7 @@ class Link(Struct):
 
 def import_conversation(source: Path, history: History) -> None:
     """Claude Code stores one line per block, and the results of parallel calls on side branches."""
-    links = dict(_links(source))
+    links = _links(source)
     main_line = _main_line(links)
     wanted = {link.reply for link in main_line}
     replies: defaultdict[str | None, list[Link]] = defaultdict(list)
@@ -125,17 +151,35 @@ def _main_line(links: dict[str, Link]) -> list[Link]:
     return chain[::-1]
 
 
-def _links(source: Path) -> Iterator[tuple[str, Link]]:
+def _links(source: Path) -> dict[str, Link]:
+    """In the order of the file, except that the lines which a compaction keeps move to behind their anchor."""
+    links: dict[str, Link] = {}
+    kept: Kept | None = None
+    last_kept: dict[str | None, str] = {}
     for place, line in LineReader(source).decoded(ImportedLine):
-        if line and not line.is_sidechain:
-            said = line.message or Said()
-            is_reply = line.type == "assistant" and line.message and said.model != "<synthetic>"
-            parts = [] if is_reply or isinstance(said.content, str) else said.content
-            answers = tuple(str(part["tool_use_id"]) for part in parts if "tool_use_id" in part)
-            reply = (said.id or line.uuid) if is_reply else None
-            is_message, is_attachment = line.message is not None, isinstance(line.attachment, dict)
-            about = str(line.attachment.get("toolUseID") or "") if is_attachment else ""
-            yield line.uuid, Link(place, line.parent_uuid, is_message, reply, answers, is_attachment, about)
+        if not line or line.is_sidechain:
+            continue
+        link = links[line.uuid] = _link(place, line)
+        link.parent = last_kept.get(link.parent, link.parent)
+        if compaction := line.compact_metadata:
+            kept = compaction.preserved_messages or compaction.preserved_segment
+        if kept and kept.anchor_uuid == line.uuid:
+            before = line.uuid
+            for uuid in kept.among(links):
+                links[uuid] = replace(links.pop(uuid), parent=before)
+                before = last_kept[line.uuid] = uuid
+    return links
+
+
+def _link(place: Place, line: ImportedLine) -> Link:
+    said = line.message or Said()
+    is_reply = line.type == "assistant" and line.message and said.model != "<synthetic>"
+    parts = [] if is_reply or isinstance(said.content, str) else said.content
+    answers = tuple(str(part["tool_use_id"]) for part in parts if "tool_use_id" in part)
+    reply = (said.id or line.uuid) if is_reply else None
+    is_message, is_attachment = line.message is not None, isinstance(line.attachment, dict)
+    about = str(line.attachment.get("toolUseID") or "") if is_attachment else ""
+    return Link(place, line.parent_uuid, is_message, reply, answers, is_attachment, about)
 
 
 def _said(link: Link) -> Said:

@@ -8,7 +8,15 @@ from agent.text import to_json
 from tools.text import Json
 
 _TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
-_KEPT_AS_SENT = ("mcp_resource", "edited_text_file", "invoked_skills", "async_hook_response", "selected_lines_in_ide")
+_KEPT_AS_SENT = (
+    "agent_mention",
+    "async_hook_response",
+    "compact_file_reference",
+    "edited_text_file",
+    "invoked_skills",
+    "mcp_resource",
+    "selected_lines_in_ide",
+)
 
 
 def attached_blocks(attachment: Json, rendered: object) -> list[Json]:

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
@@ -48,3 +50,32 @@ def test_files_hook_context_and_queued_prompts_are_sent_again(api, reins, projec
     assert re.findall(r"(?:KEPT|LOST)_\w+", sent) == re.findall(r"KEPT_\w+", stored)
     assert PIXEL in sent
     assert "application/pdf" not in sent
+
+
+@pytest.mark.parametrize("goes_on_from", [None, "summary", "answer"])
+@pytest.mark.parametrize(
+    "kept",
+    [
+        {"preservedMessages": {"anchorUuid": "summary", "uuids": ["call", "result", "answer", "never stored"]}},
+        {"preservedSegment": {"anchorUuid": "summary", "headUuid": "call", "tailUuid": "answer"}},
+    ],
+)
+def test_the_messages_that_a_compaction_kept_follow_its_summary(api, reins, project, kept, goes_on_from):
+    call = {"type": "tool_use", "id": "toolu_1", "name": "Read", "input": {"file_path": "M_call"}}
+    lines = [
+        ("prompt", None, said("user", "M_summarised")),
+        ("call", "prompt", said("assistant", [call], id="m1")),
+        ("result", "call", said("user", [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "M_result"}])),
+        ("answer", "result", said("assistant", "M_answer", id="m2")),
+        ("boundary", None, {"type": "system", "subtype": "compact_boundary", "compactMetadata": kept}),
+        ("summary", "boundary", said("user", "M_summary")),
+    ]
+    expected = ["M_summary", "M_call", "M_result", "M_answer"]
+    if goes_on_from:
+        lines.append(("later", goes_on_from, said("user", "M_later")))
+        expected.append("M_later")
+    stored = (json.dumps(line | {"uuid": uuid, "parentUuid": parent}) + "\n" for uuid, parent, line in lines)
+    (project / "theirs.jsonl").write_text("".join(stored))
+    api.script("Again.")
+    assert reins("-p", "go on", "--resume", "theirs.jsonl").stdout == "Again.\n"
+    assert re.findall(r"M_[a-z]+", json.dumps(api.requests[-1].messages)) == expected
