@@ -60,13 +60,13 @@ class Denied:
 
     def __init__(self, policy: Policy, state: str) -> None:
         self._inherited: Collection[bytes] = ()
-        self._limits = policy.book.restrictions("read", "deny")
+        self._restrictions = policy.book.restrictions("read", "deny")
         self._state = os.fsencode(os.path.realpath(state)) + b"/"
         self._folds_case = locate(os.fspath(policy.root)).folds_case
 
     @property
     def fingerprint(self) -> bytes:
-        rules = [(entry.exempts, [pattern.glob for pattern in entry.patterns]) for entry in self._limits.entries]
+        rules = [(entry.exempts, [pattern.glob for pattern in entry.patterns]) for entry in self._restrictions.entries]
         return ascii([rules, sorted(self._inherited)]).encode()
 
     def including(self, paths: Collection[bytes]) -> Denied:
@@ -78,7 +78,7 @@ class Denied:
     def __call__(self, path: bytes, is_folder: bool = False) -> bool:
         if self.is_state(path) or path in self._inherited:
             return True
-        return bool(self._limits and self._limits.match(os.fsdecode(path), is_folder, self._folds_case))
+        return bool(self._restrictions and self._restrictions.match(os.fsdecode(path), is_folder, self._folds_case))
 
     def is_state(self, path: bytes) -> bool:
         return (path + b"/").startswith(self._state)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
 from collections.abc import Callable, Collection
@@ -10,8 +9,8 @@ from collections.abc import Callable, Collection
 from agent.features.undo.entries import UNKNOWN, Change, PathEntry, keep, lineage, look, same
 from agent.features.undo.git import blob_id
 from agent.features.undo.records import Record, combined
-from agent.features.undo.restore import BY_USER, NO_COPY, carry_out, present
-from agent.features.undo.store import DONE, Store, describe, explain, shown
+from agent.features.undo.restore import BY_USER, NO_COPY, present
+from agent.features.undo.store import DONE, Store, describe, explain, has_failed, shown
 from agent.features.undo.views import Receipt, Restored, Revert, first_few
 from tools.base import ToolError
 from tools.display import Hunk
@@ -75,21 +74,15 @@ def revert(store: Store, receipt: Receipt, wanted: list[Revert], session: str) -
             except (_Left, ToolError, OSError) as why:
                 left[path] = str(why)
         record.changes |= _folders(store, receipt, record.changes)
-        errors = {}
-        if record.changes:
-            store.ledger.write(record)  # If we are killed, what was overwritten can still be had.
-            errors = carry_out(record.changes, read, git.root)
-            record.changes = {path: step for path, step in record.changes.items() if path not in errors}
-            store.ledger.write(record)
+        errors = store.apply(record) if record.changes else {}
     left |= {path: explain(error) for path, error in errors.items() if path in asked}
     done = [one for path, one in asked.items() if path in record.changes]
     if done:
         what = "; ".join(first_few([_in_words(receipt, one) for one in done]))
         news = f"The user reviewed your changes and reverted these: {what}. Read those files again before you rely on"
         store.tell({last.session, session}, f"{news} them, and do not redo what was reverted unless you are asked to.")
-    failed = any(error.errno != errno.ENOTEMPTY for error in errors.values())
     names = [receipt.files[one.file].path for one in done]
-    return Restored(names, {shown(path, git.root): why for path, why in left.items()}, failed)
+    return Restored(names, {shown(path, git.root): why for path, why in left.items()}, has_failed(errors))
 
 
 def _in_words(receipt: Receipt, one: Revert) -> str:

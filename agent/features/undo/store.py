@@ -6,7 +6,7 @@ import errno
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from agent import UserError
@@ -160,13 +160,7 @@ class Store:
         record = Record("redo" if first.kind == "restore" else "restore", first.session, first.prompt, first.text)
         with self.git.locked():
             record.changes, left = self._agreed(plan, overwrite)
-            self.ledger.write(record)  # If we are killed, what was overwritten can still be had.
-            with self.git.reading() as read:
-                errors = carry_out(record.changes, read, self.git.root)
-            record.changes = {path: step for path, step in record.changes.items() if path not in errors}
-            failed = any(error.errno != errno.ENOTEMPTY for error in errors.values())
-            record.undoes = [] if failed else [undone.id for undone in plan.records]  # So that it can be tried again.
-            self.ledger.write(record)
+            errors = self.apply(record, [undone.id for undone in plan.records])
         parents = {os.path.dirname(path) for path in errors}  # That they stay too goes without saying.
         left |= {path: explain(error) for path, error in errors.items() if path not in parents}
         restored = [self._shown(path) for path in sorted(record.changes)]
@@ -174,7 +168,17 @@ class Store:
             news = "The user put these paths back to an earlier state. Read them again before you rely on them: "
             sessions = {session, *(undone.session for undone in plan.records)} - {""}
             self.tell(sessions, news + ", ".join(first_few(restored)))
-        return Restored(restored, {self._shown(path): why for path, why in sorted(left.items())}, failed)
+        return Restored(restored, {self._shown(path): why for path, why in sorted(left.items())}, has_failed(errors))
+
+    def apply(self, record: Record, undoes: Sequence[int] = ()) -> dict[bytes, OSError]:
+        """Make a record's changes, and keep in it those that were made. Needs the lock."""
+        self.ledger.write(record)  # If we are killed, what was overwritten can still be had.
+        with self.git.reading() as read:
+            errors = carry_out(record.changes, read, self.git.root)
+        record.changes = {path: step for path, step in record.changes.items() if path not in errors}
+        record.undoes = [] if has_failed(errors) else [*undoes]  # So that it can be tried again.
+        self.ledger.write(record)
+        return errors
 
     def _agreed(self, plan: Plan, overwrite: bool) -> tuple[dict[bytes, Change], dict[bytes, str]]:
         """The steps to take, with a copy of all that they overwrite, and the paths to leave."""
@@ -218,6 +222,10 @@ class Store:
 
     def _shown(self, path: bytes) -> str:
         return shown(path, self.git.root)
+
+
+def has_failed(errors: dict[bytes, OSError]) -> bool:
+    return any(error.errno != errno.ENOTEMPTY for error in errors.values())
 
 
 def explain(error: OSError) -> str:

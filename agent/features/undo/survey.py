@@ -18,11 +18,7 @@ from agent import UserError
 from agent.features.undo import entries
 from agent.features.undo.entries import Denied, lineage, obstacle
 from agent.features.undo.git import Git, GitError, split_names
-from permissions.git_layout import (
-    index_file,
-    is_top,
-    shared_folder,
-)
+from permissions.git_layout import index_file, is_top, shared_folder
 from tools.base import ToolError
 from tools.files.disk import read_bytes
 
@@ -135,24 +131,24 @@ class TreeIndex(Struct):
     """The index of each of the user's repositories, as it was when it last tracked nothing that is left out."""
 
 
-def is_outdated(git: Git, chart: TreeIndex) -> bool:
+def is_outdated(git: Git, tree: TreeIndex) -> bool:
     """Whether some path might be decided otherwise by now."""
-    if chart.provisional or any(signature_at(path) != old for path, old in chart.pattern_files.items()):
+    if tree.provisional or any(signature_at(path) != old for path, old in tree.pattern_files.items()):
         return True
     ignores = Ignores(git)
-    for top, paths in ignores.by_top(path for path, (why, _) in chart.left_out.items() if why == entries.IGNORED):
-        if (index := index_of(top)) and chart.indexes.get(top) != (now := signature_at(os.fsencode(index))):
+    for top, paths in ignores.by_top(path for path, (why, _) in tree.left_out.items() if why == entries.IGNORED):
+        if (index := index_of(top)) and tree.indexes.get(top) != (now := signature_at(os.fsencode(index))):
             if any(ignores.is_tracked(top, path) for path in paths):
                 return True
-            chart.indexes[top] = now
+            tree.indexes[top] = now
     return False
 
 
 class Survey:
-    """Brings a Map up to date, and gathers the files to copy and to drop."""
+    """Brings a TreeIndex up to date, and gathers the files to copy and to drop."""
 
-    def __init__(self, git: Git, chart: TreeIndex, denied: Denied, *, strict: bool) -> None:
-        self.map = chart
+    def __init__(self, git: Git, tree: TreeIndex, denied: Denied, *, strict: bool) -> None:
+        self.map = tree
         self.copy: dict[bytes, os.stat_result] = {}
         self.drop: set[bytes] = set()
         self._git = git
@@ -160,24 +156,24 @@ class Survey:
         self._strict = strict
         """Refuse a tree that is too large, where otherwise the surplus is left out."""
         self._ignores = Ignores(git)
-        self._uncovered_inodes = {inode for why, inode in chart.left_out.values() if why != entries.SURPLUS}
-        self._last_time, chart.time = chart.time, time.time_ns()
+        self._uncovered_inodes = {inode for why, inode in tree.left_out.values() if why != entries.SURPLUS}
+        self._last_time, tree.time = tree.time, time.time_ns()
         self._bytes = 0
-        self._new_folders = set() if chart.folders else {git.root}
+        self._new_folders = set() if tree.folders else {git.root}
 
     def walk(self) -> None:
-        chart = self.map
-        chart.folders.setdefault(self._git.root, Folder(0))
+        tree = self.map
+        tree.folders.setdefault(self._git.root, Folder(0))
         # Parents come first, so that a folder that has become a link is forgotten before anything is read through it.
-        level = [path for path, folder in chart.folders.items() if _has_moved(path, folder)]
+        level = [path for path, folder in tree.folders.items() if _has_moved(path, folder)]
         while level:
-            arrivals = [path for folder in level if folder in chart.folders for path in self._list(folder)]
+            arrivals = [path for folder in level if folder in tree.folders for path in self._list(folder)]
             level = self._admit(arrivals)
-        for path, (why, _) in list(chart.left_out.items()):
-            if why in (entries.LARGE, entries.UNREADABLE) and path not in chart.folders:
+        for path, (why, _) in list(tree.left_out.items()):
+            if why in (entries.LARGE, entries.UNREADABLE) and path not in tree.folders:
                 self.examine(path)
         for source in self._ignores.sources:
-            chart.pattern_files.setdefault(source, signature_at(source))
+            tree.pattern_files.setdefault(source, signature_at(source))
 
     def examine(self, path: bytes) -> None:
         """Take a new look at a file."""

@@ -112,10 +112,10 @@ class Watch:
     def is_idle(self) -> bool:
         return not (self._commands or self._edits)
 
-    def cover(self, chart: TreeIndex, since: int) -> None:
+    def cover(self, tree: TreeIndex, since: int) -> None:
         """From here on the whole tree is watched, and not only the files that tools have named."""
         self.check(self._named)
-        self._map = chart
+        self._map = tree
         self._stamps, self._unseen = self._scan(lambda: False)
         self.origins = Origins(since, (stamp.inode for stamp in self._stamps.values()))
 
