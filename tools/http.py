@@ -5,15 +5,23 @@ from __future__ import annotations
 import os
 import ssl
 from binascii import b2a_base64
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
-from urllib.parse import SplitResult, unquote, urlsplit
+from typing import Any, TypeVar
+from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 from permissions.domains import LOOPBACK
 from tools.concurrency import in_thread
 from tools.variables import KEY_PASSPHRASE
+
+Answer = TypeVar("Answer")
+
+MOST_REDIRECTS = 5
+
+
+class TooManyRedirects(OSError):
+    pass
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
@@ -122,6 +130,28 @@ async def request(
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise OSError(f"the request failed: {str(error) or type(error).__name__}") from error
     return response.status_code, response.headers, bytes(received[:limit])
+
+
+async def follow_redirects(
+    url: str, send: Callable[[str], Awaitable[tuple[Answer, str]]], most: int = MOST_REDIRECTS
+) -> Answer:
+    """`send` makes one request, and gives its answer and the URL to go on to, if its own rule allows one.
+
+    httpx2 cannot be left to it: the proxy, the certificates and the address are chosen anew for each URL.
+    """
+    for _ in range(most + 1):
+        answer, url = await send(url)
+        if not url:
+            return answer
+    raise TooManyRedirects(f"the limit is {most} redirects")
+
+
+def redirect_of(url: str, status: int, headers: Mapping[str, str]) -> str:
+    """Where an answer leads, or "" if it is no redirect. What is no URL is given as it came."""
+    location = headers.get("location", "") if status // 100 == 3 else ""
+    with suppress(ValueError):
+        return location and urljoin(url, location)
+    return location
 
 
 def login_of(url: SplitResult, header: str) -> dict[str, str]:

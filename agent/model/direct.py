@@ -8,13 +8,21 @@ import time
 import zlib
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from agent import UserError
 from agent.model.body import BodyReader
 from agent.model.connection import Connection, Response, TunnelRefused, host_of, split_url
-from agent.model.transport import CONNECT_SECONDS, MOST_REDIRECTS, TOO_MANY_REDIRECTS, ApiError, redirect_target
-from tools.http import login_of, proxy_for, renew_client_certificate, tls_context
+from agent.model.transport import CONNECT_SECONDS, TOO_MANY_REDIRECTS, ApiError, checked_redirect
+from tools.http import (
+    TooManyRedirects,
+    follow_redirects,
+    login_of,
+    proxy_for,
+    redirect_of,
+    renew_client_certificate,
+    tls_context,
+)
 from tools.text import Json
 
 IDLE_SECONDS = 60
@@ -75,6 +83,8 @@ class DirectTransport:
             reusable = response.complete and response.keeps_alive and fields.get("connection") != "close"
         except TimeoutError:
             raise ApiError("the server went silent") from None
+        except TooManyRedirects:
+            raise ApiError.final(TOO_MANY_REDIRECTS) from None
         except TunnelRefused as error:
             raise ApiError.final(str(error)) from None
         except OSError as error:
@@ -99,15 +109,15 @@ class DirectTransport:
             self._idle.pop()[0].close()
 
     async def _post_and_follow(self, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
-        url = self._url
-        for _ in range(MOST_REDIRECTS + 1):
-            target = quote(f"{url.path or '/'}?{url.query}".removesuffix("?"), safe="/%:@?=&+,;")
+        async def post(url: str) -> tuple[tuple[Connection, Response], str]:
+            parts = urlsplit(url)
+            target = quote(f"{parts.path or '/'}?{parts.query}".removesuffix("?"), safe="/%:@?=&+,;")
             connection, response = await self._post(f"POST {self._origin}{target}", fields, body)
-            if response.status // 100 != 3 or "location" not in response.headers:
-                return connection, response
-            connection.close()
-            url = redirect_target(url.geturl(), response.status, response.headers["location"])
-        raise ApiError.final(TOO_MANY_REDIRECTS)
+            if redirect_of(url, response.status, response.headers):
+                connection.close()
+            return (connection, response), checked_redirect(url, response.status, response.headers)
+
+        return await follow_redirects(self._url.geturl(), post)
 
     async def _post(self, line: str, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
         if self._has_kept_connection():

@@ -19,12 +19,11 @@ from agent.model.endpoint import Endpoint
 from agent.model.transport import (
     CONNECT_SECONDS,
     LOGIN_FAILED,
-    MOST_REDIRECTS,
     TOO_MANY_REDIRECTS,
     ApiError,
-    redirect_target,
+    checked_redirect,
 )
-from tools.http import proxy_for, renew_client_certificate, tls_context
+from tools.http import MOST_REDIRECTS, proxy_for, renew_client_certificate, tls_context
 from tools.text import Json
 
 
@@ -113,8 +112,7 @@ async def _joined(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[byt
 
 async def _check_redirect(response: httpx2.Response) -> None:
     """Raises before the client follows one that it must not."""
-    if response.has_redirect_location:
-        redirect_target(str(response.url), response.status_code, response.headers["location"])
+    checked_redirect(str(response.url), response.status_code, response.headers)
 
 
 @contextmanager

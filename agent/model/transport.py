@@ -8,10 +8,11 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from ssl import SSLCertVerificationError
 from typing import Any, Protocol
-from urllib.parse import SplitResult, urljoin, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Struct
 
+from tools.http import port_of, redirect_of
 from tools.text import Json
 
 CONNECT_SECONDS = 30
@@ -78,7 +79,6 @@ _OVERFLOWS = (
     "exceeds model context",
 )
 
-MOST_REDIRECTS = 5
 TOO_MANY_REDIRECTS = "the server redirects in a circle. Check ANTHROPIC_BASE_URL"
 
 LONGEST_WAIT = 600
@@ -206,15 +206,14 @@ def _tls_advice(error: BaseException) -> str:
     return ""
 
 
-def redirect_target(url: str, status: int, location: str) -> SplitResult:
+def checked_redirect(url: str, status: int, headers: Mapping[str, str]) -> str:
     """The key and the conversation go to no other origin, and only 307 and 308 ask for the same POST again."""
-    shown = location
+    target = redirect_of(url, status, headers)
     with suppress(ValueError):
-        shown = urljoin(url, location)
-        if status in (307, 308) and _origin(target := urlsplit(shown)) == _origin(urlsplit(url)):
+        if not target or (status in (307, 308) and _origin(urlsplit(target)) == _origin(urlsplit(url))):
             return target
     raise ApiError(
-        f"the server redirects to {_without_secrets(shown)}, and the request was not sent there. "
+        f"the server redirects to {_without_secrets(target)}, and the request was not sent there. "
         "If that is the API, put its address in ANTHROPIC_BASE_URL; if it is a login page, renew your login",
         status,
     )
@@ -225,7 +224,7 @@ def _without_secrets(url: str) -> str:
 
 
 def _origin(url: SplitResult) -> tuple[str, str | None, int]:
-    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+    return url.scheme, url.hostname, port_of(url)
 
 
 class Retrying(Struct):

@@ -1,5 +1,6 @@
 """What gateways do to a reply, and how they ask who is calling, through both transports."""
 
+import asyncio
 import gzip
 import json
 import ssl
@@ -314,7 +315,7 @@ def test_a_site_gets_the_certificate_only_if_a_rule_names_it(guarded, monkeypatc
         guarded.env, configure(Options(settings=json.dumps({"permissions": {"allow": [rule]}}))).policy.names_host
     )
     with suppress(ToolError):
-        download.get(f"https://localhost:{guarded.port}/page")
+        asyncio.run(download.get(f"https://localhost:{guarded.port}/page"))
     assert bool(guarded.traffic) == ("localhost" in rule)
 
 

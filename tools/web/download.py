@@ -1,19 +1,22 @@
-"""One page over HTTP, within limits. Everything here blocks, so it runs on a thread."""
+"""One page over HTTP, within limits. Each request blocks, so it runs on a thread."""
 
 from __future__ import annotations
 
+import asyncio
 import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from urllib.parse import urljoin, urlsplit
+from functools import partial
+from urllib.parse import urlsplit
 
 import httpx2
 from msgspec import Struct
 
 from permissions.domains import host_of
 from tools.base import ToolError
-from tools.http import client_options, proxy_for
+from tools.concurrency import in_thread
+from tools.http import TooManyRedirects, client_options, follow_redirects, proxy_for, redirect_of
 from tools.text import Json
 from tools.web import addresses
 
@@ -42,22 +45,26 @@ class Download:
         self._env = env
         self._is_named = is_named
         """Whether an allow rule names this very host."""
-        self.deadline = time.monotonic() + MAX_SECONDS
+        self._deadline = time.monotonic() + MAX_SECONDS
 
-    def abandon(self) -> None:
-        self.deadline = 0
+    async def get(self, url: str) -> Response:
+        try:
+            async with asyncio.timeout(MAX_SECONDS):
+                return await follow_redirects(url, partial(in_thread, self._within_host), MAX_REDIRECTS)
+        except TimeoutError:
+            raise _too_slow() from None
+        except TooManyRedirects as error:
+            raise ToolError(f"Gave up on {url}: {error}.") from None
+        finally:
+            self._deadline = 0  # A thread that is still reading stops at its next piece.
 
-    def get(self, url: str) -> Response:
-        """Follow redirects within the host. One that leaves it is returned, since the rules have not judged that."""
-        for _ in range(MAX_REDIRECTS + 1):
-            try:
-                response = self._hop(*checked(url))
-            except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
-                raise ToolError(f"Could not fetch {url}: {error}") from None
-            if not response.location or host_of(response.location) != host_of(url):
-                return response
-            url = response.location
-        raise ToolError(f"Gave up at {url}: the limit is {MAX_REDIRECTS} redirects.")
+    def _within_host(self, url: str) -> tuple[Response, str]:
+        """A redirect that leaves the host is not followed, since the rules have not judged that one."""
+        try:
+            response = self._hop(*checked(url))
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+            raise ToolError(f"Could not fetch {url}: {error}") from None
+        return response, response.location if host_of(response.location) == host_of(url) else ""
 
     def _hop(self, url: httpx2.URL, host: str) -> Response:
         secure = url.copy_with(scheme="https")
@@ -71,10 +78,10 @@ class Download:
             url = secure
         options = client_options(str(url), self._env, anonymous=not self._is_named(host))
         with httpx2.Client(**options) as client, closing(self._request(client, url, found, options)) as answer:
-            location = answer.headers["location"] if answer.has_redirect_location else ""
+            location = redirect_of(str(url), answer.status_code, answer.headers)
             body = b"" if location else self._read(answer)
-        kind, target = answer.headers.get("content-type", ""), urljoin(str(url), location) if location else ""
-        return Response(str(url), answer.status_code, answer.reason_phrase, kind, body, target)
+        kind = answer.headers.get("content-type", "")
+        return Response(str(url), answer.status_code, answer.reason_phrase, kind, body, location)
 
     def _request(self, client: httpx2.Client, url: httpx2.URL, found: list[str], options: Json) -> httpx2.Response:
         """Connects to an address that was judged, and never looks the name up again."""
@@ -106,12 +113,12 @@ class Download:
         return bytes(body)
 
     def _time_left(self) -> float:
-        if (left := self.deadline - time.monotonic()) <= 0:
-            raise too_slow()
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise _too_slow()
         return left
 
 
-def too_slow() -> ToolError:
+def _too_slow() -> ToolError:
     return ToolError(f"The page did not arrive within the limit of {MAX_SECONDS} seconds.")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -105,13 +104,7 @@ class WebFetch(Tool[WebFetchInput]):
         return page
 
     async def _fetch(self, url: str) -> Page:
-        transfer = download.Download(self.workspace.connection_env, self.workspace.policy.names_host)
-        try:
-            response = await asyncio.wait_for(in_thread(transfer.get, url), download.MAX_SECONDS)
-        except TimeoutError:
-            raise download.too_slow() from None
-        finally:
-            transfer.abandon()
+        response = await download.Download(self.workspace.connection_env, self.workspace.policy.names_host).get(url)
         text = await in_thread(text_of, response)
         status = f"{response.status} {response.reason}".strip()
         page = Page(response.url, response.status, response.reason, len(response.body), text or "")
