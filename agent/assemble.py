@@ -190,7 +190,11 @@ class App:
         provider, current = self.session.model.provider, self.session.model.info
         listed = provider.others.listed if provider.others else []
         names = filter(None, [*ALIASES, self.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"), *listed])
-        offered = {(info := provider.look_up(name)).id: (name, info) for name in filter(provider.offers, names)}
+        offered = {}
+        for name in names:
+            with suppress(UserError):  # The settings or the budget rule it out, or it has no key.
+                info = self.session.model.sibling(name).info
+                offered[info.id] = name, info
         offered.setdefault(current.id, (current.id, current))
         return dict(offered.values())
 

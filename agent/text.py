@@ -64,3 +64,10 @@ def tokens(number: int) -> str:
     if number >= 999_950:
         return f"{number / 1e6:.1f}M".replace(".0", "")
     return f"{number / 1000:.1f}k".replace(".0", "") if number >= 1000 else str(number)
+
+
+def money(dollars: float, places: int | None = 4) -> str:
+    """None is for a price or a limit, which is shown as it was given."""
+    if places is None:
+        return f"${dollars:.6f}".rstrip("0").rstrip(".")
+    return "<$0.01" if places == 2 and 0 < dollars < 0.005 else f"${dollars:.{places}f}"

@@ -19,6 +19,7 @@ from agent.core.step import ReplyRequester
 from agent.model.assembly import text_of
 from agent.model.transport import ApiError
 from agent.model.usage import Usage
+from agent.text import money
 from tools.text import Json
 
 MOST_STOP_OBJECTIONS = 8
@@ -127,8 +128,8 @@ class Turn:
         limit, ledger = self.session.max_turns, self.session.model.provider.ledger
         if limit and self.report.model_calls >= limit:
             raise Ended("max_turns", f"Reached the limit of {limit} turns.")
-        if ledger.exhausted:
-            spent = f"Spent ${ledger.dollars:.4f}, which uses up the budget of ${ledger.budget}."
+        if ledger.budget is not None and ledger.exhausted:
+            spent = f"Spent {money(ledger.dollars)}, which uses up the budget of {money(ledger.budget, None)}."
             raise Ended("budget_exhausted", spent)
 
     async def _next_reply(self) -> Json:

@@ -90,7 +90,7 @@ def one_line(block: Json) -> str:
     if is_call(block):
         name, label = describe_call(block)
         label = " ".join(label.split())
-        return f"{name}({label[:120]}{'...' * (len(label) > 120)})"
+        return f"{name}({label[:120]}{'...' if len(label) > 120 else ''})"
     return f"{block['type'].removesuffix('_tool_result')}: {describe_result(block).summary}" if is_result(block) else ""
 
 

@@ -11,7 +11,7 @@ from msgspec import to_builtins
 
 from agent import UserError
 from agent.render.changes import ShownReceipt
-from agent.text import duration
+from agent.text import duration, money
 from tools.text import plural
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ async def show_receipt(repl: Repl, since: int, until: int, dollars: float, after
     receipt = await repl.app.undo.receipt(since, until)
     if not receipt.files:
         return
-    cost = "" if not dollars else " · <$0.01" if dollars < 0.005 else f" · ${dollars:.2f}"
+    cost = f" · {money(dollars, 2)}" if dollars else ""
     facts = f"{duration((until - since) / 1e9)}{cost}"
     review = _offer_review(repl, receipt)
     shown = ShownReceipt(after, review.tallies, receipt.counted, facts, _ids(receipt))

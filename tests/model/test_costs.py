@@ -3,6 +3,7 @@ import pytest
 from agent.model.endpoint import ANTHROPIC
 from agent.model.names import Names
 from agent.model.usage import Ledger, cost
+from agent.text import money
 
 look_up = Names({}, ANTHROPIC).look_up
 MILLION = 1_000_000
@@ -46,3 +47,8 @@ def test_advice_is_billed_to_the_advisor_and_counts_against_the_budget():
         "claude-opus-5-6": 20,
     }
     assert ledger.exhausted
+
+
+def test_amounts_in_words():
+    assert [money(0.00123), money(0), money(0, 2), money(0.004, 2)] == ["$0.0012", "$0.0000", "$0.00", "<$0.01"]
+    assert [money(price, None) for price in (100, 0.075, 0.00001, 0)] == ["$100", "$0.075", "$0.00001", "$0"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agent import UserError
 from agent.core.events import Notice
-from agent.features.server_tools.declare import KeptOff, declare, limited, wanted_from
+from agent.features.server_tools.declare import KeptOff, declare, restricted, wanted_from
 from agent.features.server_tools.options import ServerTools
 from agent.model.endpoint import LOCAL
 from permissions import Policy, parse_rule
@@ -168,7 +168,7 @@ def hosts(*labels):
 def test_the_server_can_never_fetch_what_a_rule_denies(project, patterns, allowed, host):
     policy = Policy([parse_rule(f"WebFetch(domain:{one})", "deny") for one in patterns], root=project, home=project)
     try:
-        tool = limited({"name": "web_fetch"} | ({"allowed_domains": allowed} if allowed else {}), policy)
+        tool = restricted({"name": "web_fetch"} | ({"allowed_domains": allowed} if allowed else {}), policy)
     except KeptOff:
         return
 

@@ -49,3 +49,11 @@ def test_a_projects_provider_is_saved_for_that_project(chat, start, project):
     write(project / ".claude/settings.json", chat.settings)
     talk(start("--trust"), "/model acme/big", "Saved in")
     assert json.loads((project / ".claude/settings.local.json").read_text())["model"] == "acme/big"
+
+
+def test_the_list_leaves_out_the_models_that_the_settings_rule_out(chat, start, home):
+    write(home / ".reins/settings.json", chat.settings)
+    terminal = start("--model", "haiku", "--settings", '{"zeroDataRetention": true}')
+    terminal.send("/model")
+    terminal.answer("acme/big", [DOWN, ENTER])
+    terminal.wait_idle("now acme/big")

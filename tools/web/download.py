@@ -7,7 +7,6 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from functools import partial
 from urllib.parse import urlsplit
 
 import httpx2
@@ -50,7 +49,7 @@ class Download:
     async def get(self, url: str) -> Response:
         try:
             async with asyncio.timeout(MAX_SECONDS):
-                return await follow_redirects(url, partial(in_thread, self._within_host), MAX_REDIRECTS)
+                return await follow_redirects(url, lambda hop: in_thread(self._within_host, hop), MAX_REDIRECTS)
         except TimeoutError:
             raise _too_slow() from None
         except TooManyRedirects as error:

@@ -23,7 +23,7 @@ from agent.options import Options
 from agent.render.progress import Report
 from agent.settings.load import Config
 from agent.subcommand import Parser
-from agent.text import to_json
+from agent.text import money, to_json
 from permissions import split_rules
 from tools.files.atomic import write_file
 
@@ -54,7 +54,7 @@ def main(argv: list[str]) -> int:
             report.say(f"stopped; what was submitted goes on at the server. {CARRY_ON}")
             return 130
         failed, dollars = _write_answers(output, requests, journal)
-    report.say(f"{len(lines) - failed} answered and {failed} failed, for ${dollars:.4f}. The results are in {output}")
+    report.say(f"{len(lines) - failed} answered and {failed} failed, for {money(dollars)}. The results are in {output}")
     return int(failed > 0)
 
 

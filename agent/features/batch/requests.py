@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agent import UserError
 from agent.core.blocks import as_blocks
 from agent.features.batch.journal import MOST_PAUSES, is_paused
-from agent.features.server_tools.declare import Declared, WantedTools, declare
+from agent.features.server_tools.declare import WantedTools, declare
 from agent.model.assembly import text_of
 from agent.model.catalogue import describe
 from agent.model.client import Model
@@ -94,7 +94,7 @@ def _parse(written: str) -> PromptLine:
 
 class Requests:
     def __init__(
-        self, lines: dict[int, PromptLine], model: Model, system: str, wanted: WantedTools | None, policy: Policy
+        self, lines: dict[int, PromptLine], model: Model, system: str, wanted: WantedTools, policy: Policy
     ) -> None:
         """Raises UserError for a model or a tool that cannot be had."""
         self.lines = lines
@@ -104,9 +104,7 @@ class Requests:
         }
         if other := next((one for one in self._models.values() if one.info.provider), None):
             raise UserError(f"{other.platform.title} has no Message Batches API")
-        self._declared = {
-            name: declare(wanted, model, policy) if wanted else Declared() for name, model in self._models.items()
-        }
+        self._declared = {name: declare(wanted, model, policy) for name, model in self._models.items()}
         self.betas = sorted({*model.tuning.betas, *(beta for one in self._declared.values() for beta in one.betas)})
         self.warnings = list(dict.fromkeys(text for one in self._declared.values() for text in one.warnings))
 

@@ -17,7 +17,7 @@ from agent.model.client import Model
 from agent.model.request import Conversation, Message, cache_settings
 from agent.model.transport import ApiError
 from agent.model.usage import LIFETIMES, Miss, Usage, reading_cost, writing_cost
-from agent.text import duration, tokens
+from agent.text import duration, money, tokens
 from tools.text import Json
 
 RENEW_AT = 0.9
@@ -123,7 +123,9 @@ class Cache(Feature):
         if (dollars := writing_cost(model.info, size, model.tuning.cache_lifetime)) < LARGE_REWRITE:
             return ""
         usual = reading_cost(held.model.info, size)
-        return f"writes {tokens(size)} tokens to the cache again: about ${dollars:.2f} instead of ${usual:.2f}"
+        return (
+            f"writes {tokens(size)} tokens to the cache again: about {money(dollars, 2)} instead of {money(usual, 2)}"
+        )
 
     # Misses
 

@@ -19,6 +19,7 @@ from agent.model.transport import ApiError, Retrying
 from agent.model.usage import Usage
 from agent.options import Options
 from agent.settings.load import Config
+from agent.text import money
 from tools.base import Result
 from tools.text import Json, text_block
 
@@ -48,7 +49,7 @@ async def try_endpoint(options: Options, config: Config) -> AsyncIterator[Findin
     finally:
         await model.provider.transport.close()
     if (ledger := model.provider.ledger).by_model:
-        yield Finding("note", "Cost", f"${ledger.dollars:.4f} at list prices" if model.info.price else "not known")
+        yield Finding("note", "Cost", f"{money(ledger.dollars)} at list prices" if model.info.price else "not known")
 
 
 async def _turn(model: Model) -> AsyncIterator[Finding]:

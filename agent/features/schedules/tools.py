@@ -52,7 +52,7 @@ class CronCreate(_ScheduleTool[NewJob]):
             raise ToolError(f"It would expire before its first run, {first}. Set recurring to false.")
         schedule.add(job)
         data = {"id": job.id, "humanSchedule": job.in_words, "recurring": job.recurring, "durable": job.durable}
-        expiry = " It expires in 7 days." * job.recurring
+        expiry = " It expires in 7 days." if job.recurring else ""
         return Result(f"Scheduled {job.id}: {job.in_words}. First run: {first}.{expiry}", data | {"nextFireAt": first})
 
 
@@ -69,7 +69,7 @@ class CronList(_ScheduleTool[Nothing]):
     async def run(self, args: Nothing, call: Call) -> Result:
         schedule, lines, listed = self._schedule(), [], []
         for job in schedule.jobs:
-            when = f"{job.in_words}{', durable' * job.durable}; next {cron.local_time(schedule.due(job))}"
+            when = f"{job.in_words}{', durable' if job.durable else ''}; next {cron.local_time(schedule.due(job))}"
             lines.append(f"{job.id} ({when}): {job.prompt}")
             about = {"id": job.id, "cron": job.expression, "humanSchedule": job.in_words, "prompt": job.prompt}
             listed.append(about | {"recurring": job.recurring, "durable": job.durable})

@@ -39,10 +39,10 @@ class KeptOff(Exception):
     """The message says why."""
 
 
-def limited(tool: Json, policy: Policy) -> Json:
+def restricted(tool: Json, policy: Policy) -> Json:
     """A tool's definition within the rules. Raises KeptOff if there is none."""
     name: str = tool["name"]
-    for rule in _limits(policy):
+    for rule in _restrictions(policy):
         if (rule.spec is None or rule.field) and (rule.names(name) or rule.names(CLIENT_TWINS.get(name, name))):
             raise KeptOff(f"it would get around {rule}")
     if name not in CLIENT_TWINS:
@@ -52,13 +52,13 @@ def limited(tool: Json, policy: Policy) -> Json:
     return tool
 
 
-def limited_toolset(server: McpServer, policy: Policy) -> Json:
+def restricted_toolset(server: McpServer, policy: Policy) -> Json:
     """The tools of a server on the MCP connector, within the rules. Raises KeptOff if they cannot be."""
     if policy.mode == "plan":
         raise KeptOff("its tools might change something, and plan mode is on")
     prefix = f"mcp__{server.name}__"
     configs = {name: {"enabled": tool.enabled} for name, tool in server.configs.items() if tool.enabled is not None}
-    for rule in _limits(policy):
+    for rule in _restrictions(policy):
         start, star, _ = rule.tool.partition("*")
         if rule.names(prefix) or (star and (prefix.startswith(start) or start.startswith(prefix))):
             raise KeptOff(f"it would get around {rule}")
@@ -70,7 +70,7 @@ def limited_toolset(server: McpServer, policy: Policy) -> Json:
     return toolset | {"configs": configs} if configs else toolset
 
 
-def _limits(policy: Policy) -> list[Rule]:
+def _restrictions(policy: Policy) -> list[Rule]:
     return [rule for rule in policy.rules if rule.is_restriction]
 
 
@@ -146,13 +146,13 @@ def declare(wanted: WantedTools, model: Model, policy: Policy, *, strict: bool =
 
     for name, options in wanted.tools.items():
         try:
-            declared.tools.append(limited(definition(name, options, model, wanted.tools), policy))
+            declared.tools.append(restricted(definition(name, options, model, wanted.tools), policy))
         except (UserError, KeptOff) as why:
             leave_out(name, why)
     for server in wanted.servers:
         try:
             _check_available("mcp_servers", model)
-            declared.tools.append(limited_toolset(server, policy))
+            declared.tools.append(restricted_toolset(server, policy))
         except (UserError, KeptOff) as why:
             leave_out(f"mcp__{server.name}", why)
             continue
@@ -231,7 +231,7 @@ def _strength(model: ModelInfo) -> int:
     return FAMILIES.index(model.name.partition("-")[0])
 
 
-def wanted_tools(options: Options, config: Config) -> WantedTools | None:
+def wanted_tools(options: Options, config: Config) -> WantedTools:
     setting, advisor = config.get("serverTools", ServerTools, ServerTools()), config.get("advisorModel", str, "")
     return wanted_from(setting, options.server_tools, options.advisor, advisor)
 
@@ -243,15 +243,13 @@ class KeptDeclared:
         self._session = session
         self._wanted = wanted_tools(options, session.config)
         self._warned: list[str] = []
-        if self._wanted:
-            self._adopt(declare(self._wanted, session.model, session.workspace.policy))
+        self._adopt(declare(self._wanted, session.model, session.workspace.policy))
 
     def follow_changes(self) -> None:
         session = self._session
         try:
             session.config.refresh()
-            if self._wanted:
-                self._adopt(declare(self._wanted, session.model, session.workspace.policy, strict=False))
+            self._adopt(declare(self._wanted, session.model, session.workspace.policy, strict=False))
         except UserError as error:
             self._adopt(Declared(warnings=[f"Server tools are off while the settings are broken. {error}"]))
 

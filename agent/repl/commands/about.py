@@ -18,7 +18,7 @@ from agent.render.console import draw, grid, plain
 from agent.render.lines import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, indent, paint
 from agent.repl import slash
 from agent.repl.footer import key_help
-from agent.text import to_json, tokens
+from agent.text import money, to_json, tokens
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -112,17 +112,17 @@ def _bar(part: int, whole: int, cells: int, colour: str) -> ProgressBar:
 
 async def cost(repl: Repl, arguments: str) -> None:
     ledger = repl.app.session.model.provider.ledger
-    budget = f" of a budget of ${ledger.budget:.2f}" if ledger.budget else ""
-    total = Text.assemble((f"${ledger.dollars:.4f}", BOLD), budget, (" since Reins started, at list prices", DIM))
+    budget = f" of a budget of {money(ledger.budget, None)}" if ledger.budget else ""
+    total = Text.assemble((money(ledger.dollars), BOLD), budget, (" since Reins started, at list prices", DIM))
     repl.screen.draw(total, grid((plain(name, CYAN), _facts(spent)) for name, spent in ledger.by_model.items()))
     for heading, rows in statement(ledger).items():
-        repl.screen.draw(plain(heading, BOLD), grid(((f"${dollars:.4f}", plain(what)) for dollars, what in rows), 0))
+        repl.screen.draw(plain(heading, BOLD), grid(((money(dollars), plain(what)) for dollars, what in rows), 0))
 
 
 def _facts(spent: Spending) -> str:
     usage = spent.usage
     facts = [
-        f"${spent.dollars:.4f}" if spent.model.price else "price unknown",
+        money(spent.dollars) if spent.model.price else "price unknown",
         f"{tokens(usage.prompt_tokens)} in",
         f"{usage.cache_read_input_tokens / max(usage.prompt_tokens, 1):.0%} of it from the cache",
         f"{tokens(usage.output_tokens)} out",

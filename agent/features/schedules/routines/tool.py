@@ -19,6 +19,7 @@ from agent.features.schedules.routines import crontab
 from agent.features.schedules.routines.owner import RoutineOwner
 from agent.features.schedules.routines.store import Home, Routine, Run, encode, homes, least
 from agent.options import Options
+from agent.text import money
 from tools.background import new_task_id
 from tools.base import Call, Result, ToolError
 from tools.display import Display, Item, Listing, Text
@@ -202,12 +203,12 @@ def _describe(routine: Routine) -> str:
     return (
         f"{routine.name}\nWhen: {_timing(routine)}\nWhere: {powers.cwd}\nModel: {routine.model}\n"
         f"Mode: {powers.mode}\nAllow rules: {', '.join(grants[:8]) or 'none'}{more}\n"
-        f"Budget: {'no limit' if powers.budget is None else f'${powers.budget:.4g} in all'}\n\n{routine.prompt}"
+        f"Budget: {'no limit' if powers.budget is None else f'{money(powers.budget, None)} in all'}\n\n{routine.prompt}"
     )
 
 
 def _headline(run: Run) -> str:
-    return f"{run.started} {run.status}, ${run.dollars:.4f}, session {run.session_id or 'none'}"
+    return f"{run.started} {run.status}, {money(run.dollars)}, session {run.session_id or 'none'}"
 
 
 def _log(run: Run) -> str:
