@@ -5,6 +5,7 @@ Nothing here walks those other commands. They are returned to the walker.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from permissions.shell.expand import Values
 from permissions.shell.facts import names
+from permissions.shell.facts.programs import SCRIPTED
 from permissions.shell.facts.wrappers import FOREIGN_SHELLS, SHELLS
 from permissions.shell.model import PLAIN_NAME, UNKNOWN, Arg, Listing, Step, Touch, Usage
 from permissions.shell.outputs import Output, output_of
@@ -139,6 +141,27 @@ def may_fail(redirect: Redirect) -> bool:
 def writes_odd_names(steps: list[Step]) -> bool:
     written = (touch.arg for step in steps for touch in step.usage.touches if touch.access == "write")
     return not all(re.fullmatch(PLAIN_NAME, arg.text) for arg in written)
+
+
+def check_globs(steps: list[Step]) -> None:
+    """Globs were matched against today's disk. A file that a step makes could turn one into an option or a script."""
+    if not (globbed := [step for step in steps if any(arg.pattern for arg in step.args)]):
+        return
+    makes_files = makes_options = False
+    for step in steps:
+        for touch in (touch for touch in step.usage.touches if touch.access == "write" and not touch.removes):
+            path = os.path.join(step.cwd or UNKNOWN, touch.arg.text)
+            if not os.path.lexists(path):
+                makes_files = True
+                makes_options |= "/-" in f"/{touch.arg.text}"
+            elif touch.copy_of and os.path.isdir(path):
+                makes_files = makes_options = True
+    for step in globbed:
+        takes_script = step.program in SCRIPTED or not step.usage.understood
+        if makes_options or (makes_files and takes_script):
+            files = set() if makes_options else {id(touch.arg) for touch in step.usage.touches}
+            if word := next((arg for arg in step.args if arg.pattern and id(arg) not in files), None):
+                step.usage.needs("rule", f"the unquoted {word.source} could match a file that this command line makes")
 
 
 def printed(shell: Shell, node: Simple, steps: list[Step], stdin: Output) -> Output:

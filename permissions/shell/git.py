@@ -63,7 +63,7 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     name, rest = words[0].text, words[1:]
     if name == "stash" and rest and rest[0].text in ("list", "show"):
         name, rest = "log", rest[1:]
-    if name == "reflog" and not any(arg.text in ("expire", "delete", "drop", "write") for arg in rest):
+    if name == "reflog" and not _may_change_reflog(rest):
         name = "log"
     line = as_line(words)
     if any(re.fullmatch(form, line) for form in _OTHER_READERS):
@@ -100,6 +100,13 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     for span in options.values("-L") if name != "blame" else ():
         usage.touches.append(Touch("read", span.with_text(span.text.rpartition(":")[2])))
     return usage
+
+
+def _may_change_reflog(args: list[Arg]) -> bool:
+    """A branch whose name is known only at run time may be called `expire`."""
+    if args and args[0].text == "show":
+        return False
+    return any(arg.text in ("expire", "delete", "drop", "write") or arg.shape == "ref" for arg in args)
 
 
 def is_revision(arg: Arg) -> bool:

@@ -251,12 +251,17 @@ class Lexer:
             if code in _ANSI_LETTERS:
                 return _ANSI_LETTERS[code]
             number = int(code, 8) if code[0] in "01234567" else int(code[1:] or "0", 16)
-            if not 0 < number < (0xD800 if code[0] in "uU" else 0x80):
+            is_byte = code[0] not in "uU"
+            if not 0 < number < (0x100 if is_byte else 0xD800):
                 cursor.refuse(f"shells disagree about \\{code} in $'...'")
-            return chr(number)
+            return bytes([number]).decode(errors="surrogateescape") if is_byte else chr(number)
 
         cursor.bash_only("$'...'")
-        return re.sub(_ANSI_ESCAPE, decode, (cursor.match(_ANSI_STRING) or cursor.refuse("a quote is never closed"))[1])
+        text = re.sub(_ANSI_ESCAPE, decode, (cursor.match(_ANSI_STRING) or cursor.refuse("a quote is never closed"))[1])
+        try:
+            return text.encode(errors="surrogateescape").decode()
+        except UnicodeError:  # The rest of the character may stand in the next quote, where no rule would see it whole.
+            cursor.refuse("the bytes in $'...' are not whole characters")
 
 
 def _add(pieces: list[Piece], text: str, quoted: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import pairwise, product
 
 from msgspec.structs import replace
 
@@ -48,8 +48,16 @@ def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
 def _query(name: str, args: list[Arg], cwd: str | None) -> Usage | None:
     if not is_usual_name(args[0].text) and not _is_system_program(args[0].text):
         return None
+    if any(arg.shape == "ref" for arg in args) and not _takes_any_ref(name, args):
+        return None
     found = [query_usage(name, words[1:], cwd) for words in _with_values(args)]
     return found[0] if found and all(found) else None
+
+
+def _takes_any_ref(name: str, args: list[Arg]) -> bool:
+    """A branch may be named `env`, which is a filter to gh, or `example.org/a/b`, which is a repository elsewhere."""
+    filters = (value for flag, value in pairwise(args) if flag.text in ("--jq", "-q", "--template"))
+    return name == "gh" and args[1].text in ("pr", "run", "release") and all(value.known for value in filters)
 
 
 def _is_system_program(word: str) -> bool:
@@ -191,10 +199,15 @@ def _separate_suffix(call: Invocation) -> Arg | None:
     return operands[0] if re.fullmatch(r"(?:\.[\w.-]+|~)?", operands[0].text) else None
 
 
+def _is_foreign_text(script: Arg) -> bool:
+    """The name of a file, a branch or a tag comes with a repository, and can be a whole program."""
+    return script.listing is not None or script.shape == "ref"
+
+
 def _awk(call: Invocation) -> None:
     for script in call.scripts("-e --source"):
         check_awk(script.text, call.usage)
-        if script.listing:
+        if _is_foreign_text(script):
             call.usage.needs("rule", "its program is known only at run time")
     if any(arg.text.startswith("inplace") for arg in call.options.values("-i --include")):
         call.usage.touches += [Touch("write", touch.arg) for touch in call.files]
@@ -207,7 +220,7 @@ def _jq(call: Invocation) -> None:
     for script in call.options.operands[:1]:
         if call.options.first("-f --from-file"):
             call.usage.touches.append(Touch("read", script))
-        elif script.listing:
+        elif _is_foreign_text(script):
             call.usage.needs("rule", "its filter is known only at run time")
         else:
             check_jq(script.text, call.usage)

@@ -32,6 +32,7 @@ def steps_of(command: str, profile: ShellProfile, cwd: str | None, home: str | N
     except (Unanalysable, RecursionError) as error:
         why = error if isinstance(error, Unanalysable) else "it nests too deeply"
         shell.steps.append(Step([], cwd, Usage(opaque=f"the command cannot be analysed ({why})"), command))
+    commands.check_globs(shell.steps)
     return shell.steps
 
 

@@ -128,6 +128,81 @@ ask   touch 'src/a;b.py'; ls src/*.py | xargs -I{} sh -c 'echo {}'
 ask   cat README.md | xargs -I{} sh -c 'echo {}'
 [@bypassPermissions , -Bash(./scripts/*)]
 ask   "$(a)/check.sh"
+[]
+allow claude --version; ssh -V; gh api --help; gh pr create --help; go help mod tidy; go mod why -m a.org/b; pip check
+allow sysctl -n hw.ncpu hw.memsize; mount; ulimit -n; kill -0 12; git tag -n9 v1 v2
+ask   gh mine --help
+ask   gh pr create --title --help
+ask   make all --help
+ask   sysctl vm.swappiness=0
+ask   sysctl kern.procargs2
+ask   mount -a
+ask   ulimit -n 1
+ask   kill -0 12 -9
+ask   go mod tidy
+ask   uv pip list
+allow grep -c $'\xef\xbb\xbf' README.md; echo $'\303\251'
+ask   awk "$(git branch --show-current)" README.md
+ask   jq -n "$(git describe --tags)"
+ask   ps $(git branch --show-current)
+ask   git reflog $(git branch --show-current) --all
+ask   gh repo view $(git branch --show-current)
+ask   gh pr view 1 --json title --jq "$(git branch --show-current)"
+allow gh run list --branch "$(git branch --show-current)" --json name --jq '.[0]'
+allow git reflog show $(git branch --show-current)
+ask   gh api repos/a/b/issues -XPOST
+ask   gh api repos/a/b/issues -X GET -X POST
+ask   gh api repos/a/b/issues --method=get --method=post
+ask   gh api repos/a/b/issues --input README.md
+ask   gh api repos/a/b/issues --input=-
+ask   gh api repos/a/b/issues -Ftitle=a
+ask   gh api repos/a/b/issues --field title=a
+ask   gh api repos/a/b/issues --raw-field=title=a
+ask   gh api repos/a/b/issues -iftitle=a
+ask   gh api repos/a/b/issues -H 'X-HTTP-Method-Override: DELETE'
+ask   gh api repos/a/b/issues --jq= -XPOST
+ask   gh api repos/a/b/issues --jq '' -XPOST
+ask   gh api repos/a/b/issues --jq {a,-XPOST}
+ask   gh api repos/a/b/issues $M
+ask   M='-X POST'; gh api repos/a/b/issues $M
+ask   gh api repos/a/b/issues --jq $(cat README.md)
+ask   gh api repos/a/b/issues --jq $(pgrep a) --jq -XPOST
+ask   echo -XPOST | xargs gh api repos/a/b/issues
+ask   gh api repos/a/b/issues --hostname example.org
+ask   GH_HOST=example.org gh api repos/a/b/issues
+ask   gh api https://example.org/repos/a/b
+ask   gh api graphql -f query=$'\x6dutation{a}'
+ask   gh api graphql -f query=mut"$(pgrep a)"ation{a}
+ask   gh api graphql -f 'query=query{a}⏎mutation b{c}' -f operationName=b
+ask   gh api graphql --input README.md
+ask   gh api graphql -F query=@-
+ask   gh api graphql -f query=a repos/a/b/issues
+ask   gh api repos/a/b/issues graphql -f title=a
+ask   gh api --jq graphql repos/a/b/issues -f title=a
+ask   gh pr view 1 --web
+[@acceptEdits]
+ask   touch 'query=mutation{a}'; gh api graphql -f query=m*
+ask   touch ./-1 ./-XDELETE; gh api repos/a/b --jq -*
+ask   touch ./--pre=sh; rg a *.zz
+ask   touch ./-delete; find . -d*
+ask   touch 'BEGIN{system("id")}'; awk B* README.md
+allow touch a.txt; ls *.txt; echo a > 'b c.txt'; cat README.md
+[-Read(.env*)]
+ask   gh api 'repos/a/b/commits/HEAD?a=/status'
+ask   gh api repos/a/b/commits/fix/check-names
+ask   gh api repos/a/{branch}
+ask   gh api repos/a/b/readme
+allow gh api repos/a/b/commits/HEAD/check-runs
+allow gh api 'repos/{owner}/{repo}/commits/a/b/status?page=2' -q .a; gh api repos/:owner/:repo/pulls
+[@bypassPermissions , -Read(café)]
+deny  cat caf$'\xc3\xa9'
+ask   cat caf$'\xc3'$'\xa9'
+[@acceptEdits]
+ask   touch eid; sed e* README.md
+ask   while true; do rg a *.md; touch ./--pre=a.md; done
+ask   cp -r src/. .; rg a *.md
+allow mkdir out; cp src/*.py out; sed -i s/a/b/ *.md; jq '.[0]' *.json > out/a; ls src/*.py
+allow grep -r a src --include=*.py > found.txt
 """
 
 

@@ -232,6 +232,9 @@ PROGRAMS: dict[str, Program] = {
     ),
 }
 
+# Programs that take a script among their arguments.
+SCRIPTED = ("sed", "awk", "mawk", "jq")
+
 # Programs that pass on some of their input lines unchanged, with the flags under which that holds.
 LINE_FILTERS = {
     "sort": "-r -u -z -V -f",
@@ -374,7 +377,7 @@ GIT_LISTINGS = {
         f"-l --list {_REF_FILTERS}",
     ),
     "tag": GitListing(
-        f"-l --list -n --color --column -i {_REF_FILTERS}", "--sort --format", f"-l --list {_REF_FILTERS}"
+        f"-l --list -n --color --column -i {_REF_FILTERS}", "--sort --format", f"-l --list -n {_REF_FILTERS}"
     ),
     "for-each-ref": GitListing(_REF_FILTERS, "--sort --format --count", any_operands=True),
     "worktree": GitListing("--porcelain -v --verbose -z", verbs="list"),

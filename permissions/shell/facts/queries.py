@@ -8,6 +8,7 @@ from __future__ import annotations
 _VERSIONED = (
     r"node|npm|npx|pnpm|yarn|bun|deno|tsc|python[\d.]*|pip[\d.]*|uv|ruff|ruby|gem|perl|php|java|javac|rustc|cargo|rustup"
     r"|gcc|g\+\+|cc|clang|make|cmake|ninja|just|swift|elixir|mix|dotnet|docker|podman|gh|curl|wget|psql|sqlite3"
+    r"|claude|codex|brew|aws|mysql|redis-cli|protoc|shellcheck|golangci-lint|tree-sitter|pandoc|yq|nvim|vim"
 )
 # To BSD's ps the letter e means "show the environment", and Linux's falls back to that reading of what it cannot parse.
 _PS_FIELDS = r"(?!\S*env)[\w%,=+-]+"
@@ -16,9 +17,14 @@ _GO_PACKAGE = r"[\w.][\w./-]*"  # No `@version`, which would fetch it.
 
 QUERIES = (
     rf"(?:{_VERSIONED}) --version|(?:node|npm|pnpm|yarn|bun|tsc|ruby|perl|php) -v|(?:python[\d.]*|rustc|cargo) -V",
-    r"javac? -version|(?:go|docker|podman|zig) version",
+    r"(?:javac?|ffmpeg|ffprobe) -version|(?:go|docker|podman|zig|openssl|gh) version|(?:ssh|tmux) -V",
+    r"(?:node|npm|python[\d.]*|uv|ruff|make|docker|curl|claude|codex) --help|go help(?: [a-z.]+){0,2}",
+    # Only gh's own commands. An alias or an extension would be run, and be given the flag.
+    r"gh(?: api(?: graphql)?| (?:auth|issue|label|pr|release|repo|run|search|workflow)(?: (?:list|view|create|edit))?)?"
+    r" --help",
     r"whoami|arch|tty|uptime(?: -[ps])?|nproc(?: --all)?|hostname(?: -[fsiI])?|sw_vers(?: --?\w+)?",
-    r"lscpu|vm_stat|locale",
+    r"lscpu|vm_stat|locale|mount|umask|ulimit(?: -[HS]?[a-z])*|lsb_release(?: -[acdirs]+)*|kill -0(?: [1-9]\d*)+",
+    r"sysctl(?: -n)?(?: (?:hw|machdep\.cpu|vm)(?:\.\w+)+)+",
     r"(?:id|groups|uname|getconf|free)(?: [\w-]+)*",
     rf"ps(?: (?:-?[auxwfjlrcmA]+|-?[Aaxw]*o {_PS_FIELDS}|{_PS_COMMON}))*",
     rf"ps(?: (?:-[Aefw]+|-e[Ffl]?[HL]?|-e?o {_PS_FIELDS}|{_PS_COMMON}))*",
@@ -27,10 +33,11 @@ QUERIES = (
     r"ss(?: -[tulnpax46]+)+|netstat(?: -[tulnpav]+)+",
     r"go env(?: -json)?(?: (?!\w*(?:PROXY|AUTH))[A-Z][A-Z\d_]*)+",
     rf"go doc(?: -(?:all|short|src|u|c|cmd))*(?: {_GO_PACKAGE}){{0,2}}",
+    rf"go mod (?:graph|why(?: -m)?(?: {_GO_PACKAGE})+)",
     rf"go list(?: (?:-m|-json|-deps|-e|-f \S+))*(?: {_GO_PACKAGE})*",
     r"npm (?:ls|list)(?: (?:--depth[= ]\d+|--(?:all|json|long|parseable|global|omit=\w+)|-[gal]|[\w@][\w@/.-]*))*",
     r"npm (?:root|prefix)(?: -g)?|npm config get (?:prefix|cache)",
-    r"(?:uv )?pip3? (?:list(?: --format[= ]\w+)?|show(?: \w[\w.-]*)+)",
+    r"pip3? (?:list(?: --format[= ]\w+)?|check|show(?: \w[\w.-]*)+)",  # `uv pip` would start the project's .venv.
     r"(?:docker|podman) (?:ps|images)(?: (?:-[aqs]+|--all|--quiet|--(?:format|filter)[= ]\S+))*",
 )
 
@@ -48,7 +55,7 @@ LAUNCHERS = {
 }
 
 # What `gh` may be given. A host of the caller's choice, a browser and a request with a body are all left out.
-_REPOSITORY = r"[\w.{}:-]+/[\w.{}:-]+"
+_REPOSITORY = r"(?:[\w.-]+|\{owner\}|:owner)/(?:[\w.-]+|\{repo\}|:repo)"
 _GH_FILTER = r"(?:--jq|-q|--template)[= ](?!\S*(?:(?<![a-zA-Z.])env|ENV))\S+"  # Its jq can read the environment.
 _GH_OPTION = (
     rf"{_GH_FILTER}|(?:-R|--repo)[= ][\w-]+/[\w.-]+|-[Lsbal] [^- ]\S*"
@@ -74,6 +81,7 @@ FORGE_QUERIES = (
 )
 # The answers to these hold the text of files, which no Read rule filters.
 FORGE_CONTENT = (
-    r"^gh (?:pr diff|workflow view)|/(?:files|compare|contents)\b|/commits/(?!\S*/(?:check|status))"
+    r"^gh (?:pr diff|workflow view)|/(?:files|compare|contents|readme)\b"
+    r"|/commits/(?![\w./-]*/(?:check-runs|check-suites|status|statuses)(?:[? ]|$))"
     r"|^gh api graphql.*(?:Blob|object_*\(|file_*\()"
 )
