@@ -6,25 +6,22 @@ import sys
 from contextlib import suppress
 from typing import Literal
 
-import msgspec
 from acp import schema
 
 from agent.acp.calls import Content, ShownCall, text_content
 from agent.acp.link import NO_ANSWER, Link
 from agent.acp.view import View
-from agent.core.host import NETWORK_ACCESS, Answer, Approval
+from agent.core.host import NETWORK_ACCESS, STOP, Answer, Approval
 from agent.features.mcp.elicitation import Elicitation
 from agent.settings.load import Config
-from agent.settings.updates import ACCEPT_EDITS, describe_update
-from agent.text import escape_controls, new_uuid, to_json
+from agent.text import escape_controls, new_uuid
 from tools.base import Result
-from tools.display import Diff, Question, Questions, Text
+from tools.display import Question, Questions
 from tools.text import Json, fenced, replace_surrogates
 
 Kind = Literal["allow_once", "allow_always", "reject_once"]
 Choices = dict[str, tuple[str, Kind, Answer]]
 """By the id of each option: its words, its kind and what it stands for."""
-STOP = Answer(allow=False, interrupt=True)
 
 
 async def ask_approval(view: View, approval: Approval, mode: str) -> Answer:
@@ -36,8 +33,7 @@ async def ask_approval(view: View, approval: Approval, mode: str) -> Answer:
         if isinstance(approval.preview, Questions):
             answer = await _questions(view.link, call, approval.preview.questions)
         else:
-            choices = _plan_choices() if call.kind == "switch_mode" and mode == "plan" else _choices(approval, mode)
-            answer = await _choose(view.link, call, _content(call, approval), choices)
+            answer = await _choose(view.link, call, _content(call, approval), _choices(approval, mode))
     except NO_ANSWER as error:
         answer = Answer(False, f"No valid answer came from the editor: {error}")
     finally:
@@ -49,31 +45,19 @@ async def ask_approval(view: View, approval: Approval, mode: str) -> Answer:
 
 
 def _choices(approval: Approval, mode: str) -> Choices:
-    choices: Choices = {"allow": ("Allow", "allow_once", Answer(True))}
-    if approval.always:
-        words = f"Always allow {'; '.join(map(describe_update, approval.always))}"
-        choices["always"] = words, "allow_always", Answer(True, updates=approval.always)
-    if approval.registries:
-        words = "Always allow this project's package registries"
-        choices["registries"] = words, "allow_always", Answer(True, updates=approval.registries)
-    if isinstance(approval.preview, Diff) and mode == "default":
-        choices["acceptEdits"] = "Accept edits from now on", "allow_always", Answer(True, updates=[ACCEPT_EDITS])
-    return choices | {"reject": ("Reject", "reject_once", Answer(False))}
-
-
-def _plan_choices() -> Choices:
-    return {
-        "allow": ("Start on this plan", "allow_once", Answer(True)),
-        "acceptEdits": ("Start, and accept edits without asking", "allow_always", Answer(True, updates=[ACCEPT_EDITS])),
-        "reject": ("Keep planning", "reject_once", STOP),  # The user has something to say first.
+    choices: Choices = {
+        id: (words, "allow_always" if answer.updates else "allow_once", answer)
+        for id, (words, answer) in approval.ways_to_allow(mode).items()
     }
+    if approval.is_plan(mode):
+        return choices | {"reject": ("No, keep planning", "reject_once", STOP)}  # The user has something to say first.
+    return choices | {"reject": ("No", "reject_once", Answer(False))}
 
 
 def _content(call: ShownCall, approval: Approval) -> list[Content]:
     """Nothing is left out of what the user approves."""
-    preview = approval.preview or Text(msgspec.json.format(to_json(approval.input)).decode(), "json")
     why = [] if call.kind == "switch_mode" else [text_content(fenced(escape_controls(approval.verdict.reason)))]
-    return [*call.content(preview, sys.maxsize), *why]
+    return [*call.content(approval.shown, sys.maxsize), *why]
 
 
 async def _choose(link: Link, call: ShownCall, content: list[Content], choices: Choices) -> Answer:

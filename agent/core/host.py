@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from agent.core.events import Event
-from tools.display import Display
+from agent.settings.updates import ACCEPT_EDITS, describe_update
+from agent.text import to_json
+from tools.display import Diff, Display, Text
 from tools.text import Json
 
 if TYPE_CHECKING:
@@ -38,6 +41,32 @@ class Approval(Struct):
     registries: list[Json] = []
     """The updates that would allow all the project's package registries, when the question is about one of them."""
 
+    @property
+    def shown(self) -> Display:
+        """What the user approves."""
+        return self.preview or Text(msgspec.json.format(to_json(self.input)).decode(), "json")
+
+    def is_plan(self, mode: str) -> bool:
+        return mode == "plan" and isinstance(self.preview, Text) and self.preview.language == "markdown"
+
+    def ways_to_allow(self, mode: str) -> dict[str, tuple[str, Answer]]:
+        """By a name that does not change, the words for each and what it stands for. The plain yes is first."""
+        ways: dict[str, tuple[str, list[Json]]] = {"allow": ("Yes", [])}
+        if self.is_plan(mode):
+            ways["acceptEdits"] = "Yes, and accept edits without asking", [ACCEPT_EDITS]
+        elif self.tool == NETWORK_ACCESS:
+            ways["allow"] = "Yes, for this session", []
+            if self.always:
+                ways["always"] = "Yes, always for this project", self.always
+            if self.registries:
+                ways["registries"] = "Yes, always for all of this project's package registries", self.registries
+        else:
+            if isinstance(self.preview, Diff) and mode == "default":
+                ways["acceptEdits"] = "Yes, and accept edits from now on", [ACCEPT_EDITS]
+            if self.always:
+                ways["always"] = f"Always allow {'; '.join(map(describe_update, self.always))}", self.always
+        return {name: (words, Answer(True, updates=updates)) for name, (words, updates) in ways.items()}
+
 
 class Answer(Struct):
     allow: bool
@@ -49,6 +78,9 @@ class Answer(Struct):
     """Permission updates to make, in the control protocol's form."""
     interrupt: bool = False
     """Also stop the turn."""
+
+
+STOP = Answer(allow=False, interrupt=True)
 
 
 class Host(Protocol):

@@ -10,20 +10,18 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from agent import UserError
-from agent.core.host import NETWORK_ACCESS, Answer, Approval
+from agent.core.host import NETWORK_ACCESS, STOP, Answer, Approval
 from agent.render.console import prose
 from agent.render.displays import display_rows, render_display
 from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option, Picked
 from agent.repl.screen import Screen
-from agent.settings.updates import ACCEPT_EDITS, AUTO, Update, describe_update
-from agent.text import to_json
+from agent.settings.updates import AUTO, Update
 from tools.display import Diff, Question, Questions, Text
 from tools.files.atomic import write_file
 from tools.text import replace_surrogates
 
 REASONS_SHOWN, LONGEST_DESCRIPTION = 6, 300
-STOP = Answer(allow=False, interrupt=True)
 Editor = Callable[[Path], Awaitable[None]]
 
 
@@ -31,20 +29,14 @@ async def ask_approval(
     screen: Screen, approval: Approval, mode: str, edit: Editor, offers_auto: bool = False
 ) -> Answer:
     if approval.tool == NETWORK_ACCESS:
-        return await _host(screen, approval)
+        return await _host(screen, approval, mode)
     preview = approval.preview
     if isinstance(preview, Questions):
         return await _questions(screen, approval, preview.questions)
-    if isinstance(preview, Text) and preview.language == "markdown" and mode == "plan":
+    if isinstance(preview, Text) and approval.is_plan(mode):
         return await _plan(screen, approval, preview.text, edit)
-    choices = [(Option("Yes", key="y"), Answer(True))]
-    if approval.always:
-        always = Option(f"Always allow {'; '.join(map(describe_update, approval.always))}")
-        choices.append((always, Answer(True, updates=approval.always)))
-    if isinstance(preview, Diff) and mode == "default":
-        option = Option("Yes, and accept edits from now on", "Shift+Tab", key="s-tab")
-        choices.insert(1, (option, Answer(True, updates=[ACCEPT_EDITS])))
-    elif offers_auto:
+    choices = _yeses(approval, mode)
+    if offers_auto and all(option.key != "s-tab" for option, _ in choices):
         option = Option("Yes, and switch to auto mode: no prompts in the sandbox", "Shift+Tab", key="s-tab")
         choices.append((option, Answer(True, updates=[AUTO])))
     _add_no(choices)
@@ -61,14 +53,22 @@ async def ask_approval(
     return answer
 
 
+def _yeses(approval: Approval, mode: str) -> list[tuple[Option, Answer]]:
+    keys = {"allow": ("", "y"), "acceptEdits": ("Shift+Tab", "s-tab")}
+    choices = []
+    for name, (words, answer) in approval.ways_to_allow(mode).items():
+        hint, key = keys.get(name, ("", ""))
+        choices.append((Option(words, hint, key=key), answer))
+    return choices
+
+
 def _add_no(choices: list[tuple[Option, Answer]]) -> None:
     """Fingers know `3` as no, so it never stands for a yes."""
     choices.insert(2, (Option("No", key="n"), Answer(False)))
 
 
 def _body(approval: Approval, columns: int) -> Iterator[str]:
-    preview = approval.preview or Text(msgspec.json.format(to_json(approval.input)).decode(), "json")
-    lines = display_rows(preview, columns - 2)
+    lines = display_rows(approval.shown, columns - 2)
     asking = [part for part in approval.verdict.parts if part.decision == "ask"]
     reasons = [f"{paint(one_line(part.text[:200]), BOLD)} {paint(one_line(part.reason), DIM)}" for part in asking]
     if len(reasons) > REASONS_SHOWN:
@@ -88,15 +88,10 @@ def _description(approval: Approval, columns: int) -> list[str]:
     return ["", *wrap(f"{paint('The model says:', DIM)} {words}", columns)]
 
 
-async def _host(screen: Screen, approval: Approval) -> Answer:
+async def _host(screen: Screen, approval: Approval, mode: str) -> Answer:
     """A no ends neither the command nor the turn: many programs try hosts that they can do without."""
-    choices = [(Option("Yes, for this session", key="y"), Answer(True))]
-    if approval.always:
-        choices.append((Option("Yes, always for this project"), Answer(True, updates=approval.always)))
-    text = [approval.verdict.reason]
+    choices, text = _yeses(approval, mode), [approval.verdict.reason]
     if approval.registries:
-        option = Option("Yes, always for all of this project's package registries")
-        choices.append((option, Answer(True, updates=approval.registries)))
         rules = msgspec.convert(approval.registries[0], Update).rules
         hosts = [(rule.rule_content or "").removeprefix("domain:") for rule in rules]
         text.append(f"The registries are {', '.join(hosts)}.")
@@ -113,9 +108,10 @@ async def _host(screen: Screen, approval: Approval) -> Answer:
 
 async def _plan(screen: Screen, approval: Approval, written: str, edit: Editor) -> Answer:
     screen.show(lambda columns: render_display(Text(written, "markdown"), columns))
+    yeses = list(approval.ways_to_allow("plan").values())
     options = [
-        Option("Yes", key="y"),
-        Option("Yes, and accept edits without asking"),
+        Option(yeses[0][0], key="y"),
+        Option(yeses[1][0]),
         Option("No, keep planning", key="n", asks="What should change? "),
         Option("Edit it first", "Ctrl+G", key="c-g"),
     ]
@@ -136,7 +132,7 @@ async def _plan(screen: Screen, approval: Approval, written: str, edit: Editor) 
         comment = f"{comment}\nI edited the plan file. My version replaces yours.".strip()
     if picked.index == 2:
         return Answer(False, comment, interrupt=not picked.text)
-    return Answer(True, comment, approval.input | {"plan": plan}, [ACCEPT_EDITS] if picked.index else [])
+    return Answer(True, comment, approval.input | {"plan": plan}, yeses[picked.index][1].updates)
 
 
 async def _edited(plan: str, file: Path, edit: Editor) -> str:
