@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from msgspec import Struct
 
 from agent import UserError
 from agent.core.context_usage import context_usage
+from agent.core.hooks import DirectoryAdded
 from agent.core.inbox import Prompt
 from agent.core.session import Session
 from agent.features.cache.sources import statement
@@ -130,6 +133,18 @@ def rename_conversation(session: Session, name: str) -> str:
         raise UserError("Give the name: /rename fix the login")
     session.file.rename(name)
     return session.file.title
+
+
+def add_working_directory(session: Session, path: Path, source: str) -> None:
+    """For the rest of the run."""
+    if not path.is_dir():
+        raise UserError(f"There is no folder {path}.")
+    policy = session.config.policy
+    is_new = path not in (policy.root, *policy.directories)
+    session.gate.apply([{"type": "addDirectories", "directories": [str(path)], "destination": "session"}])
+    session.context.note(f"The user added a working directory: {path}")
+    if is_new:
+        session.hooks.announce(DirectoryAdded(source, str(path)))
 
 
 def terms(info: ModelInfo) -> str:

@@ -30,6 +30,12 @@ class Diff(Struct):
     """The whole file, for an editor, which draws its own diff. `before` is None for a new file."""
 
 
+def line_counts(*diffs: Diff) -> tuple[int, int]:
+    """Added and removed."""
+    signs = [line[:1] for diff in diffs for hunk in diff.hunks for line in hunk.lines]
+    return signs.count("+"), signs.count("-")
+
+
 class Item(Struct):
     text: str
     state: Literal["", "pending", "in_progress", "completed"] = ""

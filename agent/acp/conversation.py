@@ -10,12 +10,14 @@ from typing import Literal
 from acp import RequestError
 from msgspec.structs import replace
 
+from agent import UserError
 from agent.acp import approvals, commands, selectors
 from agent.acp.link import Link
 from agent.acp.prompts import Attachments, Block, prompt_from, with_text
 from agent.acp.view import View
 from agent.assemble import App, open_app
 from agent.commands import arguments_in, command_in
+from agent.core.blocks import as_blocks
 from agent.core.build import configure
 from agent.core.events import Event, TurnEnded
 from agent.core.host import Answer, Approval
@@ -42,7 +44,8 @@ class Conversation:
         self._view = View(link)
         self._attachments = Attachments()
         self._stack = AsyncExitStack()
-        self._chosen: dict[str, str] = {}
+        self._chosen: list[tuple[str, str]] = []
+        """In order, since the model decides which efforts there are."""
         self._has_begun = False
         self._one_turn = asyncio.Lock()
         self._prompts: set[asyncio.Task[StopReason]] = set()
@@ -95,7 +98,7 @@ class Conversation:
             await self.app.hooks.permit_model(value, "sdk")
         selectors.choose(self.app, selector, value)
         if selector != "mode":  # That one lives in the settings, which outlast a reopening.
-            self._chosen[selector] = value
+            self._chosen.append((selector, value))
         if self._background:
             self._view.catch_up()
 
@@ -131,7 +134,7 @@ class Conversation:
         self.app.session.workspace.buffers = Buffers(self._link)
         self.app.session.add(self._attachments)
         self._view.app = self.app
-        for selector, value in self._chosen.items():
+        for selector, value in self._chosen:
             selectors.choose(self.app, selector, value)
 
     async def _reopen(self) -> None:
@@ -156,7 +159,12 @@ class Conversation:
         async with self._one_turn:
             if not self._has_begun:
                 await self._begin()
-            prompt, attached = await prompt_from(blocks, self.app.session.workspace)
+            prompt, attached = await prompt_from(blocks, self.app.session)
+            if (team := self.app.subagents.team) and (found := team.addressed(prompt.text)):
+                if attached or len(as_blocks(prompt.content)) > 1:
+                    raise UserError("A message to a teammate takes only text.")
+                await team.send_from_user(*found)
+                return "end_turn"
             if command := command_in(prompt, self.app.session):
                 if not (task := await commands.run(self.app, self._view, command, arguments_in(prompt))):
                     return "end_turn"

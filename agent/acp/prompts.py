@@ -15,9 +15,9 @@ from agent import UserError
 from agent.core.blocks import as_blocks, note_block
 from agent.core.feature import Feature
 from agent.core.inbox import Prompt
+from agent.core.session import Session
 from tools.files.images import image_block
 from tools.text import Json, fenced, text_block
-from tools.workspace import Workspace
 
 Block = (
     schema.TextContentBlock
@@ -38,7 +38,7 @@ class Attachments(Feature):
         return self.waiting.pop(prompt.uuid, [])
 
 
-async def prompt_from(blocks: list[Block], workspace: Workspace) -> tuple[Prompt, list[Json]]:
+async def prompt_from(blocks: list[Block], session: Session) -> tuple[Prompt, list[Json]]:
     """The prompt, and its attachments."""
     words, images, attached = "", [], []
     for block in blocks:
@@ -46,11 +46,11 @@ async def prompt_from(blocks: list[Block], workspace: Workspace) -> tuple[Prompt
             words = _joined(words, block.text)
         elif isinstance(block, schema.ResourceContentBlock):
             path, lines = _place(block.uri)
-            words = _joined(words, f'@"{path}{lines}"' if path else block.uri)  # Read then runs, under the rules.
+            words = _joined(words, _mention(path + lines) if path else block.uri)  # Read then runs, under the rules.
         elif isinstance(block, schema.EmbeddedResourceContentBlock):
             path, lines = _place(block.resource.uri)
             words = _joined(words, name := f"{path}{lines}" if path else block.resource.uri)
-            if path and workspace.policy.decide("Read", {"file_path": path}, cwd=workspace.cwd).decision == "deny":
+            if path and _is_denied(path, session):
                 attached += [note_block(f"The editor attached {name}, but a deny rule keeps it from you.")]
             else:
                 attached += [note_block(f"The user attached {name}:"), await _resource(block.resource, name)]
@@ -61,6 +61,12 @@ async def prompt_from(blocks: list[Block], workspace: Workspace) -> tuple[Prompt
     return Prompt([*as_blocks(words), *images], joins_turn=True), attached
 
 
+def _is_denied(path: str, session: Session) -> bool:
+    session.config.refresh()
+    workspace = session.workspace
+    return workspace.policy.decide("Read", {"file_path": path}, cwd=workspace.cwd).decision == "deny"
+
+
 def with_text(prompt: Prompt, text: str) -> Prompt:
     images = [block for block in as_blocks(prompt.content) if block["type"] != "text"]
     return replace(prompt, content=[text_block(text), *images])
@@ -68,6 +74,10 @@ def with_text(prompt: Prompt, text: str) -> Prompt:
 
 def _joined(words: str, more: str) -> str:
     return f"{words} {more}" if words[-1:].strip() and more[:1].strip() else words + more
+
+
+def _mention(name: str) -> str:
+    return "@" + name.replace(" ", "\\ ") if '"' in name else f'@"{name}"'
 
 
 def _place(uri: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from agent.assemble import App
 from agent.commands import CLEAR, COMMANDS, find_command
 from agent.core import events
 from agent.core.blocks import as_blocks
-from agent.core.session_outline import title_of
+from agent.core.session_outline import title_of, typed_words
 from agent.model import server_blocks
 from agent.replay import blocks_of, label_of, stored_lines, stored_result, whole_conversation
 from agent.text import new_uuid, tokens
@@ -79,7 +79,7 @@ class View:
                 self.say(f"Compacted {tokens(event.tokens_before)} tokens of conversation into a summary.")
             case events.ModeChanged():
                 self.catch_up()
-            case events.TaskChanged(task) if task.status != "running" and not task.in_foreground:
+            case events.TaskChanged(task) if task.status != "running" and not (task.in_foreground or task.is_teammate):
                 self.say(f"Background task {task.id} {task.status}: {task.description[:200]}")
             case events.TurnEnded():
                 self._end_calls()
@@ -204,10 +204,10 @@ class View:
 
     def _replay_prompt(self, uuid: str, content: list[Json]) -> None:
         self._said = ""
+        if words := typed_words([block["text"] for block in content if block["type"] == "text"]):
+            self.link.send(schema.UserMessageChunk(content=text_block(words), message_id=uuid))
         for block in content:
             match block:
-                case {"type": "text", "text": text}:
-                    self.link.send(schema.UserMessageChunk(content=text_block(text), message_id=uuid))
                 case {"type": "image", "source": {"data": data, "media_type": kind}}:
                     image = schema.ImageContentBlock(data=data, mime_type=kind)
                     self.link.send(schema.UserMessageChunk(content=image, message_id=uuid))

@@ -166,5 +166,6 @@ Event = (
 
 def error_name(status: int | None) -> str:
     """What scripts and hooks call an API error."""
-    names = {400: "invalid_request", 401: "authentication_failed", 402: "billing_error", 429: "rate_limit"}
+    names = {400: "invalid_request", 401: "authentication_failed", 402: "billing_error"}
+    names |= {404: "model_not_found", 429: "rate_limit", 529: "overloaded"}
     return names.get(status or 0, "server_error" if (status or 0) >= 500 else "unknown")

@@ -68,6 +68,7 @@ class Role(Struct):
     skills: list[str]
     """To be loaded from the start."""
     hooks: list[DeclaredHooks]
+    omits_instructions: bool = False
 
 
 class Told(Struct):

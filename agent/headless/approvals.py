@@ -27,7 +27,7 @@ class Ruling(Struct, rename="camel"):
         return Answer(self.behavior == "allow", self.message, self.updated_input or None, updates, self.interrupt)
 
 
-async def ask_client(channel: Channel, approval: Approval) -> Answer:
+async def ask_client(channel: Channel, approval: Approval, particulars: Json) -> Answer:
     try:
         ruling = await channel.request(
             "can_use_tool",
@@ -38,7 +38,7 @@ async def ask_client(channel: Channel, approval: Approval) -> Answer:
             tool_use_id=approval.call_id,
             permission_suggestions=approval.always,
             decision_reason=approval.verdict.reason,
-            agent_id=approval.agent_id or None,
+            **particulars,
         )
         return msgspec.convert(ruling, Ruling).answer
     except (ClientError, msgspec.ValidationError) as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import base64
 from collections.abc import Callable
-from functools import partial
 from typing import Literal
 from weakref import WeakValueDictionary
 
@@ -15,6 +14,7 @@ from msgspec import Struct, field
 from agent import UserError
 from agent.assemble import App
 from agent.core.blocks import as_blocks
+from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
 from agent.core.session import Session
 from agent.features.mcp.elicitation import Elicitation, FrontEnd
@@ -116,12 +116,15 @@ class Client:
 
     def listen(self, approves: bool) -> None:
         if approves:
-            self._output.approver = partial(ask_client, self.channel)
+            self._output.approver = self._approve
         self.channel.listen()
 
     async def serve(self, app: App, wake: Callable[[], None]) -> None:
         """Until the input ends. Requests overlap, so that none waits for a turn or for another."""
-        control = self._control = Control(self.channel, app, self._launched, self._control)
+        control = self._control = Control(
+            self.channel, app, self._launched, self._control, self._output.emit, self.front_end
+        )
+        app.session.add(control)
         app.session.add(suggestions := PromptSuggestions(app, self._output.emit))
         self._output.on_turn_ended = suggestions.follow
         try:
@@ -133,6 +136,10 @@ class Client:
                         self.ended, self.failure = True, control.failure
         finally:
             wake()
+
+    async def _approve(self, approval: Approval) -> Answer:
+        assert self._control
+        return await ask_client(self.channel, approval, self._control.particulars(approval))
 
     async def _elicit(self, question: Elicitation) -> Json:
         order = list((question.requested_schema or {}).get("properties") or ())

@@ -11,11 +11,13 @@ from agent.commands import HEADLESS
 from agent.core import events
 from agent.core.blocks import result_block
 from agent.model.server_blocks import one_line, sources
-from agent.model.usage import Spending
+from agent.model.usage import Ledger, Spending, Usage
+from agent.text import new_uuid
 from tools.text import Json, text_block
 
 if TYPE_CHECKING:
     from agent.assemble import App
+    from tools.background import Task
 
 COMPATIBLE_VERSION = "2.1.358"
 """The Claude Code release whose output this follows. Its client reads the number to know what it may rely on."""
@@ -58,9 +60,16 @@ def messages_for(event: events.Event, app: App, parent: str | None = None) -> It
                 "uuid": event.uuid,
                 "tool_use_result": event.result.data,
             } | origin
-        case events.HookRan() if options.include_hook_events:
+        case events.HookRan() if options.include_hook_events or event.event in ("SessionStart", "Setup"):
             hook = {"hook_id": event.id, "hook_name": event.name, "hook_event": event.event} | (event.response or {})
             yield _system("hook_started" if event.response is None else "hook_response", **hook)
+        case events.Notice() if options.input_format == "stream-json" and (event.level != "info" or not parent):
+            yield _system("informational", content=event.text, level="notice" if event.level == "info" else "warning")
+        case events.TaskChanged(task) if not parent:
+            yield from _task_messages(task)
+            if not task.in_foreground:
+                tasks = [_about(one) for one in app.session.workspace.tasks.running if not one.in_foreground]
+                yield _system("background_tasks_changed", tasks=tasks)
         case events.FromSubagent():
             yield from messages_for(event.event, app, event.call_id)
         case events.TurnEnded() if not parent:
@@ -89,13 +98,19 @@ def _system_messages(event: events.Event) -> Iterator[Json]:
         case events.TaskProgressed(task):
             step = {"description": task.description, "usage": event.usage, "last_tool_name": event.last_tool or None}
             yield _system("task_progress", task_id=task.id, tool_use_id=task.call_id, summary=task.activity, **step)
-        case events.TaskChanged(task) if task.status == "running":
-            about = {"description": task.description, "tool_use_id": task.call_id, "task_type": task.kind}
-            yield _system("task_started", task_id=task.id, **about)
-        case events.TaskChanged(task):
-            yield _system("task_updated", task_id=task.id, patch={"status": task.status.replace("stopped", "killed")})
-            outcome = {"status": task.status, "output_file": task.output_file, "summary": task.summary}
-            yield _system("task_notification", task_id=task.id, tool_use_id=task.call_id, **outcome)
+
+
+def _task_messages(task: Task) -> Iterator[Json]:
+    if task.status == "running":
+        yield _system("task_started", **_about(task), tool_use_id=task.call_id, is_backgrounded=not task.in_foreground)
+        return
+    yield _system("task_updated", task_id=task.id, patch={"status": task.status.replace("stopped", "killed")})
+    outcome = {"status": task.status, "output_file": task.output_file, "summary": task.summary}
+    yield _system("task_notification", task_id=task.id, tool_use_id=task.call_id, **outcome)
+
+
+def _about(task: Task) -> Json:
+    return {"task_id": task.id, "task_type": task.kind, "description": task.description}
 
 
 def result(report: events.TurnEnded, app: App) -> Json:
@@ -113,7 +128,7 @@ def result(report: events.TurnEnded, app: App) -> Json:
         "api_error_status": report.error_status,
         "total_cost_usd": ledger.dollars,
         "usage": msgspec.to_builtins(report.usage),
-        "modelUsage": {name: _model_usage(spending) for name, spending in ledger.by_model.items()},
+        "modelUsage": usage_by_model(ledger),
         "permission_denials": report.denials,
     }
     if report.structured_output is not None:
@@ -143,7 +158,7 @@ def _init(app: App) -> Json:
         slash_commands=[*(command.name for command in HEADLESS), *session.features.commands],
         apiKeySource=session.model.key_source,
         claude_code_version=COMPATIBLE_VERSION,
-        capabilities=["interrupt_receipt_v1"],
+        capabilities=["interrupt_receipt_v1", "mcp_read_resource_v1"],
         output_style=app.output_style.name,
         agents=list(app.subagents.catalogue.all),
         skills=[skill.name for skill in app.skills.library.all.values() if skill.for_user],
@@ -153,12 +168,17 @@ def _init(app: App) -> Json:
 
 def _in_our_words(text: str) -> Json:
     """For clients that show only what the assistant says."""
-    message = {"role": "assistant", "model": "<synthetic>", "content": [text_block(text)]}
+    message: Json = {"id": new_uuid(), "type": "message", "role": "assistant", "model": "<synthetic>"}
+    message |= {"content": [text_block(text)], "stop_reason": "end_turn", "stop_sequence": None, "usage": Usage()}
     return {"type": "assistant", "message": message, "parent_tool_use_id": None}
 
 
 def _system(subtype: str, **fields: object) -> Json:
     return {"type": "system", "subtype": subtype, **fields}
+
+
+def usage_by_model(ledger: Ledger) -> Json:
+    return {name: _model_usage(spending) for name, spending in ledger.by_model.items()}
 
 
 def _model_usage(spending: Spending) -> Json:

@@ -15,7 +15,7 @@ from agent.render.console import UNWRAPPED, styled
 from agent.render.lines import DIM, GREEN, ITALIC, RED, REVERSE, paint
 from agent.render.theme import THEME, Palette, Tint
 from agent.text import escape_controls
-from tools.display import Diff, Hunk
+from tools.display import Diff, Hunk, line_counts
 from tools.files.diff import shared_length
 
 ROWS_A_LINE = 4
@@ -31,12 +31,6 @@ Marks = list[tuple[int, int]]
 
 def diff_summary(*diffs: Diff) -> str:
     return styled(count_summary(*line_counts(*diffs))) or paint("no change", DIM)
-
-
-def line_counts(*diffs: Diff) -> tuple[int, int]:
-    """Added and removed."""
-    signs = [line[:1] for diff in diffs for hunk in diff.hunks for line in hunk.lines]
-    return signs.count("+"), signs.count("-")
 
 
 def count_summary(added: int, removed: int) -> Text:

@@ -12,8 +12,9 @@ from rich.text import Text
 from agent.features.undo.views import Receipt, Revert
 from agent.render.changes import Tally, end_of_path, path_room, remarks, totals
 from agent.render.console import UNWRAPPED, draw, grid, plain, prose, styled
-from agent.render.diffs import diff_rows, line_counts
+from agent.render.diffs import diff_rows
 from agent.render.lines import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Render, cached, fit, one_line, paint, width
+from tools.display import line_counts
 from tools.text import plural
 
 FILE_ROWS = 6

@@ -1,8 +1,7 @@
-"""An agent team as the user meets it: a row for each teammate, their news, and `@name` to write to one."""
+"""An agent team as the user meets it: a row for each teammate, and `@name` to write to one."""
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from agent import UserError
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from agent.repl.repl import Repl
 
 MOST_ROWS = 6
-LONGEST_NEWS = 300
 COLOURS = {"working": GREEN, "idle": DIM, "paused": YELLOW}
 
 
@@ -25,7 +23,6 @@ def watch_team(repl: Repl, team: Team) -> None:
         repl.screen.terminal.refresh()
 
     checklist.on_change = follow_checklist
-    team.on_news = lambda text: repl.screen.say(one_line(text[:LONGEST_NEWS]))
 
 
 def team_rows(team: Team, columns: int) -> list[str]:
@@ -45,18 +42,16 @@ def team_rows(team: Team, columns: int) -> list[str]:
 def send_to_teammate(repl: Repl, text: str) -> bool:
     """Whether the text is `@name message`, which goes to that teammate and not to the lead."""
     team = repl.opened.subagents.team if repl.opened else None
-    if not team or not (found := re.fullmatch(r"@(\S+)\s+(\S.*)", text, re.DOTALL)):
+    if not team or not (found := team.addressed(text)):
         return False
-    if found[1] not in team.roster.members:
-        return False
-    repl.spawn(_send(repl, team, found))
+    repl.spawn(_send(repl, team, text, *found))
     return True
 
 
-async def _send(repl: Repl, team: Team, typed: re.Match[str]) -> None:
-    repl.view.prompt(typed[0])
+async def _send(repl: Repl, team: Team, typed: str, name: str, message: str) -> None:
+    repl.view.prompt(typed)
     try:
-        await team.send_from_user(typed[1], typed[2])
+        await team.send_from_user(name, message)
     except UserError:
-        repl.draft.put_back([typed[0]])
+        repl.draft.put_back([typed])
         raise

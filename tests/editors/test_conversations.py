@@ -15,6 +15,9 @@ import pytest
 from acp import schema
 from PIL import Image
 
+from tests.features.mcp.demo_server import build
+from tests.features.mcp.peers import serving
+from tests.features.subagents.stage import Stage, agent
 from tests.support.replies import Hold, Reply, call, error, text, thinking
 
 pytestmark = pytest.mark.anyio
@@ -302,3 +305,68 @@ async def test_everything_ends_when_the_editor_leaves(api, editor_of, project, h
 def test_flags_for_one_conversation_are_refused(reins):
     done = reins("acp", "--continue")
     assert (done.returncode, done.stdout) == (1, "") and "--continue does not go with" in done.stderr
+
+
+@pytest.mark.parametrize(("kind", "route"), [(schema.HttpMcpServer, "mcp"), (schema.SseMcpServer, "sse")])
+async def test_the_editors_remote_mcp_servers(api, editor_of, kind, route):
+    served, keys = build().sse_app() if route == "sse" else build().streamable_http_app(), set()
+
+    async def watched(scope, receive, send):
+        if scope["type"] == "http":
+            keys.add(dict(scope["headers"]).get(b"x-key"))
+        await served(scope, receive, send)
+
+    api.script(used := call("mcp__My_demo__add", a=19, b=23), "Done.")
+    with serving(lambda url: watched) as url:
+        server = kind(name="My demo", url=f"{url}/{route}", headers=[schema.HttpHeader(name="X-Key", value="k")])
+        async with editor_of(opens=False) as editor:
+            await editor.new(mcp_servers=[server])
+            editor.picks = ["allow"]
+            await editor.ask("Add")
+    assert api.result(used).text == "sum=42" and keys == {b"k"}
+
+
+async def test_a_team_shows_its_news_and_takes_messages(api, editor_of, project):
+    stage = Stage(api)
+    stage.script("main", agent("ann", name="ann"))
+    stage.script(
+        "ann", call("SendMessage", to="main", message="On it."), "Resting.", call("Bash", command="touch made")
+    )
+    async with editor_of(env={"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"}) as editor:
+        await editor.ask("Go")
+        await editor.until(lambda: "ann is idle." in editor.text())
+        editor.picks = ["allow"]
+        await editor.ask("@ann please finish")
+        await editor.until(lambda: editor.text().count("ann is idle.") == 2)
+    assert "ann → team-lead: On it." in editor.text() and "Background task" not in editor.text()
+    assert editor.questions[0][0].title == "Bash touch made (for ann)" and (project / "made").exists()
+    assert "please finish" in stage.requests["ann"][-1].text and "please finish" not in stage.requests["main"][-1].text
+
+
+async def test_a_deny_rule_saved_meanwhile_keeps_an_attachment_out(api, editor_of, project, home):
+    api.script("Ok.")
+    resource = schema.TextResourceContents(uri=(project / "key.txt").as_uri(), text="hunter2")
+    async with editor_of() as editor:
+        (home / ".reins/settings.json").write_text(json.dumps({"permissions": {"deny": ["Read(key.txt)"]}}))
+        await editor.ask("See", schema.EmbeddedResourceContentBlock(resource=resource))
+    assert "hunter2" not in api.requests[0].text
+
+
+async def test_a_linked_file_may_have_a_quote_in_its_name(api, editor_of, project):
+    (path := project / 'the 5" disk.txt').write_text("It is floppy.")
+    api.script("Ok.")
+    async with editor_of() as editor:
+        await editor.ask("See", schema.ResourceContentBlock(uri=path.as_uri(), name="disk"), "and say why.")
+    assert "It is floppy." in api.requests[0].text
+
+
+async def test_the_menus_last_through_new_trust_in_whatever_order_they_were_used(api, editor_of, project):
+    (project / ".claude").mkdir()
+    (project / ".claude/settings.json").write_text(json.dumps({"permissions": {"allow": ["Bash(make *)"]}}))
+    api.script("Ok.")
+    async with editor_of() as editor:
+        for menu, value in (("model", "opus"), ("effort", "high"), ("model", "claude-haiku-4-5")):
+            await editor.agent.set_config_option(menu, editor.id, value)
+        editor.picks = ["Trust it from now on"]
+        assert await editor.ask("Go") == "end_turn"
+    assert api.requests[0].body["model"] == "claude-haiku-4-5"

@@ -2,12 +2,15 @@
 
 import json
 import os
+import time
 
 import pytest
 
 from agent import UserError
 from agent.settings.trust import beside_administrators
-from tests.support.replies import call
+from tests.features.mcp.peers import DEMO
+from tests.features.subagents.stage import Stage, agent
+from tests.support.replies import Reply, call
 
 STREAM = ("--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
 
@@ -17,6 +20,8 @@ class Peer:
 
     def __init__(self, process):
         self.process, self.tools, self.callbacks, self.asked = process, ["add"], [], []
+        self.passed = []
+        """The lines that came while another was awaited."""
 
     def send(self, line):
         self.process.stdin.write(json.dumps(line) + "\n")
@@ -24,6 +29,7 @@ class Peer:
 
     def until(self, kind):
         while (line := json.loads(self.process.stdout.readline()))["type"] != kind:
+            self.passed.append(line)
             if line["type"] == "control_request":
                 self._answer(line)
         return line
@@ -36,6 +42,9 @@ class Peer:
         answer = self.request(subtype, **fields)
         assert answer["subtype"] == "success", answer
         return answer["response"]
+
+    def heard(self, subtype):
+        return [line for line in self.passed if line.get("request", line).get("subtype") == subtype]
 
     def say(self, text, **more):
         self.send({"type": "user", "message": {"role": "user", "content": text}, **more})
@@ -108,7 +117,7 @@ def test_the_empty_default_prompt_gives_way_to_an_agents(api, connect):
         ({"novelty": True}, "novelty"),
         ({"systemPrompt": 7}, "systemPrompt"),
         ({"hooks": {"PreToolUse": [{"matcher": "(", "hookCallbackIds": ["a"]}]}}, "PreToolUse"),
-        ({"agents": {"a": {"description": "d", "prompt": "p", "omitClaudeMd": True}}}, "omitClaudeMd"),
+        ({"agents": {"a": {"description": "d", "prompt": "p", "observer": "b"}}}, "observer"),
     ],
 )
 def test_no_prompt_runs_after_an_initialize_that_cannot_be_honoured(api, reins, fields, named):
@@ -288,3 +297,115 @@ def test_a_hosts_managed_settings_cannot_loosen_the_machines():
     for loosening in ({"permissions": {"allow": ["Bash"]}}, {"allowManagedHooksOnly": False}, {"env": {"A": "b"}}):
         with pytest.raises(UserError, match=next(iter(loosening))):
             beside_administrators(loosening)
+
+
+def test_the_client_hears_of_new_commands_before_its_reload_returns(connect, home):
+    peer = connect()
+    peer.ask("reload_skills")
+    assert not peer.heard("commands_changed")
+    put(home / ".claude/skills/late/SKILL.md", "---\ndescription: Came late\n---\nDo it.")
+    assert "late" in [skill["name"] for skill in peer.ask("reload_skills")["skills"]]
+    [change] = peer.heard("commands_changed")
+    assert {"late", "compact"} <= {command["name"] for command in change["commands"]}
+
+
+def test_one_command_moves_to_the_background_by_the_id_of_its_call(api, connect, project):
+    api.script(waiting := call("Bash", command="touch began; sleep 60"), "Moved.")
+    peer = connect("--allowedTools=Bash")
+    peer.say("go")
+    deadline = time.monotonic() + 30
+    while not (project / "began").exists() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert peer.ask("background_tasks", tool_use_id="another") == {"backgrounded": False}
+    assert peer.ask("background_tasks", tool_use_id=waiting["id"]) == {"backgrounded": True}
+    peer.until("result")
+    [task] = peer.heard("background_tasks_changed")[-1]["tasks"]
+    peer.ask("stop_task", task_id=task["task_id"])
+    assert peer.heard("background_tasks_changed")[-1]["tasks"] == []
+
+
+def test_a_server_can_be_kept_out_of_bypass_mode(api, connect):
+    flags = ("--permission-mode=bypassPermissions", "--permission-prompt-tool=stdio", "--allowedTools=mcp__sums__sub")
+    peer = connect(*flags, sdkMcpServers=["sums"])
+    peer.tools = ["add", "sub"]
+    assert "warning" in peer.ask("set_mcp_permission_mode_override", serverName="sum", mode="default")
+    assert peer.ask("set_mcp_permission_mode_override", serverName="sums", mode="default") == {}
+    peer.turn("/clear")
+    api.script(call("mcp__sums__add"), call("mcp__sums__sub"), "One.", call("mcp__sums__add"), "Two.")
+    peer.turn()
+    peer.ask("set_mcp_permission_mode_override", serverName="sums", mode=None)
+    peer.turn()
+    assert peer.asked == ["mcp__sums__add"]
+    assert peer.heard("can_use_tool")[0]["request"]["mcp_server"] == {"name": "sums", "source": "sdk"}
+
+
+def test_a_question_names_the_ask_rule_behind_it(api, connect):
+    api.script(call("Bash", command="touch a"), call("Bash", command="mkdir b"), "Done.")
+    peer = connect("--permission-prompt-tool=stdio", settings={"permissions": {"ask": ["Bash(touch *)"]}})
+    peer.turn()
+    ruled, plain = (line["request"] for line in peer.heard("can_use_tool"))
+    assert ruled["matched_ask_rule"] == {"source": "flagSettings", "tool_name": "Bash", "rule_content": "touch *"}
+    assert not plain.keys() & {"matched_ask_rule", "mcp_server", "agent_id"}
+
+
+def test_the_client_calls_a_servers_tool_unless_a_rule_denies_it(connect):
+    peer = connect("--disallowedTools=mcp__demo__variable", mcpServers={"demo": DEMO})
+    assert peer.ask("mcp_call", tool="mcp__demo__add", arguments={"a": 1, "b": 2})["content"][0]["text"] == "sum=3"
+    assert "denied" in peer.request("mcp_call", tool="mcp__demo__variable", arguments={"name": "HOME"})["error"]
+    assert peer.request("mcp_call", tool="mcp__demo__add", arguments={"a": "x"})["subtype"] == "error"
+    assert "no MCP tool" in peer.request("mcp_call", tool="mcp__demo__none")["error"]
+    assert "check_permissions" in peer.request("mcp_call", tool="mcp__demo__add", check_permissions=True)["error"]
+
+
+def test_hooks_are_listed_and_their_words_reach_the_client(api, connect):
+    handler = {"type": "command", "command": """echo '{"systemMessage": "Take care."}'""", "timeout": 5}
+    api.script("Done.")
+    peer = connect(settings={"hooks": {"SessionStart": [{"matcher": "startup", "hooks": [handler]}]}})
+    listing = peer.ask("get_hooks_listing")
+    assert [(event["name"], event["hookCount"]) for event in listing["events"]] == [("SessionStart", 1)]
+    expected = {"matcher": "startup", "source": "flagSettings", "commandText": handler["command"], "timeout": 5}
+    assert listing["hooks"][0].items() >= expected.items()
+    peer.turn()
+    assert peer.heard("hook_response") and peer.heard("informational")[0]["content"] == "Take care."
+
+
+def test_paths_are_suggested_and_a_folder_is_registered(api, connect, project):
+    for name in ("clone/CLAUDE.md", "clone/main.py", "clone/main.key"):
+        put(project / name, "Speak Welsh.")
+    peer = connect("--disallowedTools=Read(*.key)")
+    assert peer.ask("file_suggestions", query="mai")["suggestions"] == [{"path": "clone/main.py"}]
+    assert peer.ask("register_repo_root", directory="clone", reload_claude_md=True) == {"directory": f"{project}/clone"}
+    (project / "link").symlink_to(project.parent)
+    for folder in ("clone", "..", "link", "missing"):
+        assert peer.request("register_repo_root", directory=folder)["subtype"] == "error"
+    api.script("Iawn.")
+    peer.turn()
+    assert api.requests[0].text.count("Speak Welsh.") == 1
+
+
+def test_a_rewind_is_previewed_with_whole_paths_and_line_counts(api, connect, project):
+    api.script(call("Write", file_path="new.txt", content="a\nb\n"), "Done.")
+    peer = connect("--permission-mode=acceptEdits")
+    prompt = peer.turn()["user_message_uuid"]
+    preview = {"canRewind": True, "filesChanged": [str(project / "new.txt")], "insertions": 0, "deletions": 2}
+    assert peer.ask("rewind_files", user_message_id=prompt, dry_run=True) == preview
+    assert peer.ask("rewind_files", user_message_id="unknown", dry_run=True)["canRewind"] is False
+    assert peer.request("rewind_files", user_message_id="unknown")["subtype"] == "error"
+
+
+def test_an_agent_can_go_without_the_instruction_files(api, connect, project):
+    put(project / "CLAUDE.md", "Speak Welsh.")
+    stage = Stage(api)
+    stage.script("main", agent("lean", "lean"), agent("usual"))
+    lean = {"description": "d", "prompt": "p", "omitClaudeMd": True, "criticalSystemReminder_EXPERIMENTAL": "Be calm."}
+    connect(agents={"lean": lean}).turn()
+    assert ["Welsh" in stage.requests[cue][0].text for cue in ("main", "lean", "usual")] == [True, False, True]
+    assert "Be calm." in system(stage.requests["lean"][0])
+
+
+def test_an_agent_can_compact_sooner(api, connect):
+    stage = Stage(api)
+    stage.script("main", agent("small", "small"))
+    stage.script("small", Reply(call("Glob", pattern="*"), usage={"input_tokens": 90_000}), "In short [[small]].")
+    connect(agents={"small": {"description": "d", "prompt": "p", "autoCompactWindow": 100_000}}).turn()
+    assert len(stage.requests["small"]) == 3

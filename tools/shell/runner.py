@@ -128,7 +128,8 @@ class Runner:
         """Whether a `cd` carries over to the next command. A subagent's never does."""
         self.background: dict[str, Job] = {}
         """The commands that run as background tasks, by the task's id."""
-        self._foreground: set[asyncio.Future[None]] = set()
+        self._foreground: dict[asyncio.Future[None], str] = {}
+        """What moves each running command to the background, and the id of its call."""
         self.cleanup = workspace.cleanup.push_async_exit(AsyncExitStack())
         """Unwound once every command has ended."""
         workspace.cleanup.push_async_callback(end_all, self)
@@ -169,7 +170,7 @@ class Runner:
         live = Live(call.progress) if call.progress else None
         job.listener = live.add if live else None
         moved = asyncio.get_running_loop().create_future()
-        self._foreground.add(moved)
+        self._foreground[moved] = call.id
         try:
             status = await job.finish(seconds, unless=moved)
             if status is None and moved.done() and not job.process.exited.done():
@@ -178,7 +179,7 @@ class Runner:
                 return result
             return self._result(job, call, status, seconds)
         finally:
-            self._foreground.discard(moved)
+            del self._foreground[moved]
             job.listener = None
             if live:
                 live.flush()
@@ -201,9 +202,11 @@ class Runner:
         )
         return Result(text, _data("") | {"backgroundTaskId": task.id})
 
-    def move_to_background(self) -> bool:
-        """Let the commands that now run in the foreground go on as background tasks. False if there are none."""
-        waiting = [moved for moved in self._foreground if not moved.done()]
+    def move_to_background(self, call_id: str | None = None) -> bool:
+        """Let the foreground commands, or that of one call, go on as background tasks. False if there are none."""
+        waiting = [
+            moved for moved, its_id in self._foreground.items() if not moved.done() and call_id in (None, its_id)
+        ]
         for moved in waiting:
             moved.set_result(None)
         return bool(waiting)

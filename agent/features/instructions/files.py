@@ -97,6 +97,7 @@ class InstructionFiles:
         """The files sent so far. Store it with the conversation, and give it to `restore` on resume."""
         self.loads: list[InstructionsLoaded] = []
         """Why each file was taken, until someone empties the list."""
+        self.only_managed = False
         self._cause = InstructionsLoaded("", "", "")
         self._sent: set[str] = set()
         self._waiting: list[WaitingRule] = []
@@ -196,6 +197,8 @@ class InstructionFiles:
                 yield path
 
     def _offer(self, path: Path, origin: Origin, *, send: bool = True) -> None:
+        if self.only_managed and origin.scope != "managed":
+            return
         """Add a file now, or if it is a rule with `paths:`, keep it until a matching file is used."""
         is_rule = path.parent not in (origin.folder, origin.folder / ".claude")
         if not (is_rule or send) or (document := self._open(path, origin)) is None:

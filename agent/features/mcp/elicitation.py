@@ -47,6 +47,8 @@ class FrontEnd(Struct):
     """A server says that the visit to its page is over."""
     ask_client: AskClient | None = None
     """Reaches the servers of type sdk."""
+    not_bypassed: set[str] = set()
+    """The servers whose tools need an allow rule or the user's word even in bypass mode."""
 
 
 class Elicitor:

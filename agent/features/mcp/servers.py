@@ -44,7 +44,7 @@ class Hub:
         self.workspace = toolbox.workspace
         self._toolbox = toolbox
         self._elicitor = Elicitor(front_end, features, self.workspace.user.warn)
-        self._ask_client = front_end.ask_client
+        self._front_end = front_end
         self.servers = {entry.name: self._new_server(entry) for entry in entries}
         self._declared: dict[tuple[str, str], str] = {}
         """The toolbox's name for each tool of each server. It never passes to another tool."""
@@ -76,6 +76,11 @@ class Hub:
         """A call that the user's own configuration makes, such as a hook's. No rule is asked."""
         return await call_tool(self.workspace, self.find(server), tool, arguments, Call(""))
 
+    def tool_named(self, qualified: str) -> tuple[Server, str] | None:
+        """Its server and its own name there. None too where the names of two tools come out the same."""
+        found = [key for key in self._declared if qualified_name(*key) == qualified and key[0] in self.servers]
+        return (self.servers[found[0][0]], found[0][1]) if len(found) == 1 else None
+
     async def reconnect(self, name: str) -> None:
         server = self.find(name)
         if server.status == "disabled":
@@ -94,7 +99,7 @@ class Hub:
             self._offer_builtin("ReadMcpResourceTool")
 
     def _new_server(self, entry: ServerEntry) -> Server:
-        return Server(entry, self.workspace, self._elicitor, self._ask_client, self.changed)
+        return Server(entry, self.workspace, self._elicitor, self._front_end.ask_client, self.changed)
 
     def _offer(self, server: Server) -> None:
         toolbox = self._toolbox
@@ -107,7 +112,7 @@ class Hub:
             if key not in self._declared:
                 self._declared[key] = fitted_name(qualified_name(*key), toolbox.offered, "/".join(key))
             name = self._declared[key]
-            make = partial(McpTool, server=server, listed=tool, declared_as=name)
+            make = partial(McpTool, server=server, listed=tool, declared_as=name, front_end=self._front_end)
             upfront = server.spec.always_load or tool.get("_meta", {}).get("anthropic/alwaysLoad") is True
             toolbox.add(Offer(name, make, deferred=not upfront, builtin=False))
 

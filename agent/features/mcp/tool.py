@@ -7,6 +7,7 @@ import json
 from functools import cached_property
 
 from agent.features.mcp.content import Converter
+from agent.features.mcp.elicitation import FrontEnd
 from agent.features.mcp.schemas import api_schema, decoded
 from agent.features.mcp.server import Server
 from agent.features.mcp.spec import qualified_name
@@ -25,7 +26,9 @@ def output_limit(workspace: Workspace) -> int:
 
 
 class McpTool(Tool[Json]):
-    def __init__(self, workspace: Workspace, server: Server, listed: Json, declared_as: str) -> None:
+    def __init__(
+        self, workspace: Workspace, server: Server, listed: Json, declared_as: str, front_end: FrontEnd
+    ) -> None:
         super().__init__(workspace)
         self.name = qualified_name(server.name, listed["name"])
         """Rules and hooks see this, even where the API's limits made `declared_as` differ."""
@@ -35,6 +38,7 @@ class McpTool(Tool[Json]):
         self._server = server
         self._listed = listed
         self._declared_as = declared_as
+        self._not_bypassed = front_end.not_bypassed
 
     @cached_property
     def _schema(self) -> tuple[Json, dict[str, str]]:
@@ -62,7 +66,14 @@ class McpTool(Tool[Json]):
         if policy.asks:
             return Access(args, must_ask=f"the entry of the MCP server {server.name} asks for each call of this tool")
         is_granted = policy.permission_policy == "always_allow" and server.entry.scope == "dynamic"
+        if server.name in self._not_bypassed and not is_granted and self._runs_only_by_bypass():
+            return Access(args, must_ask=f"the client keeps bypass mode from covering the MCP server {server.name}")
         return Access(args, needs_no_approval=is_granted)
+
+    def _runs_only_by_bypass(self) -> bool:
+        policy = self.workspace.policy
+        is_allowed = any(rule.behavior == "allow" and not rule.spec and rule.names(self.name) for rule in policy.rules)
+        return policy.mode == "bypassPermissions" and not is_allowed
 
     async def preview(self, args: Json) -> Display | None:
         return Text(json.dumps(args, indent=2, ensure_ascii=False), "json") if args else None

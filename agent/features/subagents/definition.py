@@ -55,6 +55,8 @@ class Definition(Struct, rename="camel", kw_only=True):
     background: bool = False
     isolation: Literal["", "worktree"] = ""
     initial_prompt: str = ""
+    omit_claude_md: bool = False
+    auto_compact_window: Annotated[int, Meta(ge=1)] | None = None
     scope: str = "built-in"
     origin: str = ""
     """The file, or the flag, that it came from."""
@@ -62,7 +64,7 @@ class Definition(Struct, rename="camel", kw_only=True):
     def role(self, above: Iterable[Definition] = ()) -> Role:
         """The guards of the agents `above` hold for this one too."""
         hooks = [one._declared_hooks(guards_only=True) for one in above] + [self._declared_hooks(guards_only=False)]
-        return Role(self.name, self.origin, self.skills, [declared for declared in hooks if declared.events])
+        return Role(self.name, self.origin, self.skills, [one for one in hooks if one.events], self.omit_claude_md)
 
     def _declared_hooks(self, *, guards_only: bool) -> DeclaredHooks:
         origin = HookOrigin("managed" if self.scope == "managed" else "agent", self.origin)
@@ -94,6 +96,8 @@ def from_json(name: str, fields: Any, scope: str, origin: str) -> Definition:
     for key in given.keys() & {"tools", "disallowedTools"}:
         if isinstance(listed := [given[key]] if isinstance(given[key], str) else given[key], list):
             given[key] = [entry for item in listed for entry in split_rules(str(item))]
+    if isinstance(reminder := given.get("criticalSystemReminder_EXPERIMENTAL"), str):
+        given["prompt"] = f"{given.get('prompt', '')}\n\n{reminder}".strip()
     if given.get("permissionMode") == "manual":
         given["permissionMode"] = "default"
     if isinstance(given.get("mcpServers"), dict):
@@ -118,7 +122,7 @@ def fields_of(document: Document) -> Json:
             fields[name] = document.items(key) or ([] if document.text(key).startswith("[") else None)
         elif name in ("hooks", "mcpServers"):
             fields[name] = document.value(key, Any)
-        elif name == "background":
+        elif name in ("background", "omitClaudeMd"):
             fields[name] = document.flag(key)
         else:
             text = document.text(key)

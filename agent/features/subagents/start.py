@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from agent.core.build import build_session
+from agent.core.dispatch import SMALL_WINDOW
 from agent.core.feature import Around, Feature
 from agent.core.history import History
 from agent.core.prefix import RequestedPrefix
@@ -93,6 +94,9 @@ async def open_session(
     requested = RequestedPrefix(system, is_local=parent.requested.is_local)
     session = build_session(parent.config, agent, agent.model, history, requested, agent.policy, parent)
     session.max_turns, session.fallback_models = definition.max_turns, [*parent.fallback_models]
+    if window := definition.auto_compact_window:
+        timing = session.context.timing
+        timing.window = min(max(window, SMALL_WINDOW), timing.window_of(agent.model))
     # A hidden agent runs on the small model, which the provider may lack.
     if agent.is_hidden and parent.model.provider.offers(parent.model.info.id):
         session.fallback_models.insert(0, parent.model.info.id)

@@ -7,17 +7,21 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from inspect import Parameter, signature
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import msgspec
 
 from agent import UserError
 from agent.assemble import App
+from agent.core.feature import Feature
+from agent.core.host import Approval
+from agent.features.mcp.elicitation import FrontEnd
 from agent.headless.channel import Channel
 from agent.headless.control import conversation, extensions, settings
 from agent.headless.initialize import HookGroup, Initialize
 from agent.headless.messages import COMPATIBLE_VERSION
 from tools.base import ToolError
+from tools.search.file_index import FileIndex
 from tools.text import Json
 
 Handler = Callable[..., Awaitable[Json]]
@@ -25,19 +29,33 @@ Handler = Callable[..., Awaitable[Json]]
 HANDLERS: dict[str, Handler] = {
     handler.__name__: handler for handler in (*conversation.REQUESTS, *extensions.REQUESTS, *settings.REQUESTS)
 }
-_AGENT_FIELDS_LACKED = ("autoCompactWindow", "criticalSystemReminder_EXPERIMENTAL", "observer", "omitClaudeMd")
+MOST_PATHS = 15
 
 
 def respond(channel: Channel, message: Json, outcome: Json) -> None:
     channel.send({"type": "control_response", "response": outcome | {"request_id": message.get("request_id")}})
 
 
-class Control:
-    def __init__(self, channel: Channel, app: App, launched: Initialize | None, earlier: Control | None) -> None:
+class Control(Feature):
+    def __init__(
+        self,
+        channel: Channel,
+        app: App,
+        launched: Initialize | None,
+        earlier: Control | None,
+        emit: Callable[[Json], None],
+        front_end: FrontEnd,
+    ) -> None:
         """After /clear, an `earlier` one hands on what its client has set up."""
         self._channel = channel
         self._app = app
         self._launched = launched
+        self._emit, self._front_end = emit, front_end
+        self._paths = FileIndex(app.session.workspace)
+        own: tuple[Handler, ...] = (self.file_suggestions, self.set_mcp_permission_mode_override)
+        self._handlers = HANDLERS | {handler.__name__: handler for handler in own}
+        self._commands: list[Json] | None = earlier._commands if earlier else None
+        """As the client last heard of them."""
         self._in_force: Initialize | None = None
         self.failure: UserError | None = None
         """Why the `initialize` of the first line failed. No prompt may run without its hooks and agents."""
@@ -51,10 +69,11 @@ class Control:
             request = message["request"]
             if (name := request["subtype"]) == "initialize":
                 response = self._initialize(request)
-            elif handler := HANDLERS.get(name):
+            elif handler := self._handlers.get(name):
                 response = await handler(self._app, **_arguments(handler, request))
             else:
                 raise UserError(f"Reins does not support the request {name}.")
+            self._announce_commands()  # First, so that the client's list is fresh once its call returns.
             outcome = {"subtype": "success", "response": response}
         except (UserError, ToolError, OSError) as error:
             outcome["error"] = str(error)
@@ -65,6 +84,39 @@ class Control:
         finally:
             respond(self._channel, message, outcome)
         self._app.session.announce_mode()
+
+    def before_request(self) -> None:
+        self._announce_commands()
+
+    def _announce_commands(self) -> None:
+        if self._commands is not None and (now := extensions.commands(self._app)) != self._commands:
+            self._commands = now
+            self._emit({"type": "system", "subtype": "commands_changed", "commands": now})
+
+    def particulars(self, approval: Approval) -> Json:
+        """What a client may go by if it answers for its user. Each is left out where it does not apply."""
+        fields = {
+            "agent_id": approval.agent_id,
+            "mcp_server": extensions.provenance(self._app, approval.tool),
+            "matched_ask_rule": settings.ask_rule_of(approval.verdict),
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    async def file_suggestions(self, app: App, *, query: str) -> Json:
+        paths = await self._paths.find(query, MOST_PATHS)
+        return {"suggestions": [{"path": path} for path in paths], "cwd": app.session.workspace.cwd}
+
+    async def set_mcp_permission_mode_override(
+        self, app: App, *, server_name: str, mode: Literal["default", "auto"] | None
+    ) -> Json:
+        """Auto mode asks about an MCP tool just as the default mode does, so the two are the same here."""
+        if mode:
+            self._front_end.not_bypassed.add(server_name)
+        else:
+            self._front_end.not_bypassed.discard(server_name)
+        if app.mcp and server_name in app.mcp.servers:
+            return {}
+        return {"warning": f"There is no MCP server named {server_name} yet."}
 
     def _initialize(self, request: Json) -> Json:
         app = self._app
@@ -78,8 +130,9 @@ class Control:
             if self._launched and not self._in_force:
                 self.failure = error
             raise
+        self._commands = extensions.commands(app)
         return {
-            "commands": extensions.commands(app),
+            "commands": self._commands,
             "agents": extensions.agents(app),
             "models": settings.models(app),
             "output_style": app.output_style.name,
@@ -97,8 +150,8 @@ class Control:
     def _set_up(self, wishes: Initialize) -> None:
         app = self._app
         for name, fields in wishes.agents.items():
-            if lacked := [field for field in _AGENT_FIELDS_LACKED if fields.get(field)]:
-                raise UserError(f"initialize: Reins does not support {', '.join(lacked)}, of the agent {name}.")
+            if fields.get("observer"):
+                raise UserError(f"initialize: Reins does not support observer, of the agent {name}.")
         app.subagents.catalogue.define(wishes.agents, "initialize")
         if wishes.hooks is not None:
             self._replace_hooks(wishes.hooks)

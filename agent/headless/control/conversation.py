@@ -13,7 +13,9 @@ from agent import UserError, __version__
 from agent.assemble import App
 from agent.commands import answer_in_text, find_command
 from agent.core.context_usage import context_usage
+from agent.model.usage import Usage
 from agent.text import to_json
+from tools.display import line_counts
 from tools.files.disk import read_bytes
 from tools.files.text import readable
 from tools.text import Json
@@ -44,11 +46,21 @@ async def rename_session(app: App, *, title: str, source: str = "host", session_
 
 
 async def rewind_files(app: App, *, user_message_id: str, dry_run: bool | None = False) -> Json:
-    plan = await app.undo.plan_rewind(user_message_id)
+    try:
+        plan = await app.undo.plan_rewind(user_message_id)
+    except UserError as error:
+        if dry_run:
+            return {"canRewind": False, "error": str(error)}
+        raise
+    top = app.config.places.checkout
     if dry_run:
-        return {"canRewind": True, "filesChanged": [file.path for file in plan.files]}
+        files = [file for file in plan.files if not file.conflict]
+        added, removed = line_counts(*(file.diff for file in files))
+        changed = [top / file.path for file in files]
+        return {"canRewind": True, "filesChanged": changed, "insertions": added, "deletions": removed}
     outcome = await app.undo.restore(plan)
-    return {"canRewind": True, "filesChanged": outcome.restored, "filesLeft": list(outcome.left)}
+    changed, left = [top / path for path in outcome.restored], [top / path for path in outcome.left]
+    return {"canRewind": True, "filesChanged": changed, "filesLeft": left, "skippedLinks": len(left)}
 
 
 async def stop_task(app: App, *, task_id: str) -> Json:
@@ -57,9 +69,9 @@ async def stop_task(app: App, *, task_id: str) -> Json:
     return {}
 
 
-async def background_tasks(app: App) -> Json:
+async def background_tasks(app: App, *, tool_use_id: str | None = None) -> Json:
     """Commands only: a subagent stays where it was started."""
-    return {"backgrounded": app.builtin_tools.users_shell.move_to_background()}
+    return {"backgrounded": app.session.workspace.shell.runner.move_to_background(tool_use_id)}
 
 
 async def get_task_output(app: App, *, task_id: str) -> Json:
@@ -122,8 +134,12 @@ async def set_has_subscribers(app: App, *, has_subscribers: bool | None) -> Json
 async def get_context_usage(app: App, *, detail: Literal["summary", "full"] = "full") -> Json:
     session = app.session
     usage = context_usage(session)
+    reported = next((entry.usage for entry in reversed(session.history.entries) if entry.usage), None)
     return {
-        "categories": [{"name": name, "tokens": n, "color": "default"} for name, n in usage.categories.items()],
+        "categories": [
+            {"name": name, "tokens": n, "color": "default", "kind": "used"} for name, n in usage.categories.items()
+        ],
+        "apiUsage": Usage().add(reported) if reported else None,
         "totalTokens": usage.total,
         "maxTokens": usage.compacts_at or usage.window,
         "rawMaxTokens": usage.window,

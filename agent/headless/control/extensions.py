@@ -1,16 +1,24 @@
-"""Requests about MCP servers, skills, plugins and output styles."""
+"""Requests about MCP servers, hooks, skills, plugins and output styles."""
 
 from __future__ import annotations
 
 import os
+from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.assemble import App
-from agent.commands import HEADLESS
+from agent.commands import HEADLESS, add_working_directory
 from agent.definitions import enabled_plugins
+from agent.features.hooks.hook import EVENTS, Hook
+from agent.headless.control.settings import source_name
 from agent.headless.initialize import PluginFolder, with_plugins
+from agent.model.assembly import text_of
+from agent.settings.layers import merged_value
 from agent.settings.places import locate
+from agent.text import escape_controls
+from permissions.paths import real_path
 from tools.text import Json
 
 if TYPE_CHECKING:
@@ -46,6 +54,61 @@ def agents(app: App) -> list[Json]:
 def has_loaded(app: App, folders: list[PluginFolder]) -> bool:
     places, roots = app.config.places, {str(plugin.root) for plugin in app.plugins}
     return all(os.path.realpath(locate(one.path, places.launch, places.home)) in roots for one in folders)
+
+
+async def get_hooks_listing(app: App) -> Json:
+    app.config.refresh()
+    table, managed = app.hooks.table, [layer for layer in app.config.layers if layer.scope == "managed"]
+    hooks = [hook for event in EVENTS for hook in table.hooks if hook.event == event and not hook.callback]
+    catalogue = [{"name": name, "summary": "", "supportsMatcher": facts.matched} for name, facts in EVENTS.items()]
+    counts = Counter(hook.event for hook in hooks)
+    return {
+        "events": [
+            event | {"hookCount": counts[name]} for name, event in zip(EVENTS, catalogue, strict=True) if counts[name]
+        ],
+        "hooks": [_hook(hook) | ({} if table.permits(hook) else {"disabled": True}) for hook in hooks],
+        "eventCatalog": catalogue,
+        "policy": {
+            "disabledByPolicy": bool(merged_value(managed, "disableAllHooks")),
+            "managedOnly": bool(merged_value(managed, "allowManagedHooksOnly")),
+            "pluginOnly": False,
+            "allDisabled": app.config.get("disableAllHooks", bool, False),
+            "policyHookCount": sum(hook.origin.scope == "managed" for hook in hooks),
+        },
+    }
+
+
+def _hook(hook: Hook) -> Json:
+    handler, scope = hook.handler, hook.origin.scope
+    texts = {
+        "event": hook.event,
+        "matcher": hook.matcher,
+        "source": {"plugin": "pluginHook", "skill": "sessionHook", "agent": "sessionHook"}.get(scope)
+        or source_name(scope),
+        "sourceLabel": hook.origin.where,
+        "type": handler.type,
+        "displayText": " ".join((handler.status_message or handler.action).split()),
+        "commandText": handler.action,
+        "contentLabel": handler.type,
+    }
+    details = {"condition": handler.condition, "timeout": handler.timeout, "runsInBackground": handler.in_background}
+    return {key: escape_controls(text) for key, text in texts.items()} | {k: v for k, v in details.items() if v}
+
+
+async def register_repo_root(
+    app: App, *, directory: str, reload_claude_md: bool = False, reload_skills: bool = False
+) -> Json:
+    """A folder that has appeared inside a working directory, such as a fresh clone."""
+    workspace = app.session.workspace
+    path, known = Path(real_path(workspace.path(directory))), (workspace.policy.root, *workspace.policy.directories)
+    if path in known or not any(map(path.is_relative_to, known)):
+        raise UserError(f"{path} has to be inside a working directory, and not be one already.")
+    add_working_directory(app.session, path, "register_repo_root")
+    if reload_claude_md and app.instructions and (text := app.instructions.of_folder(path)):
+        app.session.context.note(text)
+    if reload_skills:
+        app.skills.library.refresh()
+    return {"directory": path}
 
 
 async def reload_skills(app: App) -> Json:
@@ -139,6 +202,39 @@ async def mcp_read_resource(app: App, *, server_name: str, uri: str) -> Json:
     return {"contents": (await _hub(app, server_name).find(server_name).read_resource(uri))["contents"]}
 
 
+async def mcp_call(app: App, *, tool: str, arguments: Json | None = None) -> Json:
+    """The client's own call, so nobody is asked. A deny rule still holds."""
+    if app.mcp:
+        await app.mcp.ready()
+    if not (found := app.mcp and app.mcp.tool_named(tool)):
+        raise UserError(f"There is no MCP tool named {tool}.")
+    (server, name), arguments = found, arguments or {}
+    app.config.refresh()
+    if (
+        app.session.workspace.policy.decide(tool, arguments, harmless=True).decision == "deny"
+        or server.spec.policy(name).denies
+    ):
+        raise UserError(f"Permission denied: {tool} is denied by a rule, or by its server's entry.")
+    answer = await server.call_tool(name, arguments)
+    if answer.get("isError"):
+        raise UserError(text_of(answer.get("content", [])) or f"{tool} failed.")
+    return {key: answer[key] for key in ("content", "structuredContent", "_meta") if key in answer}
+
+
+def provenance(app: App, tool: str) -> Json | None:
+    found = app.mcp and app.mcp.tool_named(tool)
+    return _origin(found[0]) if found else None
+
+
+def _origin(server: Server) -> Json:
+    """A file can give any server the type sdk, so only one that a flag or the client named counts as the client's."""
+    entry = server.entry
+    return {
+        "name": server.name,
+        "source": "sdk" if (entry.spec.type, entry.scope) == ("sdk", "dynamic") else entry.scope,
+    }
+
+
 async def mcp_message(app: App, *, server_name: str, message: Json) -> Json:
     """What a server in the client's process says unasked, such as that its tools have changed."""
     _hub(app, server_name).find(server_name).deliver(message)
@@ -159,7 +255,7 @@ def _status(server: Server) -> Json:
     spec = server.entry.spec  # As written, and without the variables and headers that hold secrets.
     reach: Json = {"stdio": {"command": spec.command, "args": spec.args}, "sdk": {"name": server.name}}
     config = {"type": spec.type} | reach.get(spec.type, {"url": spec.url})
-    status: Json = {"name": server.name, "status": server.status, "scope": server.entry.scope, "config": config}
+    status = _origin(server) | {"status": server.status, "scope": server.entry.scope, "config": config}
     if server.error:
         status["error"] = server.error
     if server.status == "connected":
@@ -174,6 +270,8 @@ def _tool(tool: Json) -> Json:
 
 
 REQUESTS = (
+    get_hooks_listing,
+    register_repo_root,
     reload_skills,
     reload_output_styles,
     reload_plugins,
@@ -182,5 +280,6 @@ REQUESTS = (
     mcp_reconnect,
     mcp_toggle,
     mcp_read_resource,
+    mcp_call,
     mcp_message,
 )

@@ -13,6 +13,7 @@ from agent.assemble import App
 from agent.model.catalogue import Effort, ModelInfo
 from agent.settings.layers import KNOWN, merged_value
 from agent.settings.updates import save_setting
+from permissions import Verdict
 from tools.text import Json
 
 _SOURCES = {"managed": "policySettings", "session": "session"}
@@ -141,7 +142,7 @@ async def get_settings(app: App) -> Json:
     layers, model = app.config.layers, app.session.model
     return {
         "effective": {key: merged_value(layers, key) for layer in layers for key in layer.data},
-        "sources": [{"source": _source(layer.scope), "settings": layer.data} for layer in layers],
+        "sources": [{"source": source_name(layer.scope), "settings": layer.data} for layer in layers],
         "applied": {"model": model.info.id, "effort": model.tuning.effort},
     }
 
@@ -153,7 +154,7 @@ async def list_permission_rules(app: App, *, live_reply: bool = False) -> Json:
     rules = [
         {
             "behavior": rule.behavior,
-            "source": _source(rule.source.scope),
+            "source": source_name(rule.source.scope),
             "rule": rule.text,
             "editability": editability.get(rule.source.scope, "readonly"),
         }
@@ -164,7 +165,14 @@ async def list_permission_rules(app: App, *, live_reply: bool = False) -> Json:
     return {"state": {"rules": rules, "managedOnly": config.managed_rules_only} | place}
 
 
-def _source(scope: str) -> str:
+def ask_rule_of(verdict: Verdict) -> Json | None:
+    if not (rule := next((part.rule for part in verdict.parts if part.rule and part.rule.behavior == "ask"), None)):
+        return None
+    about = {"source": source_name(rule.source.scope), "tool_name": rule.tool}
+    return about | ({"rule_content": rule.text.partition("(")[2].removesuffix(")")} if rule.spec else {})
+
+
+def source_name(scope: str) -> str:
     return _SOURCES.get(scope, f"{scope}Settings")
 
 

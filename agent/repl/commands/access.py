@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent import UserError
-from agent.core.hooks import DirectoryAdded
+from agent.commands import add_working_directory
 from agent.render.console import plain, prose
 from agent.render.lines import DIM
 from agent.render.verdicts import rule_listing
@@ -73,14 +73,8 @@ async def add_directory(repl: Repl, written: str) -> None:
     if not written:
         raise UserError("Give the folder: /add-dir ../library")
     path = directory(written.strip("'\"").replace("\\ ", " "), repl.app.session.workspace.cwd, repl.config.places)
-    if not path.is_dir():
-        raise UserError(f"There is no folder {path}.")
-    is_new = path not in (repl.config.policy.root, *repl.config.policy.directories)
-    update = {"type": "addDirectories", "directories": [str(path)], "destination": "session"}
-    _apply(repl, update, f"Reins may also work in {path}, until you leave.")
-    repl.app.session.context.note(f"The user added a working directory: {path}")
-    if is_new:
-        repl.app.hooks.announce(DirectoryAdded("slash_command", str(path)))
+    add_working_directory(repl.app.session, path, "slash_command")
+    repl.screen.say(f"Reins may also work in {path}, until you leave.")
 
 
 async def sandbox(repl: Repl, arguments: str) -> None:

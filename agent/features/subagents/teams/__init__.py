@@ -6,6 +6,7 @@ An idle teammate holds nothing open. To wake it is to resume its transcript, alw
 from __future__ import annotations
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,6 +15,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from agent import UserError
+from agent.core.events import Notice
 from agent.core.history import History
 from agent.core.session import Session
 from agent.features.subagents.assignment import LONGEST_REPORT, Assignment, ConnectServers
@@ -34,6 +36,7 @@ from tools.display import Text
 from tools.registry import Factory
 from tools.workspace import Workspace
 
+LONGEST_NEWS = 300
 WOKEN = "Go on, with what is new for you."
 
 
@@ -51,8 +54,6 @@ class Team(SubagentRunner):
         super().__init__(main, catalogue, role, partial(self._equip_member, equip), connect)
         self.roster, self._mailbox = Roster(main.file), Mailbox(main.file)
         self.board = Board(main.workspace.checklist, self.roster)
-        self.on_news: Callable[[str], None] = lambda line: None
-        """Takes a line for the user, about a message or a teammate."""
         self._state = TeamState(f"session-{main.file.id[:8]}", self.roster, self._mailbox, self.board, self._hand_out)
         self._tasks = main.workspace.tasks
         self._runs: dict[str, TeammateRun] = {}
@@ -171,7 +172,7 @@ class Team(SubagentRunner):
         else:
             mate.state = "idle"
             self.roster.save(mate)
-            self.on_news(f"{mate.name} is idle.")
+            self._tell_user(f"{mate.name} is idle.")
             started = ", ".join(f"#{step.id}" for step in self.board.started_by(mate.name))
             left = f" It has not completed {started}." if started else ""
             self._post(LEAD, f"The teammate {mate.name} is idle.{left}{words}")
@@ -190,7 +191,7 @@ class Team(SubagentRunner):
         mate.state, mate.asked_to_leave = "stopped", False
         self.roster.save(mate)
         said = f"{mate.name} {how.rstrip('.')}."
-        self.on_news(f"{said} {why}".strip())
+        self._tell_user(f"{said} {why}".strip())
         left = f" Its tasks are free, and wait for you to assign them: {freed}." if freed else ""
         return f"The teammate {said}{left}"
 
@@ -221,6 +222,14 @@ class Team(SubagentRunner):
             self._idle_watchers[name].append(sender)
         return result
 
+    def addressed(self, text: str) -> tuple[str, str] | None:
+        """The teammate and the message, if the user wrote `@name message`."""
+        found = re.fullmatch(r"@(\S+)\s+(\S.*)", text, re.DOTALL)
+        return (found[1], found[2]) if found and found[1] in self.roster.members else None
+
+    def _tell_user(self, news: str) -> None:
+        self.main.host.show(Notice(" ".join(news[:LONGEST_NEWS].split())))
+
     async def send_from_user(self, name: str, message: str) -> None:
         """Raises UserError."""
         try:
@@ -237,7 +246,7 @@ class Team(SubagentRunner):
         else:  # An agent outside the team gains no teammate's tools by waking it.
             self._post(to, text)
         if sender != LEAD:
-            self.on_news(f"{sender} → {to}: {shown}")
+            self._tell_user(f"{sender} → {to}: {shown}")
         return (
             f"{to} is not at work, and reads it once it is." if mate and mate.state != "working" else f"Sent to {to}."
         )
@@ -292,7 +301,7 @@ class Team(SubagentRunner):
         mate.asked_to_leave = False
         self.roster.save(mate)
         self._post(LEAD, f"The teammate {mate.name} declines to shut down:\n{quoted(signal.reason or 'No reason.')}")
-        self.on_news(f"{mate.name} declines to shut down. {signal.reason}")
+        self._tell_user(f"{mate.name} declines to shut down. {signal.reason}")
         return Result("The lead has been told.")
 
     def _submit_plan(self, mate: Teammate, signal: Signal) -> Result:
@@ -303,7 +312,7 @@ class Team(SubagentRunner):
         how = '{"type": "plan_approval_response", "approve": true}, or false with `feedback`'
         asking = f"The teammate {mate.name} asks you to approve its plan. Answer with SendMessage: {how}."
         self._post(LEAD, f"{asking}\n{quoted(signal.plan)}")
-        self.on_news(f"{mate.name} asks the lead to approve its plan.")
+        self._tell_user(f"{mate.name} asks the lead to approve its plan.")
         return Result("The lead has your plan. End your turn, and its answer will wake you.")
 
     async def _answer_plan(self, mate: Teammate, signal: Signal, call_id: str) -> str:
