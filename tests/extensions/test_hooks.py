@@ -248,6 +248,26 @@ def test_a_prompt_hook_asks_the_small_model(api, reins, hooks):
     assert "docs-missing" in api.requests[2].last_text
 
 
+def test_a_prompt_hook_for_stop_sees_the_conversation_and_can_give_up(api, reins, hooks):
+    hooks(Stop=[{"hooks": [{"type": "prompt", "prompt": "Did the tests pass?"}]}])
+    api.script(call("Bash", command="echo $((40 + 2)) passed"), "Done.")
+    api.script_side('{"ok": false, "reason": "no-network", "impossible": true}')
+    done = reins("-p", "run-the-tests", "--allowedTools", "Bash")
+    assert (done.stdout, len(api.requests)) == ("Done.\n", 3)
+    assert "run-the-tests" in api.requests[2].text and "42 passed" in api.requests[2].text
+
+
+@pytest.mark.parametrize("event", ["PreToolUse", "PostToolUse"])
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_prompt_hook_that_objects_to_a_call_ends_the_turn(api, reins, hooks, project, event, goes_on):
+    hooks(**{event: [{"hooks": [{"type": "prompt", "prompt": "Safe?", "continueOnBlock": goes_on}]}]})
+    api.script(call("Bash", command="touch made"), "Done.")
+    api.script_side('{"ok": false, "reason": "not-safe"}')
+    done = reins("-p", "go", "--allowedTools", "Bash")
+    assert (len(api.requests), (project / "made").exists()) == (3 if goes_on else 2, event == "PostToolUse")
+    assert "not-safe" in (api.requests[-1].last_text if goes_on else done.stdout + done.stderr)
+
+
 def test_an_untrusted_project_runs_no_hook_and_disables_none(api, reins, hooks, put, project):
     hooks(Stop=[sh("echo user >> log")])
     api.script("1", "2", "3")

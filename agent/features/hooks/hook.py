@@ -109,6 +109,7 @@ class Handler(Struct, rename="camel"):
     input: Json = {}
     prompt: str = ""
     model: str = ""
+    continue_on_block: bool = False
     timeout: float | None = None
     condition: str = field(default="", name="if")
     status_message: str = ""
