@@ -13,12 +13,11 @@ from msgspec import Struct
 from agent.model.assembly import UNPARSED, parse_input
 from agent.model.body import HANG_UP_SECONDS, LAST_EVENT_SECONDS, BodyReader
 from agent.model.others.chat_request import CHAT_MARK, REASONING_FIELDS
-from agent.model.others.events import call_started, extended, new_id, split_at_tag, started, stopped
+from agent.model.others.events import END_THINK, THINK, call_started, extended, new_id, split_at_tag, started, stopped
 from agent.model.transport import ApiError
 from agent.model.usage import count_in
 from tools.text import Json
 
-THINK, END_THINK = "<think>", "</think>"
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
 _FAILURES = ("error", "abort", "insufficient_system_resource")
 

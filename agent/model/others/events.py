@@ -6,6 +6,8 @@ import os
 
 from tools.text import Json
 
+THINK, END_THINK = "<think>", "</think>"
+
 
 def new_id(kind: str) -> str:
     return f"{kind}_{os.urandom(12).hex()}"

@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from agent.model.assembly import Assembly, parse_input
-from agent.model.others.events import call_started, extended, new_id, split_at_tag, stopped
+from agent.model.others.events import END_THINK, THINK, call_started, extended, new_id, split_at_tag, stopped
 from agent.model.transport import Request, Transport
 from tools.text import Json
 
@@ -75,6 +75,8 @@ class _Reply:
         self._shown: list[str] = []
         self._held: list[str] = []
         self._holds_all = False
+        self._in_think: bool | None = None
+        """None until the text has shown whether it starts with a <think> tag."""
         self._later: list[Json] = []
         """The events of proper calls that follow written ones. They wait, so that the order is kept."""
 
@@ -95,7 +97,6 @@ class _Reply:
                 index == self._index
             ):
                 if shown := self._let_through(text):
-                    self._shown.append(shown)
                     yield extended(index, "text", shown)
             case {"type": "content_block_stop", "index": int(index)} if index == self._index:
                 self._has_stopped = True
@@ -135,6 +136,14 @@ class _Reply:
         if self._holds_all:
             return ""
         text = "".join(self._held)
+        if self._in_think is None and not THINK.startswith(text.lstrip()):
+            self._in_think = text.lstrip().startswith(THINK)
+        if self._in_think is None:
+            return ""
+        if self._in_think:  # It is shown, but a call in it is only considered, and one after it stands alone.
+            thought, rest = split_at_tag(text, END_THINK)
+            self._in_think, self._held = not rest.startswith(END_THINK), [rest.removeprefix(END_THINK)]
+            return thought if self._in_think else thought + END_THINK + self._let_through("")
         if not self._shown:
             start = text.lstrip()
             inner = start.removeprefix(_FENCE).removeprefix("```").lstrip().removeprefix("[").lstrip()
@@ -143,6 +152,8 @@ class _Reply:
                 return ""
         shown, rest = split_at_tag(text, OPEN)
         self._held, self._holds_all = [rest], rest.startswith(OPEN)
+        if shown:
+            self._shown.append(shown)
         return shown
 
     def _calls(self) -> list[WrittenCall]:

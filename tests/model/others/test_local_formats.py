@@ -153,3 +153,12 @@ def test_a_missing_model_is_named_in_either_format(server, reins):
     server.script(refusal("The model `m` does not exist", 404))
     done = reins("-p", "Hi", "--local", server.url, "--model", "m")
     assert "`m` does not exist" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("size", [1, 4, 500])
+@pytest.mark.parametrize("form", ["{}", "<tool_call>{}</tool_call>"])
+def test_a_call_after_reasoning_in_tags(form, size):
+    thought = '<think>Perhaps <tool_call>{"name": "Read", "arguments": {}}</tool_call>?</think>'
+    written = form.format('{"name": "Read", "arguments": {"file_path": "a"}}')
+    assert taken(f"{thought}{written}", size) == (thought, [("Read", {"file_path": "a"})])
+    assert taken(thought, size) == (thought, [])
