@@ -14,6 +14,14 @@ def replace_surrogates(text: str) -> str:
 Json = dict[str, Any]
 
 
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 

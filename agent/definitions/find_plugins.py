@@ -13,7 +13,6 @@ from agent import UserError
 from agent.definitions.marketplace import (
     MANIFEST,
     Catalogue,
-    as_object,
     claude_installs,
     claude_marketplaces,
     is_name,
@@ -26,7 +25,7 @@ from agent.definitions.variables import option_variable
 from agent.settings.load import Config
 from agent.settings.places import Places, locate
 from agent.text import to_json
-from tools.text import Json
+from tools.text import Json, as_object
 
 
 def find_plugins(

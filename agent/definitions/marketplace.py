@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -13,7 +12,7 @@ from msgspec import Struct
 from agent import UserError
 from agent.settings.files import read_json
 from agent.settings.places import Places
-from tools.text import Json
+from tools.text import Json, as_list, as_object
 
 NAME = r"\w[\w.-]{0,127}"
 CATALOGUE = ".claude-plugin/marketplace.json"
@@ -119,11 +118,3 @@ def picks_skills(entry: Json) -> bool:
 def is_name(value: object) -> bool:
     """Such a name is safe as a part of a path, and is no option."""
     return isinstance(value, str) and re.fullmatch(NAME, value) is not None
-
-
-def as_object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

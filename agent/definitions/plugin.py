@@ -14,10 +14,10 @@ from agent import UserError
 from agent.core.hooks import DeclaredHooks, HookOrigin
 from agent.definitions import skill_files
 from agent.definitions.front_matter import Document, read_markdown
-from agent.definitions.marketplace import MANIFEST, USUAL_FOLDERS, as_list
+from agent.definitions.marketplace import MANIFEST, USUAL_FOLDERS
 from agent.definitions.variables import fill_deep
 from agent.settings.files import read_json
-from tools.text import Json
+from tools.text import Json, as_list
 
 
 class Plugin(Struct):

@@ -13,8 +13,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import accumulate
 
-from rich.cells import chop_cells
-from rich.console import Console, RenderableType
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, Group, RenderableType
 from rich.segment import Segment
 from rich.table import Column, Table
 from rich.text import Text
@@ -68,6 +68,18 @@ def folded(line: Text, columns: int) -> list[str]:
 def prose(text: str, columns: int, *styles: str) -> list[str]:
     """Foreign text of any number of lines."""
     return wrapped(Text(escape_controls(text), " ".join(styles)), columns)
+
+
+def outline(text: str) -> Group:
+    """Foreign text in which an indented line wraps under its own start, or after a label that two spaces set off."""
+    parts: list[RenderableType] = []
+    for line in escape_controls(text).split("\n"):
+        if found := re.match(r" {1,24}(?:\S.{0,20}?  +)?(?=\S)", line):
+            parts.append(table := grid([(found[0], line[found.end() :])], gap=0))
+            table.columns[0].width = cell_len(found[0])
+        else:
+            parts.append(line)
+    return Group(*parts)
 
 
 def grid(rows: Iterable[Iterable[RenderableType]], *right: int, gap: int = 2) -> Table:

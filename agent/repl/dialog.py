@@ -139,8 +139,13 @@ class Dialog:
     def hint(self) -> str:
         if self.entry and not self.searchable:
             return f"Enter to send · Esc to {'go back' if len(self.options) > 1 else self._escape}"
-        keys = ["Space to tick"] * self.many + ["Enter to choose"] + ["Tab to add a comment"] * self.comments
-        return " · ".join([*keys, *self._shortcuts.values(), f"Esc to {self._escape}"])
+        keys = [
+            f"{self._at + 1:,} of {len(self._matching):,}" if self.searchable and self._matching else "",
+            "Space to tick" if self.many else "",
+            "Enter to choose",
+            "Tab to add a comment" if self.comments else "",
+        ]
+        return " · ".join([*filter(None, keys), *self._shortcuts.values(), f"Esc to {self._escape}"])
 
     def _numbered(self, at: int, columns: int) -> list[str]:
         tick = ("☑ " if at in self._ticked else "☐ ") if self.many else ""

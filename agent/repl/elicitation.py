@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import math
-import re
-from datetime import date, datetime
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
 from agent.features.mcp.elicitation import Elicitation
+from agent.features.mcp.form import Field, fields_of
 from agent.render.console import prose
 from agent.repl.attention import Attention
 from agent.repl.dialog import Dialog, Option, Picked
@@ -19,63 +15,9 @@ from agent.repl.screen import Screen
 from tools.browser import open_browser
 from tools.text import Json
 
-_BOUNDS = {"minimum": "ge", "maximum": "le", "minLength": "min_length", "maxLength": "max_length"}
-_FORMATS = {"email": (r"[^@\s]+@[^@\s]+", "an email address"), "uri": (r"[A-Za-z][\w+.-]*:\S+", "a URL")}
-_DATES = {"date": date, "date-time": datetime}
-
 
 class _Cancelled(Exception):
     pass
-
-
-class Field:
-    """One property of a form's schema. The server wrote it, so any part may be missing or odd."""
-
-    def __init__(self, name: str, schema: object, is_required: bool) -> None:
-        self.name, self.is_required = name, is_required
-        self.schema = _object(schema)
-        self.title = str(self.schema.get("title") or name)
-        self.takes_many = self.schema.get("type") == "array"
-
-    @property
-    def choices(self) -> list[tuple[str, Any]]:
-        """Each with its label. Empty where the value is typed."""
-        if self.schema.get("type") == "boolean":
-            return [("Yes", True), ("No", False)]
-        schema = _object(self.schema.get("items")) if self.takes_many else self.schema
-        if values := _list(schema.get("enum")):
-            labels = _list(schema.get("enumNames"))
-            return list(zip(map(str, labels if len(labels) == len(values) else values), values, strict=True))
-        titled = map(_object, _list(schema.get("oneOf") or schema.get("anyOf")))
-        return [(str(one.get("title") or one["const"]), one["const"]) for one in titled if "const" in one]
-
-    def parse(self, text: str) -> Any:
-        """Raises ValueError, in words for the user."""
-        if self.takes_many:
-            return self.counted([part.strip() for part in text.split(",")])
-        kind = {"integer": int, "number": float}.get(str(self.schema.get("type")), str)
-        keys = ("minLength", "maxLength") if kind is str else ("minimum", "maximum")
-        bounds = {_BOUNDS[key]: self.schema[key] for key in keys if isinstance(self.schema.get(key), int | float)}
-        try:
-            bounded: Any = Annotated[kind, msgspec.Meta(**bounds)]
-            value = msgspec.convert(text, bounded, strict=False)
-        except TypeError:  # Bounds that do not fit the type are left to the server.
-            value = msgspec.convert(text, kind, strict=False)
-        if isinstance(value, float) and not math.isfinite(value):
-            raise ValueError("Expected a number")
-        if (form := str(self.schema.get("format"))) in _DATES:
-            msgspec.convert(text, _DATES[form])
-        if form in _FORMATS and not re.fullmatch(_FORMATS[form][0], text):
-            raise ValueError(f"Expected {_FORMATS[form][1]}")
-        return value
-
-    def counted(self, values: list[Any]) -> list[Any]:
-        least, most = self.schema.get("minItems"), self.schema.get("maxItems")
-        if isinstance(least, int) and len(values) < least:
-            raise ValueError(f"Choose at least {least}")
-        if isinstance(most, int) and len(values) > most:
-            raise ValueError(f"Choose at most {most}")
-        return values
 
 
 class Questions:
@@ -117,9 +59,7 @@ class Questions:
         return {"action": "accept"}
 
     async def _form(self, question: Elicitation) -> Json:
-        schema, title = question.requested_schema or {}, f"The MCP server {question.mcp_server_name} asks"
-        required = _list(schema.get("required"))
-        fields = [Field(name, one, name in required) for name, one in _object(schema.get("properties")).items()]
+        fields, title = fields_of(question.requested_schema or {}), f"The MCP server {question.mcp_server_name} asks"
         options = [Option("Answer" if fields else "Accept", key="y"), Option("Decline", key="n")]
         if (await self._pick(_dialog(title, options, question.message), expected=False)).index:
             return {"action": "decline"}
@@ -150,7 +90,8 @@ class Questions:
         options = [Option(label) for label, _ in choices]
         if not field.is_required:
             options.append(Option("Leave it out"))
-        held = [at for at, (_, value) in enumerate(choices) if value in (_list(now) if field.takes_many else [now])]
+        chosen = now if field.takes_many and isinstance(now, list) else [now]
+        held = [at for at, (_, value) in enumerate(choices) if value in chosen]
         ticked = held if field.takes_many else []
         dialog = _dialog(field.title, options, words, at=held[0] if held else 0, many=field.takes_many, ticked=ticked)
         indexes = (await self._pick(dialog)).indexes
@@ -192,11 +133,3 @@ def _written(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "left out" if value is None else ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []

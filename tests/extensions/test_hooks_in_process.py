@@ -12,6 +12,8 @@ from agent.core.hooks import DeclaredHooks, HookOrigin, PreToolUse, Stop, Subage
 from agent.features import hooks as live
 from agent.features.hooks.hook import EVENTS, Handler, Hook, parse_hooks
 from agent.features.hooks.replies import Reply, opinion_of
+from agent.render.console import draw
+from agent.render.lines import unstyled
 from agent.repl.commands.extensions import describe_hooks
 from agent.settings import places
 from tests.support.replies import call
@@ -158,10 +160,10 @@ async def test_only_managed_settings_turn_managed_hooks_off(
     put(places.MANAGED / "managed-settings.json", declared("SessionEnd", command="touch managed") | managed)
     put(home / ".claude/settings.json", declared("SessionEnd", command="touch user") | user)
     async with opened() as app:
-        listing = describe_hooks(app.hooks.table)
+        listing = unstyled("\n".join(draw(500, *describe_hooks(app.hooks.table))))
     assert {path.name for path in project.iterdir()} == ran
     assert listing.count("turned off") == 2 - len(ran)
-    assert "[*] touch user" in listing and f"from {home}/.claude/settings.json" in listing
+    assert "*  touch user" in listing and f"from {home}/.claude/settings.json" in listing
 
 
 async def test_changed_settings_are_followed(opened, put, home, project):

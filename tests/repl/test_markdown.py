@@ -9,7 +9,7 @@ from rich.text import Text
 
 from agent.render import markdown
 from agent.render.code import highlight
-from agent.render.console import draw, folded, grid, prose, styled, wrapped
+from agent.render.console import draw, folded, grid, outline, prose, styled, wrapped
 from agent.render.lines import BOLD, colourless, fold, paint, unstyled, width, wrap
 from agent.render.stream import MarkdownStream, render_markdown
 
@@ -107,6 +107,12 @@ def test_a_table_is_drawn_a_few_cells_at_a_time_and_no_cut_shows(monkeypatch):
 def test_a_docstring_is_not_cut_between_pieces():
     lines = list(map(styled, highlight(["x = 1"] * 10 + ['"""', "if", "if", "if", '"""'], "python")))
     assert lines[-2] == lines[-4] != styled(next(highlight(["if"], "python")))
+
+
+def test_an_indented_line_wraps_under_its_start_or_after_its_label():
+    text = "Hidden:\n\n  /a/long/path/[b]of/no/words\n  a key  export  KEY and more"
+    rows = ["Hidden:", "", "  /a/long/path/[b]of", "  /no/words", "  a key  export  KEY", "         and more"]
+    assert draw(20, outline(text)) == rows
 
 
 def test_links_show_where_they_lead():

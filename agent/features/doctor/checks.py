@@ -13,16 +13,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 from rich.table import Table
-from rich.text import Text
 
 from agent import UserError, __version__
 from agent.core.connect import choose_route, connect
 from agent.core.session_file import SessionFile
 from agent.options import Options
-from agent.render.console import grid, plain
+from agent.render.console import grid, outline, plain
 from agent.render.lines import CYAN, GREEN, RED, YELLOW
 from agent.settings.load import Config
-from agent.text import escape_controls
 from permissions import Policy
 from permissions.lint import lint, shown
 from tools.base import Call, ToolError
@@ -179,6 +177,6 @@ def _settings(config: Config) -> Iterator[Finding]:
 
 def finding_row(found: Finding) -> Table:
     mark, colour = MARKS[found.level]
-    table = grid([(plain(mark, colour), found.subject, Text(escape_controls(found.text)))], gap=1)
+    table = grid([(plain(mark, colour), found.subject, outline(found.text))], gap=1)
     table.columns[1].width = 11
     return table

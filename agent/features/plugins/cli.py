@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agent import UserError
 from agent.features.plugins.commands import Help, PluginCommands, parse
+from agent.render.console import grid, plain, show
 from agent.render.lines import one_line
 from agent.settings.load import Overrides, load_config
 from agent.subcommand import agrees
@@ -32,6 +33,9 @@ class _Terminal:
 
     def say(self, *lines: str) -> None:
         print(*map(one_line, lines), sep="\n", flush=True)
+
+    def tabulate(self, rows: list[tuple[str, str]]) -> None:
+        show(grid(map(plain, row) for row in rows))
 
     async def agrees(self, question: str) -> bool:
         if self._always_agrees:

@@ -18,7 +18,6 @@ from agent.features.plugins.sources import Source
 from agent.settings.load import Config
 from agent.settings.updates import save_setting
 from agent.subcommand import Parser
-from agent.text import shorten
 from tools.base import ToolError
 from tools.text import Json, plural
 
@@ -105,11 +104,10 @@ class PluginCommands:
             offered = [{"pluginId": identity, "description": about} for identity, about in available.items()]
             self._say_json({"installed": installed, "available": offered} if given.available else installed)
         elif given.available:
-            lines = [f"{identity}  {shorten(about, 100)}" for identity, about in available.items()]
-            self._user.say(*lines or ["No marketplace offers a plugin. `reins plugin marketplace add` adds one."])
+            self._list([*available.items()], "No marketplace offers a plugin. `reins plugin marketplace add` adds one.")
         else:
-            lines = [f"{one['id']}  {summary(one)}" for one in installed]
-            self._user.say(*lines or ["No plugin is installed. `reins plugin list --available` shows what there is."])
+            rows = [(one["id"], summary(one)) for one in installed]
+            self._list(rows, "No plugin is installed. `reins plugin list --available` shows what there is.")
 
     async def add_marketplace(self, given: Arguments) -> None:
         added = await self._marketplaces.add(Source.typed(given.source, self._config.places))
@@ -140,9 +138,13 @@ class PluginCommands:
             shown = [_public(one) | {"name": one.name, "installLocation": one.location} for one in known]
             self._say_json(shown)
         else:
-            self._user.say(
-                *[*map(_marketplace_line, known)] or ["There is none. `reins plugin marketplace add` adds one."]
-            )
+            self._list([*map(_marketplace_row, known)], "There is none. `reins plugin marketplace add` adds one.")
+
+    def _list(self, rows: list[tuple[str, str]], if_none: str) -> None:
+        if rows:
+            self._user.tabulate(rows)
+        else:
+            self._user.say(if_none)
 
     async def _each(self, names: list[str], act: Callable[[str], Awaitable[None]], if_none: str) -> None:
         """One failure does not hold up the others."""
@@ -247,7 +249,7 @@ def _public(marketplace: Marketplace) -> Json:
     }
 
 
-def _marketplace_line(marketplace: Marketplace) -> str:
+def _marketplace_row(marketplace: Marketplace) -> tuple[str, str]:
     count = plural(len(_entries(marketplace)), "plugin") if marketplace.location else "not fetched yet"
     owner = "" if marketplace.owner == OURS else f", from {marketplace.owner}"
-    return f"{marketplace.name}  {' '.join(map(str, _public(marketplace).values()))}  ({count}{owner})"
+    return marketplace.name, f"{' '.join(map(str, _public(marketplace).values()))}  ({count}{owner})"

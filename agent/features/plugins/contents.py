@@ -14,9 +14,9 @@ from msgspec import Struct
 from agent import UserError
 from agent.definitions import markdown_files
 from agent.definitions.front_matter import SHELL_COMMAND, Document, load
-from agent.definitions.marketplace import as_list, as_object
 from agent.definitions.plugin import Plugin
 from agent.features.plugins.fetch import needs_packages
+from tools.text import as_list, as_object
 
 IDLE_FIELDS = {
     "type",

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.definitions.find_plugins import data_path, read_plugin
-from agent.definitions.marketplace import PARTS, Catalogue, Index, Installed, as_list, as_object, is_name
+from agent.definitions.marketplace import PARTS, Catalogue, Index, Installed, is_name
 from agent.definitions.plugin import Plugin
 from agent.features.plugins.contents import Contents, contents_of
 from agent.features.plugins.fetch import fetch_plugin, install_packages, needs_packages
@@ -25,7 +25,7 @@ from agent.settings.load import Config
 from agent.settings.updates import remove_setting, save_setting
 from agent.text import to_json
 from tools.base import ToolError
-from tools.text import Json, plural
+from tools.text import Json, as_list, as_object, plural
 
 DESTINATIONS = {"user": "userSettings", "project": "projectSettings", "local": "localSettings"}
 ENTRY_FIELDS = (*PARTS, "name", "version", "strict", "userConfig", "monitors", "experimental", "dependencies")
@@ -36,6 +36,9 @@ MOST_FILES_NAMED = 20
 class User(Protocol):
     def say(self, *lines: str) -> None:
         """The lines hold a stranger's text."""
+
+    def tabulate(self, rows: list[tuple[str, str]]) -> None:
+        """Names and what there is to say of each, which are a stranger's text too."""
 
     async def agrees(self, question: str) -> bool: ...
 

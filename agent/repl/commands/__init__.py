@@ -12,16 +12,13 @@ from agent.repl.commands import (
     aside,
     conversation,
     extensions,
+    memory,
     plugins,
     preferences,
-    setup,
     status_line,
     tasks,
     undoing,
 )
-from agent.repl.commands.about import context, cost
-from agent.repl.commands.conversation import copy, export
-from agent.repl.commands.tasks import agents
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -30,8 +27,8 @@ HANDLERS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
     "help": about.show_help,
     "clear": conversation.clear,
     "compact": conversation.compact,
-    "context": context,
-    "cost": cost,
+    "context": about.context,
+    "cost": about.cost,
     "model": preferences.MODEL.command,
     "effort": preferences.EFFORT.command,
     "permissions": access.permissions,
@@ -42,14 +39,14 @@ HANDLERS: dict[str, Callable[[Repl, str], Awaitable[None]]] = {
     "branch": aside.branch,
     "btw": aside.btw,
     "tasks": tasks.tasks,
-    "agents": agents,
+    "agents": tasks.agents,
     "diff": undoing.diff,
     "undo": undoing.undo,
     "redo": undoing.redo,
     "rewind": undoing.rewind,
-    "copy": copy,
-    "export": export,
-    "memory": setup.memory,
+    "copy": conversation.copy,
+    "export": conversation.export,
+    "memory": memory.memory,
     "mcp": extensions.mcp,
     "hooks": extensions.hooks,
     "skills": extensions.skills,

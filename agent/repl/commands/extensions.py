@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
 from agent.features.hooks.hook import EVENTS, Hook
 from agent.features.hooks.table import HookTable
-from agent.render.console import prose
-from agent.render.lines import DIM, RED, one_line, paint
+from agent.render.console import grid, plain, prose
+from agent.render.lines import BOLD, CYAN, DIM, RED, one_line, paint
 from agent.repl.commands.about import show_table
 from agent.repl.dialog import Dialog, Option
 from tools.text import plural
@@ -19,13 +23,12 @@ if TYPE_CHECKING:
 
 
 async def hooks(repl: Repl, arguments: str) -> None:
-    listing = describe_hooks(repl.app.hooks.table)
-    repl.screen.show(lambda columns: prose(listing, columns))
+    repl.screen.draw(*describe_hooks(repl.app.hooks.table))
 
 
 async def skills(repl: Repl, arguments: str) -> None:
     if found := repl.app.skills.library.all.values():
-        show_table(repl, ((skill.name, f"{skill.description[:160]} ({skill.scope})") for skill in found))
+        show_table(repl, ((skill.name, f"{skill.description} ({skill.scope})") for skill in found))
     else:
         repl.screen.say("There are no skills. One is a SKILL.md in a folder under .claude/skills.")
 
@@ -81,18 +84,17 @@ def _actions(repl: Repl, servers: McpServers, name: str) -> dict[str, Callable[[
     }
 
 
-def describe_hooks(table: HookTable) -> str:
-    lines = []
+def describe_hooks(table: HookTable) -> list[RenderableType]:
+    parts: list[RenderableType] = []
     for event in EVENTS:
-        if hooks := [hook for hook in table.hooks if hook.event == event]:
-            lines.append(event)
-            lines += [line for hook in hooks for line in _about(hook, table.permits(hook))]
-    held = [str(layer.path) for layer in table.config.layers if layer.held_back.get("hooks")]
-    lines += [f"The hooks in {path} wait until you trust this project." for path in held]
-    return "\n".join(lines) or 'There are no hooks. Add them under "hooks" in a settings file.'
+        if rows := [_about(hook, table.permits(hook)) for hook in table.hooks if hook.event == event]:
+            parts += [plain(event, BOLD), Padding(grid(rows), (0, 0, 0, 2), expand=False)]
+    held = [layer.path for layer in table.config.layers if layer.held_back.get("hooks")]
+    parts += [plain(f"The hooks in {path} wait until you trust this project.") for path in held]
+    return parts or ['There are no hooks. Add them under "hooks" in a settings file.']
 
 
-def _about(hook: Hook, permitted: bool) -> list[str]:
+def _about(hook: Hook, permitted: bool) -> tuple[Text, Text]:
     handler = hook.handler
     notes = [
         handler.type,
@@ -102,4 +104,5 @@ def _about(hook: Hook, permitted: bool) -> list[str]:
         "" if permitted else "turned off by disableAllHooks or allowManagedHooksOnly",
     ]
     matcher = hook.matcher if EVENTS[hook.event].matched else ""
-    return [f"  [{matcher or '*'}] {' '.join(handler.action.split())}", f"      {', '.join(filter(None, notes))}"]
+    action, about = plain(" ".join(handler.action.split())), plain(", ".join(filter(None, notes)), DIM)
+    return plain(matcher or "*", CYAN), Text("\n").join([action, about])

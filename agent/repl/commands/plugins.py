@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 from agent import UserError
 from agent.features.plugins.commands import Help, PluginCommands, parse, summary
 from agent.features.plugins.marketplaces import OURS
-from agent.render.console import prose
-from agent.render.lines import one_line
+from agent.render.console import grid, outline, plain
+from agent.render.lines import CYAN, one_line
 from agent.repl.dialog import Dialog, Option
-from agent.text import shorten
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -52,7 +51,7 @@ async def _choose(repl: Repl, commands: PluginCommands) -> list[str]:
     if picked.index > len(installed):
         return ["marketplace", "add", "--", picked.text] if picked.text else []
     if picked.index == len(installed):
-        if not (offered := [Option(name, shorten(about, 200)) for name, about in commands.available().items()]):
+        if not (offered := [Option(name, about) for name, about in commands.available().items()]):
             return ["list", "--available"]
         picked = await repl.screen.ask(Dialog("Install a plugin", offered, searchable=True), expected=True)
         return ["install", "--", offered[picked.index].label] if picked else []
@@ -70,8 +69,10 @@ class _User:
         self.always_agrees = False
 
     def say(self, *lines: str) -> None:
-        text = "\n".join(map(one_line, lines))
-        self._screen.show(lambda columns: prose(text, columns))
+        self._screen.draw(outline("\n".join(map(one_line, lines))))
+
+    def tabulate(self, rows: list[tuple[str, str]]) -> None:
+        self._screen.draw(grid((plain(name, CYAN), plain(about)) for name, about in rows))
 
     async def agrees(self, question: str) -> bool:
         if self.always_agrees:

@@ -201,6 +201,10 @@ def _set_verbose(repl: Repl, is_on: bool) -> str:
     return f"Calls now show {'all' if is_on else 'a little'} of their output.{later}"
 
 
+def _verbosity(repl: Repl) -> str:
+    return _written(repl.screen.is_verbose)
+
+
 def _themes(repl: Repl) -> list[Option]:
     about = {
         "auto": "Follows the terminal's background",
@@ -256,9 +260,7 @@ PREFERENCES = (
     STYLE,
     COLOURS,
     EDITOR,
-    Preference(
-        "verbose", "Verbose output", "false", _SWITCH, _set_verbose, lambda repl: _written(repl.screen.is_verbose)
-    ),
+    Preference("verbose", "Verbose output", "false", _SWITCH, _set_verbose, _verbosity),
     Preference("preferredNotifChannel", "Notification channel", "auto", _CHANNELS, lambda repl, value: None),
     Preference("autoCompactEnabled", "Automatic compaction", "true"),
     Preference("autoMemoryEnabled", "Memory", "true"),

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agent.features.mcp.elicitation import FrontEnd
-from agent.repl.elicitation import Field
+from agent.features.mcp.form import Field
 from tests.extensions.test_hooks import says, sh, specific
 from tests.features.mcp.peers import flag
 from tests.repl.terminal import ENTER, ESC, Terminal
