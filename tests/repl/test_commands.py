@@ -180,15 +180,16 @@ def test_diff_undo_and_redo_cover_what_a_command_did(api, start, project):
 
 
 def test_two_escapes_rewind_files_and_conversation(api, start, project):
-    api.script("First.", call("Write", file_path="a.txt", content="text\n"), "Second.", "Third.")
+    api.script("First.", call("Write", file_path="new/a.txt", content="text\n"), "Second.", "Third.")
     terminal = start("--permission-mode", "acceptEdits")
     talk(terminal, "one", "First.")
     talk(terminal, "write it", "Second.")
     terminal.press(ESC + ESC)
     terminal.answer("write it  changed 1 file", ENTER)
+    terminal.wait('Go back to before "write it"')
     terminal.answer("1 - text", "1")
     terminal.wait_idle("no longer counts")
-    assert terminal.cursor_line == "› write it" and not (project / "a.txt").exists()
+    assert terminal.cursor_line == "› write it" and not (project / "new").exists()
     talk(terminal, " again", "Third.")
     assert b"First." in api.requests[-1].raw and b"Second." not in api.requests[-1].raw
 

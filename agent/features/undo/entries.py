@@ -136,6 +136,21 @@ def lineage(path: bytes) -> Iterator[bytes]:
         path = path.rpartition(b"/")[0]
 
 
+def holders(paths: Collection[bytes]) -> set[bytes]:
+    return {above for path in paths for above in lineage(os.path.dirname(path))}
+
+
+def is_only_folder(change: Change) -> bool:
+    sides = [entry for entry in (change.before, change.after) if entry]
+    return len(sides) == 1 and sides[0].is_folder
+
+
+def without_holders(changes: dict[bytes, Change]) -> dict[bytes, Change]:
+    """A folder that came or went with its files is no change of its own."""
+    folders = holders(changes)
+    return {path: change for path, change in changes.items() if not (path in folders and is_only_folder(change))}
+
+
 class Spelling:
     """Remembers the folders that it has listed, so it serves for one look at the disk."""
 

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from collections.abc import Callable, Collection
 
-from agent.features.undo.entries import UNKNOWN, Change, PathEntry, keep, lineage, look, same
+from agent.features.undo.entries import (
+    UNKNOWN,
+    Change,
+    PathEntry,
+    holders,
+    is_only_folder,
+    keep,
+    look,
+    same,
+    without_holders,
+)
 from agent.features.undo.git import blob_id
 from agent.features.undo.records import Record, combined
 from agent.features.undo.restore import BY_USER, NO_COPY, present
@@ -36,22 +45,10 @@ def receipt_again(store: Store, ids: list[int]) -> Receipt:
 
 def _receipt(store: Store, records: list[Record]) -> Receipt:
     changes = {path: change for path, change in combined(records).items() if not same(change.before, change.after)}
-    holders = _holders(changes)
-    listed = {path: change for path, change in changes.items() if not (path in holders and _is_only_folder(change))}
-    if not listed:
+    if not (listed := without_holders(changes)):
         return Receipt()
     with store.git.locked():
         return Receipt(describe(store.git, store.denied, listed, DONE), sorted(listed), changes, records)
-
-
-def _holders(paths: Collection[bytes]) -> set[bytes]:
-    return {above for path in paths for above in lineage(os.path.dirname(path))}
-
-
-def _is_only_folder(change: Change) -> bool:
-    """A folder that came or went with its files needs no line of its own."""
-    sides = [entry for entry in (change.before, change.after) if entry]
-    return len(sides) == 1 and sides[0].is_folder
 
 
 def revert(store: Store, receipt: Receipt, wanted: list[Revert], session: str) -> Restored:
@@ -95,9 +92,9 @@ def _in_words(receipt: Receipt, one: Revert) -> str:
 def _folders(store: Store, receipt: Receipt, steps: dict[bytes, Change]) -> dict[bytes, Change]:
     """A folder that the turn made goes once it is empty, and one that it removed comes back with its mode."""
     found = {}
-    for path in _holders(steps) - steps.keys():
+    for path in holders(steps) - steps.keys():
         change = receipt.changes.get(path)
-        if change and _is_only_folder(change) and same(look(path, store.denied)[0], change.after):
+        if change and is_only_folder(change) and same(look(path, store.denied)[0], change.after):
             found[path] = Change(change.after, change.before)
     return found
 

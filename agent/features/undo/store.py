@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from agent import UserError
-from agent.features.undo.entries import UNKNOWN, Change, Denied, PathEntry, keep, look, same
+from agent.features.undo.entries import UNKNOWN, Change, Denied, PathEntry, keep, look, same, without_holders
 from agent.features.undo.git import Git
 from agent.features.undo.news import news_file
 from agent.features.undo.records import Ledger, Record, combined, in_force
@@ -141,7 +141,7 @@ class Store:
         with self._records() as records:
             for record in records:
                 if record.kind == "turn":
-                    found.setdefault(record.prompt, set()).update(map(self._shown, record.changes))
+                    found.setdefault(record.prompt, set()).update(map(self._shown, without_holders(record.changes)))
         return {prompt: sorted(paths) for prompt, paths in found.items()}
 
     def diff(self, prompts: Collection[str]) -> list[FileChange]:

@@ -12,7 +12,7 @@ from agent.features.undo.views import FileChange, Plan
 from agent.render.console import prose
 from agent.render.diffs import diff_rows, diff_summary
 from agent.render.displays import render_brief
-from agent.render.lines import BOLD, DIM, YELLOW, cached, indent, indented, one_line, paint, wrap
+from agent.render.lines import BOLD, DIM, YELLOW, cached, fit, indent, indented, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option
 from agent.repl.pager import Pager
 from tools.text import plural
@@ -59,7 +59,8 @@ async def rewind(repl: Repl, arguments: str) -> None:
     try:
         plan = await repl.app.undo.plan_rewind(point.uuid)
     except UserError as error:  # The conversation can go back even where the files cannot.
-        plan = Plan("Rewind", [], [str(error)], [], {})
+        plan = Plan("", [], [str(error)], [], {})
+    plan.title = f'Go back to before "{_label(point)}"'
     ways = {
         "Restore the files and the conversation": (True, True),
         "Restore the conversation only": (False, True),
@@ -83,13 +84,17 @@ async def _pick_prompt(repl: Repl) -> Checkpoint | None:
         raise UserError("There is no prompt to go back to yet.")
     options = [
         Option(
-            " ".join(point.text[:200].split())[:60],
+            _label(point),
             (f"changed {plural(len(point.files), 'file')}" if point.files else ""),
         )
         for point in points
     ]
     picked = await repl.screen.ask(Dialog("Go back to before which prompt?", options, searchable=True), expected=True)
     return points[picked.index] if picked else None
+
+
+def _label(point: Checkpoint) -> str:
+    return fit(one_line(" ".join(point.text[:400].split())), 56)
 
 
 async def _choose(repl: Repl, plan: Plan, ways: list[str]) -> str | None:
