@@ -1,21 +1,27 @@
-"""Running git in the user's repository. Nobody approves these commands, so they start no program of the project's."""
+"""The one way in which Reins runs git. Nobody approves these commands, so they start no program of the project's.
+
+Apart stand undo's private repository, and the programs that stand in for git within a command of the model's.
+"""
 
 from __future__ import annotations
 
 import os
+import subprocess
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tools.base import ToolError
 from tools.shell.process import run
-from tools.variables import find_program, system_program
+from tools.variables import SECRET_VARIABLES, system_program
 
 SECONDS = 600
-LISTING_SECONDS = 10
+OFFLINE_SECONDS = 10
 MOST_OUTPUT = 2**32
 """A list of files that was cut short would pass for a whole one."""
 QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
-ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+WITHHELD = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG", *SECRET_VARIABLES)
+VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+"""With its locks, a status could get in the way of the user's own git."""
 AUTHOR = {f"GIT_{role}_{part}": "reins" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 STARTS_PROGRAMS = r"^(filter\.|extensions\.partialclone$|remote\..*\.promisor$)"
 """Keys of the configuration under which a checkout runs a filter or fetches."""
@@ -26,20 +32,43 @@ class GitFailed(ToolError):
 
 
 class Git:
-    def __init__(self, env: Mapping[str, str], is_trusted: Callable[[], bool]) -> None:
-        self._env = {name: value for name, value in env.items() if name not in ELSEWHERE} | AUTHOR
-        self._env["GIT_OPTIONAL_LOCKS"] = "0"  # Or a status could get in the way of the user's own git.
+    def __init__(self, env: Mapping[str, str], is_trusted: Callable[[], bool] = lambda: False) -> None:
+        self._env = {name: value for name, value in env.items() if name not in WITHHELD} | VARIABLES | AUTHOR
         self._is_trusted = is_trusted
+        self._seconds = SECONDS
+
+    @classmethod
+    def offline(cls, env: Mapping[str, str]) -> Git:
+        """For quick questions about a repository. It fetches nothing, even in a partial clone."""
+        git = cls({**env, "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"})
+        git._seconds = OFFLINE_SECONDS
+        return git
+
+    def _argv(self) -> list[str]:
+        if not (program := system_program("git", self._env)):
+            raise ToolError("This needs git, which is not installed.")
+        return [program, *QUIET]
 
     async def run(self, folder: Path | str, *arguments: str, stdin: str = "", index: str = "") -> str:
-        if not (program := find_program("git", self._env)):
-            raise ToolError("Worktrees need git, which is not installed.")
-        argv, env = [program, *QUIET, *arguments], self._env | {"GIT_INDEX_FILE": index} if index else self._env
-        done = await run(argv, cwd=folder, env=env, stdin=os.fsencode(stdin), timeout=SECONDS, limit=MOST_OUTPUT)
+        argv, env = [*self._argv(), *arguments], self._env | {"GIT_INDEX_FILE": index} if index else self._env
+        done = await run(argv, cwd=folder, env=env, stdin=os.fsencode(stdin), timeout=self._seconds, limit=MOST_OUTPUT)
         if done.status != 0:
             complaint = done.stderr.decode(errors="replace").strip()[-1000:] or "it did not finish"
             raise GitFailed(f"git {arguments[0]} failed: {complaint}")
         return os.fsdecode(done.stdout).removesuffix("\n")
+
+    def start_script(self, folder: str, script: str, *options: str) -> subprocess.Popen[bytes]:
+        """Needs no event loop. In the shell script, `"$@"` is git with these options. The caller ends its group."""
+        return subprocess.Popen(
+            ["/bin/sh", "-c", script, "sh", *self._argv(), *options],
+            cwd=folder,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
 
     async def attempt(self, folder: Path | str, *arguments: str, stdin: str = "") -> str:
         """For commands that say no by failing."""
@@ -82,11 +111,10 @@ class Git:
         }
 
 
-async def list_files(cwd: str, options: list[str], env: dict[str, str]) -> bytes | None:
-    """The output of `git ls-files -z`, or None if it fails."""
-    if not (program := system_program("git", env)):
+async def list_files(cwd: str, options: list[str], env: Mapping[str, str], git_folder: str = "") -> str | None:
+    """The output of `git ls-files -z`, or None if it fails. `git_folder` stands in where `cwd` has no repository."""
+    place = [f"--git-dir={git_folder}", f"--work-tree={cwd}"] if git_folder else []
+    try:
+        return await Git.offline(env).run(cwd, *place, "--literal-pathspecs", "ls-files", "-z", *options)
+    except ToolError:
         return None
-    # This runs outside the sandbox, so the repository's own configuration must start no program.
-    argv = [program, "--literal-pathspecs", *QUIET, "ls-files", "-z", *options]
-    done = await run(argv, cwd=cwd, env=env, timeout=LISTING_SECONDS, limit=MOST_OUTPUT)
-    return done.stdout if done.status == 0 else None

@@ -8,14 +8,13 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 
 from permissions.git_layout import index_file, top_of
-from tools.git import ELSEWHERE, QUIET
-from tools.variables import SECRET_VARIABLES, system_program
+from tools.base import ToolError
+from tools.git import Git
 
 MOST_COMMITS = 5
 MOST_BYTES = 60_000
@@ -35,31 +34,19 @@ printf '\0'
   exec "$@" status --porcelain -z --no-renames --untracked-files=normal --ignore-submodules=all
 }}
 """
-# With no protocol allowed, a partial clone fetches nothing.
-VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 ONE_THREAD = ("-c", "core.preloadIndex=false", "-c", "index.threads=1")
 """Or it would take the processor from the start that it runs beside."""
-WITHHELD = (*ELSEWHERE, *SECRET_VARIABLES, "GIT_CONFIG")
 
 
 class GitStatus:
     """Whoever starts one closes it."""
 
-    def __init__(self, top: str, program: str, env: Mapping[str, str], timeout: float) -> None:
+    def __init__(self, top: str, env: Mapping[str, str], timeout: float) -> None:
         self.top = top
         self.began = time.monotonic()
         self._deadline = self.began + timeout
         self._output = bytearray()
-        self._child = subprocess.Popen(
-            ["/bin/sh", "-c", SCRIPT, "sh", program, f"--work-tree={top}", *QUIET, *ONE_THREAD],
-            cwd=top,
-            env={name: value for name, value in env.items() if name not in WITHHELD} | VARIABLES,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
+        self._child = Git.offline(env).start_script(top, SCRIPT, f"--work-tree={top}", *ONE_THREAD)
         assert self._child.stdout
         self._pipe = self._child.stdout
         os.set_blocking(self._pipe.fileno(), False)
@@ -67,10 +54,10 @@ class GitStatus:
     @classmethod
     def start(cls, folder: str, env: Mapping[str, str], timeout: float) -> GitStatus | None:
         """None outside a repository, and without git. `wait` gives up `timeout` seconds from now."""
-        with suppress(OSError, ValueError):
-            if (top := top_of(os.path.abspath(folder))) and (program := system_program("git", env)):
+        with suppress(OSError, ValueError, ToolError):
+            if top := top_of(os.path.abspath(folder)):
                 is_large = os.path.exists(index := index_file(top)) and os.path.getsize(index) > LARGE_INDEX
-                return cls(top, program, env, 0 if is_large else timeout)
+                return cls(top, env, 0 if is_large else timeout)
         return None
 
     def poll(self) -> bool:

@@ -74,7 +74,7 @@ class StatusLine:
         pause = max(setting.refresh_seconds, 1) if setting.refresh_seconds else None
         while True:
             self._stale.clear()
-            facts = status_facts(app, self.tally, self.vim_mode)
+            facts = await status_facts(app, self.tally, self.vim_mode)
             try:
                 done = await run(argv, cwd=workspace.cwd, env=workspace.env, stdin=facts, timeout=5, limit=8000)
                 text = done.stdout.decode(errors="replace")

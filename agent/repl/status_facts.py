@@ -15,12 +15,13 @@ from agent.model.request import cache_settings
 from agent.model.usage import Usage
 from agent.text import to_json
 from permissions import git_layout
+from tools.base import ToolError
+from tools.git import Git
 from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.assemble import App
 
-_ORIGIN = r'(?m)^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(\S+)'
 _ADDRESS = r"(?:\w+://)?(?:[^/]*@)?([^/:@]+)(?::\d+/|[:/])/?(.+)/([^/]+?)(?:\.git)?/?"
 
 
@@ -60,7 +61,7 @@ class Tally:
         }
 
 
-def status_facts(app: App, tally: Tally | None = None, vim_mode: str = "") -> bytes:
+async def status_facts(app: App, tally: Tally | None = None, vim_mode: str = "") -> bytes:
     session = app.session
     model, common = session.model, app.hooks.common
     effort = cache_settings(model.info, model.tuning)["effort"]
@@ -70,7 +71,7 @@ def status_facts(app: App, tally: Tally | None = None, vim_mode: str = "") -> by
         "cwd": session.workspace.cwd,
         "version": __version__,
         "model": {"id": model.info.id, "display_name": model.info.name or model.info.id},
-        "workspace": _workspace(app),
+        "workspace": await _workspace(app),
         "output_style": {"name": app.output_style.name},
         "cost": {"total_cost_usd": model.provider.ledger.dollars} | (tally or Tally()).totals,
         "context_window": _context_window(app),
@@ -103,19 +104,19 @@ def _context_window(app: App) -> Json:
     }
 
 
-def _workspace(app: App) -> Json:
+async def _workspace(app: App) -> Json:
     workspace = app.session.workspace
     facts: Json = {
         "current_dir": workspace.cwd,
         "project_dir": workspace.root,
         "added_dirs": workspace.policy.directories,
     }
-    with suppress(OSError):
+    with suppress(OSError, ToolError):
         if top := git_layout.top_of(str(workspace.cwd)):
             if git_layout.is_linked_worktree(top):
                 facts["git_worktree"] = os.path.basename(git_layout.git_folder(top))
-            settings = git_layout.read_small(f"{git_layout.shared_folder(top)}/config").decode(errors="replace")
-            if (origin := re.search(_ORIGIN, settings)) and (address := re.fullmatch(_ADDRESS, origin[1])):
+            origin = await Git.offline(workspace.env).attempt(top, "remote", "get-url", "origin")
+            if address := re.fullmatch(_ADDRESS, origin):
                 facts["repo"] = dict(zip(("host", "owner", "name"), address.groups(), strict=True))
     return facts
 

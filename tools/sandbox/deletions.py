@@ -139,13 +139,13 @@ async def _uncovered(paths: list[str], workspace: BaseWorkspace, made: SessionFi
 async def _first_ignored(paths: list[str], workspace: BaseWorkspace, made: SessionFiles) -> str:
     root, env = os.path.realpath(workspace.root), workspace.env
     with tempfile.TemporaryDirectory() as empty:
-        if git.folder_of(root) is None:  # A .gitignore counts in a plain folder too.
-            _make_repository(Path(empty))
-            env = env | {"GIT_DIR": empty, "GIT_WORK_TREE": root}
-        listing = await list_files(root, ["--others", "--ignored", "--exclude-standard", "--", *paths], env)
+        stand_in = "" if git.folder_of(root) else empty  # A .gitignore counts in a plain folder too.
+        if stand_in:
+            _make_repository(Path(stand_in))
+        listing = await list_files(root, ["--others", "--ignored", "--exclude-standard", "--", *paths], env, stand_in)
     if listing is None:
         return UNCHECKED
-    names = filter(None, os.fsdecode(listing).split("\0"))
+    names = filter(None, listing.split("\0"))
     first = await in_thread(next, (name for name in names if not made.owns_all(f"{root}/{name}".rstrip("/"))), "")
     return first and f"files that git ignores, such as {first}"
 

@@ -16,9 +16,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from permissions.git_layout import (
-    top_of,
-)
+from permissions.git_layout import top_of
 from permissions.paths import within
 from tools.concurrency import in_thread
 from tools.git import list_files
@@ -28,7 +26,7 @@ from tools.sandbox.survey import HIDDEN
 
 GIT_SETTINGS = {"core.checkStat": "minimal", "core.trustCtime": "false"}
 """Git is to compare only what a stand-in can copy."""
-ENTRY = rb"(\d+) \w+ \d\t([^\0]+)\0  ctime: .*\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+)"
+ENTRY = r"(\d+) \w+ \d\t([^\0]+)\0  ctime: .*\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+)"
 
 
 class Tracked(Struct, frozen=True):
@@ -71,10 +69,10 @@ class MaskedPaths:
         if checkout not in self._listed or self._listed[checkout][0] != state:
             listing = await list_files(checkout, ["--stage", "--debug", "--", *paths], self._env)
             entries = [
-                Tracked(f"{checkout}/{os.fsdecode(name)}", int(mode, 8), int(seconds) * 10**9 + int(ns), int(size))
-                for mode, name, seconds, ns, size in re.findall(ENTRY, listing or b"")
+                Tracked(f"{checkout}/{name}", int(mode, 8), int(seconds) * 10**9 + int(ns), int(size))
+                for mode, name, seconds, ns, size in re.findall(ENTRY, listing or "")
             ]
-            is_whole = listing is not None and len(entries) == listing.count(b"\0")
+            is_whole = listing is not None and len(entries) == listing.count("\0")
             self._listed[checkout] = state, entries if is_whole else None
         return self._listed[checkout][1]
 

@@ -82,6 +82,6 @@ async def _known_to_git(root: Path, env: dict[str, str]) -> list[str] | None:
     if listing is None:
         return None
     # A tracked file's entry starts with its mode, and an untracked one's is just its name.
-    entries = os.fsdecode(listing).split("\0")[:-1]
+    entries = listing.split("\0")[:-1]
     names = (entry.split("\t", 1)[-1] for entry in entries if not entry.startswith(("100644 ", "100755 ")))
     return [name for name in dict.fromkeys(names) if os.path.islink(root / name)]

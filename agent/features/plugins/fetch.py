@@ -47,7 +47,7 @@ async def clone(source: Source, into: Path, env: Mapping[str, str], only: str = 
     """One commit, without its submodules. With `only`, just that folder of a large repository."""
     if not find_program("git", env):
         raise UserError(f"Fetching {source} needs git, which is not installed.")
-    git = Git({**env, "GIT_TERMINAL_PROMPT": "0"}, lambda: False)
+    git = Git({**env, "GIT_TERMINAL_PROMPT": "0"})
     await git.run(into, "init", "--quiet", "--template=")
     await git.run(into, "remote", "add", "--", "origin", source.address)
     fetch = ["fetch", "--quiet", "--no-tags"]

@@ -167,6 +167,6 @@ async def _is_own_code(folder: str, workspace: Workspace) -> bool:
     if DEPENDENCY_FOLDERS.intersection(inner.split("/")):
         return False
     try:
-        return not await Git(workspace.env, lambda: False).attempt(workspace.root, "check-ignore", f"./{inner}")
+        return not await Git.offline(workspace.env).attempt(workspace.root, "check-ignore", f"./{inner}")
     except ToolError:  # There is no git.
         return True

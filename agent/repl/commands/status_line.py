@@ -60,7 +60,8 @@ async def _ask(repl: Repl) -> str | None:
 async def _written_for(repl: Repl, wish: str) -> str | None:
     repl.view.begin("Writing the command")
     try:
-        reply = await repl.app.session.model.ask(_WRITER + status_facts(repl.app).decode(), wish)
+        facts = await status_facts(repl.app)
+        reply = await repl.app.session.model.ask(_WRITER + facts.decode(), wish)
     except ApiError as error:
         raise UserError(error.explain()) from None
     finally:
