@@ -15,15 +15,16 @@ from permissions.git_layout import (
     is_submodule,
     shared_folder,
 )
+from tools.sandbox.git_settings import HARMLESS
 
 CONTROLS = ("config", "hooks", "config.worktree", "commondir")
 """The entries of a git folder that can name a program, or lead to a configuration that does."""
-PLAIN_CONFIG = (
-    r'(?i)\s*(\[(core|user|remote|branch|extensions|submodule)( "[\w./@+-]+")?\]'
-    r"|(repositoryformatversion|filemode|bare|symlinks|precomposeunicode"
-    r"|logallrefupdates|ignorecase|objectformat|refstorage|name|email|url|fetch|remote|merge|worktree|active|tagopt)"
-    r"\s*=[^\\]*)?\s*"
+IN_NEW_REPOSITORY = (
+    rf"{HARMLESS}|core\.(repositoryformatversion|bare|symlinks|precomposeunicode|logallrefupdates|worktree)"
+    r"|extensions\.(objectformat|refstorage)|remote\..+\.(mirror|promisor|partialclonefilter)|(commit|tag)\.gpgsign"
 )
+PLAIN_LINE = r'(?a)\s*(?:\[(\w+)(?: "([\w./@+-]+)")?\]|([\w-]+)\s*=[^\\]*)?\s*'
+"""A section or a setting, as git itself writes them. Any other line is taken to hide a program."""
 
 
 def folder_of(directory: str) -> str | None:
@@ -78,15 +79,27 @@ def is_plain(folder: str, known: Collection[str]) -> bool:
     if os.path.islink(folder) or not os.path.isfile(f"{folder}/config"):
         return False
     try:
-        lines = Path(folder, "config").read_text(errors="replace").splitlines()
+        lines = Path(folder, "config").read_bytes().decode(errors="replace").split("\n")
         hooks = os.listdir(f"{folder}/hooks") if os.path.lexists(f"{folder}/hooks") else []
     except OSError:
         return False
     return (
-        all(re.fullmatch(PLAIN_CONFIG, line) for line in lines)
+        _names_no_program(lines)
         and all(name.endswith(".sample") for name in hooks)
         and not any(os.path.lexists(f"{folder}/{name}") for name in CONTROLS[2:])
     )
+
+
+def _names_no_program(lines: list[str]) -> bool:
+    section = ""
+    for line in lines:
+        if not (found := re.fullmatch(PLAIN_LINE, line)):
+            return False
+        if found[1]:
+            section = ".".join(filter(None, found.group(1, 2)))
+        elif found[3] and not re.fullmatch(IN_NEW_REPOSITORY, f"{section}.{found[3]}".lower()):
+            return False
+    return True
 
 
 def _subfolders(path: str) -> list[str]:

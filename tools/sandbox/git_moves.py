@@ -1,26 +1,19 @@
-"""Foresees which files a git command would write. This is a program of its own, and always runs in the sandbox.
-
-Git does not take back a switch or a merge that fails on one read-only file. So `check`, which runs just before git,
-stops such a command while nothing has changed. `list` gives the files beforehand, so that the user can be asked.
-"""
+"""Foresees which files a git command would write. It runs in the sandbox, for `git_check`."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
+from collections.abc import Callable
 
 from permissions.paths import protected_name
+from tools.shell.git_filter.forms import Command, answer
 
 MOVERS = (
     "switch", "checkout", "restore", "reset", "merge", "rebase", "pull", "cherry-pick", "revert", "stash",
     "rm", "mv", "am", "apply",
 )  # fmt: skip
-GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 NAMES = ("--name-only", "--no-renames", "--no-relative", "-z")
 NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
 VALUED = (
@@ -40,16 +33,11 @@ RESUMING = {"--continue", "--skip", "--abort"}
 
 
 class Move:
-    def __init__(self, words: list[str], is_imminent: bool) -> None:
-        """`words` follow `git`. Only a command that is about to run may be fetched for, or have its input read."""
-        self._is_imminent, at = is_imminent, 0
-        while at < len(words) and words[at].startswith("-"):
-            at += 2 if words[at] in GLOBAL_VALUED else 1
-        self._git, (self.action, *rest) = ["git", *words[:at]], words[at:] or [""]
-        if (
-            self.action not in (*MOVERS, "add")
-            and (alias := self._ask("config", f"alias.{self.action}").strip())[:1].isalpha()
-        ):
+    def __init__(self, words: list[str], take_input: Callable[[], str] | None = None) -> None:
+        """`words` follow `git`. `take_input` saves its input as a file: it is given if the command is about to run."""
+        self._take_input, general = take_input, Command(words).general
+        self.git, (self.action, *rest) = ["git", *general], words[len(general) :] or [""]
+        if self.action not in (*MOVERS, "add") and (alias := self._ask("config", f"alias.{self.action}"))[:1].isalpha():
             self.action, *rest = *shlex.split(alias), *rest
         end = rest.index("--") if "--" in rest else len(rest)
         self.paths, self.operands, self.options = rest[end + 1 :], list[str](), dict[str, str]()
@@ -72,8 +60,13 @@ class Move:
         """Their absolute paths."""
         if self.action not in (*MOVERS, "add") or self._has("-h", "--help", "--quit", "--dry-run"):
             return []
-        self.top = self._ask("rev-parse", "--show-toplevel").removesuffix("\n")
+        self.top = self._ask("rev-parse", "--show-toplevel")
         return sorted(os.path.normpath(f"{self.top}/{name}") for name in self._names()) if self.top else []
+
+    @property
+    def adds_unnamed(self) -> bool:
+        """Whether it is a `git add` that takes in protected files only along with their folder."""
+        return self.action == "add" and not any(protected_name(f"/{path}") for path in (*self.operands, *self.paths))
 
     def _names(self) -> set[str]:
         if RESUMING & self.options.keys():
@@ -113,7 +106,7 @@ class Move:
 
     def _moved(self) -> set[str]:
         *sources, target = [*self.operands, *self.paths] or [""]
-        here, names = self._ask("rev-parse", "--show-prefix").removesuffix("\n"), set()
+        here, names = self._ask("rev-parse", "--show-prefix"), set()
         target = os.path.join(self.top, here, target)
         for source in sources:
             old = os.path.normpath(os.path.join(self.top, here, source))
@@ -125,9 +118,9 @@ class Move:
     def _patched(self) -> set[str]:
         patches = [*self.operands, *self.paths]
         if not patches or "-" in self._words:
-            if not self._is_imminent:
+            if not self._take_input:
                 return set()
-            patches = [_leave(f"input-{os.getppid()}", sys.stdin.buffer.read())]
+            patches = [self._take_input()]
         strip = re.findall(r"(?<!\S)-p ?(\d+)", " ".join(self._words))
         options = [f"{name}={self.options[name]}" for name in ("--directory", "--exclude") if name in self.options]
         listing = ("apply", "--numstat", "-z", *(f"-p{count}" for count in strip), *options)
@@ -155,19 +148,19 @@ class Move:
 
     def _rebased(self, upstream: str, onto: str, branch: str) -> set[str]:
         """A rebase takes the branch's own commits off, and puts them on again."""
-        is_current = self._commit(onto) == self._ask("merge-base", upstream, branch).strip()
+        is_current = self._commit(onto) == self._ask("merge-base", upstream, branch)
         if is_current and not self._has("-i", "--interactive", "-f", "--force-rebase", "--autosquash"):
             return self._changed("HEAD", branch)
         return self._changed("HEAD", onto) | self._touched(f"{upstream}..{branch}")
 
     def _pulled(self) -> set[str]:
         theirs = "/".join(self.operands[:2]) if len(self.operands) > 1 else "@{u}"
-        if self._is_imminent:
+        if self._take_input:  # Only a command that is about to run may be fetched for.
             self._ask("fetch", "--quiet", *self.operands)
             theirs = "FETCH_HEAD"
-        branch = self._ask("branch", "--show-current").strip()
+        branch = self._ask("branch", "--show-current")
         configured = self._ask("config", f"branch.{branch}.rebase") or self._ask("config", "pull.rebase")
-        rebases = self.options.get("--rebase", "true" if self._has("-r") else configured.strip() or "false") != "false"
+        rebases = self.options.get("--rebase", "true" if self._has("-r") else configured or "false") != "false"
         if rebases and not self._has("--no-rebase", "--ff-only"):
             return self._rebased(theirs, theirs, "HEAD")
         return self._changed(f"HEAD...{theirs}")
@@ -195,9 +188,7 @@ class Move:
     def _commit(self, name: str) -> str:
         """Like git, it takes a name that only a remote has for that remote's branch."""
         found = self._ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
-        return (
-            found or self._ask("for-each-ref", "--count=1", "--format=%(objectname)", f"refs/remotes/*/{name}")
-        ).strip()
+        return found or self._ask("for-each-ref", "--count=1", "--format=%(objectname)", f"refs/remotes/*/{name}")
 
     def _changed(self, *arguments: str) -> set[str]:
         return self._listed("diff", *NAMES, "--ignore-submodules", *arguments, *([] if "--" in arguments else ["--"]))
@@ -212,38 +203,4 @@ class Move:
         return any(option in self.options for option in options)
 
     def _ask(self, *arguments: str) -> str:
-        done = subprocess.run([*self._git, *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        return os.fsdecode(done.stdout) if done.returncode == 0 else ""
-
-
-def _is_read_only(path: str) -> bool:
-    """By a mount, that is. Git replaces a file whose mode alone forbids writing."""
-    while not os.path.exists(path) or os.path.islink(path):
-        path = os.path.dirname(path)
-    return bool(os.statvfs(path).f_flag & os.ST_RDONLY)
-
-
-def _leave(name: str, content: bytes) -> str:
-    """Put a file where the stand-in and Reins look for it. Gives its path."""
-    file = Path(os.environ["REINS_GIT"], name)
-    file.parent.mkdir(exist_ok=True)
-    file.write_bytes(content)
-    return str(file)
-
-
-def main() -> None:
-    task, *words = sys.argv[1:]
-    files = Move(words, is_imminent=task == "check").files()
-    allowed, roots = json.loads(os.environ["REINS_GIT_PATHS"])
-    inner = {path: path[len(root) :] for path in files for root in roots if path.startswith(f"{root}/")}
-    protected = [path for path in inner if protected_name(inner[path])]
-    if task == "list":
-        print(json.dumps(protected))
-        return
-    unasked = [path for path in protected if path not in allowed]
-    if stopped := unasked or [path for path in inner if _is_read_only(path)]:
-        _leave("stopped", json.dumps(unasked).encode())
-        advice = "Run the same command again, and the user will be asked." if unasked else "A rule denies that."
-        named = ", ".join(stopped[:10])
-        print(f"The sandbox stopped git before it changed any file. It would change {named}. {advice}", file=sys.stderr)
-        sys.exit(os.EX_TEMPFAIL)
+        return answer([*self.git, *arguments])

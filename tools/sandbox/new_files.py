@@ -7,12 +7,16 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections import defaultdict
 from contextlib import suppress
+from shlex import quote
 
-from permissions.git_layout import git_folder, index_file, read_small, top_of
+from permissions.git_layout import read_small, top_of
 from permissions.paths import UNPROTECTED_FOLDER
+from tools.concurrency import in_thread
 from tools.sandbox import git
 from tools.sandbox.files import FilePolicy
+from tools.sandbox.git_history import History, Version, is_checkout_of
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
 
@@ -26,23 +30,55 @@ class NewProtectedFiles:
         exposed = (path for path in mounts.unmountable if mounts.level_of(path) == WRITABLE)
         self._paths = {path: _identity(path) for path in exposed}
 
-    def settle(self, rename: bool) -> list[str]:
-        """Say what has appeared. With `rename`, also give it a name that no program acts on. This blocks."""
+    async def settle(self, history: History, disarm: bool) -> list[str]:
+        """Say what has appeared. With `disarm`, also see to it that no program acts on what the command made."""
+        if not (found := await in_thread(self._find)):
+            return []
+        tracked = await self._tracked(history, found) if disarm else {}
+        said = await in_thread(self._settle, found, tracked, disarm)
+        more = len(said) - MOST_NAMED
+        return said[:MOST_NAMED] + ([f"There are {more:,} more such paths."] if more > 0 else [])
+
+    def _find(self) -> dict[str, int]:
         found = {path: READ_ONLY for path, before in self._paths.items() if _identity(path) not in (before, None)}
         found |= {path: level for path, level in self._files.look().items() if self._is_new(path, level)}
         mounts = self._mounts
         known = {*mounts.levels, *mounts.unmountable}
         found |= {path: READ_ONLY for path in mounts.beside_unlocked() if path not in known}
         found |= dict.fromkeys(self._new_submodule_controls(), READ_ONLY)
+        return {path: level for path, level in found.items() if path not in mounts.unlocked}
+
+    async def _tracked(self, history: History, found: dict[str, int]) -> dict[str, bool]:
+        """The files among `found` that git has checked out or committed, and whether each may stay."""
+        by_checkout = defaultdict(list)
+        for path in found:
+            top = top_of(os.path.dirname(path))
+            if top and f"{top}/.git" not in found and "/.git/" not in f"{path}/":
+                by_checkout[top].append(path[len(top) + 1 :])
+        may_stay: dict[str, bool] = {}
+        for top, names in by_checkout.items():
+            if not (versions := await history.tracked(top, names)):
+                continue
+            intact = await in_thread(_unchanged, versions)
+            if self._is_new_checkout(top):
+                may_stay |= {path: True for path in versions if not self._files.is_denied(path)}
+            stored, own = await history.stored(top, intact.values()), await history.of_the_user(top, names)
+            for path, version in intact.items():
+                if version in stored:
+                    may_stay.setdefault(path, version in own and not self._files.is_denied(path))
+        return may_stay
+
+    def _settle(self, found: dict[str, int], tracked: dict[str, bool], disarm: bool) -> list[str]:
         said: list[str] = []
-        for path in sorted(found.keys() - mounts.unlocked, reverse=True):  # What is in a folder comes before it.
-            if self._is_checked_out(path):
-                said.insert(0, f"{path} is protected, and came with a new checkout. The user should check it.")
-            elif not _is_empty_folder(path):
-                # A file under a Read deny keeps its name, or the rule would no longer hide it.
-                said.insert(0, _set_aside(path) if rename and found[path] != HIDDEN else _warning(path))
-        more = len(said) - MOST_NAMED
-        return said[:MOST_NAMED] + ([f"There are {more:,} more such paths."] if more > 0 else [])
+        for path in sorted(found, reverse=True):  # What is in a folder comes before it.
+            if _is_empty_folder(path):
+                continue
+            if not disarm or found[path] == HIDDEN:  # Under another name, a Read deny would no longer hide it.
+                said.insert(0, _warning(path))
+            else:
+                files = [file for file in _files_at(path) if file == path or file not in found]
+                said[:0] = _sort_out(path, files, tracked) if tracked.keys() & files else [_set_aside(path)]
+        return said
 
     def _is_new(self, path: str, level: int) -> bool:
         mounts = self._mounts
@@ -54,20 +90,14 @@ class NewProtectedFiles:
             return not git.is_plain(path, known=mounts.repositories)
         return level != WRITABLE
 
-    def _is_checked_out(self, path: str) -> bool:
-        """Whether a new clone, submodule or worktree inside a working directory tracks it."""
-        top = top_of(os.path.dirname(path))
-        if not top or f"{top}/.git" in self._mounts.surveyed or self._files.is_denied(path):
+    def _is_new_checkout(self, top: str) -> bool:
+        """Whether it is a new clone, submodule or worktree inside a working directory."""
+        entry = f"{top}/.git"
+        if entry in self._mounts.surveyed or not self._files.is_working(os.path.dirname(top)):
             return False
-        if not self._files.is_working(os.path.dirname(top)) or not git.is_plain(
-            f"{top}/.git", self._mounts.repositories
-        ):
-            return False
-        if os.path.isdir(f"{top}/.git") and b"[remote " not in read_small(f"{git_folder(top)}/config"):
-            return False
-        index = read_small(index_file(top), 2**28)
-        files = [f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names] or [path]
-        return all(os.fsencode(file[len(top) + 1 :]) + b"\0" in index for file in files)
+        has_fetched = any(os.path.exists(f"{entry}/{name}") for name in ("packed-refs", "FETCH_HEAD", "reftable"))
+        has_source = os.path.isfile(entry) or (has_fetched and b"[remote " in read_small(f"{entry}/config"))
+        return has_source and git.is_plain(entry, self._mounts.repositories)
 
     def _new_submodule_controls(self) -> list[str]:
         folders = (one for repository in self._mounts.repositories for one in git.submodule_folders(repository))
@@ -80,6 +110,36 @@ class NewProtectedFiles:
         above, folder, inner = path.rpartition(f"/{UNPROTECTED_FOLDER}/")
         entry = f"{above}{folder}{inner.partition('/')[0]}/.git"
         return bool(folder) and entry not in self._mounts.surveyed and os.path.isfile(entry)
+
+
+def _unchanged(versions: dict[str, Version]) -> dict[str, Version]:
+    return {path: version for path, version in versions.items() if is_checkout_of(path, version)}
+
+
+def _files_at(path: str) -> list[str]:
+    """A link counts as a file, wherever it leads."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        return [path]
+    entries = (f"{folder}/{name}" for folder, folders, names in os.walk(path) for name in (*folders, *names))
+    return [entry for entry in entries if os.path.islink(entry) or not os.access(f"{entry}/.", os.R_OK)]
+
+
+def _sort_out(path: str, files: list[str], tracked: dict[str, bool]) -> list[str]:
+    """A tracked file is never renamed. If it may not stay it is removed, since git can give it back."""
+    said = [_set_aside(file) for file in files if file not in tracked]
+    if removed := [file for file in files if tracked.get(file) is False]:
+        try:
+            for file in removed:
+                os.unlink(file)
+        except OSError:
+            return [*said, _set_aside(path)]
+        said.append(
+            f"{path} is protected or denied, and git tracks a version that nobody has approved. The sandbox took that "
+            f"out of the working tree. Unless a rule denies it, `git restore {quote(path)}` asks and brings it back."
+        )
+    if any(tracked.get(file) for file in files):
+        said.append(f"{path} is protected, and came with a checkout. The user should check it.")
+    return said
 
 
 def _set_aside(path: str) -> str:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import sys
 import time
-import uuid
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
@@ -24,7 +22,7 @@ from tools.sandbox import explain, git_access
 from tools.sandbox.caches import Caches
 from tools.sandbox.deletions import beyond_undo, with_temp
 from tools.sandbox.files import FilePolicy
-from tools.sandbox.git_config import ConfigChanges, install_stand_in
+from tools.sandbox.git_access import GitAccess
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.masks import MaskedPaths, git_variables
 from tools.sandbox.mounts import Mounts
@@ -35,7 +33,6 @@ from tools.sandbox.shared_temp import SharedTemp, lost_a_guard
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch
-from tools.variables import system_program
 
 
 class Placement(Struct):
@@ -60,8 +57,11 @@ class Sandbox:
         self._shared_temp = SharedTemp(self._made)
         self._stopped: dict[str, list[str]] = {}
         """Commands whose git was stopped, and the protected files that it would have changed."""
+        self._git: GitAccess = parent._git if parent else GitAccess(workspace, self.session)
         self._masked = MaskedPaths(workspace.env)
         self._settling: set[asyncio.Task[None]] = set()
+        if not parent:
+            cleanup.push_async_callback(self._git.history.end)
         cleanup.push_async_callback(self._settled)
 
     async def place(self, command: str, profile: ShellProfile, leave: bool, reads_only: bool = False) -> Placement:
@@ -127,6 +127,8 @@ class Sandbox:
         await self._settled()
         files, session = self._file_policy(), self.session
         session.hosts()  # A malformed host is reported before anything is opened.
+        if not reads_only:
+            await self._git.start(files.working)
         placeholders = [] if reads_only else [*filter(None, map(session.placeholders.occupy, files.working))]
         own_folder = self.workspace.journal.folder
         own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
@@ -165,10 +167,7 @@ class Sandbox:
         settings = self.workspace.sandbox_settings()
         launch.env |= {"TMPDIR": self.session.temp, "TMPPREFIX": f"{self.session.temp}/zsh"}
         launch.env |= self._caches.variables(launch.command)
-        exchange = f"{self.session.temp}/git-{uuid.uuid4().hex[:12]}"
-        launch.env |= {"REINS_GIT": exchange, "REINS_GIT_PATHS": json.dumps([sorted(mounts.unlocked), files.working])}
-        if mounts.may_change_project and system_program("git", launch.env):
-            launch.env["PATH"] = f"{install_stand_in(self.session.scratch)}:{launch.env.get('PATH', os.defpath)}"
+        exchange = self._git.equip(launch, mounts, files.working)
         span = self._made.begin(launch.command)
         if mounts.has_blanks:
             launch.env |= git_variables(launch.env)
@@ -210,12 +209,12 @@ class Sandbox:
         if not mounts.may_change_project:
             return []
         # During a long background task, a new file is as likely the user's own.
-        said = await in_thread(new_files.settle, rename=not launch.in_background)
+        said = await new_files.settle(self._git.history, disarm=not launch.in_background)
         self._stopped.pop(launch.command, None)
         if os.path.isdir(exchange):
             if stopped := git_access.stopped_over(exchange):
                 self._stopped[launch.command] = [*stopped, *(p for p in mounts.unlocked if not os.path.isdir(p))]
-            said += await ConfigChanges(exchange, self.workspace.env, mounts.may_write).save(mounts.repositories)
+            said += await self._git.settle(exchange, mounts)
         for text in said:
             self.workspace.user.warn(text)
         return said

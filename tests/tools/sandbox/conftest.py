@@ -10,7 +10,7 @@ import pytest
 
 from permissions import parse_rule
 from tools.sandbox.settings import SandboxSettings
-from tools.shell.bash import Bash
+from tools.shell.bash import Bash, BashInput
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +39,11 @@ def configure(workspace):
 @pytest.fixture
 def bash(bubblewrap, configure, use):
     return lambda command, **options: use(Bash, command=command, **options)
+
+
+@pytest.fixture
+def asks(bubblewrap, configure, runner, workspace):
+    return lambda command: runner.run(Bash(workspace).access(BashInput(command))).must_ask
 
 
 @pytest.fixture

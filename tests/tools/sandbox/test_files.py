@@ -1,19 +1,15 @@
 import asyncio
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.support.shell import host
 from tests.tools.shell.waiting import until
 from tools.base import Call
 from tools.sandbox import files, mounts
 from tools.shell.bash import Bash, BashInput
 
 WAITING = "touch began; until [ -e go ]; do sleep 0.01; done"
-
-
-def host(command):
-    return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
 
 
 def test_a_script_cannot_read_a_denied_file(python, configure, write):

@@ -1,11 +1,13 @@
-"""The forms of git command that print the content of files."""
+"""Git's command line, for the programs that stand in for it: its parts, and the forms that print files."""
 
 from __future__ import annotations
 
+import os
 import re
+import subprocess
 from collections.abc import Sequence
 
-_GENERAL_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+GENERAL_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 _PATCH = r"-[a-zA-Z]*[puUcL].*|--(patch.*|unified.*|cc|dd|binary|check|.*diff.*|color-words.*|function-context|comb.*)"
 _INTERACTIVE = r"-[Afnquv]*[pie][Afnquv]*|--(patc?h?|inter.*|edit)"
 
@@ -35,13 +37,19 @@ _UNFILTERED_WITH_FLAG = {
 }
 
 
+def answer(argv: Sequence[str]) -> str:
+    """What git prints, without the last line's end. Nothing if it fails."""
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else ""
+
+
 class Command:
     """Git's arguments: its own options, a subcommand, and the rest."""
 
     def __init__(self, args: Sequence[str]) -> None:
         at = 0
         while at < len(args) and args[at].startswith("-"):
-            at += 2 if args[at] in _GENERAL_WITH_VALUE else 1
+            at += 2 if args[at] in GENERAL_WITH_VALUE else 1
         end = at + 2 if args[at : at + 2] in (["stash", "show"], ["stash", "list"]) else at + 1
         self.general, self.verb, self.rest = list(args[:at]), list(args[at:end]), list(args[end:])
         self.name = " ".join(self.verb)

@@ -21,7 +21,7 @@ from subprocess import DEVNULL, PIPE
 from typing import NoReturn, cast
 
 from tools.shell.git_filter.attributes import Deny
-from tools.shell.git_filter.forms import BLAMES, Command
+from tools.shell.git_filter.forms import BLAMES, Command, answer
 from tools.shell.git_filter.repository import Repository
 
 _FATAL = 128
@@ -41,7 +41,7 @@ def main(own_folder: str, *args: str) -> NoReturn:
         sys.exit(127)
     command = _without_aliases(program, Command(list(args)), own_folder)
     git = [program, *command.general]
-    if command.prints_content and (folder := _output([*git, "rev-parse", "--git-common-dir"])):
+    if command.prints_content and (folder := answer([*git, "rev-parse", "--git-common-dir"])):
         with open(f"{own_folder}/denies.json", "rb") as file:
             denies = [Deny(*fields) for fields in json.load(file)]
         moves = [target for flag, target in itertools.pairwise(command.general) if flag == "-C"]
@@ -59,8 +59,8 @@ def main(own_folder: str, *args: str) -> NoReturn:
 
 def _without_aliases(program: str, command: Command, own_folder: str) -> Command:
     for _ in range(_MOST_ALIASES):
-        alias = command.name and _output([program, *command.general, "config", f"alias.{command.name}"])
-        if not alias or command.name in _output([program, "--list-cmds=main,others"]).split():
+        alias = command.name and answer([program, *command.general, "config", f"alias.{command.name}"])
+        if not alias or command.name in answer([program, "--list-cmds=main,others"]).split():
             break
         if alias.startswith("!"):  # Git puts its own folder first on the PATH of such an alias.
             ours = f"!PATH={shlex.quote(own_folder)}:$PATH; {alias[1:]}"
@@ -109,8 +109,8 @@ def _check_operands(command: Command, repository: Repository) -> None:
     words = [word for operand in command.operands for word in _ends(operand) if word and "\n" not in word]
     asked = "".join(f"{word}\n" if ":" in word else f"{word}^{{}}\n" for word in words)
     answers = repository.ask("cat-file", "--batch-check", given=asked).splitlines() if words else []
-    for word, answer in zip(words, answers, strict=False):
-        if found := re.fullmatch(r"(\w+) (blob|tree) (\d+)", answer):
+    for word, line in zip(words, answers, strict=False):
+        if found := re.fullmatch(r"(\w+) (blob|tree) (\d+)", line):
             path = _path_in(word, repository)
             if found[2] == "blob":
                 _refuse(repository.denied(repository.names_of(found[1]) if path is None else [path]))
@@ -166,8 +166,3 @@ def _refuse(names: list[str], advice: str = "") -> None:
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     if names:
         raise Refused(f"it could print what a Read rule covers: {', '.join(names[:_MOST_NAMED])}{more}.{advice}")
-
-
-def _output(argv: list[str]) -> str:
-    done = subprocess.run(argv, stdin=DEVNULL, capture_output=True, check=False)
-    return os.fsdecode(done.stdout).removesuffix("\n")
