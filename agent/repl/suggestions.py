@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from agent.commands import find_command
-from agent.render.lines import BOLD, CYAN, DIM, fit, one_line, pad, paint
+from agent.render.lines import BOLD, CYAN, DIM, fit, one_line, pad, paint, width
 from agent.repl import slash
 from tools.search.file_index import FileIndex
 
@@ -83,11 +83,13 @@ class Suggestions:
 
     def rows(self, columns: int) -> list[str]:
         first = max(0, min(self._at - SHOWN // 2, len(self.items) - SHOWN))
-        left = min(max(len(item.label) for item in self.items) + 2, columns // 2)
+        has_details = any(item.detail for item in self.items)
+        left = min(max(width(item.label) for item in self.items) + 4, columns // 2) if has_details else columns
         rows = []
         for at, item in enumerate(self.items[first : first + SHOWN], first):
             label = paint(f"❯ {one_line(item.label)}", CYAN, BOLD) if at == self._at else f"  {one_line(item.label)}"
-            rows.append(fit(pad(f"{label} ", left + 2) + paint(one_line(item.detail), DIM), columns))
+            detail = paint(one_line(item.detail), DIM)
+            rows.append(fit(pad(fit(label, left - 2), left) + detail if has_details else label, columns))
         return rows
 
     def _offer(self, items: list[Suggestion], start: int) -> None:

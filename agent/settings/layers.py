@@ -51,6 +51,8 @@ BEFORE_TRUST: dict[str, Any] = {
     "terminalTitleFromRename": bool,
     "theme": str,
     "undo": True,
+    "verbose": bool,
+    "viewMode": str,
     "zeroDataRetention": True,
     NOTES: dict,
 }

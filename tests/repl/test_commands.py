@@ -227,3 +227,13 @@ def test_servers_hooks_skills_and_the_sandbox_are_listed(start, home):
     terminal.answer("❯ 1. weather", "1")
     terminal.answer("Turn it off", "2")
     terminal.wait_idle("weather: disabled")
+
+
+def test_a_long_usage_is_whole_in_the_help_and_keeps_the_menu_in_line(start):
+    terminal = start(columns=80)
+    terminal.type("/rev")
+    terminal.wait("Look for security")
+    rows = [row for row in terminal.screen.splitlines() if "-review " in row]
+    assert rows[0].index("Review changes") == rows[1].index("Look for security")
+    terminal.press(ctrl("u"))
+    talk(terminal, "/help", "[--comment] [what]")

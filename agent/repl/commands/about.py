@@ -33,7 +33,8 @@ def show_table(repl: Repl, rows: Iterable[tuple[str, object]]) -> None:
 
 
 async def show_help(repl: Repl, arguments: str) -> None:
-    table = grid((plain(e.usage[:30], CYAN), plain(e.summary[:100])) for e in slash.listing(repl.opened))
+    table = grid((plain(one.usage, CYAN), plain(one.summary)) for one in slash.listing(repl.opened))
+    table.columns[0].max_width = 30
 
     def render(columns: int) -> list[str]:
         listed = indent(draw(columns - 2, table), "  ")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.commands import add_working_directory
-from agent.render.console import plain, prose
+from agent.render.console import outline, plain
 from agent.render.lines import DIM
 from agent.render.verdicts import rule_listing
 from agent.repl.dialog import Dialog, Option
@@ -79,7 +79,7 @@ async def add_directory(repl: Repl, written: str) -> None:
 
 async def sandbox(repl: Repl, arguments: str) -> None:
     policy = await repl.app.session.workspace.shell.sandbox.describe()
-    repl.screen.show(lambda columns: prose(policy, columns))
+    repl.screen.draw(outline(policy))
 
 
 async def plan(repl: Repl, task: str) -> None:
