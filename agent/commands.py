@@ -13,7 +13,7 @@ from agent.core.inbox import Prompt
 from agent.core.session import Session
 from agent.features.cache.sources import statement
 from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
-from agent.text import tokens
+from agent.text import money, tokens
 
 
 class SlashCommand(Struct):
@@ -116,9 +116,9 @@ async def answer_in_text(session: Session, command: SlashCommand, arguments: str
         await session.compact(arguments)
     elif name == "cost":
         ledger = session.model.provider.ledger
-        lines = [f"${ledger.dollars:.4f}"]
+        lines = [money(ledger.dollars)]
         for heading, rows in statement(ledger).items():
-            lines += ["", heading, *(f"${dollars:.4f}  {what}" for dollars, what in rows)]
+            lines += ["", heading, *(f"{money(dollars)}  {what}" for dollars, what in rows)]
         return "\n".join(lines)
     elif name == "context":
         usage = context_usage(session)
@@ -149,5 +149,7 @@ def add_working_directory(session: Session, path: Path, source: str) -> None:
 
 def terms(info: ModelInfo) -> str:
     """What stands beside a model in a list of them."""
-    price = f"${info.price.input:g} in, ${info.price.output:g} out per million · " if info.price else ""
+    price = (
+        f"{money(info.price.input, None)} in, {money(info.price.output, None)} out per million · " if info.price else ""
+    )
     return f"{info.id} · {price}{tokens(info.context_window)} context"

@@ -14,6 +14,7 @@ import pytest
 
 from agent import UserError
 from agent.features.plugins import cli
+from agent.features.plugins.fetch import download
 from agent.features.plugins.sources import Source
 from agent.settings import places
 from tests.support.replies import Response
@@ -398,3 +399,15 @@ async def test_managed_settings_can_forbid_loading_by_flag(opened, put, monkeypa
     with pytest.raises(UserError, match="disableSideloadFlags"):
         async with opened(plugin_dir=[str(tmp_path)]):
             pass
+
+
+@pytest.mark.anyio
+async def test_a_download_follows_a_redirect_to_plain_http_only_within_its_host(api):
+    targets = {"near": "/file", "far": f"http://localhost:{api.port}/file", "loop": "loop", "odd": "http://["}
+    api.route("GET", "/file", lambda request: Response(b"data"))
+    api.route("GET", "/(near|far|loop|odd)", lambda request, name: Response(b"", 302, {"location": targets[name]}))
+    assert await download(f"{api.url}/near", {}) == b"data"
+    for name, why in (("far", "not an https address"), ("loop", "5 redirects"), ("odd", "is not an https, http")):
+        with pytest.raises(UserError, match=why):
+            await download(f"{api.url}/{name}", {})
+    assert [sent.path for sent in api.traffic].count("/file") == 1

@@ -11,17 +11,15 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urljoin
 
 from agent import UserError
 from agent.features.plugins.files import MOST_BYTES, Budget, inside
 from agent.features.plugins.sources import Source, scheme_and_host
 from tools.git import SECONDS, Git, GitFailed
-from tools.http import request
+from tools.http import follow_redirects, redirect_of, request
 from tools.shell.process import run
 from tools.variables import find_program
 
-MOST_REDIRECTS = 5
 NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
 
 
@@ -64,23 +62,22 @@ async def clone(source: Source, into: Path, env: Mapping[str, str], only: str = 
 
 
 async def download(url: str, env: Mapping[str, str]) -> bytes:
-    for _ in range(MOST_REDIRECTS + 1):
-        try:
-            async with asyncio.timeout(SECONDS):
-                status, headers, data = await request("GET", url, env, MOST_BYTES + 1)
-        except OSError as error:
-            raise UserError(f"Cannot fetch {url}: {str(error) or 'it took too long'}.") from None
-        if 300 <= status < 400 and "location" in headers:
-            after = urljoin(url, headers["location"])
-            if scheme_and_host(after)[0] != "https" and scheme_and_host(after) != scheme_and_host(url):
-                raise UserError(f"{url} leads to {after}, which is not an https address.")
-            url = after
-        elif status != 200:
-            raise UserError(f"Cannot fetch {url}: the server answered {status}.")
-        else:
-            Budget().spend(len(data))
-            return data
-    raise UserError(f"Cannot fetch {url}: it redirects more than {MOST_REDIRECTS} times.")
+    async def get(hop: str) -> tuple[tuple[int, bytes], str]:
+        async with asyncio.timeout(SECONDS):
+            status, headers, data = await request("GET", hop, env, MOST_BYTES + 1)
+        after = redirect_of(hop, status, headers)
+        if after and scheme_and_host(after)[0] != "https" and scheme_and_host(after) != scheme_and_host(hop):
+            raise UserError(f"{hop} leads to {after}, which is not an https address.")
+        return (status, data), after
+
+    try:
+        status, data = await follow_redirects(url, get)
+    except OSError as error:
+        raise UserError(f"Cannot fetch {url}: {str(error) or 'it took too long'}.") from None
+    if status != 200:
+        raise UserError(f"Cannot fetch {url}: the server answered {status}.")
+    Budget().spend(len(data))
+    return data
 
 
 def needs_packages(root: Path) -> bool:
