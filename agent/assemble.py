@@ -33,13 +33,13 @@ from agent.features.schedules import Schedules
 from agent.features.server_tools import ApiTools
 from agent.features.skills import SessionSkills
 from agent.features.subagents import Subagents
+from agent.features.subagents.workflows import Workflows
 from agent.features.toolbox import structured_output
 from agent.features.toolbox.builtin import BuiltinTools
 from agent.features.toolbox.lsp import LanguageServers
 from agent.features.toolbox.planning import ChecklistTools, Planning
 from agent.features.toolbox.sharing import Sharing
 from agent.features.undo import Undo
-from agent.features.workflows import Workflows
 from agent.features.worktrees import Worktrees
 from agent.model.catalogue import ALIASES, Effort, ModelInfo
 from agent.model.endpoint import LocalServer

@@ -13,9 +13,9 @@ from pathlib import Path
 from agent import UserError
 from agent.core.build import configure
 from agent.core.connect import choose_route, connect
+from agent.core.server_tools import wanted_tools
 from agent.features.batch.journal import Begun, Journal
 from agent.features.batch.requests import Requests, read_lines
-from agent.features.server_tools.declare import wanted_tools
 from agent.model.catalogue import EFFORTS
 from agent.model.route import Route
 from agent.model.transport import ApiError

@@ -18,7 +18,7 @@ class ApiTools(Feature):
         session.requested.betas = session.file.latest("server_betas", [])
         self._declared = None
         if is_any_wanted(options, session.config):
-            from agent.features.server_tools.declare import KeptDeclared
+            from agent.features.server_tools.declared import KeptDeclared
 
             self._declared = KeptDeclared(session, options)
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from agent.core.events import CallFinished, TaskProgressed
-from agent.features.workflows import engine
+from agent.features.subagents.workflows import engine
 from tests.features.subagents.stage import is_alive, settle, until
 from tests.support.replies import Hold, Reply, call, error
 
@@ -181,7 +181,7 @@ async def test_saved_and_plugin_workflows_nest_one_level(run, put, project):
 
 
 async def test_without_its_engine_the_tool_says_what_it_lacks(session_of, monkeypatch):
-    monkeypatch.setattr("agent.features.workflows.ENGINE", "not_installed")
+    monkeypatch.setattr("agent.features.subagents.workflows.ENGINE", "not_installed")
     async with session_of() as session:
         assert not session.toolbox.offers("Workflow")
         assert "quickjs-ng" in session.toolbox.offered["Workflow"].unavailable

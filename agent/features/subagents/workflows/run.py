@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agent.features.workflows.agents import AgentFailed, AgentOptions, WorkflowAgents
-from agent.features.workflows.engine import Agent, Done, Failed, Load, Log, Phase, Said, open_engine
+from agent.features.subagents.workflows.agents import AgentFailed, AgentOptions, WorkflowAgents
+from agent.features.subagents.workflows.engine import Agent, Done, Failed, Load, Log, Phase, Said, open_engine
 from tools.base import ToolError
 from tools.base_workspace import Journal
 from tools.text import Json

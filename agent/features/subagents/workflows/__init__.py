@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from agent.core.feature import Command, Feature
 from agent.core.session import Session
 from agent.features.subagents import Subagents
-from agent.features.workflows.saved import SavedWorkflows
+from agent.features.subagents.workflows.saved import SavedWorkflows
 from agent.options import Options
 from tools.registry import Offer, lazily
 
@@ -29,7 +29,7 @@ class Workflows(Feature):
         self._names = [] if self._needs else list(self._saved.all())
 
     def tools(self) -> list[Offer]:
-        make = lazily("agent.features.workflows.tool:Workflow", self._saved, self._subagents)
+        make = lazily("agent.features.subagents.workflows.tool:Workflow", self._saved, self._subagents)
         return [Offer("Workflow", make, unavailable=self._needs)]
 
     def commands(self) -> list[Command]:

@@ -10,10 +10,10 @@ from msgspec import Meta, Struct
 
 from agent.features.subagents import Subagents
 from agent.features.subagents.start import transcripts_of
-from agent.features.workflows.agents import WorkflowAgents
-from agent.features.workflows.engine import inspect
-from agent.features.workflows.run import Replay, Run
-from agent.features.workflows.saved import SavedWorkflows
+from agent.features.subagents.workflows.agents import WorkflowAgents
+from agent.features.subagents.workflows.engine import inspect
+from agent.features.subagents.workflows.run import Replay, Run
+from agent.features.subagents.workflows.saved import SavedWorkflows
 from tools.background import Task, new_task_id
 from tools.base import Access, Call, Result, ToolError
 from tools.display import Text
