@@ -51,6 +51,20 @@ def test_the_environment_follows_the_folder_and_its_files(api, reins, hooks, pro
     ]
 
 
+def test_a_command_that_overwrites_its_exports_takes_earlier_ones_away(api, reins, hooks, project, put):
+    put(project / ".envrc", "export A=top B=top")
+    put(project / "svc/.envrc", "export B=svc C=svc")
+    load = sh('cat .envrc > "$CLAUDE_ENV_FILE"')
+    keep = sh('grep -q SessionStart && echo export KEPT=yes >> "$CLAUDE_ENV_FILE"; true')
+    hooks(SessionStart=[load, keep], CwdChanged=[load, keep], FileChanged=[load | {"matcher": ".envrc"}])
+    looks = [bash("echo $A/$B/$C/$KEPT") for _ in range(4)]
+    api.script(looks[0], bash("cd svc"), looks[1], bash("echo export B=new > .envrc"), looks[2])
+    api.script(bash("cd .."), looks[3], "Ok.")
+    reins(*FREELY)
+    seen = [api.result(look).text.strip() for look in looks]
+    assert seen == ["top/top//yes", "/svc/svc/yes", "/new//yes", "top/top//yes"]
+
+
 @pytest.mark.anyio
 async def test_watch_paths_are_followed_between_turns(api, opened, hooks, project):
     path = project / "far/away.txt"
