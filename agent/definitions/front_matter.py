@@ -31,7 +31,10 @@ KNOWN_KEYS = (
 
 
 class Document:
-    """Keys are found in any letter case. A value of the wrong kind raises UserError, which names file and key."""
+    """A key is found however it is spelled: people write `allowed-tools`, `allowed_tools` and `allowedTools`.
+
+    A value of the wrong kind raises UserError, which names file and key.
+    """
 
     def __init__(self, text: str, source: object = "front matter", *, strict: bool = True) -> None:
         """Without `strict`, front matter that is never closed counts as part of the body."""
@@ -46,13 +49,13 @@ class Document:
             raise UserError(f"{source}: the front matter has no closing --- line.")
 
     def __contains__(self, key: str) -> bool:
-        return key.lower() in self._fields
+        return _plain(key) in self._fields
 
     def keys(self) -> list[str]:
         return list(self._fields)
 
     def text(self, key: str, default: str = "") -> str:
-        first, *rest = self._fields.get(key.lower(), [""])
+        first, *rest = self._fields.get(_plain(key), [""])
         if re.fullmatch(r"[|>][-+\d]*", _uncommented(first)):
             margin = min((len(line) - len(line.lstrip()) for line in rest if line.strip()), default=0)
             block = "\n".join(line[margin:] for line in rest).strip()
@@ -61,7 +64,7 @@ class Document:
 
     def items(self, key: str) -> list[str]:
         """A YAML list of either style, or text with commas. A comma within brackets or quotes does not separate."""
-        first, *rest = self._fields.get(key.lower(), [""])
+        first, *rest = self._fields.get(_plain(key), [""])
         lines = [line.strip() for line in (first, *rest) if line.strip()[:1] not in ("", "#")]
         if lines and re.match(r"-(\s|$)", lines[0]):
             parts = re.split(r"(?m)^-(?:[ \t]+|$)", "\n".join(lines))
@@ -92,7 +95,7 @@ class Document:
         import yaml
 
         try:
-            found = yaml.safe_load("value: " + "\n".join(self._fields[key.lower()]))["value"]
+            found = yaml.safe_load("value: " + "\n".join(self._fields[_plain(key)]))["value"]
             _check_extent(found)
             return default if found is None else msgspec.convert(found, kind, strict=False)
         except (yaml.YAMLError, msgspec.ValidationError, ValueError, RecursionError) as error:
@@ -116,6 +119,10 @@ def read_markdown(path: Path) -> str:
     return text
 
 
+def _plain(key: str) -> str:
+    return key.lower().replace("-", "").replace("_", "")
+
+
 def _fields(header: str) -> dict[str, list[str]]:
     """For each key, the rest of its line and then the lines that continue it."""
     fields: dict[str, list[str]] = {}
@@ -127,7 +134,7 @@ def _fields(header: str) -> dict[str, list[str]]:
         in_description = lines is fields.get("description")
         if match and margin in (None, match[1]) and not (in_description and _is_prose(match[2], match[3], in_example)):
             margin = match[1]
-            lines = fields[match[2].lower()] = [match[3].strip()]
+            lines = fields[_plain(match[2])] = [match[3].strip()]
         elif not line.startswith("#"):
             lines.append(line)
         position += len(line) + 1
@@ -140,7 +147,7 @@ def _is_prose(word: str, rest: str, in_example: bool) -> bool:
     """Descriptions often go on, unindented, with examples in lines such as `Context: ...` and `user: ...`."""
     if word.lower() == "context":
         return _scalar(rest.strip()).lower() != "fork" and (in_example or word[0].isupper() or " " in rest.strip())
-    if re.fullmatch(KNOWN_KEYS, re.sub("[-_]", "", word.lower())):
+    if re.fullmatch(KNOWN_KEYS, _plain(word)):
         return in_example and (word[0].isupper() or word == "agent")
     return in_example or not word[0].islower() or word in ("user", "assistant", "commentary")
 

@@ -122,4 +122,9 @@ print(document.text("a"), document.items("c"), "yaml" in sys.modules)
 def test_a_description_goes_on_in_unindented_lines(more):
     document = fields(f"description: Tidies.\n{more}\nTools: Read\ncontext: fork\nown-key: 1")
     assert document.text("description").split() == f"Tidies. {more}".split()
-    assert document.keys() == ["description", "tools", "context", "own-key"]
+    assert document.keys() == ["description", "tools", "context", "ownkey"]
+
+
+@pytest.mark.parametrize("written", ["allowed-tools", "allowed_tools", "allowedTools", "Allowed-Tools"])
+def test_a_key_is_found_however_it_is_spelled(written):
+    assert Document(f"---\n{written}: Read, Grep\n---\n").items("allowed-tools") == ["Read", "Grep"]

@@ -38,14 +38,8 @@ class Skill(Struct):
         """Raises UserError, which names the file."""
         if not name.isprintable():
             raise UserError(f"{path}: its name holds a control character.")
-
-        def given(key: str) -> str:
-            return spelling.get(key.replace("-", ""), "")
-
-        spelling = _spelling(document)
         about = document.text("description") or _first_paragraph(document.body)
-        if key := given("when-to-use"):
-            about = f"{about} {document.text(key)}"
+        about = f"{about} {document.text('when_to_use')}"
         return cls(
             name,
             path,
@@ -53,10 +47,10 @@ class Skill(Struct):
             trusted,
             document,
             " ".join(about[: 2 * LONGEST_DESCRIPTION].split())[:LONGEST_DESCRIPTION],
-            document.text(key) if (key := given("argument-hint")) else "",
-            not ((key := given("disable-model-invocation")) and document.flag(key)),
-            not (key := given("user-invocable")) or document.flag(key, True),
-            document.items(key) if (key := given("paths")) else [],
+            document.text("argument-hint"),
+            not document.flag("disable-model-invocation"),
+            document.flag("user-invocable", True),
+            document.items("paths"),
             variables,
         )
 
@@ -76,11 +70,11 @@ class Skill(Struct):
 
     @property
     def allowed_tools(self) -> list[str]:
-        return self._rules("allowedtools") if self.trusted else []
+        return self._rules("allowed-tools") if self.trusted else []
 
     @property
     def disallowed_tools(self) -> list[str]:
-        return self._rules("disallowedtools")
+        return self._rules("disallowed-tools")
 
     @property
     def argument_names(self) -> list[str]:
@@ -99,13 +93,7 @@ class Skill(Struct):
         return self.document.text("context").lower() == "fork"
 
     def _rules(self, key: str) -> list[str]:
-        items = self.document.items(_spelling(self.document).get(key, key))
-        return [rule for item in items for rule in split_rules(item)]
-
-
-def _spelling(document: Document) -> dict[str, str]:
-    """People write `allowed-tools`, `allowed_tools` and `allowedTools`."""
-    return {key.replace("-", "").replace("_", ""): key for key in document.keys()}  # noqa: SIM118
+        return [rule for item in self.document.items(key) for rule in split_rules(item)]
 
 
 def _first_paragraph(body: str) -> str:

@@ -112,20 +112,19 @@ def from_json(name: str, fields: Any, scope: str, origin: str) -> Definition:
 
 
 def fields_of(document: Document) -> Json:
-    """A file in the form of --agents. People write `disallowedTools`, `disallowed-tools` and `disallowed_tools`."""
-    spelling = {key.replace("-", "").replace("_", ""): key for key in document.keys()}  # noqa: SIM118
+    """A file in the form of --agents."""
     fields: Json = {"prompt": document.body.strip()}
     for name in Definition.__struct_encode_fields__:
-        if name == "prompt" or not (key := spelling.get(name.lower())):
+        if name == "prompt" or name not in document:
             continue
         if name in ("tools", "disallowedTools", "skills"):
-            fields[name] = document.items(key) or ([] if document.text(key).startswith("[") else None)
+            fields[name] = document.items(name) or ([] if document.text(name).startswith("[") else None)
         elif name in ("hooks", "mcpServers"):
-            fields[name] = document.value(key, Any)
+            fields[name] = document.value(name, Any)
         elif name in ("background", "omitClaudeMd"):
-            fields[name] = document.flag(key)
+            fields[name] = document.flag(name)
         else:
-            text = document.text(key)
+            text = document.text(name)
             fields[name] = (text.lower() if name in ("effort", "memory", "isolation") else text) or None
     return fields
 

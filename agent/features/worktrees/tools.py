@@ -144,7 +144,7 @@ class ExitWorktree(Move[Departure]):
         return []
 
     async def _unsaved(self, tree: Worktree, discard: bool) -> Unsaved:
-        """What will be lost. Raises ToolError if the worktree must current."""
+        """What will be lost. Raises ToolError if the worktree must stay."""
         self._check_removal(tree)
         try:
             lost = await self.trees.unsaved(tree)
