@@ -8,7 +8,7 @@ from agent import UserError
 from agent.render.lines import CYAN, DIM, GREEN, YELLOW, fit, one_line, paint
 
 if TYPE_CHECKING:
-    from agent.features.subagents.teams import Team
+    from agent.features.subagents.teams.team import Team
     from agent.repl.repl import Repl
 
 MOST_ROWS = 6

@@ -15,11 +15,13 @@ def test_the_team_is_shown_and_the_user_can_write_to_a_teammate(api, start, proj
     terminal.wait("Fix the parser (ann)")
     assert terminal.shows("ann → team-lead: On it.") and not terminal.shows("Background task")
     stage.script("ann", call("Bash", command="touch made"), call("TaskUpdate", taskId="1", status="completed"))
+    stage.script("ann", "It parses now.\nTwo cases were wrong.")
     terminal.send("@ann please finish")
     terminal.answer("touch made", "y")
     terminal.wait("✔ Fix the parser (ann)")
     assert "The user writes to you:\nplease finish" in stage.requests["ann"][-1].text and (project / "made").exists()
     assert "please finish" not in stage.requests["main"][-1].text
     terminal.wait_idle("@ann idle")
+    assert terminal.shows("ann answers:") and terminal.shows("Two cases were wrong.") and not terminal.shows("Resting")
     terminal.send("/agents")
     terminal.wait("idle teammate · general-purpose")

@@ -8,7 +8,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -28,6 +28,7 @@ from mcp.client.oauth import (
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from websockets import Subprotocol
+from websockets.asyncio.client import ClientConnection, connect
 
 from agent.features.mcp.spec import CLOSED, ServerSetup
 from agent.features.mcp.streams import streams_over
@@ -36,9 +37,6 @@ from tools.browser import open_browser
 from tools.http import client_options, proxy_for, tls_context
 from tools.shell import process
 from tools.shell.stdio_server import MESSAGE_LIMIT, TOO_LONG
-
-if TYPE_CHECKING:
-    from websockets.asyncio.client import ClientConnection
 
 HELPER_SECONDS = 10
 TIMEOUT = httpx2.Timeout(30, read=None)  # A stream may be silent for hours. Each call has a time limit of its own.
@@ -158,8 +156,6 @@ class Remote:
             raise ToolError("its headersHelper did not print a JSON object of strings") from None
 
     async def _socket(self, headers: dict[str, str], stack: AsyncExitStack) -> _Socket:
-        from websockets.asyncio.client import connect
-
         proxy = proxy_for(self.url, self.server.env)
         secure_proxy: dict[str, Any] = {"proxy_ssl": self._tls} if proxy and proxy.startswith("https:") else {}
         connecting = connect(

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from agent.features.subagents.definition import Definition
     from agent.features.subagents.runner import SubagentRunner
     from agent.features.subagents.start import Equip
-    from agent.features.subagents.teams import Team
+    from agent.features.subagents.teams.team import Team
 
 
 class AgentTypes(Feature):
@@ -75,10 +75,14 @@ class Subagents(AgentTypes):
 
     @cached_property
     def runner(self) -> SubagentRunner:
-        from agent.features.subagents import runner, teams
+        parts = self._session, self.catalogue, lambda: self._role, self._equip, self._connect_servers
+        if self._leads_team:
+            from agent.features.subagents.teams.team import Team
 
-        make = teams.Team if self._leads_team else runner.SubagentRunner
-        return make(self._session, self.catalogue, lambda: self._role, self._equip, self._connect_servers)
+            return Team(*parts)
+        from agent.features.subagents.runner import SubagentRunner
+
+        return SubagentRunner(*parts)
 
     @property
     def team(self) -> Team | None:
