@@ -8,9 +8,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from agent.settings.files import Json, read_json, update_json
+from agent.settings.files import read_json, update_json
 from agent.settings.layers import Layer
 from agent.settings.places import Places
+from tools.text import Json
 
 GRANTS = ("allow", "additionalDirectories", "defaultMode")
 

@@ -13,8 +13,7 @@ from typing import Any
 
 from agent import UserError
 from tools.files.atomic import write_file
-
-Json = dict[str, Any]
+from tools.text import Json
 
 MAX_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 64

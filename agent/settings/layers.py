@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from agent import UserError
-from agent.settings.files import Json, line_of
+from agent.settings.files import line_of
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE, Places
+from tools.text import Json
 
 NOTES = "permissionNotes"
 

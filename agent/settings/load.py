@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.settings import approved, grants, trust
-from agent.settings.files import Json, parse_json, read_json
+from agent.settings.files import parse_json, read_json
 from agent.settings.layers import KNOWN, KNOWN_PERMISSIONS, Layer, managed_files, merge, merged_value, settings_files
 from agent.settings.places import find_places, locate
 from agent.settings.rules import (
@@ -27,6 +27,7 @@ from agent.settings.rules import (
     rules_of,
 )
 from permissions import Mode, Policy, Rule
+from tools.text import Json
 from tools.variables import KEY_VARIABLES
 
 T = TypeVar("T")

@@ -10,12 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent import UserError
-from agent.settings.files import Json, line_of
+from agent.settings.files import line_of
 from agent.settings.layers import NOTES, Layer
 from agent.settings.places import Places, locate
 from permissions import MODES, Decision, Mode, Policy, Rule, RuleError, Source, parse_rule
 from permissions.families import facts_of
 from permissions.secrets import looks_secret
+from tools.text import Json
 
 BEHAVIORS: tuple[Decision, ...] = ("deny", "ask", "allow")
 

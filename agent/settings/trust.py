@@ -7,9 +7,10 @@ from typing import Any
 
 from agent import UserError
 from agent.settings import approved
-from agent.settings.files import Json, read_json, update_json
+from agent.settings.files import read_json, update_json
 from agent.settings.layers import BEFORE_TRUST, Layer
 from agent.settings.places import LOCAL_FILE, Places
+from tools.text import Json
 
 _ONLY_RESTRICT = ("deniedMcpServers", "disabledMcpjsonServers", "disableSkillShellExecution", "permissions")
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.settings import approved, trust
-from agent.settings.files import Json, read_json, update_json
+from agent.settings.files import read_json, update_json
 from agent.settings.layers import merge
 from agent.settings.places import LOCAL_FILE, PROJECT_FILE
 from agent.settings.rules import directory, parse_mode
@@ -20,6 +20,7 @@ from permissions import Decision, Rule, RuleError, Source, parse_rule
 from permissions.git_layout import (
     shared_folder,
 )
+from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.settings.load import Config

@@ -16,11 +16,11 @@ from agent.cli.permissions.evaluator import Call, Evaluator, parse_call, unknown
 from agent.cli.permissions.screen import verdict_json
 from agent.render.lines import one_line
 from agent.render.verdicts import verdict_tree
-from agent.settings.files import MAX_BYTES, Json, parse_json, read_bytes
+from agent.settings.files import MAX_BYTES, parse_json, read_bytes
 from agent.settings.rules import parse_mode
 from permissions import MODES, Mode, Policy
 from permissions.families import facts_of
-from tools.text import plural
+from tools.text import Json, plural
 
 EXIT_CODES = {"allow": 0, "ask": 3, "deny": 4}
 

@@ -22,7 +22,7 @@ from agent.core.session_file import SessionFile
 from agent.definitions import enabled_plugins
 from agent.features.skills.library import SkillLibrary
 from agent.options import Options
-from agent.settings.files import Json, parse_json
+from agent.settings.files import parse_json
 from agent.settings.load import Config
 from agent.settings.rules import input_for
 from agent.text import to_json
@@ -31,6 +31,7 @@ from permissions.families import facts_of
 from permissions.lint.spelling import nearest_tool
 from tools.base import Access, ToolError
 from tools.sandbox.reach import sandbox_reaches
+from tools.text import Json
 from tools.workspace import Workspace
 
 T = TypeVar("T")

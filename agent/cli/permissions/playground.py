@@ -18,11 +18,11 @@ from agent.cli.permissions.calls import explain
 from agent.cli.permissions.evaluator import Evaluator, parse_call
 from agent.render.console import draw, plain
 from agent.render.lines import DIM, YELLOW, one_line
-from agent.settings.files import Json
 from agent.settings.rules import BEHAVIORS
 from permissions import MODES, Rule, RuleError, parse_rule
 from permissions.lint import lint
 from tools.base import ToolError
+from tools.text import Json
 
 _KEYS = " Tab call/rules   Shift+Tab mode   Enter next call   Up earlier call   Esc leave"
 

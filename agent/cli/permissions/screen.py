@@ -10,10 +10,10 @@ from rich.console import RenderableType
 
 from agent.render.console import show
 from agent.render.lines import one_line
-from agent.settings.files import Json
 from agent.settings.places import Places
 from agent.text import to_json
 from permissions import Rule, Verdict
+from tools.text import Json
 
 
 def rule_json(rule: Rule) -> Json:

@@ -22,14 +22,14 @@ from agent.features.mcp.servers import Hub
 from agent.features.mcp.sources import SECRETS, Sources, part, store_path, update_part
 from agent.features.mcp.spec import parse_spec
 from agent.options import Options
-from agent.settings.files import Json, parse_json, read_json
+from agent.settings.files import parse_json, read_json
 from agent.settings.load import Config
 from agent.settings.trust import make_state_folder
 from agent.subcommand import Parser
 from agent.text import escape_controls
 from tools.base import ToolError
 from tools.registry import Toolbox
-from tools.text import plural
+from tools.text import Json, plural
 from tools.workspace import Workspace
 
 SCOPES = ("local", "project", "user")

@@ -14,11 +14,12 @@ from msgspec import Struct
 
 from agent import UserError
 from agent.features.mcp.spec import ServerEntry, parse_spec
-from agent.settings.files import Json, parse_json, read_json, update_json
+from agent.settings.files import parse_json, read_json, update_json
 from agent.settings.load import Config
 from agent.settings.places import Places, locate
 from agent.settings.trust import make_state_folder
 from permissions.families import plain_mcp_name
+from tools.text import Json
 
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
