@@ -17,6 +17,8 @@ from tools.sandbox.settings import SandboxSettings
 if TYPE_CHECKING:
     from permissions import Policy
 
+PLAN_FILE = "plan.md"
+
 
 class Journal(Protocol):
     """Tool state that is stored with the conversation, and so comes back on resume."""
@@ -133,7 +135,7 @@ class BaseWorkspace:
     @property
     def plan_file(self) -> Path:
         """The one file that may be written in plan mode."""
-        return self.journal.folder / "plan.md"
+        return self.journal.folder / PLAN_FILE
 
     def output_file(self, name: str) -> Path:
         """A place for long output, which the model may read without asking."""

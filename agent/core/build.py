@@ -114,7 +114,7 @@ def main_session(options: Options, config: Config, host: Host, model: Model, his
     session = build_session(config, host, model, history, requested, config.policy)
     session.dispatcher.aliases = options.tool_aliases
     file, env = session.file, session.workspace.env
-    config.policy.free_reads[:] = [file.folder, file.path]
+    config.policy.free_reads[:] = filter(None, [file.folder, file.path, file.original_folder])
     config.policy.free_writes[:] = [session.workspace.plan_file]
     session.max_turns = options.max_turns or number(env, "CLAUDE_CODE_MAX_TURNS", 0) or None
     fallbacks = options.fallback_model or config.get("fallbackModel", str | list[str], "")

@@ -42,6 +42,8 @@ class SessionFile:
         self.path = path
         self.id = path.stem
         self.folder = path.with_suffix("")
+        self.original_folder: Path | None = None
+        """That of the session which this one has just been copied from."""
         self._source = path
         self.title = ""
         self.has_waiting_prompts = False
@@ -178,7 +180,7 @@ class SessionFile:
         if self._last_prompt:
             self._add_line({"type": "last-prompt", "lastPrompt": self._last_prompt, "sessionId": self.id})
         if self.title:
-            self._add_line(title_record(self.title, self.id))
+            self._add_line(_title_record(self.title, self.id))
         self._since_summary = 0
 
     def _take_in(self, reader: LineReader) -> Iterator[Record]:
@@ -263,5 +265,17 @@ def is_ours(path: Path) -> bool:
         return header.startswith(file.readline(len(header)).rstrip(b"\n"))
 
 
-def title_record(title: str, session_id: str) -> Json:
+def rename_stored(path: Path, title: str) -> None:
+    """The session keeps its age, so that --continue still opens the one that was last worked in."""
+    with open(os.open(path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
+        if not try_lock(file.fileno()):
+            raise UserError("It is open in another run. Use /rename there.")
+        before = os.fstat(file.fileno())
+        is_torn = os.pread(file.fileno(), 1, max(before.st_size - 1, 0)) != b"\n"
+        line = to_json(_title_record(title, path.stem))
+        file.write((b"\n" if is_torn else b"") + line + b"\n")
+        os.utime(file.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _title_record(title: str, session_id: str) -> Json:
     return {"type": "custom-title", "customTitle": title, "sessionId": session_id}

@@ -15,6 +15,8 @@ from agent.core.session_outline import given_title
 from agent.options import Options
 from agent.settings.places import Places
 from agent.text import new_uuid
+from tools.base_workspace import PLAN_FILE
+from tools.files.atomic import write_file
 from tools.text import Json, replace_surrogates
 
 
@@ -29,7 +31,17 @@ def open_history(options: Options, places: Places, warnings: list[str], stack: A
         from tempfile import TemporaryDirectory
 
         history.file.folder = Path(stack.enter_context(TemporaryDirectory(prefix="reins-"))).resolve()
+    if source and source != history.file.path and source.resolve().is_relative_to(places.state.resolve() / "projects"):
+        _inherit_files(source.with_suffix(""), history.file)
     return _cut(history, options)
+
+
+def _inherit_files(original: Path, copy: SessionFile) -> None:
+    """A copy gets a plan of its own, and reads long results where the conversation says that they are."""
+    copy.original_folder = original
+    if (plan := original / PLAN_FILE).is_file():
+        copy.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_file(copy.folder / PLAN_FILE, plan.read_bytes(), 0o600)
 
 
 def _tell_of_move(source: Path, file: SessionFile, here: Path) -> None:

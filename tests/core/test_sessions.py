@@ -69,6 +69,17 @@ async def test_a_fork_leaves_the_original_alone(api, session_of):
     assert fork.stem == ID and original.read_bytes() == before and "One." in api.requests[1].text
 
 
+async def test_a_fork_has_the_plan_and_reads_the_long_results_of_the_original(api, session_of):
+    api.script("One.")
+    original = await converse(session_of)
+    (folder := original.with_suffix("")).mkdir(exist_ok=True)
+    (folder / "plan.md").write_text("The plan")
+    (folder / "result.txt").write_text("A long result")
+    api.script(read := call("Read", file_path=str(folder / "result.txt")), "Two.")
+    fork = await converse(session_of, resume=original.stem, fork_session=True)
+    assert (fork.with_suffix("") / "plan.md").read_text() == "The plan" and "A long result" in str(api.result(read))
+
+
 async def test_a_fork_shows_what_was_compacted_and_what_it_adds(api, session_of, project):
     api.script("One.", "A summary.", call("Bash", command="echo two"), "Two.")
     async with session_of() as session:

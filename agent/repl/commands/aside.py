@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import re
-import shutil
 from collections.abc import Iterator
 from itertools import count
 from typing import TYPE_CHECKING
@@ -62,10 +61,6 @@ async def branch(repl: Repl, name: str) -> None:
         repl.review = review  # Its receipt is still on the screen, and the files are the same.
         app.session.file.rename(name)
         app.session.file.keep()
-        app.config.policy.free_reads.append(original.folder)  # Long results name the files in which they are kept.
-        if (plan := session.workspace.plan_file).exists():
-            app.session.file.folder.mkdir(mode=0o700, exist_ok=True)
-            shutil.copy(plan, app.session.workspace.plan_file)
         repl.screen.say(f"You are now in a copy called {name}. Files are shared with the original.")
         repl.screen.say(f"To go back to it: /resume {original.id}")
 

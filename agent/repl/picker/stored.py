@@ -9,14 +9,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from agent import UserError
-from agent.core.session_file import title_record
+from agent.core.session_file import rename_stored
 from agent.core.session_index import began_in_lookalike, first_folder, is_session_id, project_folder, sessions_in
 from agent.core.session_outline import Said, git_branch_of, said_in, title_of
 from agent.core.transcript import lines_from_end
 from agent.settings.places import Places
 from agent.text import to_json
-from tools.concurrency import try_lock
 
 BLOCK_BYTES = 1 << 18
 BEFORE_MATCH, AFTER_MATCH = 30, 400
@@ -73,15 +71,7 @@ class Stored:
         return None if missing else passages
 
     def rename(self, title: str) -> None:
-        """The session keeps its age, so that --continue still opens the one that was last worked in."""
-        with open(os.open(self.file, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
-            if not try_lock(file.fileno()):
-                raise UserError("It is open in another run. Use /rename there.")
-            before = os.fstat(file.fileno())
-            is_torn = os.pread(file.fileno(), 1, max(before.st_size - 1, 0)) != b"\n"
-            line = to_json(title_record(title, self.id))
-            file.write((b"\n" if is_torn else b"") + line + b"\n")
-            os.utime(file.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
+        rename_stored(self.path, title)
         self.title = title
 
 
