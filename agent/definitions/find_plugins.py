@@ -20,6 +20,7 @@ from agent.definitions.marketplace import (
     read_index,
     whole_manifest,
 )
+from agent.definitions.marketplace_rules import check_installed
 from agent.definitions.plugin import Plugin
 from agent.definitions.variables import option_variable
 from agent.settings.load import Config
@@ -38,6 +39,8 @@ def find_plugins(
     for is_folder, text in [*((True, text) for text in folders), *((False, text) for text in enabled)]:
         try:
             root, entry = (locate(text, places.launch, places.home), {}) if is_folder else find_installed(text, places)
+            if not is_folder:
+                check_installed(text, config)
             plugin = _open(Path(os.path.realpath(root)), entry, "" if is_folder else text, config, warn)
         except (UserError, OSError, ValueError) as error:
             warn(f"Skipped the plugin {text}: {error}")

@@ -99,6 +99,8 @@ KNOWN = {
 
 KNOWN_PERMISSIONS = {*BEFORE_TRUST["permissions"], "additionalDirectories", "allow", "defaultMode"}
 
+ALIASES = {"additionalMarketplaces": "extraKnownMarketplaces", "allowedMarketplaces": "strictKnownMarketplaces"}
+
 # Each entry describes one program or server. Mixing two scopes would describe neither, and could misdirect a key.
 WHOLE_ENTRIES = {"lspServers", "providers"}
 
@@ -113,6 +115,11 @@ class Layer(Struct):
     """What applies."""
     held_back: Json = {}
     """What would apply too if the project were trusted."""
+
+    def __post_init__(self) -> None:
+        if not self.data.keys().isdisjoint(ALIASES):  # In one file, the usual spelling wins.
+            renamed = {ALIASES[key]: value for key, value in self.data.items() if key in ALIASES}
+            self.data = renamed | {key: value for key, value in self.data.items() if key not in ALIASES}
 
     @property
     def permissions(self) -> Json:

@@ -1,5 +1,6 @@
 """`reins plugin`, on real folders, git repositories and a server."""
 
+import asyncio
 import hashlib
 import io
 import json
@@ -13,9 +14,9 @@ import zipfile
 import pytest
 
 from agent import UserError
+from agent.definitions.plugin_sources import Source
 from agent.features.plugins import cli
 from agent.features.plugins.fetch import download
-from agent.features.plugins.sources import Source
 from agent.settings import places
 from tests.support.replies import Response
 from tools.base import ToolError
@@ -390,6 +391,53 @@ def test_managed_restrictions(plugin, shop, put, monkeypatch, tmp_path, key, rul
         else:
             with pytest.raises(UserError, match=key):
                 plugin(*words)
+
+
+ACME, OTHER = {"source": "github", "repo": "acme/shop"}, {"source": "github", "repo": "other/shop"}
+
+
+@pytest.mark.anyio
+@pytest.mark.usefixtures("github")
+@pytest.mark.parametrize(
+    ("managed", "loaded"),
+    [
+        ({}, ["kit", "theirs", "orphan"]),
+        ({"strictKnownMarketplaces": []}, []),
+        ({"strictKnownMarketplaces": [ACME]}, ["kit"]),
+        ({"allowedMarketplaces": [OTHER]}, ["theirs"]),
+        ({"allowedMarketplaces": [OTHER], "strictKnownMarketplaces": [ACME]}, ["kit"]),
+        ({"blockedMarketplaces": [ACME]}, ["theirs", "orphan"]),
+        ({"blockedMarketplaces": [OTHER | {"repo": "Other/*"}]}, ["kit", "orphan"]),
+        ({"blockedMarketplaces": "acme/shop"}, []),
+    ],
+)
+async def test_managed_lists_hold_for_what_is_installed(opened, plugin, shop, put, home, monkeypatch, managed, loaded):
+    """Claude Code's marketplace has the name of ours, and each plugin is judged by the one that it came from."""
+    shop()
+    await asyncio.to_thread(plugin, "marketplace", "add", "acme/shop")
+    await asyncio.to_thread(plugin, "install", "kit")
+    put(home / ".claude/plugins/known_marketplaces.json", {"shop": {"source": OTHER}})
+    for folder in ("shop/theirs", "gone/orphan"):
+        put(home / ".claude/plugins/cache" / folder / "commands/hi.md", "Say hi.")
+    enabled = dict.fromkeys(["kit@shop", "theirs@shop", "orphan@gone"], True)
+    put(home / ".claude/settings.json", {"enabledPlugins": enabled})
+    monkeypatch.setattr(places, "MANAGED", home / "managed")
+    put(places.MANAGED / "managed-settings.json", managed)
+    async with opened() as app:
+        assert [one.name for one in app.plugins] == loaded
+        assert sum("Marketplaces" in notice for notice in app.session.host.notices) == 3 - len(loaded)
+
+
+def test_the_other_name_for_declared_marketplaces(plugin, shop, put, home):
+    declared = {"shop": {"source": {"source": "directory", "path": str(shop())}}}
+    put(home / ".claude/settings.json", {"additionalMarketplaces": declared})
+    assert "Installed kit@shop" in plugin("install", "kit@shop")
+
+
+def test_a_broken_manifest_is_named_by_its_place_in_the_plugin(plugin, shop):
+    plugin("marketplace", "add", shop({f"kit/{MANIFEST}": '{"name": "kit",}'}))
+    with pytest.raises(UserError, match=f"kit@shop: {MANIFEST}:1:"):
+        plugin("install", "kit")
 
 
 @pytest.mark.anyio

@@ -81,14 +81,12 @@ def _skills(plugin: Plugin) -> Iterator[tuple[str, Document]]:
 
 
 def _powers(document: Document) -> Iterator[str]:
-    for key in document.keys():  # noqa: SIM118
-        try:
-            if re.sub("[-_]", "", key) == "allowedtools" and (rules := document.items(key)):
-                yield f"allows: {', '.join(rules)}"
-            elif key == "hooks":
-                yield from _hooks(document.value(key, Any, {}))
-        except UserError as error:
-            yield f"has a field that cannot be read: {error}"
+    if rules := document.items("allowed-tools"):
+        yield f"allows: {', '.join(rules)}"
+    try:
+        yield from _hooks(document.value("hooks", Any, {}))
+    except UserError as error:
+        yield f"has a field that cannot be read: {error}"
     for fenced, inline in re.findall(SHELL_COMMAND, document.body):
         yield f"runs: {(fenced or inline).strip()}"
 

@@ -15,11 +15,11 @@ from agent import UserError
 from agent.definitions.find_plugins import data_path, read_plugin
 from agent.definitions.marketplace import PARTS, Catalogue, Index, Installed, is_name
 from agent.definitions.plugin import Plugin
+from agent.definitions.plugin_sources import Source
 from agent.features.plugins.contents import Contents, contents_of
 from agent.features.plugins.fetch import fetch_plugin, install_packages, needs_packages
 from agent.features.plugins.files import copy_plugin, fingerprints, inside
 from agent.features.plugins.marketplaces import Marketplaces
-from agent.features.plugins.sources import Source
 from agent.features.plugins.store import Store
 from agent.settings.load import Config
 from agent.settings.updates import remove_setting, save_setting
@@ -31,6 +31,7 @@ DESTINATIONS = {"user": "userSettings", "project": "projectSettings", "local": "
 ENTRY_FIELDS = (*PARTS, "name", "version", "strict", "userConfig", "monitors", "experimental", "dependencies")
 """Those that say what a plugin is. The others describe it, or say where it came from."""
 MOST_FILES_NAMED = 20
+STAGED = "plugin"
 
 
 class User(Protocol):
@@ -156,7 +157,8 @@ class Installer:
                 staged.append(await self._stage(current, _entry(catalogue, name), source, catalogue, folder))
                 needs = list(_dependencies(staged[-1].plugin, marketplace, catalogue))
             except (UserError, ToolError, OSError) as error:
-                raise UserError(f"Cannot install {current}: {error}") from None
+                cause = str(error).replace(f"{folder / STAGED}/", "")  # That copy is about to go.
+                raise UserError(f"Cannot install {current}: {cause}") from None
             wanted += [other for other in dict.fromkeys(needs) if other not in wanted and other not in installed]
         return staged
 
@@ -175,7 +177,7 @@ class Installer:
             root = boundary = await fetch_plugin(source, fetched, self._config.env, from_local=home.is_local)
             origin = str(source)
         warnings: list[str] = []
-        copy_plugin(root, boundary, copy := folder / "plugin", warnings.append)
+        copy_plugin(root, boundary, copy := folder / STAGED, warnings.append)
         plugin = read_plugin(copy, entry, listed["name"], lambda text: warnings.append(text.replace(f"{copy}/", "")))
         starts_enabled = listed.get("defaultEnabled", plugin.manifest.get("defaultEnabled")) is not False
         return Staged(

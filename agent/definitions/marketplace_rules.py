@@ -6,7 +6,8 @@ import re
 from contextlib import suppress
 
 from agent import UserError
-from agent.features.plugins.sources import IN_PLACE, Source
+from agent.definitions.marketplace import claude_marketplaces, read_index
+from agent.definitions.plugin_sources import IN_PLACE, Source
 from agent.settings.load import Config
 from tools.text import Json
 
@@ -24,6 +25,25 @@ def check_source(source: Source, config: Config) -> None:
     allowed = _managed(config, "strictKnownMarketplaces")
     if allowed is not None and not any(_allows(rule, source) for rule in allowed):
         raise UserError(f"Managed settings do not allow the marketplace {source} (strictKnownMarketplaces).")
+
+
+def check_installed(identity: str, config: Config) -> None:
+    """Raises UserError. The lists also hold for what was installed before them, and for what Claude Code installed."""
+    has_allow_list = _managed(config, "strictKnownMarketplaces") is not None
+    if not (has_allow_list or _managed(config, "blockedMarketplaces")):
+        return
+    name, index = identity.partition("@")[2], read_index(config.places)
+    ours = index.marketplaces.get(name) if identity in index.plugins else None
+    try:
+        source = Source.read(ours.source if ours else claude_marketplaces(config.places).get(name, {}).get("source"))
+    except UserError:
+        if has_allow_list:
+            raise UserError(
+                f"Managed settings allow only some marketplaces (strictKnownMarketplaces), and where {name} came from "
+                "is not known."
+            ) from None
+    else:
+        check_source(source, config)
 
 
 def check_name(name: str, source: Source) -> None:
