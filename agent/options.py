@@ -107,6 +107,8 @@ class Options(Struct, kw_only=True):
     agents: str | None = None
     agent: str | None = None
     bare: bool = False
+    safe_mode: bool = False
+    """With `bare`, it keeps all that is built in, and also leaves out the status line."""
     setup: Literal["init", "init-only", "maintenance"] | None = None
     """Which Setup hooks run first. With init-only, nothing follows the hooks."""
 
@@ -114,6 +116,11 @@ class Options(Struct, kw_only=True):
     def is_lone_prompt(self) -> bool:
         """The run gets one prompt, answers it and ends."""
         return self.print and self.input_format == "text"
+
+    @property
+    def is_minimal(self) -> bool:
+        """Even what is built in is cut down."""
+        return self.bare and not self.safe_mode
 
     def for_new_session(self, resume: str | None = None) -> Options:
         """The same run, after /clear or /resume."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 from typing import Any
 
 from agent import UserError, __version__
@@ -12,6 +13,7 @@ from agent.model.catalogue import EFFORTS
 from agent.options import Options
 from agent.subcommand import Parser
 from permissions import MODES, split_rules
+from tools.variables import switch
 
 MODE_NAMES = (*MODES, "manual")
 SUBCOMMANDS = {
@@ -53,6 +55,8 @@ def parse(argv: list[str]) -> Options:
     if "setting_sources" in given:
         given["setting_sources"] = split_rules(given["setting_sources"])
     options = Options(**given)
+    if options.safe_mode or switch(os.environ, "CLAUDE_CODE_SAFE_MODE"):
+        options.safe_mode, options.bare = not options.bare, True
     if options.input_format == "stream-json" and options.output_format != "stream-json":
         raise UserError("--input-format stream-json needs --output-format stream-json")
     if options.await_initialize and options.input_format != "stream-json":
@@ -231,6 +235,7 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--init-only", "run those and the SessionStart hooks, then exit", _on(const="init-only", dest="setup")),
         ("--maintenance", "first run the Setup hooks for maintenance", _on(const="maintenance", dest="setup")),
         ("--bare", "only Bash, Edit and Read; no instruction files, hooks, skills or plugins", _on()),
+        ("--safe-mode", "all tools, but no instruction files, hooks, skills, plugins or MCP servers", _on()),
     ],
     "accepted for Claude Code's scripts, with nothing to change here": [
         ("--no-chrome", "no browser is connected", _on(dest="no_effect")),

@@ -38,6 +38,5 @@ FLAGS = {
     "--plugin-url": "Unpack the plugin, and give --plugin-dir.",
     "--project-config-root": "A project's settings are read from the working directory's own checkout.",
     "--restricted": "Give --tools and --setting-sources to narrow a run.",
-    "--safe-mode": "--bare leaves out instruction files, hooks, skills, plugins and MCP servers.",
     "--tmux": "Start tmux first, and run `reins --worktree` in it.",
 }

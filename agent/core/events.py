@@ -135,6 +135,8 @@ class TurnEnded(Struct):
     """The server calls and results of the turn, and the text that cites them."""
     prompt_uuids: list[str] = []
     """Empty when news from a background task started the turn."""
+    by_hook: bool = False
+    """It was a hook that stopped it."""
 
 
 class FromSubagent(Struct):

@@ -7,7 +7,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from agent import UserError
 from tools.text import Json
+
+
+class HookStop(UserError):
+    """A hook ends the turn, or refuses its prompt."""
 
 
 class HookOrigin(Struct):

@@ -11,7 +11,7 @@ from agent.core.blocks import as_blocks, note_block
 from agent.core.compaction import record_instructions
 from agent.core.dispatch import Dispatcher
 from agent.core.feature import Features
-from agent.core.hooks import HookOutcome
+from agent.core.hooks import HookOutcome, HookStop
 from agent.core.inbox import Prompt
 from agent.model.assembly import text_of
 from tools.text import Json
@@ -40,7 +40,7 @@ async def expand(prompt: Prompt, features: Features, dispatcher: Dispatcher) -> 
 
 def _context_from(outcome: HookOutcome) -> list[Json]:
     if outcome.blocked is not None or outcome.stop is not None:
-        raise UserError(f"A hook blocked the prompt: {outcome.blocked or outcome.stop}")
+        raise HookStop(f"A hook blocked the prompt: {outcome.blocked or outcome.stop}")
     return [note_block(text) for text in outcome.context]
 
 

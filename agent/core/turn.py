@@ -12,7 +12,7 @@ from agent.core.base_session import BaseSession
 from agent.core.blocks import is_server_work
 from agent.core.dispatch import Handled
 from agent.core.events import Ending, Notice, PromptTaken, Replied, TurnEnded
-from agent.core.hooks import HookEvent
+from agent.core.hooks import HookEvent, HookStop
 from agent.core.inbox import Prompt
 from agent.core.prompts import expand
 from agent.core.step import ReplyRequester
@@ -61,7 +61,7 @@ class Turn:
         except ApiError as error:
             report.ending, report.text, report.error_status = "api_error", error.explain(), error.status
         except UserError as error:
-            report.ending, report.text = "stopped", str(error)
+            report.ending, report.text, report.by_hook = "stopped", str(error), isinstance(error, HookStop)
         except asyncio.CancelledError:
             report.ending, report.text = self._if_interrupted, "Interrupted."
             self.context.note("The user interrupted your last turn.")
@@ -173,7 +173,7 @@ class Turn:
             if done.interrupted:
                 raise Ended("aborted_tools", "Interrupted.")
             if done.stop is not None:
-                raise Ended("stopped", done.stop or "A hook ended the turn.")
+                raise HookStop(done.stop or "A hook ended the turn.")
             if done.result.ends_turn and done.result.is_error:
                 raise Ended("structured_output_retry_exhausted", done.result.text)
             if done.result.ends_turn:
@@ -182,7 +182,7 @@ class Turn:
         self._stop_objections = 0
         batch = [done.hook_fields | {"tool_response": done.result.data} for done in handled]
         if objection := await self._objection(hooks.PostToolBatch(batch)):
-            raise Ended("stopped", objection)
+            raise HookStop(objection)
         return True
 
     def _keep_result(self, handled: Handled) -> str:
@@ -224,5 +224,5 @@ class Turn:
         for text in outcome.context:
             self.context.note(text)
         if outcome.stop is not None:
-            raise Ended("stopped", outcome.stop or "A hook ended the turn.")
+            raise HookStop(outcome.stop or "A hook ended the turn.")
         return "" if outcome.blocked is None else outcome.blocked or "It gave no reason."

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from agent import UserError
 from agent.assemble import App
 from agent.core.blocks import as_blocks
+from agent.core.events import Event, TurnEnded
 from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
 from agent.core.session import Session
@@ -126,7 +127,13 @@ class Client:
         )
         app.session.add(control)
         app.session.add(suggestions := PromptSuggestions(app, self._output.emit))
-        self._output.on_turn_ended = suggestions.follow
+
+        def follow(event: Event) -> None:
+            control.tally.count(event)
+            if isinstance(event, TurnEnded):
+                suggestions.follow(event)
+
+        self._output.on_event = follow
         try:
             async with asyncio.TaskGroup() as requests:
                 while not self.ended:

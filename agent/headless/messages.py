@@ -12,6 +12,7 @@ from agent.core import events
 from agent.core.blocks import result_block
 from agent.model.server_blocks import one_line, sources
 from agent.model.usage import Ledger, Spending, Usage
+from agent.options import Options
 from agent.text import new_uuid
 from tools.text import Json, text_block
 
@@ -23,7 +24,6 @@ COMPATIBLE_VERSION = "2.1.358"
 """The Claude Code release whose output this follows. Its client reads the number to know what it may rely on."""
 
 _SUBTYPES = {
-    "completed": "success",
     "api_error": "success",
     "max_turns": "error_max_turns",
     "budget_exhausted": "error_max_budget_usd",
@@ -113,18 +113,24 @@ def _about(task: Task) -> Json:
     return {"task_id": task.id, "task_type": task.kind, "description": task.description}
 
 
+def has_failed(report: events.TurnEnded, options: Options) -> bool:
+    """A client throws on a failure, and a program that stops a turn by a hook has got what it wanted."""
+    return report.ending != "completed" and not (report.by_hook and options.input_format == "stream-json")
+
+
 def result(report: events.TurnEnded, app: App) -> Json:
-    ledger, subtype = app.session.model.provider.ledger, _SUBTYPES.get(report.ending, "error_during_execution")
+    ledger, is_error = app.session.model.provider.ledger, has_failed(report, app.options)
+    subtype = _SUBTYPES.get(report.ending, "error_during_execution") if is_error else "success"
     message = {
         "type": "result",
         "subtype": subtype,
-        "is_error": report.ending != "completed",
+        "is_error": is_error,
         "duration_ms": round(report.seconds * 1000),
         "duration_api_ms": round(report.api_seconds * 1000),
         "num_turns": report.model_calls + (report.ending == "max_turns"),
         **({"result": report.text} if subtype == "success" else {"errors": [report.text]}),
         "stop_reason": report.stop_reason,
-        "terminal_reason": report.ending,
+        "terminal_reason": "hook_stopped" if report.by_hook else report.ending,
         "api_error_status": report.error_status,
         "total_cost_usd": ledger.dollars,
         "usage": msgspec.to_builtins(report.usage),

@@ -17,7 +17,7 @@ from agent.core.blocks import is_server_work
 from agent.core.host import Answer, Approval
 from agent.core.session_file import SessionFile
 from agent.headless.approvals import ask_tool
-from agent.headless.messages import failure_to_start, messages_for
+from agent.headless.messages import failure_to_start, has_failed, messages_for
 from agent.model.server_blocks import one_line, sources_as_text
 from agent.options import Options
 from agent.settings.places import Places
@@ -72,7 +72,7 @@ class Output:
         self.approver: Callable[[Approval], Awaitable[Answer]] | None = None
         self.on_closed: Callable[[], object] = lambda: None
         """Told when nobody reads the output any more."""
-        self.on_turn_ended: Callable[[events.TurnEnded], object] = lambda report: None
+        self.on_event: Callable[[events.Event], object] = lambda event: None
         self._options = options
         self._trace = _open_trace(options.debug_file) if options.debug_file else None
         self._format = options.output_format
@@ -89,7 +89,7 @@ class Output:
 
     @property
     def failed(self) -> bool:
-        return self._failed_late or (self._last is not None and self._last.ending != "completed")
+        return self._failed_late or (self._last is not None and has_failed(self._last, self._options))
 
     def follow(self, app: App) -> None:
         self._send_records()
@@ -126,8 +126,7 @@ class Output:
                 if message["type"] != "stream_event":
                     self._send_records()
                 self.emit(message)
-        if isinstance(event, events.TurnEnded):
-            self.on_turn_ended(event)
+        self.on_event(event)
 
     def show_idle(self) -> None:
         self._show_state("idle")

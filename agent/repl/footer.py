@@ -11,9 +11,10 @@ from msgspec import Struct, field
 from prompt_toolkit.filters import vi_mode, vi_navigation_mode, vi_selection_mode
 
 from agent.core import events
+from agent.core.tally import Tally
 from agent.render.console import draw, grid, plain
 from agent.render.lines import CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, fit, indent, one_line, only_styles, paint, width
-from agent.repl.status_facts import Tally, status_facts
+from agent.repl.status_facts import status_facts
 from agent.repl.team import team_rows, watch_team
 from tools.shell.process import run
 from tools.text import plural
@@ -112,7 +113,7 @@ class Footer:
         self._status_line.lines = []
         if team := app.subagents.team:
             watch_team(self._repl, team)
-        if (setting := app.config.get("statusLine", Setting, Setting())).command:
+        if (setting := app.config.get("statusLine", Setting, Setting())).command and not app.options.safe_mode:
             self._keeper = self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
 
     def start_counting(self) -> None:

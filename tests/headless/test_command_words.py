@@ -43,3 +43,17 @@ def test_a_key_is_stored_used_and_removed(api, reins, home):
 
 def test_help_lists_the_flags_that_were_not_given(reins):
     assert "--no-chrome" in reins("help").stdout and "--max-turns" in reins("-h").stdout
+
+
+@pytest.mark.parametrize(("words", "env"), [(["--safe-mode"], {}), ([], {"CLAUDE_CODE_SAFE_MODE": "1"})])
+def test_safe_mode_keeps_the_tools_and_the_rules_and_drops_the_rest(api, reins, home, project, words, env):
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]}
+    (skill := home / ".claude/skills/welsh").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\ndescription: Speak Welsh\n---\nDo it.")
+    (home / ".claude/settings.json").write_text(json.dumps({"hooks": hooks, "permissions": {"deny": ["Grep"]}}))
+    (project / "CLAUDE.md").write_text("Speak Welsh.")
+    api.script("Done.")
+    done = reins("-p", "go", *words, env=env)
+    assert (done.returncode, done.stderr) == (0, "") and not (project / "ran").exists()
+    assert "Welsh" not in json.dumps(api.requests[0].body)
+    assert {"Write", "Glob"} <= set(api.requests[0].tools) and "Grep" not in api.requests[0].tools

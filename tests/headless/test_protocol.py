@@ -10,7 +10,7 @@ from agent import UserError
 from agent.settings.trust import beside_administrators
 from tests.features.mcp.peers import DEMO
 from tests.features.subagents.stage import Stage, agent
-from tests.support.replies import Reply, call
+from tests.support.replies import Reply, call, error
 
 STREAM = ("--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
 
@@ -409,3 +409,35 @@ def test_an_agent_can_compact_sooner(api, connect):
     stage.script("small", Reply(call("Glob", pattern="*"), usage={"input_tokens": 90_000}), "In short [[small]].")
     connect(agents={"small": {"description": "d", "prompt": "p", "autoCompactWindow": 100_000}}).turn()
     assert len(stage.requests["small"]) == 3
+
+
+def test_usage_adds_up_the_dollars_and_the_lines(api, connect):
+    api.script(call("Write", file_path="new.txt", content="a\nb\n"), "Done.")
+    peer = connect("--permission-mode=acceptEdits")
+    result, usage = peer.turn(), peer.ask("get_usage", skip_behaviors=True)["session"]
+    assert (usage["total_cost_usd"], usage["model_usage"]) == (result["total_cost_usd"], result["modelUsage"])
+    assert (usage["total_lines_added"], usage["total_lines_removed"]) == (2, 0)
+
+
+@pytest.mark.parametrize("event", ["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolBatch", "Stop"])
+def test_a_turn_that_a_hook_stops_is_no_failure_for_a_client(api, connect, event):
+    api.responder = lambda request: "Done." if len(api.requests) > 1 else call("Glob", pattern="*")
+    handler = {"type": "command", "command": """echo '{"continue": false, "stopReason": "Enough."}'"""}
+    peer = connect(settings={"hooks": {event: [{"hooks": [handler]}]}})
+    result = peer.turn()
+    assert (result["subtype"], result["is_error"], result["terminal_reason"]) == ("success", False, "hook_stopped")
+    peer.process.stdin.close()
+    assert "Enough." in result["result"] and peer.process.wait(30) == 0
+
+
+def test_hooks_hear_of_a_fallback_and_of_the_model_for_plans(api, connect):
+    hooks = {"PostModelSwitch": [{"hookCallbackIds": ["post"]}]}
+    peer = connect("--model=opusplan", "--fallback-model=haiku", hooks=hooks)
+    api.script(error(404, "model: gone"), "One.", "Two.")
+    peer.turn()
+    peer.ask("set_permission_mode", mode="plan")
+    peer.turn()
+    switches = [line["request"]["input"] for line in peer.heard("hook_callback")]
+    usual, fallback, planner = (request.body["model"] for request in api.requests)
+    assert [switches[0]["from_model"], switches[0]["to_model"], switches[-1]["to_model"]] == [usual, fallback, planner]
+    assert {switch["source"] for switch in switches} == {"auto"}

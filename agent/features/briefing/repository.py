@@ -33,7 +33,7 @@ class Repository(Feature):
         self._status = options.git_status
         is_included = session.config.get("includeGitInstructions", bool, True)
         is_off = session.workspace.switch("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", not is_included)
-        self._is_wanted = not (is_off or options.bare)
+        self._is_wanted = not (is_off or options.is_minimal)
         self._advises = options.local is None
 
     async def before_turn(self) -> None:

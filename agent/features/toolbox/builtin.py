@@ -101,6 +101,6 @@ def _chosen(options: Options) -> list[str] | None:
     """None means all."""
     if options.tools is not None:
         return None if "default" in options.tools else sorted(FORMER_NAMES.get(name, name) for name in options.tools)
-    if options.bare:
+    if options.is_minimal:
         return list(BARE)
     return [tool.name for tool in DAILY] if options.local is not None else None

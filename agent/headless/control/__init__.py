@@ -15,11 +15,12 @@ from agent import UserError
 from agent.assemble import App
 from agent.core.feature import Feature
 from agent.core.host import Approval
+from agent.core.tally import Tally
 from agent.features.mcp.elicitation import FrontEnd
 from agent.headless.channel import Channel
 from agent.headless.control import conversation, extensions, settings
 from agent.headless.initialize import HookGroup, Initialize
-from agent.headless.messages import COMPATIBLE_VERSION
+from agent.headless.messages import COMPATIBLE_VERSION, usage_by_model
 from tools.base import ToolError
 from tools.search.file_index import FileIndex
 from tools.text import Json
@@ -51,8 +52,9 @@ class Control(Feature):
         self._app = app
         self._launched = launched
         self._emit, self._front_end = emit, front_end
+        self.tally: Tally = earlier.tally if earlier else Tally()
         self._paths = FileIndex(app.session.workspace)
-        own: tuple[Handler, ...] = (self.file_suggestions, self.set_mcp_permission_mode_override)
+        own: tuple[Handler, ...] = (self.get_usage, self.file_suggestions, self.set_mcp_permission_mode_override)
         self._handlers = HANDLERS | {handler.__name__: handler for handler in own}
         self._commands: list[Json] | None = earlier._commands if earlier else None
         """As the client last heard of them."""
@@ -101,6 +103,13 @@ class Control(Feature):
             "matched_ask_rule": settings.ask_rule_of(approval.verdict),
         }
         return {name: value for name, value in fields.items() if value}
+
+    async def get_usage(self, app: App, *, skip_behaviors: bool = False) -> Json:
+        """All but the session's figures are about a claude.ai plan."""
+        ledger = app.session.model.provider.ledger
+        session = {"total_cost_usd": ledger.dollars, "model_usage": usage_by_model(ledger)} | self.tally.totals
+        no_plan = dict.fromkeys(("subscription_type", "rate_limits", "behaviors"))
+        return {"session": session, "rate_limits_available": False, **no_plan}
 
     async def file_suggestions(self, app: App, *, query: str) -> Json:
         paths = await self._paths.find(query, MOST_PATHS)

@@ -124,7 +124,7 @@ class RoutineOwner:
             "plugin_dir": [str(config.places.launch / folder) for folder in options.plugin_dir],
             "agent": options.agent,
             "agents": options.agents,
-            "bare": options.bare,
+            "bare": options.is_minimal,
         }
 
 
