@@ -19,6 +19,10 @@ class ToolError(Exception):
     """A call failed. The message goes to the model, so it says what to do instead."""
 
 
+class Nothing(Struct):
+    """The input of a tool that takes none."""
+
+
 class Result(Struct):
     content: str | list[Json]
     """For the model: text, or Messages API blocks."""

@@ -164,10 +164,12 @@ def test_status_config_and_doctor_show_no_secret(start):
 
 def test_diff_undo_and_redo_cover_what_a_command_did(api, start, project):
     (project / "a.txt").write_text("old\n")
-    api.script(call("Bash", command="echo new > a.txt; echo made > b.txt"), "Changed.")
+    api.script(call("Bash", command="echo new > a.txt; echo made > b.txt; mkdir c; touch c/d"), "Changed.")
     terminal = start("--dangerously-skip-permissions")
     talk(terminal, "change", "Changed.")
     talk(terminal, "/diff", "changed a.txt  +1 -1\n  1 - old\n  1 + new")
+    terminal.until(lambda: terminal.text.count("created c/d") == 2)
+    assert "(folder)" not in terminal.text
     (project / "b.txt").write_text("mine\n")
     terminal.send("/undo")
     terminal.answer("Restore the files", "y")

@@ -6,15 +6,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, ToolError
+from tools.base import Call, Nothing, Result, ToolError
 from tools.display import Question, Questions, Text
 from tools.files.text import readable
 from tools.text import Json
 from tools.tool import Tool
-
-
-class Nothing(Struct):
-    pass
 
 
 class Plan(Struct):

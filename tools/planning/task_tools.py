@@ -8,9 +8,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tools.base import Call, Result, ToolError
+from tools.base import Call, Nothing, Result, ToolError
 from tools.planning.checklist import Checklist, Milestone, Status, Step
-from tools.planning.plan_mode import Nothing
 from tools.text import Json
 from tools.tool import Input, Tool
 from tools.workspace import Workspace
@@ -154,7 +153,7 @@ class TaskUpdate(ChecklistTool[Change]):
 
     async def run(self, args: Change, call: Call) -> Result:
         step, links = self._checked(args)
-        if args.status == "completed" != step.status:
+        if args.status == "completed" and step.status != "completed":
             await self.consult_hooks("completed", step)
             step, links = self._checked(args)  # Another agent may have changed the list meanwhile.
         was = step.status

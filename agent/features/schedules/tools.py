@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from agent.features.schedules import cron
 from agent.features.schedules.jobs import LIFETIME, Job, Schedule
-from tools.base import Call, Result, ToolError
+from tools.base import Call, Nothing, Result, ToolError
 from tools.display import Item, Listing, Text
 from tools.tool import Input, Tool
 from tools.workspace import Workspace
@@ -54,10 +54,6 @@ class CronCreate(_ScheduleTool[NewJob]):
         data = {"id": job.id, "humanSchedule": job.in_words, "recurring": job.recurring, "durable": job.durable}
         expiry = " It expires in 7 days." if job.recurring else ""
         return Result(f"Scheduled {job.id}: {job.in_words}. First run: {first}.{expiry}", data | {"nextFireAt": first})
-
-
-class Nothing(Struct):
-    pass
 
 
 class CronList(_ScheduleTool[Nothing]):

@@ -150,7 +150,8 @@ class Store:
         with self._records() as records:
             changes = combined([record for record in records if record.prompt in prompts])
             so_far = {path: Change(changes[path].before, now) for path, now in present(changes, denied, root).items()}
-            return describe(self.git, denied, {p: c for p, c in so_far.items() if not same(c.before, c.after)}, DONE)
+            differing = {path: change for path, change in so_far.items() if not same(change.before, change.after)}
+            return describe(self.git, denied, without_holders(differing), DONE)
 
     def restore(self, plan: Plan, *, overwrite: bool = False, session: str = "") -> Restored:
         """Tells the sessions whose work is taken back, and also `session`."""

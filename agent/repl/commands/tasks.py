@@ -127,13 +127,13 @@ async def agents(repl: Repl, arguments: str) -> None:
     app.subagents.catalogue.refresh()
     repl.screen.say("Types of agent. Add your own as Markdown files in .claude/agents or ~/.claude/agents.")
     types = app.subagents.catalogue.all.values()
-    show_table(repl, ((one.name, f"{one.scope} · {one.model or 'inherit'} · {one.description[:200]}") for one in types))
+    show_table(repl, ((one.name, f"{one.scope} · {one.model or 'inherit'} · {one.description}") for one in types))
     runner, rows = app.subagents.runner, []
     for record in runner.records.values():
         state = "running" if record.id in runner.running else "ended"
         if (team := app.subagents.team) and (mate := team.roster.find(record.id)):
             state = f"{mate.state} teammate"
-        rows.append((record.name or record.id, f"{state} · {record.kind} · {record.description[:200]}"))
+        rows.append((record.name or record.id, f"{state} · {record.kind} · {record.description}"))
     if rows:
         repl.screen.say("In this conversation. /tasks shows their steps, and stops them.")
         show_table(repl, rows)
