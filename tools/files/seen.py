@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,4 +59,6 @@ def stale(path: Path) -> ToolError:
 
 def _key(real: str) -> str:
     """A name that JSON can hold, even where the path is not UTF-8."""
+    if "/own/" in real:  # The sandbox moves the session's entries of /tmp to such a folder and back.
+        real = re.sub(r"/reins-\w+/own/", "/", real, count=1)
     return os.fsencode(real).decode("utf-8", "backslashreplace")

@@ -11,9 +11,11 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from tools.sandbox import seccomp
+from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.namespace import Namespace, Unavailable
 from tools.sandbox.ports import Forwarder
+from tools.sandbox.private_temp import PrivateTemp
 from tools.sandbox.probe import prove
 from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.streams import Streams
@@ -28,8 +30,9 @@ except ImportError:
 
 
 class Bubblewrap:
-    def __init__(self, env: Mapping[str, str], scratch: str, report: Callable[[str], None]) -> None:
+    def __init__(self, env: Mapping[str, str], scratch: str, made: SessionFiles, report: Callable[[str], None]) -> None:
         self._namespace, self._scratch, self._report = Namespace(env), scratch, report
+        self.shared_temp = PrivateTemp(made, report)
         self._machine = seccomp.this_machine()
         self._supervisor: Supervisor | None = None
 
@@ -49,6 +52,8 @@ class Bubblewrap:
         if not await self._prove(settings) and self._supervisor:
             self._supervisor = None  # Many containers keep us from reaching into another process.
             await self._prove(settings)
+        cleanup.callback(self.shared_temp.close)
+        await self.shared_temp.start()
         return listener
 
     def confine(self, launch: Launch, mounts: Mounts, settings: SandboxSettings) -> None:
@@ -58,7 +63,7 @@ class Bubblewrap:
         argv += ["--bind", f"{self._scratch}/shm", "/dev/shm"]
         if not settings.enable_weaker_nested_sandbox:  # Most containers forbid a fresh /proc.
             argv += ["--proc", "/proc"]
-        argv += mounts.arguments()
+        argv += self.shared_temp.arguments(launch, mounts)
         if settings.network.allow_all_unix_sockets:
             self._forwarder.keep_looking()
         elif self._supervisor:

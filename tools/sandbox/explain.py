@@ -60,7 +60,7 @@ def _blocked_write(line: str, mounts: Mounts) -> str:
         return ""
     return (
         f"The sandbox blocked a write to {named[-1] if named else 'a path'}: only the working directories, $TMPDIR "
-        "and, unless it is crowded, new paths in /tmp are writable. "
+        "and new paths in /tmp are writable. "
         "Adding its folder to sandbox.filesystem.allowWrite would allow it."
     )
 

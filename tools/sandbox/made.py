@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import stat
 import sys
 import time
 
 from msgspec import Struct
 
+from permissions.paths import within
 from tools.files.disk import birth_time
 
 BUILD_FOLDERS = frozenset(
@@ -31,8 +33,10 @@ class Span(Struct):
 
 class SessionFiles:
     def __init__(self, written: dict[str, int]) -> None:
-        self._written = written
+        self.written = written
         """What the file tools created, and when they last wrote it."""
+        self.private_temp = ""
+        """Where the session's entries of /tmp lie while a command runs. Links lead there."""
         self._spans: list[Span] = []
         self._roots: list[str] = []
         self._found: set[int] = set()
@@ -55,7 +59,25 @@ class SessionFiles:
         """Whether it came to be through a file tool, a command in the foreground, or another command that names it."""
         born, name = birth_time(path) or status.st_ctime_ns, os.path.basename(path)
         spans = (span for span in self._spans if span.start <= born <= span.end)
-        return path in self._written or any(span.was_awaited or f"/{name}" in span.command for span in spans)
+        return path in self.written or any(span.was_awaited or f"/{name}" in span.command for span in spans)
+
+    def keep(self, path: str) -> None:
+        """A file that a command made is to stay the session's when a file tool replaces it."""
+        if not os.path.isdir(path):
+            self.written.setdefault(path, time.time_ns())
+
+    def moved(self, old: str, new: str) -> None:
+        for path in [path for path in self.written if within(path, old)]:
+            self.written[new + path.removeprefix(old)] = self.written.pop(path)
+
+    def was_written(self, path: str) -> bool:
+        """Whether a file tool made it, and nobody has since changed the file or replaced the folder."""
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return False
+        changed = (birth_time(path) or 0) if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
+        return changed <= self.written.get(path, -1)
 
     def is_ours(self, path: str) -> bool:
         """Whether deleting this file loses nothing of the user's."""
@@ -66,14 +88,16 @@ class SessionFiles:
         # While a server runs, a new file is as likely the user's own, unless it lies where only builds write.
         root = next((root for root in self._roots if path.startswith(f"{root}/")), "")
         background = not BUILD_FOLDERS.isdisjoint(path[len(root) :].split("/")[:-1])
-        if path in self._written:
-            return changed <= self._written[path] or self._during(changed, background)
+        if path in self.written:
+            return changed <= self.written[path] or self._during(changed, background)
         born = birth_time(path) or 0
         is_untouched = changed <= born or self._during(changed, background)
         return hash(path) not in self._found and self._during(born, background) and is_untouched
 
     def owns_all(self, path: str) -> bool:
         """The same, for a file or for everything in a folder."""
+        if os.path.islink(path) and os.readlink(path) == f"{self.private_temp}/{os.path.basename(path)}":
+            path = os.readlink(path)
         if os.path.islink(path) or not os.path.isdir(path):
             return self.is_ours(path)
         try:

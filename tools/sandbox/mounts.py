@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 
 from permissions.paths import locate, within
 from tools.base import ToolError
@@ -26,7 +27,7 @@ class Mounts:
         self.unlocked: set[str] = set()
         """Protected files that the user has let git change, and the protected folders above them."""
         self.of_others: set[str] = set()
-        """What other programs keep in /tmp."""
+        """What stays read-only in /tmp, though no rule protects it."""
         self.may_change_project = True
         self.has_blanks = False
         """Some of that stands for files that git tracks."""
@@ -35,6 +36,7 @@ class Mounts:
         self.unmountable: list[str] = []
         """Limited paths that are missing or are links. A mount cannot keep a command from making those anew."""
         self._held: set[str] = set()
+        self._sources: dict[str, str] = {}
 
     def set(self, path: str, level: int, movable: bool = False) -> None:
         """Give a real path this level, as far as the writable folders allow."""
@@ -57,6 +59,24 @@ class Mounts:
         for inner in self.levels:
             if inner.startswith(f"{real}/") and not any(within(inner, root) for root in kept):
                 self.levels[inner] = max(level, self.levels[inner])
+
+    def guard(self, entries: Iterable[str]) -> None:
+        """Keep entries of /tmp read-only, unless they have a level of their own."""
+        new = {path for path in entries if path not in self.levels}
+        self.of_others |= new
+        self.levels |= dict.fromkeys(new, READ_ONLY)
+
+    def moved(self, folder: str, to: str) -> Mounts:
+        """A copy for a command that sees `folder` at another path."""
+
+        def seen(path: str) -> str:
+            return to + path.removeprefix(folder) if within(path, folder) else path
+
+        view = copy(self)
+        view.levels = {seen(path): self.levels[path] for path in sorted(self.levels, key=self.levels.__getitem__)}
+        view.masks = {seen(path): mask for path, mask in self.masks.items()}
+        view.of_others, view._held, view._sources = {*self.of_others}, {*map(seen, self._held)}, {to: folder}
+        return view
 
     def unlock(self, paths: dict[str, str]) -> None:
         """Open each file, given with the protected path where its protection begins. What lies beside it stays shut."""
@@ -113,7 +133,11 @@ class Mounts:
             if path in self.masks:
                 arguments += ["--ro-bind", self.masks[path], path]
             elif level != HIDDEN:
-                arguments += ["--bind-try" if level == WRITABLE else "--ro-bind-try", path, path]
+                arguments += [
+                    "--bind-try" if level == WRITABLE else "--ro-bind-try",
+                    self._sources.get(path, path),
+                    path,
+                ]
             elif os.path.isdir(path):
                 passable = any(other.startswith(f"{path}/") for other in paths)
                 arguments += ["--perms", "0111" if passable else "0000", "--tmpfs", path]

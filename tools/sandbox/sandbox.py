@@ -9,7 +9,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
-from functools import partial
 
 from msgspec import Struct
 
@@ -18,18 +17,16 @@ from permissions.paths import has_settings_name, locate, within
 from tools.base import ToolError
 from tools.base_workspace import BaseWorkspace
 from tools.concurrency import in_thread
-from tools.sandbox import explain, git_access
+from tools.sandbox import explain, git_access, shared_temp
 from tools.sandbox.caches import Caches
 from tools.sandbox.deletions import beyond_undo, with_temp
 from tools.sandbox.files import FilePolicy
 from tools.sandbox.git_access import GitAccess
-from tools.sandbox.made import SessionFiles
 from tools.sandbox.masks import MaskedPaths, git_variables
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.new_files import NewProtectedFiles
 from tools.sandbox.session import SandboxSession
 from tools.sandbox.settings import SandboxSettings
-from tools.sandbox.shared_temp import SharedTemp, lost_a_guard
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch
@@ -50,11 +47,10 @@ class Sandbox:
         self.workspace = workspace
         self.session: SandboxSession = parent.session if parent else SandboxSession(workspace, cleanup)
         self._files: tuple[object, FilePolicy] | None = None
-        self._made: SessionFiles = parent._made if parent else SessionFiles(workspace.created)
+        self._made = self.session.made
         self._caches: Caches = (
             parent._caches if parent else Caches(workspace.policy.project, workspace.policy.home, workspace.env)
         )
-        self._shared_temp = SharedTemp(self._made)
         self._stopped: dict[str, list[str]] = {}
         """Commands whose git was stopped, and the protected files that it would have changed."""
         self._git: GitAccess = parent._git if parent else GitAccess(workspace, self.session)
@@ -102,7 +98,7 @@ class Sandbox:
         # A command has its own /proc and /dev. Ours show the key to the model.
         if any(within(hop, folder) or within(folder, hop) for hop in place.hops for folder in KERNEL_FOLDERS):
             return False
-        files, mounts = await self.prepare(reads_only=not writes, writer=path)
+        files, mounts = await self.prepare(reads_only=not writes, named=[place.final])
         if writes:
             return (
                 mounts.level_of(place.final) == WRITABLE
@@ -118,11 +114,11 @@ class Sandbox:
         sourced: Iterable[str] = (),
         reads_only: bool = False,
         unlocked: Iterable[str] = (),
-        writer: str | None = "",
+        named: Iterable[str] = (),
     ) -> tuple[FilePolicy, Mounts]:
         """Look at the disk for the next command.
 
-        `sourced` names files that later commands will run. `writer` is the command, or None if it only reads.
+        `sourced` names files that later commands will run. `named` are the paths that the command itself names.
         """
         await self._settled()
         files, session = self._file_policy(), self.session
@@ -132,14 +128,17 @@ class Sandbox:
         placeholders = [] if reads_only else [*filter(None, map(session.placeholders.occupy, files.working))]
         own_folder = self.workspace.journal.folder
         own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
-        mounts = await in_thread(self._mounts, files, list(sourced), reads_only, writer)
+        mounts = await in_thread(self._mounts, files, list(sourced), reads_only)
+        if not reads_only and not files.is_denied(session.shared_temp.folder):
+            programs = [sys.prefix, __file__, *self.workspace.env.get("PATH", "").split(":")]
+            session.shared_temp.open(mounts, [str(self.workspace.policy.home), str(own_folder), *programs], named)
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
         files.unlock(mounts, unlocked)
         return files, mounts
 
-    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool, writer: str | None) -> Mounts:
+    def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool) -> Mounts:
         """This blocks."""
         workspace = self.workspace
         self._caches.provide(fallback=f"{self.session.temp}/cache")
@@ -148,13 +147,12 @@ class Sandbox:
         mounts.replaced = self._caches.replaced()
         if reads_only:
             mounts.forbid_writes(but=own)
-            return mounts
-        self._made.take_stock(files.working)
-        if writer is not None and not files.is_denied(self._shared_temp.folder):
-            programs = [sys.prefix, __file__, *workspace.env.get("PATH", "").split(":")]
-            needed = [str(workspace.policy.home), str(workspace.journal.folder), *programs]
-            self._shared_temp.open(mounts, needed, writer)
+        else:
+            self._made.take_stock(files.working)
         return mounts
+
+    def named_in_temp(self, command: str, profile: ShellProfile) -> list[str]:
+        return self.session.shared_temp.named_by(command, profile, self.workspace.cwd, self.workspace.policy.home)
 
     def git_denies(self) -> list[Deny]:
         """Git could print from its history what only the sandbox's settings hide."""
@@ -194,7 +192,6 @@ class Sandbox:
 
         launch.on_end.append(on_end)
         launch.remarks = remarks
-        launch.never_began = partial(lost_a_guard, mounts)
 
     async def describe(self) -> str:
         """The policy in force, as plain text."""
@@ -208,6 +205,7 @@ class Sandbox:
         """Finish what a command began. The user hears of it too, as the model might not pass it on."""
         if not mounts.may_change_project:
             return []
+        await self.session.shared_temp.settle(mounts)
         # During a long background task, a new file is as likely the user's own.
         said = await new_files.settle(self._git.history, disarm=not launch.in_background)
         self._stopped.pop(launch.command, None)
@@ -221,8 +219,8 @@ class Sandbox:
 
     def _file_policy(self) -> FilePolicy:
         policy, settings = self.workspace.policy, self.workspace.sandbox_settings()
-        limits = [rule for rule in policy.rules if rule.behavior == "deny"]  # A new allow rule costs no new search.
-        inputs = (limits, policy.root, tuple(policy.directories), settings)
+        denies = [rule for rule in policy.rules if rule.behavior == "deny"]  # A new allow rule costs no new search.
+        inputs = (denies, policy.root, tuple(policy.directories), settings)
         if self._files is None or self._files[0] != inputs:
             self._files = inputs, FilePolicy(policy, settings)
         return self._files[1]
@@ -235,7 +233,7 @@ class Sandbox:
     async def _deletion(self, command: str, profile: ShellProfile) -> str:
         if self.workspace.policy.mode == "bypassPermissions":
             return ""
-        writable = [*self._file_policy().writable, self._shared_temp.folder]
+        writable = [*self._file_policy().writable, os.path.realpath(shared_temp.FOLDER)]
         lost = await beyond_undo(command, profile, self.workspace, writable, self._made)
         return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
 

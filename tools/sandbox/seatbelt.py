@@ -18,10 +18,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.namespace import Unavailable
 from tools.sandbox.probe import prove
 from tools.sandbox.settings import Network, SandboxSettings
+from tools.sandbox.shared_temp import GuardedTemp
 from tools.sandbox.streams import Streams
 from tools.sandbox.survey import HIDDEN, WRITABLE
 from tools.shell import process
@@ -62,10 +64,11 @@ BASE = f"""\
 
 
 class Seatbelt:
-    def __init__(self, scratch: str, temp: str) -> None:
+    def __init__(self, scratch: str, temp: str, made: SessionFiles) -> None:
         if not os.access(PROGRAM, os.X_OK):
             raise Unavailable(f"{PROGRAM} is missing")
         self._scratch, self._temp = scratch, temp
+        self.shared_temp = GuardedTemp(made)
         self._leaders: set[int] = set()
         """Each command leads a session of processes, by which its servers are known."""
 

@@ -16,6 +16,7 @@ from typing import Protocol
 from tools.base_workspace import BaseWorkspace
 from tools.sandbox.bubblewrap import Bubblewrap
 from tools.sandbox.hosts import Hosts
+from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.namespace import Unavailable
 from tools.sandbox.placeholder import Placeholders
@@ -23,6 +24,7 @@ from tools.sandbox.proxy import Proxy
 from tools.sandbox.questions import HostQuestions
 from tools.sandbox.seatbelt import Seatbelt
 from tools.sandbox.settings import SandboxSettings
+from tools.sandbox.shared_temp import SharedTemp
 from tools.sandbox.streams import Streams
 from tools.shell.runner import Launch
 
@@ -32,6 +34,9 @@ MOST_EVENTS = 5
 
 class Backend(Protocol):
     """What one operating system confines commands with."""
+
+    @property
+    def shared_temp(self) -> SharedTemp: ...
 
     async def start(self, settings: SandboxSettings, cleanup: AsyncExitStack) -> socket.socket:
         """Set up and pass the probe, or raise Unavailable. Returns a socket for the proxy, which commands can reach."""
@@ -49,6 +54,7 @@ class SandboxSession:
     def __init__(self, workspace: BaseWorkspace, cleanup: AsyncExitStack) -> None:
         self._workspace = workspace
         self.cleanup = cleanup
+        self.made = SessionFiles(workspace.created)
         self.placeholders = Placeholders()
         self.cleanup.callback(self.placeholders.close)
         self._starting = asyncio.Lock()
@@ -97,7 +103,7 @@ class SandboxSession:
         return events
 
     def news(self) -> list[str]:
-        """What the model has not yet been told about its servers."""
+        """What the model has not yet been told about its servers and its files in /tmp."""
         news, self._untold = self._untold, []
         return news
 
@@ -105,15 +111,15 @@ class SandboxSession:
         for note in self._running.values():
             note(event)
 
-    def _not_forwarded(self, event: str) -> None:
+    def _tell(self, event: str) -> None:
         self._untold = [*self._untold, event][-MOST_EVENTS:]
         self._workspace.user.warn(event)
 
     def _choose_backend(self) -> Backend:
         if SYSTEM == "linux":
-            return Bubblewrap(self._workspace.env, self.scratch, self._not_forwarded)
+            return Bubblewrap(self._workspace.env, self.scratch, self.made, self._tell)
         if SYSTEM == "darwin":
-            return Seatbelt(self.scratch, self.temp)
+            return Seatbelt(self.scratch, self.temp, self.made)
         raise Unavailable("only Linux, WSL 2 and macOS have a sandbox")
 
     async def _start(self) -> None:
@@ -125,6 +131,7 @@ class SandboxSession:
             os.mkdir(self.ignored)
             Path(self.ignored, ".gitignore").write_text("*\n")
             self._backend = backend = self._choose_backend()
+            self.shared_temp = backend.shared_temp
             listener = await backend.start(self._workspace.sandbox_settings(), parts)
             self._proxy = Proxy(self.hosts, self._questions, backend.connect_inside, self._blocked, self._workspace.env)
             await self._proxy.start(listener)

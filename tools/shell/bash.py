@@ -13,7 +13,6 @@ from tools.tool import Tool
 if TYPE_CHECKING:
     from tools.shell.shell import Shell
 
-RESTARTS = 3
 VIEWERS = ("cat", "head", "tail", "sed", "grep")
 
 
@@ -74,11 +73,6 @@ class Bash(Tool[BashInput]):
         if in_background:
             return runner.run_in_background(runner.start(launch), call, seconds, args.description or "")
         result = await runner.run(launch, call, seconds, args.description or "")
-        for _ in range(RESTARTS):
-            if not (result.is_error and launch.never_began(result.text)):
-                break
-            launch = await self.shell.launch(args.command, bool(args.unsandboxed))
-            result = await runner.run(launch, call, seconds, args.description or "")
         if not result.is_error and "backgroundTaskId" not in result.data:
             result.read = self._note_viewed(args.command)
         if lost:

@@ -48,8 +48,6 @@ class Launch(Struct):
     in_background: bool = False
     shell_failed: Callable[[str], bool] = lambda output: False
     """Whether the shell itself met an error or ended early, so that its status is not that of the last program."""
-    never_began: Callable[[str], bool] = lambda output: False
-    """Whether the output shows a passing fault before the command began, so that it is to be started again."""
     aftermath: asyncio.Future[None] | None = None
     """Work that a step of `on_end` has begun, and that the remarks depend on."""
     spawn: Spawn | None = None

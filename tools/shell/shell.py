@@ -156,8 +156,8 @@ class Shell:
     ) -> Launch:
         if problem := await self.sandbox.session.problem():
             raise ToolError(f"The command did not run, because the sandbox cannot start: {problem}.")
-        writer = None if self.is_read_only(command) else command  # Opening /tmp takes time, which `ls` can do without.
-        files, mounts = await self.sandbox.prepare(self._sourced, reads_only, unlocked, writer)
+        named = self.sandbox.named_in_temp(command, await self.profile())
+        files, mounts = await self.sandbox.prepare(self._sourced, reads_only, unlocked, named)
         mounts.boundaries()  # Too many are reported before anything is opened.
         launch = await self.launch_unconfined(command, wrapper)
         self.sandbox.confine(launch, files, mounts)

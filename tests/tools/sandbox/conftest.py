@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from permissions import parse_rule
+from tools.sandbox import shared_temp
 from tools.sandbox.settings import SandboxSettings
 from tools.shell.bash import Bash, BashInput
 
@@ -34,6 +35,13 @@ def configure(workspace):
 
     configure()
     return configure
+
+
+@pytest.fixture
+def temp(tmp_path, monkeypatch):
+    (folder := tmp_path / "shared").mkdir()
+    monkeypatch.setattr(shared_temp, "FOLDER", str(folder))
+    return folder
 
 
 @pytest.fixture

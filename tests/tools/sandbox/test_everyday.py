@@ -9,18 +9,9 @@ from permissions.shell import reach
 from tests.support.replies import call
 from tests.support.shell import host
 from tools.files.write import Write
-from tools.sandbox import shared_temp
-from tools.sandbox.mounts import Mounts
 from tools.sandbox.reach import sandbox_reaches
 
 AUTO = ("--permission-mode", "auto", "-p", "go")
-
-
-@pytest.fixture
-def temp(tmp_path, monkeypatch):
-    (folder := tmp_path / "shared").mkdir()
-    monkeypatch.setattr(shared_temp, "FOLDER", str(folder))
-    return folder
 
 
 def test_caches_are_writable_lasting_and_not_the_users(bubblewrap, api, reins, home):
@@ -44,60 +35,6 @@ def test_pnpm_finds_its_store_at_the_usual_path(bash, home):
     (store := home / ".local/share/pnpm/store").mkdir(parents=True)
     assert bash("echo pnpm > $npm_config_store_dir/a; echo $npm_config_store_dir").text == str(store)
     assert bash(f"cat {store}/a").text == "pnpm" and not os.listdir(store)
-
-
-def test_tmp_is_writable_but_for_the_folders_of_others(temp, bash, use, asks):
-    (temp / "theirs").mkdir()
-    assert not bash(f"cd {temp}; echo a > log; mkdir ours").is_error
-    assert not use(Write, file_path=f"{temp}/written/deep/a", content="a").is_error
-    assert not bash(f"cd {temp}; touch ours/a written/deep/b").is_error
-    assert "blocked a write" in bash(f"touch {temp}/theirs/a").text
-    (temp / "notes").write_text("the user's")
-    assert not asks(f"cd {temp}; rm -r log ours written") and asks(f"rm {temp}/notes")
-
-
-def test_nothing_of_others_in_tmp_can_be_changed(temp, bash, runner, workspace):
-    names = [*(f"file{n}" for n in range(20)), *(f"folder{n}/file" for n in range(20))]
-    for name in names:
-        (temp / name).parent.mkdir(exist_ok=True)
-        (temp / name).write_text("theirs")
-    (temp / "file1").chmod(0o400)
-    assert "Use another name" in bash(f"echo ours > {temp}/file0").text
-    bash(f"cd {temp}; echo ours > new; mv new file2; mv file3 moved; sed -i s/t/x/ file4; rm -rf ./*")
-    assert [(temp / name).read_text() for name in names] == ["theirs"] * 40 and len(os.listdir(temp)) == 40
-    assert not runner.run(sandbox_reaches(workspace, "Write", {"file_path": f"{temp}/file0"}))
-
-
-def test_a_file_saved_in_tmp_while_a_server_runs_is_not_the_sessions(temp, bash):
-    bash(f"exec sleep 30 > {temp}/log", run_in_background=True)
-    host(f"until [ -e {temp}/log ]; do sleep 0.01; done; echo mine > {temp}/notes")
-    assert not bash(f"echo more >> {temp}/log").is_error and bash(f"echo lost > {temp}/notes").is_error
-
-
-def test_a_tmp_too_crowded_to_guard_stays_read_only(temp, bash, write, monkeypatch):
-    monkeypatch.setattr(shared_temp, "MOST_GUARDED", 1)
-    monkeypatch.setattr(shared_temp, "MOST_GUARDED_IF_NAMED", 2)
-    write("go", text=f"touch {temp}/ours")
-    host(f"touch {temp}/a {temp}/b")
-    assert "crowded" in bash("sh go").text and not bash(f"touch {temp}/ours").is_error
-    host(f"sleep 0.02; touch {temp}/c")
-    assert bash(f"touch {temp}/more").is_error
-
-
-def test_a_folder_that_vanishes_from_tmp_stops_no_command(temp, bash, monkeypatch):
-    (fleeting := temp / "fleeting").mkdir()
-    arguments = Mounts.arguments
-
-    def too_late(mounts):
-        """Its source is gone between bubblewrap's look at it and the mount."""
-        found = arguments(mounts)
-        if str(fleeting) in found:
-            found[found.index(str(fleeting)) - 1] = "--ro-bind"
-            fleeting.rmdir()
-        return found
-
-    monkeypatch.setattr(Mounts, "arguments", too_late)
-    assert bash("echo ran").text == "ran"
 
 
 def test_file_tools_reach_what_commands_reach(temp, bubblewrap, configure, runner, workspace, write, home, project):

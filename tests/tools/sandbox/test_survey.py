@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tools.sandbox import survey as changes
+from tools.sandbox import changes
 from tools.sandbox.survey import READ_ONLY, WRITABLE, MountSurvey
 
 
