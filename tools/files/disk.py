@@ -17,6 +17,8 @@ from tools.base import ToolError
 
 MAX_BYTES = 64 << 20
 SMALL_BYTES = 256 << 10
+FRESH_NS = 2 * 10**9
+"""The coarsest tick of a file system's clock. Within it, a second change may leave the same time stamp."""
 
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, STATX_BTIME = -100, 0x100, 0x800
 STATX = struct.Struct("=I76xqI164x")

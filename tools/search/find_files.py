@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Callable
 from heapq import heappush, heapreplace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +13,10 @@ from permissions.git_layout import top_of
 from permissions.globs import expand_braces
 from tools.base import Result, ToolError
 from tools.display import Text
+from tools.search.links import finding_links
 from tools.search.patterns import compile_globs
 from tools.search.ripgrep import NAMES, Ripgrep
-from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, links_under, name_filter, names_in, one_line
+from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line
 from tools.text import plural
 
 if TYPE_CHECKING:
@@ -28,11 +28,11 @@ SECONDS = 20
 
 
 class Newest:
-    """The MAX_FILES newest of the files added, and how many there were."""
+    """The MAX_FILES newest of the files added, and the names of all."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.count = 0
+        self.all: list[str] = []
         self._heap: list[tuple[int, str]] = []
 
     def add(self, names: list[str]) -> None:
@@ -42,7 +42,7 @@ class Newest:
                 entry = os.stat(base + name).st_mtime_ns, name
             except OSError:  # Gone since it was listed.
                 continue
-            self.count += 1
+            self.all.append(name)
             if len(heap) < MAX_FILES:
                 heappush(heap, entry)
             elif entry > heap[0]:
@@ -54,7 +54,7 @@ class Newest:
 
     def names_after(self, preferred: list[str]) -> list[str]:
         """The newest of `preferred`, which are among those added, and then others as far as there is room."""
-        if len(self.scope.allowed(preferred)) == self.count:
+        if len(preferred) == len(self.all):
             return self.names()
         first = Newest(self.scope)
         first.add(preferred)
@@ -70,33 +70,27 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
     ripgrep = Ripgrep(workspace.env, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
     newest = Newest(scope := Scope(workspace, root, approved=root))
     folders: list[str] = []
-    own: list[str] = []
     includes_ignored = workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True)
     if os.path.isdir(root):
-        finding = asyncio.create_task(_links(workspace, root, pattern, ripgrep.seconds))
-        try:
+        async with finding_links(root, ripgrep, ignored=includes_ignored, depth=_depth(pattern)) as finding:
             async with ripgrep.run(_arguments(workspace, pattern, includes_ignored), root, NAMES) as batches:
                 async for batch in batches:
                     await asyncio.to_thread(newest.add, list(filter(matches, names_in(batch))))
-            if includes_ignored and newest.count:  # While the slower search for links still runs.
-                own = await _not_ignored(workspace, root, pattern, matches, ripgrep.seconds)
             links = await finding
-        finally:
-            finding.cancel()
-            await asyncio.gather(finding, return_exceptions=True)
+        if not workspace.switch("CLAUDE_CODE_GLOB_HIDDEN", default=True):
+            links = [name for name in links if "/." not in f"/{name}"]
         if links:
             files = (name for name in links if matches(name) and os.path.isfile(scope.base + name))
-            linked = await asyncio.to_thread(list, files)
-            await asyncio.to_thread(newest.add, linked)
-            if includes_ignored and linked:  # Ripgrep does not list links, so only git can tell which are ignored.
-                own += set(linked).intersection(await links_under(root, workspace.env, ripgrep.seconds, ignored=False))
-            folders = await asyncio.to_thread(_not_entered, scope, links, _depth(pattern), newest.count > 0)
-    names = newest.names()
-    if includes_ignored and newest.count > 1:
+            await asyncio.to_thread(newest.add, await asyncio.to_thread(list, files))
+            folders = await asyncio.to_thread(_not_entered, scope, links, _depth(pattern), bool(newest.all))
+    if includes_ignored and len(newest.all) > 1:
+        own = await _not_ignored(ripgrep, root, _arguments(workspace, pattern, includes_ignored=False), newest.all)
         names = await asyncio.to_thread(newest.names_after, own)
+    else:
+        names = newest.names()
     lines = [*names] or ["No files match."]
-    if truncated := newest.count > len(names):
-        lines.append(f"[Truncated: these are the first {len(names)} of {newest.count} files. Narrow the pattern.]")
+    if truncated := len(newest.all) > len(names):
+        lines.append(f"[Truncated: these are the first {len(names)} of {len(newest.all)} files. Narrow the pattern.]")
     if folders:
         more = f" and {len(folders) - NAMED_FOLDERS:,} more" if len(folders) > NAMED_FOLDERS else ""
         listed = ", ".join(one_line(scope.prefix + name) for name in folders[:NAMED_FOLDERS])
@@ -105,29 +99,19 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
         lines.append(UNREADABLE)
     milliseconds = round((time.monotonic() - started) * 1000)
     data = {"filenames": names, "numFiles": len(names), "truncated": truncated, "durationMs": milliseconds}
-    return Result("\n".join(lines), data, display=Text(f"Found {plural(newest.count, 'file')}"))
+    return Result("\n".join(lines), data, display=Text(f"Found {plural(len(newest.all), 'file')}"))
 
 
-async def _not_ignored(
-    workspace: Workspace, root: Path, pattern: str, matches: Callable[[str], object], seconds: int
-) -> list[str]:
-    """The matches that no ignore file covers."""
-    arguments = _arguments(workspace, pattern, includes_ignored=False)
-    names: list[str] = []
+async def _not_ignored(ripgrep: Ripgrep, root: Path, arguments: list[str], names: list[str]) -> list[str]:
+    """Those of the names that no ignore file covers."""
     if not top_of(os.path.realpath(root)):
-        arguments.insert(0, "--no-require-git")
-    async with Ripgrep(workspace.env, seconds).run(arguments, root, NAMES) as batches:
+        arguments = ["--no-require-git", *arguments]
+    wanted = set(names)
+    found: list[str] = []
+    async with ripgrep.run(arguments, root, NAMES, near=names) as batches:
         async for batch in batches:
-            names += filter(matches, names_in(batch))
-    return names
-
-
-async def _links(workspace: Workspace, root: Path, pattern: str, seconds: int) -> list[str]:
-    ignored = workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True)
-    links = await links_under(root, workspace.env, seconds, ignored=ignored, depth=_depth(pattern))
-    if workspace.switch("CLAUDE_CODE_GLOB_HIDDEN", default=True):
-        return links
-    return [name for name in links if "/." not in f"/{name}"]
+            found += wanted.intersection(names_in(batch))
+    return found
 
 
 def _not_entered(scope: Scope, links: list[str], depth: int | None, found_any: bool) -> list[str]:

@@ -7,23 +7,23 @@ and no line of a hidden file ever reaches us.
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from permissions.globs import expand_braces
 from tools.base import Result, ToolError
 from tools.display import Text
 from tools.files.disk import file_size
+from tools.search.links import finding_links
 from tools.search.patterns import compile_names
 from tools.search.ripgrep import COUNTS, LINES, NAMES, Ripgrep
 from tools.search.scope import (
     SKIP_HISTORY,
     UNREADABLE,
     Scope,
-    links_under,
     name_filter,
     names_in,
     one_line,
@@ -125,40 +125,30 @@ class LineSearch:
         selection, wanted = self._selection() if self.in_folder else ([], None)
         arguments = ["--count" if counting else "--files-with-matches", "--null", "--hidden", *SKIP_HISTORY]
         arguments += [*self._matching(), *selection]
-        files = await self._search([*arguments, "." if self.in_folder else f"./{self.path.name}"], wanted)
-        if self.in_folder and not files:
-            files = await self._search_links(arguments, wanted)
+        if not self.in_folder:
+            return await self._search([*arguments, f"./{self.path.name}"], wanted)
+        async with finding_links(self.root, self.ripgrep, ignored=False) as finding:
+            files = await self._search([*arguments, "."], wanted)
+            links = await finding
+        if links := await asyncio.to_thread(list, filter(self._may_follow, filter(wanted, links))):
+            # They are not simply named, because `type`, `glob` and ignore files do not apply to a named file.
+            files += await self._search([*arguments, "."], set(links).__contains__, near=links)
         return sorted(files)
 
-    async def _search(self, arguments: list[str], wanted: Callable[[str], object] | None) -> list[str]:
+    async def _search(
+        self, arguments: list[str], wanted: Callable[[str], object] | None, near: Collection[str] = ()
+    ) -> list[str]:
         counting = self.args.output_mode == "count"
         files: list[str] = []
-        async with self.ripgrep.run(arguments, self.root, COUNTS if counting else NAMES) as batches:
+        async with self.ripgrep.run(arguments, self.root, COUNTS if counting else NAMES, near) as batches:
             async for batch in batches:
                 names = self._take_counts(batch) if counting else names_in(batch)
                 files += self.scope.allowed(list(filter(wanted, names)) if wanted else names)
         return files
 
-    async def _search_links(self, arguments: list[str], wanted: Callable[[str], object] | None) -> list[str]:
-        """Linked files mostly repeat what was found by its real name, so they are looked at only before a "no"."""
-        links = {
-            name
-            for name in await links_under(self.root, self.ripgrep.env, SECONDS, ignored=False)
-            if (not wanted or wanted(name)) and self._may_follow(self.root / name)
-        }
-        # Their folders are given, because `type` and `glob` do not apply to a file that is named.
-        folders = sorted({f"./{os.path.dirname(name)}" for name in links})
-        files: list[str] = []
-        met_unreadable = self.ripgrep.met_unreadable
-        for start in range(0, len(folders), FILES_PER_RUN):
-            some = folders[start : start + FILES_PER_RUN]
-            files += await self._search([*arguments, "--follow", "--max-depth=1", *some], links.__contains__)
-        self.ripgrep.met_unreadable = met_unreadable  # A broken link beside them holds nothing.
-        return files
-
-    def _may_follow(self, link: Path) -> bool:
+    def _may_follow(self, link: str) -> bool:
         """To read outside the working directories would need a question."""
-        return os.path.isfile(link) and self.policy.is_working(Path(os.path.realpath(link)))
+        return os.path.isfile(path := self.root / link) and self.policy.is_working(path)
 
     def _take_counts(self, batch: bytes) -> list[str]:
         found = re.findall(r"\./([^\0]*)\0(\d+)", os.fsdecode(batch))

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from permissions.globs import expand_braces
 from tools.base import ToolError
-from tools.git import list_files
-from tools.shell import process
-from tools.variables import find_program
 
 if TYPE_CHECKING:
     from tools.workspace import Workspace
@@ -59,29 +55,3 @@ def require_path(path: Path, cwd: Path) -> None:
 def one_line(name: str) -> str:
     """A name for a list with one on each line, in text that JSON can hold."""
     return os.fsencode(name).decode(errors="replace").replace("\n", "\\n")
-
-
-async def links_under(
-    root: Path, env: dict[str, str], seconds: int, *, ignored: bool, depth: int | None = None
-) -> list[str]:
-    """Their names under `root`. `ignored` includes those that git ignores."""
-    if not ignored and (known := await _known_to_git(root, env)) is not None:
-        return known
-    if not (find := find_program("find", {"PATH": os.defpath}) or find_program("find", env)):
-        raise ToolError("Glob and Grep need the `find` program, which is not installed.")
-    argv = [find, ".", *(["-maxdepth", str(depth)] if depth else []), "-type", "l", "-print0", "-o", "-type", "d"]
-    argv += ["(", *" -o ".join(f"-name {name}" for name in HISTORY).split(), ")", "-prune"]
-    done = await process.run(argv, cwd=root, env=env, timeout=seconds, limit=sys.maxsize)
-    if done.status is None:
-        raise ToolError(f"The search was stopped at its limit of {seconds} s. Narrow the path.")
-    return names_in(done.stdout) if done.stdout else []
-
-
-async def _known_to_git(root: Path, env: dict[str, str]) -> list[str] | None:
-    listing = await list_files(str(root), ["--stage", "--others", "--exclude-standard"], env)
-    if listing is None:
-        return None
-    # A tracked file's entry starts with its mode, and an untracked one's is just its name.
-    entries = listing.split("\0")[:-1]
-    names = (entry.split("\t", 1)[-1] for entry in entries if not entry.startswith(("100644 ", "100755 ")))
-    return [name for name in dict.fromkeys(names) if os.path.islink(root / name)]

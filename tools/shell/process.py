@@ -328,7 +328,7 @@ async def run(
     pipes = [Pipe(partial(_keep, kept, limit)) for kept in (out, err)]
     with ExitStack() as starting:
         stdout, stderr = (starting.enter_context(pipe) for pipe in pipes)
-        source = starting.enter_context(_Feed(stdin)) if stdin else subprocess.DEVNULL
+        source = starting.enter_context(Feed(stdin)) if stdin else subprocess.DEVNULL
         process = Process(
             argv, cwd=cwd, env=env, stdin=source, stdout=stdout, stderr=stderr, pass_fds=pass_fds, owner=owner
         )
@@ -351,7 +351,7 @@ def _keep(kept: bytearray, limit: int, data: bytes) -> None:
     kept += data[: limit - len(kept)]
 
 
-class _Feed:
+class Feed:
     """Writes a child's input as fast as it reads, then closes it."""
 
     def __init__(self, data: bytes) -> None:

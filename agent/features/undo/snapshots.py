@@ -21,8 +21,9 @@ from msgspec import Struct, field
 from agent.features.undo import entries
 from agent.features.undo.entries import UNKNOWN, Change, Denied, PathEntry, keep, lineage, same
 from agent.features.undo.git import Git, GitError, blob_id, clear_drafts, split_names
-from agent.features.undo.survey import FRESH_NS, Signature, Survey, TreeIndex, is_outdated, signature, signature_at
+from agent.features.undo.survey import Signature, Survey, TreeIndex, is_outdated, signature, signature_at
 from tools.files.atomic import write_file
+from tools.files.disk import FRESH_NS
 from tools.sandbox.placeholder import is_placeholder
 
 MANY = 200

@@ -20,12 +20,10 @@ from agent.features.undo.entries import Denied, lineage, obstacle
 from agent.features.undo.git import Git, GitError, split_names
 from permissions.git_layout import index_file, is_top, shared_folder
 from tools.base import ToolError
-from tools.files.disk import read_bytes
+from tools.files.disk import FRESH_NS, read_bytes
 
 MOST_PATHS = 100_000
 MOST_BYTES = 2 << 30
-FRESH_NS = 2 * 10**9
-"""The coarsest tick of a file system's clock. Within it, a second change may leave the same time stamp."""
 
 Signature = tuple[int, int, int, int, int]
 NO_SIGNATURE = (0, 0, 0, 0, 0)

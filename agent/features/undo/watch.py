@@ -15,8 +15,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from agent.features.undo.entries import Spelling, is_real, lineage
-from agent.features.undo.survey import FRESH_NS, MOST_PATHS, TreeIndex
-from tools.files.disk import SMALL_BYTES, birth_time, open_file
+from agent.features.undo.survey import MOST_PATHS, TreeIndex
+from tools.files.disk import FRESH_NS, SMALL_BYTES, birth_time, open_file
 
 BETWEEN_CALLS = "changed during the turn, but not by the agent's tools"
 MOVED_IN = "moved here from a place that undo does not cover, so it may be the only copy"

@@ -1,12 +1,14 @@
 import asyncio
 import os
 import shutil
+import subprocess
 import sys
+import time
 
 import pytest
 
 from tools.base import Call
-from tools.search import find_lines
+from tools.search import find_lines, links
 from tools.search.glob import Glob
 from tools.search.grep import Grep
 
@@ -207,3 +209,48 @@ def test_text_behind_a_linked_file_is_found_where_it_may_be_read(grep, tree, lim
         result = grep(output_mode=mode, **where)
         assert result.data["numFiles"] == 1 and result.text.startswith("docs/a.md") and "[" not in result.text
     assert grep(output_mode=mode, glob="*.rst").text.startswith("top.rst")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_linked_file_is_found_beside_ordinary_matches(grep, tree, project, mode):
+    tree({"shared/real.txt": "hit\n", "docs/own.md": "hit\n"})
+    (project / "docs/linked.md").symlink_to("../shared/real.txt")
+    found = grep(output_mode=mode, path="docs").text.split("\n")[:2]
+    assert [line.partition(":")[0] for line in found] == ["docs/linked.md", "docs/own.md"]
+
+
+def test_links_are_found_wherever_a_file_would_be(grep, tree, project):
+    tree({"real": "hit\n", "was-a-file": "", ".gitignore": "/out", ".ignore": "quiet/"})
+    subprocess.run(["git", "add", "was-a-file"], cwd=project, check=True)
+    subprocess.run(["git", "init", "-q", "--template=", "nested"], cwd=project, check=True)
+    (project / "was-a-file").unlink()
+    for name in ("was-a-file", "nested/a", "[id] é/a", "out/a", "quiet/a", "vendor/a"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).symlink_to(project / "real")
+    assert grep(glob="!vendor").data["filenames"] == ["[id] é/a", "nested/a", "real", "was-a-file"]
+    assert grep(path="out").data["filenames"] == ["out/a"]
+
+
+@pytest.mark.parametrize("few", [0, 250])
+def test_remembered_folders_do_not_hide_a_change(grep, use, tree, project, monkeypatch, few):
+    monkeypatch.setattr(links, "FRESH_NS", 0)
+    monkeypatch.setattr(links, "FEW_FOLDERS", few)
+    tree({"real.md": "hit\n", "a/b/other": ""})
+    assert grep().text == use(Glob, pattern="**/*.md").text == "real.md"
+    assert f"{project}/a/b/" in links._known
+    time.sleep(0.02)  # A tick of the disk's clock.
+    (project / "a/b/new.md").symlink_to(project / "real.md")
+    assert (
+        grep().data["filenames"] == sorted(use(Glob, pattern="**/*.md").data["filenames"]) == ["a/b/new.md", "real.md"]
+    )
+    (project / "a").rename(project / "c")
+    assert grep().data["filenames"] == ["c/b/new.md", "real.md"]
+
+
+def test_no_ignore_file_leads_a_search_into_a_linked_folder(grep, use, tree, project, home):
+    tree({"a/b/real.md": "hit\n", ".gitignore": "*\n!*/\n!*.md\n"})
+    (home / "far.md").write_text("hit\n")
+    (project / "out").symlink_to(home)
+    (project / "a/b/link.md").symlink_to("real.md")
+    expected = ["a/b/link.md", "a/b/real.md"]
+    assert grep().data["filenames"] == sorted(use(Glob, pattern="**/*.md").data["filenames"]) == expected
