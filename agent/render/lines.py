@@ -11,8 +11,7 @@ from copy import copy
 from functools import lru_cache
 from itertools import tee
 
-from wcwidth import clip
-from wcwidth import width as width
+from rich.cells import cell_len
 
 from agent.text import escape_controls
 
@@ -47,6 +46,10 @@ def unstyled(text: str) -> str:
     return re.sub(_CODE, "", text)
 
 
+def width(line: str) -> int:
+    return cell_len(unstyled(line) if "\x1b" in line else line)
+
+
 def colourless(text: str) -> str:
     """Bold, dim and the like stay."""
 
@@ -69,7 +72,9 @@ def one_line(text: str) -> str:
 
 
 def fit(line: str, columns: int) -> str:
-    return line if width(line) <= columns else clip(line, 0, max(columns - 1, 0)) + "…"
+    if width(line) <= columns:
+        return line
+    return _self_contained([next(_pieces(line, max(columns - 1, 0)))])[0] + "…"
 
 
 def pad(line: str, columns: int) -> str:
@@ -114,7 +119,7 @@ def fold(line: str, columns: int) -> list[str]:
 
 def _pieces(text: str, columns: int) -> Iterator[str]:
     start = used = 0
-    for found in re.finditer(f"{_CODE}|.", text):
+    for found in re.finditer(f"{_CODE}|.(?:\ufe0f|\u200d.)*", text):  # An emoji's parts stay together.
         size = width(found[0])
         if used + size > columns:
             yield text[start : found.start()]

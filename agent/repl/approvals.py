@@ -128,7 +128,7 @@ async def _plan(screen: Screen, approval: Approval, written: str, edit: Editor) 
             screen.say(f"{error} The plan is unchanged.", "error")
     comment = picked.text
     if plan != written:
-        screen.remember(lambda columns: render_display(Text(plan, "markdown"), columns))
+        screen.transcript.remember(lambda columns: render_display(Text(plan, "markdown"), columns))
         comment = f"{comment}\nI edited the plan file. My version replaces yours.".strip()
     if picked.index == 2:
         return Answer(False, comment, interrupt=not picked.text)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from agent.core.session_outline import names_a_subject, title_of
 from agent.render.lines import fit, one_line
+from agent.repl.terminal import Terminal
 from agent.settings.layers import merged_value
 from tools.variables import switch
 
@@ -24,8 +25,8 @@ TITLE_COLUMNS, MESSAGE_COLUMNS = 60, 160
 
 
 class Attention:
-    def __init__(self, repl: Repl) -> None:
-        self._repl, self._terminal = repl, repl.screen.terminal
+    def __init__(self, repl: Repl, terminal: Terminal) -> None:
+        self._repl, self._terminal = repl, terminal
         self._task = ""
         self._questions = 0
         self._pressed_at = time.monotonic()
@@ -35,7 +36,8 @@ class Attention:
     def settle_in(self) -> None:
         """Take up the conversation that has just been opened."""
         session = self._repl.app.session
-        self._task = title_of(session.file.read_from) if session.history.entries else ""
+        has_task = session.history.entries and not session.file.title  # A name is shown only if the setting lets it.
+        self._task = title_of(session.file.read_from) if has_task else ""
         self.update()
 
     def prompted(self, text: str) -> None:

@@ -42,7 +42,9 @@ async def sandbox_works(app: App) -> bool:
 
 async def recommend(screen: Screen, app: App, has_begun: Callable[[], object]) -> None:
     """On a first run, unless the user has begun to type. After Esc the question comes again next time."""
-    if app.session.workspace.wants_sandbox or not await sandbox_works(app) or has_begun():
+    if saved_mode(app.config) is not None or app.session.workspace.wants_sandbox:
+        return
+    if not await sandbox_works(app) or has_begun():
         return
     options = [
         Option("Yes, start in auto mode", "recommended", key="y"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import sys
 import termios
 import threading
 from contextlib import suppress
@@ -19,6 +20,7 @@ class EarlyPrompt:
         self._typed = b""
         self._saved = termios.tcgetattr(0)
         self._wake, self._waker = os.pipe()
+        self._writing = threading.Lock()
         self._thread = threading.Thread(target=self._echo, daemon=True)
 
     def __enter__(self) -> EarlyPrompt:
@@ -44,6 +46,12 @@ class EarlyPrompt:
     def usual_mode(self) -> list[int | list[bytes | int]]:
         return self._saved
 
+    def write_above(self, lines: str) -> None:
+        with self._writing, suppress(OSError):  # The terminal may be gone.
+            row = f"{MARK}{_visible(self._typed, os.get_terminal_size(1).columns)}"
+            sys.stdout.buffer.write(f"\r\x1b[K{lines}{row}".encode(errors="replace"))
+            sys.stdout.buffer.flush()
+
     def hand_over(self) -> bytes:
         """Stop reading, and give every byte that was typed."""
         os.write(self._waker, b".")
@@ -54,7 +62,7 @@ class EarlyPrompt:
         with suppress(OSError):
             while self._wake not in select.select([0, self._wake], [], [])[0] and (data := os.read(0, 65536)):
                 self._typed += data
-                os.write(1, f"\r{MARK}{_visible(self._typed, os.get_terminal_size(1).columns)}\x1b[K".encode())
+                self.write_above("")
 
 
 def _visible(typed: bytes, columns: int) -> str:

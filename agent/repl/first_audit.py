@@ -6,16 +6,19 @@ import asyncio
 import signal
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from agent.render.audit import audit_screen
 from agent.render.console import draw
 from agent.repl.dialog import Dialog, Option
-from agent.repl.screen import Screen
 from agent.settings.audit import Audit
 from agent.settings.load import Config
 from agent.settings.trust import make_state_folder
+
+if TYPE_CHECKING:
+    from agent.repl.screen import Screen
 
 _MARKER = "audit-offered"
 

@@ -1,24 +1,44 @@
-"""What has to be settled before a first conversation: trust, and a model to talk to."""
+"""What has to be settled before a first conversation: trust, which one to resume, and a model to talk to."""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from agent.model.endpoint import KEY_FILE
 from agent.options import Options
 from agent.render.console import prose
 from agent.render.lines import indent
+from agent.repl.auto_mode import saved_mode
 from agent.repl.dialog import Dialog, Option
-from agent.repl.screen import Screen
+from agent.repl.first_audit import offer_audit
 from agent.settings.load import Config
 from agent.settings.stored_key import NOT_A_KEY, is_key, store_key
 
+if TYPE_CHECKING:
+    from agent.repl.repl import Repl
+    from agent.repl.screen import Screen
 
-async def settle_trust(screen: Screen, config: Config) -> bool:
-    """Asks only where the project has something to grant. False means leave."""
-    if config.overrides.trust is not None or not (grants := config.held_back):
-        return True
 
+async def ask_first_questions(repl: Repl) -> bool:
+    """Most starts have none, and then do not wait for the editor. False means leave."""
+    options, config = repl.options, repl.config
+    if config.overrides.trust is None and config.held_back and not await _settle_trust(repl.screen, config):
+        return False
+    if not options.prompt:
+        await offer_audit(repl.screen, config)
+    if saved := saved_mode(config):
+        config.set_mode(saved)
+    if options.resume == "":
+        if not (chosen := await repl.editor.pick_session()):
+            return False
+        options.resume = chosen.resume
+        options.fork_session |= chosen.as_copy
+    return True
+
+
+async def _settle_trust(screen: Screen, config: Config) -> bool:
     def body(columns: int) -> list[str]:
-        listed = (row for grant in grants for row in indent(prose(grant, columns - 4), "  • "))
+        listed = (row for grant in config.held_back for row in indent(prose(grant, columns - 4), "  • "))
         return [*prose("Its files would grant this:", columns), *listed]
 
     options = [Option("Yes, trust it from now on", key="y"), Option("No, go on without these", key="n")]

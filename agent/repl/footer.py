@@ -14,7 +14,10 @@ from agent.core import events
 from agent.core.tally import Tally
 from agent.render.console import draw, grid, plain
 from agent.render.lines import CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, fit, indent, one_line, only_styles, paint, width
+from agent.repl.keys import Keyboard
+from agent.repl.screen import Screen
 from agent.repl.status_facts import status_facts
+from agent.repl.suggestions import Suggestions
 from agent.repl.team import team_rows, watch_team
 from tools.shell.process import run
 from tools.text import plural
@@ -95,17 +98,17 @@ def _vim_mode() -> str:
     return "VISUAL" if vi_selection_mode() else "NORMAL" if vi_navigation_mode() else "INSERT"
 
 
-def key_help(repl: Repl, columns: int) -> list[str]:
-    rows = ((plain(keys, CYAN), plain(meaning)) for keys, meaning in repl.keyboard.help())
+def key_help(keyboard: Keyboard, columns: int) -> list[str]:
+    rows = ((plain(keys, CYAN), plain(meaning)) for keys, meaning in keyboard.help())
     return indent(draw(columns - 2, grid(rows)), "  ")
 
 
 class Footer:
-    def __init__(self, repl: Repl) -> None:
-        self._repl = repl
+    def __init__(self, repl: Repl, screen: Screen, menu: Suggestions, keyboard: Keyboard) -> None:
+        self._repl, self._menu, self._keyboard = repl, menu, keyboard
         self._status_line = StatusLine()
         self._keeper: asyncio.Task[None] | None = None
-        repl.screen.above, repl.screen.below = self._above, self._below
+        screen.above, screen.below = self._above, self._below
 
     def watch(self, app: App) -> None:
         if self._keeper:
@@ -141,11 +144,11 @@ class Footer:
         if (mode := _vim_mode()) != self._status_line.vim_mode:
             self._status_line.vim_mode = mode
             self.changed()
-        if repl.suggestions.items:
-            return repl.suggestions.rows(columns)
-        if repl.keyboard.shows_help:
-            return key_help(repl, columns)
-        if urgent := repl.keyboard.hint:
+        if self._menu.items:
+            return self._menu.rows(columns)
+        if self._keyboard.shows_help:
+            return key_help(self._keyboard, columns)
+        if urgent := self._keyboard.hint:
             return ["", paint(fit(f"  {urgent}", columns), YELLOW)]
         if not repl.opened:
             return []

@@ -29,6 +29,8 @@ from agent.repl.attachments import save_clipboard_image
 from agent.repl.auto_mode import sandbox_works
 from agent.repl.keymap import CTRL_ENTER, FILE, SHIFT_ENTER, Binding, Keymap
 from agent.repl.pager import Pager
+from agent.repl.screen import Screen
+from agent.repl.suggestions import Suggestions
 from agent.repl.team import send_to_teammate
 from agent.settings.load import stamp
 
@@ -75,8 +77,8 @@ _always: Filter = Always()
 
 
 class Keyboard:
-    def __init__(self, repl: Repl) -> None:
-        self.repl, self.screen, self.draft, self.menu = repl, repl.screen, repl.draft, repl.suggestions
+    def __init__(self, repl: Repl, screen: Screen, menu: Suggestions) -> None:
+        self.repl, self.screen, self.draft, self.menu = repl, screen, screen.draft, menu
         self.shows_help = False
         self._armed = ("", 0.0)
         self._in_burst = False
@@ -93,6 +95,8 @@ class Keyboard:
         self._stamps: list[object] = []
         self._mapped: list[Callable[[KeyPressEvent], None]] = []
         self.draft.buffer.on_text_changed += lambda _: setattr(self, "shows_help", False)
+        self.follow_files()
+        self._processor.before_key_press += lambda _: self.follow_files()
 
     @property
     def hint(self) -> str:
@@ -108,10 +112,6 @@ class Keyboard:
         commands = [one for one in self.keymap.bindings if one.action and one.action.startswith("command:")]
         rows += [(one.label, str(one.action).replace("command:", "/", 1)) for one in commands]
         return [(keys, what) for keys, what in rows if keys]
-
-    def start(self) -> None:
-        self.follow_files()
-        self._processor.before_key_press += lambda _: self.follow_files()
 
     def follow_files(self) -> None:
         """Take up the key bindings anew if a file has changed."""
@@ -194,7 +194,7 @@ class Keyboard:
         actions: dict[str, _Action] = {name: (act, drafting) for name, act in at_prompt.items()}
         for key, names in _DIALOG_KEYS.items():
             actions |= dict.fromkeys(names, (partial(self._in_dialog, key), asking))
-        redraw = (repl.view.redraw, _always)
+        redraw = (self._redraw, _always)
         return actions | {
             **dict.fromkeys(("app:redraw", "chat:clearInput", "chat:clearScreen"), redraw),
             "app:toggleTranscript": (self._toggle_transcript, _always),
@@ -375,7 +375,14 @@ class Keyboard:
 
     def _toggle_transcript(self) -> None:
         screen = self.screen
-        screen.page(None if screen.pager else Pager("Transcript", screen.transcript, from_end=True))
+        screen.page(None if screen.pager else Pager("Transcript", screen.transcript.whole, from_end=True))
+
+    def _redraw(self) -> None:
+        if self.screen.pager:
+            self.screen.terminal.application.renderer.clear()
+        else:
+            self.screen.redraw()
+            self.repl.view.write_answer_again()
 
     def _toggle_help(self) -> None:
         self.shows_help = not self.shows_help

@@ -27,6 +27,27 @@ def lacks_key(provider: Provider) -> bool:
     return takes_key(provider) and provider.key_source == NONE
 
 
+async def turn_with_a_key(repl: Repl) -> None:
+    """A prompt whose key was rejected is in the conversation already, so the turn just goes on with the next."""
+    session = repl.app.session
+    provider = session.model.provider
+    if session.model.info.provider:  # Its key comes from a variable, and a typed one would be Claude's.
+        await session.turn()
+        return
+    if lacks_key(provider) and not await ask_for_key(repl, "Reins needs a key"):
+        repl.take_back()
+        for news in session.inbox.take_news():  # Left there, it would ask again at once.
+            session.context.note(news)
+        return
+    while (await session.turn()).error_status == 401 and takes_key(provider):
+        with repl.editor.attention.question("The key was rejected"):
+            has_key = await ask_for_key(repl, "The key was rejected. Enter another?")
+        if not has_key:
+            repl.screen.say("Your prompt stays in the conversation. /login takes another key.")
+            return
+        repl.view.begin("Starting")
+
+
 async def ask_for_key(repl: Repl, title: str, *, expected: bool = False) -> bool:
     """True once another key is in use. One that stands in for a variable's may be a gateway's, and is not stored."""
     provider, places = repl.app.session.model.provider, repl.config.places

@@ -38,7 +38,7 @@ def write_receipt(repl: Repl, shown: ShownReceipt) -> None:
         is_latest = repl.review is not None and _ids(repl.review.receipt) == shown.records
         return shown.rows(columns, whole=whole, hint=" · Tab to review" if is_latest else "")
 
-    repl.screen.show(rows, partial(rows, whole=True))
+    repl.transcript.show(rows, partial(rows, whole=True))
 
 
 async def resume_review(repl: Repl, shown: ShownReceipt) -> None:
@@ -51,9 +51,7 @@ async def resume_review(repl: Repl, shown: ShownReceipt) -> None:
 
 
 def _offer_review(repl: Repl, receipt: Receipt) -> Review:
-    from agent.repl.review import Review
-
-    review = repl.review = Review(receipt, lambda: _finish(repl, review))
+    review = repl.review = repl.editor.review(receipt, lambda: _finish(repl, review))
     return review
 
 

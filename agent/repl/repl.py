@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import errno
-import math
 import signal
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from prompt_toolkit.enums import EditingMode
 
 from agent import UserError, __version__
 from agent.assemble import App, open_app
@@ -24,39 +20,32 @@ from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
 from agent.core.side_question import SideQuestions
 from agent.features.mcp.elicitation import FrontEnd
-from agent.model.assembly import text_of
 from agent.model.endpoint import NoCredentials
 from agent.render.lines import BOLD, DIM, fit, one_line, paint
 from agent.render.theme import THEME
 from agent.repl import auto_mode, login, outside, slash
-from agent.repl.approvals import ask_approval
 from agent.repl.attachments import named_images, with_images
-from agent.repl.attention import Attention
-from agent.repl.draft import Draft
-from agent.repl.elicitation import Questions
-from agent.repl.first_audit import offer_audit
-from agent.repl.first_run import find_a_model, settle_trust
-from agent.repl.footer import Footer
-from agent.repl.keys import Keyboard
-from agent.repl.picker import pick_session
+from agent.repl.first_run import ask_first_questions, find_a_model
+from agent.repl.output import Output
 from agent.repl.receipts import show_receipt
 from agent.repl.replay import replay
-from agent.repl.screen import Screen
-from agent.repl.suggestions import Suggestions
+from agent.repl.transcript import Transcript
 from agent.repl.view import View
 from agent.settings.places import Places
 from tools.base import ToolError
-from tools.variables import without_secrets
 
 if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
     from agent.options import Options
+    from agent.repl.draft import Draft
     from agent.repl.early import EarlyPrompt
+    from agent.repl.editor import Editor
     from agent.repl.review import Review
+    from agent.repl.screen import Screen
     from agent.settings.load import Config
 
-RECONNECT_SECONDS = 5
-"""While the user types, a connection that has failed or been closed is opened again this often at most."""
+HEAD_START = 0.05
+"""Seconds for which a prompt from the command line has the processor to itself, before the editor loads."""
 
 
 def converse(options: Options, local: LocalServer | None, early: EarlyPrompt) -> int:
@@ -80,23 +69,40 @@ class Repl:
         self._arrive: Callable[[App], None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = 0
-        self._may_recommend = False
+        self._may_recommend = not options.prompt
         self.review: Review | None = None
         """Of the latest turn that changed files."""
         THEME.configure(config)
-        self.draft = Draft(config.places)
-        self.screen = Screen(self.draft, early)
-        self.screen.is_verbose = options.verbose or _starts_verbose(config)
-        self.view = View(self.screen)
-        self.suggestions = Suggestions(self)
-        self.keyboard = Keyboard(self)
-        self.footer = Footer(self)
-        self.attention = Attention(self)
-        self.view.on_activity = self.attention.update
-        self._connected_at = -math.inf
-        self.draft.buffer.on_text_changed += lambda _: self._expect_prompt()
-        if config.get("editorMode", str, "") == "vim":
-            self.screen.terminal.application.editing_mode = EditingMode.VI
+        self._early, self._output = early, Output(early)
+        self.transcript: Transcript = Transcript(self._output, is_verbose=options.verbose or _starts_verbose(config))
+        self.view = View(self.transcript, self._follow_state)
+        self._editor: Editor | None = None
+        self._missed: list[events.Event] = []
+        """What the editor has to catch up with."""
+        self._editor_is_due = asyncio.Event()
+
+    @property
+    def editor(self) -> Editor:
+        """Loaded when something first needs it, as that takes longer than sending a prompt does."""
+        if not self._editor:
+            from agent.repl.editor import Editor
+
+            self._editor = Editor(self, self._early)
+            self._editor_is_due.set()
+            with self.reporting():
+                if self.opened:
+                    self._editor.settle_in(self.opened)
+                while self._missed:
+                    self._editor.follow(self._missed.pop(0))
+        return self._editor
+
+    @property
+    def screen(self) -> Screen:
+        return self.editor.screen
+
+    @property
+    def draft(self) -> Draft:
+        return self.editor.draft
 
     @property
     def app(self) -> App:
@@ -120,49 +126,34 @@ class Repl:
     def show(self, event: events.Event) -> None:
         try:
             self.view.show(event)
-            self.footer.follow(event)
+            if self._editor:
+                self._editor.follow(event)
+            else:
+                self._missed.append(event)
         except Exception as error:  # A block that cannot be drawn is no reason to fail the turn.
             self.report(error)
-        if isinstance(event, events.Replied | events.TurnEnded | events.ModeChanged | events.Compacted):
-            self.footer.changed()
-        elif isinstance(event, events.PromptTaken):
-            self.attention.prompted(text_of(event.content))
-        elif isinstance(event, events.Notice) and event.alerts:
-            self.attention.notify(event.text)
-        if isinstance(event, events.TurnEnded) and not (event.ending.startswith("aborted") or self.queued):
-            self.attention.turn_ended(event.seconds, failed=event.ending != "completed")
 
     async def approve(self, approval: Approval) -> Answer:
-        offers_auto = self.opened is not None and await auto_mode.would_spare(self.opened, approval)
-        with self.attention.question(f"Waiting for your answer: {approval.tool} {approval.label}"):
-            answer = await ask_approval(
-                self.screen, approval, self.config.policy.mode, partial(outside.edit_file, self), offers_auto
-            )
+        answer = await self.editor.approve(approval)
         if answer.interrupt and not approval.agent:
             self.take_back()
         if call := self.view.calls.get(approval.call_id):
             call.began = time.monotonic()
         return answer
 
-    def _expect_prompt(self) -> None:
-        """Open the connection to the model while the user types."""
-        text, now = self.draft.text, time.monotonic()
-        is_prompt = bool(text) and not text.startswith(("/", "!"))
-        if is_prompt and self.opened and not self.is_busy and now - self._connected_at > RECONNECT_SECONDS:
-            self._connected_at = now
-            self.spawn(self.opened.session.model.provider.transport.prepare())
-
     async def run(self) -> int:
-        loop, terminal = asyncio.get_running_loop(), self.screen.terminal
+        loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, context: self.report(context.get("exception") or context["message"]))
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.leave, 128 + number)
-        _greet(self.screen, self.config.places)
-        self.keyboard.start()
-        started = asyncio.Event()
-        self._main = asyncio.create_task(self._converse(started))
+        _greet(self.transcript, self.config.places)
+        self._main = asyncio.create_task(self._converse())
         try:
-            await terminal.run(started.set)
+            if self.options.prompt:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._editor_is_due.wait(), HEAD_START)
+                await asyncio.to_thread(import_module, "agent.repl.editor")  # The request goes on meanwhile.
+            await self.screen.terminal.run(until=self._main)
         except (EOFError, OSError) as error:
             if isinstance(error, OSError) and error.errno != errno.EIO:
                 raise
@@ -226,8 +217,8 @@ class Repl:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 self.report(error)
-            self.attention.update()  # A command may have renamed the conversation.
-            self.screen.terminal.refresh()
+            self._follow_state()  # A command may have renamed the conversation.
+            self._output.refresh()
 
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -244,18 +235,24 @@ class Repl:
     def report(self, error: BaseException | str) -> None:
         is_explained = isinstance(error, UserError | ToolError | OSError)
         text = str(error) if is_explained else f"Reins ran into a fault of its own: {error!r}"
-        self.screen.say(text[:1].upper() + text[1:], "error")
+        self.transcript.say(text[:1].upper() + text[1:], "error")
 
-    async def _converse(self, started: asyncio.Event) -> None:
+    def _follow_state(self) -> None:
+        if self._editor:
+            self._editor.attention.update()
+
+    async def _converse(self) -> None:
         """One conversation after another, until the user leaves."""
         last = None
+        front_end = FrontEnd(
+            lambda question: self.editor.questions.ask(question),
+            lambda server, visit: self.editor.questions.completed(server, visit),
+        )
         try:
-            await started.wait()
-            self._next = await self._first_options()
+            self._next = self.options if await ask_first_questions(self) else None
+            self.first_mode = self.config.policy.mode
             while options := self._next:
                 self._next = None
-                questions = Questions(self.screen, without_secrets(self.config.env), self.attention)
-                front_end = FrontEnd(questions.ask, questions.completed)
                 try:
                     async with open_app(options, self.config, self, self._local, last, front_end) as app:
                         last = app
@@ -276,24 +273,7 @@ class Repl:
         finally:
             self.draft.take()
             if last and last.session.file.path.exists():
-                self.screen.say(f"To go on with this conversation: reins --resume {last.session.file.id}")
-            self.screen.terminal.stop()
-
-    async def _first_options(self) -> Options | None:
-        if not await settle_trust(self.screen, self.config):
-            return None
-        if not self.options.prompt:
-            await offer_audit(self.screen, self.config)
-        if saved := auto_mode.saved_mode(self.config):
-            self.config.set_mode(saved)
-        self._may_recommend = saved is None and not self.options.prompt
-        self.first_mode = self.config.policy.mode
-        if self.options.resume == "":
-            if not (chosen := await pick_session(self)):
-                return None
-            self.options.resume = chosen.resume
-            self.options.fork_session |= chosen.as_copy
-        return self.options
+                self.transcript.say(f"To go on with this conversation: reins --resume {last.session.file.id}")
 
     async def _serve(self, app: App) -> None:
         self.opened, inbox = app, app.session.inbox
@@ -311,7 +291,8 @@ class Repl:
                     await asyncio.wait([self._job])
                     self._job = None
                     self.view.end()
-                    self.footer.changed()
+                    if self._editor:
+                        self._editor.footer.changed()
                 else:
                     self._idle = self.spawn(inbox.wait())
                     await asyncio.wait([self._idle])
@@ -332,19 +313,17 @@ class Repl:
         app.hooks.begin()
         if app.mcp:
             app.mcp.connect()
-        self.draft.put_back([prompt.text for prompt in session.inbox.take_back()])
+        if unsent := session.inbox.take_back():
+            self.draft.put_back([prompt.text for prompt in unsent])
         with self.reporting():
             if self._arrive:
                 self._arrive(app)
             elif session.history.entries:
                 replay(self)
             self.view.checklist = session.workspace.checklist.listing()
-            self.footer.start_counting()
-            self.footer.watch(app)
-            self.attention.settle_in()
-        self.suggestions.update()
-        self.spawn(_warm_up())
-        self.screen.terminal.application.invalidate()
+            if self._editor:
+                self._editor.settle_in(app)
+        self._output.refresh_now()
 
     async def _turn(self, app: App) -> None:
         self._in_turn = True
@@ -353,32 +332,13 @@ class Repl:
         since, spent = time.time_ns(), ledger.dollars
         try:
             with self.reporting():
-                await self._turn_with_a_key(app)
+                await login.turn_with_a_key(self)
         finally:
             self._in_turn = False
             self.view.end()
         if app.undo.last_write >= since:
             last = next((entry.uuid for entry in reversed(app.session.history.entries) if not entry.is_meta), "")
             self.spawn(show_receipt(self, since, time.time_ns(), ledger.dollars - spent, last))
-
-    async def _turn_with_a_key(self, app: App) -> None:
-        """A prompt whose key was rejected is in the conversation already, so the turn just goes on with the next."""
-        provider = app.session.model.provider
-        if app.session.model.info.provider:  # Its key comes from a variable, and a typed one would be Claude's.
-            await app.session.turn()
-            return
-        if login.lacks_key(provider) and not await login.ask_for_key(self, "Reins needs a key"):
-            self.take_back()
-            for news in app.session.inbox.take_news():  # Left there, it would ask again at once.
-                app.session.context.note(news)
-            return
-        while (await app.session.turn()).error_status == 401 and login.takes_key(provider):
-            with self.attention.question("The key was rejected"):
-                has_key = await login.ask_for_key(self, "The key was rejected. Enter another?")
-            if not has_key:
-                self.screen.say("Your prompt stays in the conversation. /login takes another key.")
-                return
-            self.view.begin("Starting")
 
     async def _carry_out(self, prompt: Prompt) -> None:
         text = prompt.text
@@ -407,18 +367,9 @@ def _starts_verbose(config: Config) -> bool:
     return config.get("verbose", bool, config.claude_state.get("verbose") is True)
 
 
-def _greet(screen: Screen, places: Places) -> None:
+def _greet(transcript: Transcript, places: Places) -> None:
     here, home = places.launch, places.home
     folder = str("~" / here.relative_to(home) if here.is_relative_to(home) else here)
     line = f"{paint('Reins', BOLD)} {paint(f'{__version__} · {one_line(folder)}', DIM)}"
-    screen.extend([fit(line, screen.columns)])
-    screen.keep(lambda columns: [fit(line, columns)])
-
-
-async def _warm_up() -> None:
-    """Load, while the user types, what the first answer will need."""
-    await asyncio.sleep(0.02)  # The status row comes first.
-    stream = await asyncio.to_thread(import_module, "agent.render.stream")
-    await asyncio.sleep(0.3)  # The lexers would hold up an answer that is already on its way.
-    await asyncio.to_thread(stream.warm_up)
-    await asyncio.to_thread(import_module, "agent.features.undo.recorder")  # Or it would stall the first answer.
+    transcript.extend([fit(line, transcript.output.columns)])
+    transcript.keep(lambda columns: [fit(line, columns)])

@@ -28,21 +28,21 @@ def replay(repl: Repl) -> None:
     view, session = repl.view, repl.app.session
     lines, first = stored_lines(session, session.history.entries), session.history.entries[0]
     if lines[first.uuid].is_compact_summary:
-        view.screen.say("This conversation goes on from a summary, which Ctrl+O shows.")
-        view.screen.remember(partial(render_answer, summary_of(first)))
+        view.transcript.say("This conversation goes on from a summary, which Ctrl+O shows.")
+        view.transcript.remember(partial(render_answer, summary_of(first)))
     entries = [entry for entry in session.history.entries if not entry.is_meta]
     if (earlier := len(entries) - ENTRIES_WRITTEN) > 0:
-        view.screen.say(f"Ctrl+O also shows the {plural(earlier, 'message')} before these.")
+        view.transcript.say(f"Ctrl+O also shows the {plural(earlier, 'message')} before these.")
     receipts = {receipt.after: receipt for receipt in session.file.each("receipt", ShownReceipt)}
     latest = None
     try:
         for at, entry in enumerate(entries):
-            view.screen.only_remembers = at < earlier
+            view.transcript.only_remembers = at < earlier
             _show(view, entry, lines[entry.uuid].tool_use_result, session)
             if receipt := receipts.get(entry.uuid):
                 write_receipt(repl, latest := receipt)
     finally:
-        view.screen.only_remembers = False
+        view.transcript.only_remembers = False
     view.end()
     if latest:
         repl.spawn(resume_review(repl, latest))
@@ -55,7 +55,7 @@ def _show(view: View, entry: Entry, outcome: StoredResult | str, session: Sessio
         return
     for block in blocks_of(entry):
         if block["type"] == "text":
-            view.screen.show(partial(render_answer, block["text"]))
+            view.transcript.show(partial(render_answer, block["text"]))
         elif block["type"] == "thinking":
             view.thought(block.get("thinking", ""))
         elif block["type"] == "tool_use":

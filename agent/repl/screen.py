@@ -1,13 +1,11 @@
-"""What is on screen: the transcript above, and below it the live rows with the draft, a dialog or the pager."""
+"""What is on screen below the transcript: the live rows with the draft, a dialog or the pager."""
 
 from __future__ import annotations
 
 import asyncio
-import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable
+from itertools import islice
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
@@ -24,15 +22,14 @@ from prompt_toolkit.layout import (
 )
 from prompt_toolkit.layout.processors import BeforeInput, ConditionalProcessor, PasswordProcessor
 from prompt_toolkit.widgets import SearchToolbar
-from rich.console import RenderableType
 
-from agent.render.console import draw, prose
-from agent.render.lines import DIM, RED, YELLOW, Render, fit, fold, indent, paint, width
+from agent.render.lines import DIM, YELLOW, fit, fold, paint
 from agent.repl.dialog import Dialog, Picked
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
 from agent.repl.pager import Page
 from agent.repl.terminal import ERASE_DOWN, Rows, Terminal
+from agent.repl.transcript import REDRAWN_ROWS, Transcript
 
 TYPING_PAUSE = 1.5
 """Seconds without a change to the draft before a question may take its place."""
@@ -40,38 +37,25 @@ READING_TIME = 0.3
 """A key that comes this soon after a question was drawn cannot be an answer to it."""
 CURSOR_STAYS = 3
 """Seconds after a change to the draft."""
-REMEMBERED_BLOCKS = 10_000
-REDRAWN_ROWS = 200
-"""How much of the conversation Ctrl+L writes again after a resize."""
-_LEVELS = {"info": ("", DIM), "warning": ("! ", YELLOW), "error": ("✘ ", RED)}
 
 
 class Screen:
-    def __init__(self, draft: Draft, early: EarlyPrompt) -> None:
-        self.draft = draft
-        self.is_verbose = False
-        self.only_remembers = False
-        """Blocks are kept for Ctrl+O, and not written."""
+    def __init__(self, transcript: Transcript, draft: Draft, early: EarlyPrompt) -> None:
+        self.transcript, self.draft, self._output = transcript, draft, transcript.output
+        self.say, self.show, self.draw = transcript.say, transcript.show, transcript.draw
         self.keys = KeyBindings()
         self.above: Callable[[int], list[str]] = lambda columns: []
         """The live rows over the draft. Their end is shown if they do not all fit."""
         self.below: Callable[[int], list[str]] = lambda columns: []
-        self.settle: Callable[[int], None] = lambda columns: None
-        """Called before each frame, to write what has become final."""
         self.pager: Page | None = None
         self.entry = Buffer(multiline=False, on_text_changed=self._entry_changed)
         self._asked: Dialog | None = None
         self._drawn_at: float | None = None
         self._body_is_written = False
         self._one_question = asyncio.Lock()
-        self._transcript: deque[Render] = deque(maxlen=REMEMBERED_BLOCKS)
-        self._written: deque[tuple[Render, bool]] = deque(maxlen=REDRAWN_ROWS)
-        """The latest blocks in the scrollback, and whether each may stand in a run of rows."""
-        self._after_row = False
         self._top, self._bottom = Rows(), Rows()
         self._drafting = True
-        self.terminal = Terminal(self._layout(), self.keys, early)
-        self.terminal.before_frame = self._compose
+        self.terminal = Terminal(self._layout(), self.keys, self._output, early, self._compose)
         self._widths = {self.columns}
         """Those that the window has had since it was last laid out."""
 
@@ -84,53 +68,12 @@ class Screen:
         """The question that keys go to."""
         return self._asked if self._asked and self._asked.takes_keys and not self.pager else None
 
-    def show(self, brief: Render, whole: Render | None = None, *, is_row: bool = False) -> None:
-        """Add a block to the transcript. Blocks are set apart by a blank line, except for single rows in a run."""
-        self.remember(whole or brief)
-        if self.only_remembers:
-            return
-        render = whole if whole and self.is_verbose else brief
-        self._written.append((render, is_row))
-        lines = iter(render(self.columns))
-        first = list(islice(lines, 2))
-        is_row = is_row and len(first) == 1
-        self.terminal.write(chain([] if is_row and self._after_row else [""], first, lines))
-        self._after_row = is_row
-
-    def draw(self, *parts: RenderableType) -> None:
-        """Add a block that rich lays out."""
-        self.show(lambda columns: draw(columns, *parts))
-
-    def extend(self, lines: Iterable[str | None]) -> None:
-        """Write lines of a block that comes in parts. `keep` takes the whole of it."""
-        self.terminal.write(lines)
-        self._after_row = False
-
-    def keep(self, written: Render) -> None:
-        self.remember(written)
-        self._written.append((written, False))
-
-    def remember(self, whole: Render) -> None:
-        """For Ctrl+O alone."""
-        self._transcript.append(whole)
-
-    def forget(self) -> None:
-        self._transcript.clear()
-        self._written.clear()
-
     def redraw(self) -> None:
         """At an unchanged width only the window is filled, so that the scrollback gets nothing twice."""
         rows, columns = self.terminal.size
         room = rows - self.terminal.live_rows if self._widths == {columns} else max(rows, REDRAWN_ROWS)
         self._widths = {columns}
-        self.terminal.write(_laid_out(list(self._written), columns, max(room, 1)))
-
-    def transcript(self, columns: int) -> Iterator[str]:
-        return islice((line for render in list(self._transcript) for line in chain([""], render(columns))), 1, None)
-
-    def say(self, text: str, level: str = "info") -> None:
-        mark, style = _LEVELS[level]
-        self.show(lambda columns: indent(prose(text, columns - len(mark), style), paint(mark, style)))
+        self.transcript.write_again(room, f"\x1b[H{ERASE_DOWN}")
 
     def page(self, pager: Page | None) -> None:
         self.pager, self.terminal.fill_screen = pager, bool(pager)
@@ -166,7 +109,7 @@ class Screen:
     def _compose(self) -> None:
         rows, columns = self.terminal.size
         self._widths.add(columns)
-        self.settle(columns)
+        self._output.settle(columns)
         self.terminal.is_typing = bool(self.entry_prompt) or time.monotonic() - self.draft.changed_at < CURSOR_STAYS
         if self.pager:
             self._drafting, self._bottom.lines = False, []
@@ -182,7 +125,7 @@ class Screen:
             self._drafting, self._bottom.lines = True, self.below(columns)[: max(rows - 3, 1)]
             room = max(rows - len(self._bottom.lines) - self._draft_height(rows, columns) - 2, 0)
             waiting = ["", paint("A question waits until you stop typing", YELLOW)]
-            if not self._asked or self.terminal.is_behind:
+            if not self._asked or self._output.is_behind:
                 waiting = []
             live = [row for line in self.above(columns) + waiting for row in fold(line, columns)]
             self._top.lines = [*live[max(len(live) - room, 0) :], ""]
@@ -192,7 +135,7 @@ class Screen:
         """Typing holds a question back, and keys go on to the draft until the question has been in view a moment."""
         if dialog.takes_keys:
             return True
-        if self.terminal.is_behind:  # What it asks about may be among the output.
+        if self._output.is_behind:  # What it asks about may be among the output.
             self._drawn_at = None
             return False
         now = time.monotonic()
@@ -260,25 +203,3 @@ class Screen:
             self._bottom.window,
         ]
         return Layout(HSplit(windows, align=VerticalAlign.TOP), self._draft_window)
-
-
-def _laid_out(blocks: list[tuple[Render, bool]], columns: int, room: int) -> Iterator[str | None]:
-    """The last lines of the blocks that fit into `room` rows, to be written from the top of an erased window."""
-    lines: list[str] = []
-    before_row = False
-    for render, is_row in reversed(blocks):
-        end: deque[str] = deque(maxlen=room + 1)
-        for line in render(columns):
-            end.append(line)
-            yield None
-        is_row = is_row and len(end) == 1
-        lines = [*end, *([""] if lines and not (is_row and before_row) else []), *lines]
-        before_row = is_row
-        if len(lines) >= room:
-            break
-    first = len(lines)
-    while first and (room := room - max(math.ceil(width(lines[first - 1]) / columns), 1)) >= 0:
-        first -= 1
-    top, *rest = lines[min(first, len(lines) - 1) :] or [""]
-    yield f"\x1b[H{ERASE_DOWN}{top}"
-    yield from rest

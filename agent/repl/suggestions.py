@@ -11,6 +11,7 @@ from msgspec import Struct
 from agent.commands import find_command
 from agent.render.lines import BOLD, CYAN, DIM, fit, one_line, pad, paint, width
 from agent.repl import slash
+from agent.repl.draft import Draft
 from tools.search.file_index import FileIndex
 
 if TYPE_CHECKING:
@@ -29,10 +30,10 @@ class Suggestion(Struct):
 
 
 class Suggestions:
-    def __init__(self, repl: Repl) -> None:
+    def __init__(self, repl: Repl, draft: Draft) -> None:
         self.items: list[Suggestion] = []
         self._repl = repl
-        self._buffer = repl.draft.buffer
+        self._buffer = draft.buffer
         self._at = self._start = 0
         self._index: FileIndex | None = None
         self._search: asyncio.Task[None] | None = None

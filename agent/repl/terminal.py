@@ -1,9 +1,8 @@
-"""The terminal: finished lines go once into its own scrollback, and a small live area is drawn below them."""
+"""The terminal under prompt_toolkit. A frame puts finished lines into the scrollback, and the live area below them."""
 
 from __future__ import annotations
 
 import asyncio
-import math
 import os
 import re
 import select
@@ -11,8 +10,7 @@ import signal
 import sys
 import termios
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 
@@ -27,22 +25,17 @@ from prompt_toolkit.layout.screen import Char
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from agent.render.lines import REVERSE, colourless, paint
+from agent.render.lines import REVERSE, paint
 from agent.render.theme import BACKGROUND_QUERY, BACKGROUND_REPLY, THEME
 from agent.repl.early import EarlyPrompt
+from agent.repl.output import Output, window_size
 
-FRAME_SECONDS = 0.08
-"""The least time between frames that output causes. A key is drawn at once."""
 ESCAPE_SECONDS = 0.025
 """How long an Esc waits to see whether it begins a sequence."""
 RESIZE_SECONDS = 0.4
 """A window whose size has held for this long is no longer being dragged."""
 ANSWER_SECONDS = 0.3
 """How long a terminal may take to say what its background is."""
-SLICE_SECONDS = 0.004
-"""How long finished output is drawn before keys get their turn."""
-FIRST_SLICE_SECONDS = 0.015
-"""Longer, so that a block of usual size comes in one frame."""
 ERASE_DOWN = "\x1b[C\x1b[J\r\x1b[K"
 """Always from a row's start. From the top left corner, tmux would first copy it all to the scrollback."""
 _DEPTHS = {0: ColorDepth.DEPTH_1_BIT, 16: ColorDepth.DEPTH_4_BIT, 256: ColorDepth.DEPTH_8_BIT}
@@ -65,7 +58,7 @@ def _fragments(line: str) -> StyleAndTextTuples:
     return ANSI(line).__pt_formatted_text__() if "\x1b" in line else [("", line)]
 
 
-class _Output(Vt100_Output):
+class _Vt100(Vt100_Output):
     """Sends a frame in one write, so that the erased live area is never seen."""
 
     in_frame = False
@@ -105,22 +98,26 @@ class _Application(Application[None]):
 
 
 class Terminal:
-    def __init__(self, layout: Layout, keys: KeyBindingsBase, early: EarlyPrompt) -> None:
-        self.before_frame: Callable[[], None] = lambda: None
+    def __init__(
+        self,
+        layout: Layout,
+        keys: KeyBindingsBase,
+        output: Output,
+        early: EarlyPrompt,
+        before_frame: Callable[[], None],
+    ) -> None:
+        self.refresh, self.send = output.refresh, output.send
         self.fill_screen = False
         """Whether frames go to the alternate screen. Finished lines wait meanwhile."""
         self.is_typing = False
         """While the user is, the cursor stays in the draft, where an input method looks for it."""
-        self._early = early
-        self._undrawn: deque[Iterator[str | None]] = deque()
-        self._finished: list[str] = []
+        self._output, self._early, self._before_frame = output, early, before_frame
         self._last_fault = self._title = ""
         self._holds_title = False
-        self._timer: asyncio.TimerHandle | None = None
-        self._frame_began = self._next_frame = self._resized_at = self._asked_at = 0.0
+        self._resized_at = self._asked_at = 0.0
         self._input = Vt100Input(sys.stdin)
         self._input.vt100_parser = self._parser = _Parser(self._input.vt100_parser.feed_key_callback)
-        self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
+        self._vt100 = _Vt100(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
         self.application = _Application(
             layout,
             key_bindings=keys,
@@ -131,7 +128,7 @@ class Terminal:
             before_render=self._open_frame,
             after_render=self._close_frame,
             input=self._input,
-            output=self._output,
+            output=self._vt100,
         )
         self.application.ttimeoutlen = ESCAPE_SECONDS
 
@@ -147,11 +144,6 @@ class Terminal:
         return left > 0
 
     @property
-    def is_behind(self) -> bool:
-        """Some finished output is still to be drawn."""
-        return bool(self._undrawn)
-
-    @property
     def live_rows(self) -> int:
         screen = self.application.renderer.last_rendered_screen
         return screen.height if screen else 0
@@ -160,14 +152,16 @@ class Terminal:
     def is_lent(self) -> bool:
         return self.application._running_in_terminal
 
-    async def run(self, started: Callable[[], None]) -> None:
-        """Until `stop`, or until the terminal goes away, which raises EOFError."""
+    async def run(self, until: asyncio.Task[None]) -> None:
+        """Until that task is done, or until the terminal goes away, which raises EOFError."""
 
         def take_over() -> None:
-            self._output.write_raw("\r")
-            self._input.vt100_parser.feed(self._input.stdin_reader._stdin_decoder.decode(self._early.hand_over()))
+            self._vt100.write_raw("\r")
+            typed = self._output.hand_over(self.application.invalidate)
+            self._input.vt100_parser.feed(self._input.stdin_reader._stdin_decoder.decode(typed))
             self.ask_background()
-            started()
+            self.set_title(self._title)
+            until.add_done_callback(lambda _: self._stop())
             self.application.key_processor.feed_multiple(self._input.flush_keys())
 
         try:
@@ -180,51 +174,22 @@ class Terminal:
             if select.select([0], [], [], left)[0]:
                 self._input.read_keys()
 
-    def stop(self) -> None:
+    def _stop(self) -> None:
         self.fill_screen = False
-        self._draw_until(math.inf)
+        self._output.finish()
         if self.application.is_running and not self.application.is_done:
             self.application.exit()
 
-    def write(self, lines: Iterable[str | None]) -> None:
-        """Add finished lines to the scrollback, in order. What takes long to draw is drawn in slices between frames.
-
-        None is no line, only a point at which a slice may end.
-        """
-        self._undrawn.append(iter(lines))
-        if len(self._undrawn) == 1:
-            self._draw_slice(FIRST_SLICE_SECONDS)
-
-    def _draw_slice(self, seconds: float = SLICE_SECONDS) -> None:
-        self._draw_until(time.thread_time() + seconds)
-        if self._undrawn:
-            # A timer runs after the keys that have come meanwhile, and the pause lets their frame go first too.
-            asyncio.get_running_loop().call_later(0.001, self._draw_slice)
-        if not self._output.in_frame and (self._finished or not self._undrawn):  # An open frame takes them itself.
-            self.refresh()
-
-    def _draw_until(self, deadline: float) -> None:
-        while self._undrawn:
-            try:
-                for line in self._undrawn[0]:
-                    if line is not None:
-                        self._finished.append(line)
-                    if time.thread_time() > deadline:
-                        return
-            except Exception as error:  # What follows must still be drawn.
-                asyncio.get_running_loop().call_exception_handler({"message": "", "exception": error})
-            self._undrawn.popleft()
-
     def ask_background(self) -> None:
         """The answer comes among the keys. A terminal that has given none is not asked again."""
-        if THEME.follows_terminal and not self.is_lent and not self._parser.is_answer_due:
+        if (
+            THEME.follows_terminal
+            and self.application.is_running
+            and not self.is_lent
+            and not self._parser.is_answer_due
+        ):
             self._parser.is_answer_due, self._asked_at = True, time.monotonic()
             self.send(BACKGROUND_QUERY)
-
-    def send(self, sequence: str) -> None:
-        """An escape sequence of our own that draws nothing."""
-        self._output.write_raw(sequence)
-        self._output.flush()
 
     def set_title(self, title: str) -> None:
         """`title` is one harmless line. The terminal is asked to keep the one before it."""
@@ -258,15 +223,6 @@ class Terminal:
 
         run_in_terminal(stop)
 
-    def refresh(self, within: float = 0) -> None:
-        """Ask for a frame. Slow frames are spaced further apart, so that keys always get their turn."""
-        loop = asyncio.get_running_loop()
-        when = max(self._next_frame, loop.time() + within)
-        if not self._timer or when < self._timer.when() - 0.005:
-            if self._timer:
-                self._timer.cancel()
-            self._timer = loop.call_at(when, self.application.invalidate)
-
     @asynccontextmanager
     async def lent(self) -> AsyncIterator[None]:
         """Leave the terminal, in its usual mode, to another program."""
@@ -276,29 +232,25 @@ class Terminal:
                 yield
 
     def _open_frame(self, _: object) -> None:
-        self._output.in_frame = True
-        self._output.write_raw("\x1b[?2026h")
+        self._vt100.in_frame = True
+        self._vt100.write_raw("\x1b[?2026h")
         renderer = self.application.renderer
         if renderer._last_size not in (None, self.size) and not renderer.full_screen:
-            self._output.cursor_up(self._rows_gained())
+            self._vt100.cursor_up(self._rows_gained())
             renderer.erase()
             self._resized_at = time.monotonic()
-        if self._timer:
-            self._timer.cancel()
-        self._timer, self._frame_began = None, time.process_time()
+        self._output.begin_frame()
         try:
-            self.before_frame()
+            self._before_frame()
         except Exception as error:  # The frame must still be closed. Reporting draws another, so do that once.
             if repr(error) != self._last_fault:
                 self._last_fault = repr(error)
                 asyncio.get_running_loop().call_exception_handler({"message": "", "exception": error})
-        if renderer.full_screen != self.fill_screen or (self._finished and not self.fill_screen):
+        finished = "" if self.fill_screen else self._output.take_finished()
+        if renderer.full_screen != self.fill_screen or finished:
             renderer.erase()
             renderer.full_screen = self.fill_screen
-        if self._finished and not self.fill_screen:
-            text = "\r\n".join([*self._finished, ""])
-            self._output.write_raw(text if THEME.colours else colourless(text))
-            self._finished = []
+        self._vt100.write_raw(finished)
 
     def _rows_gained(self) -> int:
         """After a resize, most terminals wrap the live area anew, so that its top is further up than it was drawn.
@@ -306,7 +258,7 @@ class Terminal:
         xterm does not. Frames that we drew before tmux told us spoil the count, and too few is the safe side.
         """
         screen, cursor = self.application.renderer.last_rendered_screen, self.application.renderer._cursor_pos
-        if not screen or "XTERM_VERSION" in os.environ or ("TMUX" in os.environ and self._timer):
+        if not screen or "XTERM_VERSION" in os.environ or ("TMUX" in os.environ and self._output.is_frame_due):
             return 0
         rows = (screen.data_buffer[y].items() for y in range(cursor.y))
         ends = (max((x for x, cell in row if cell.char != " "), default=0) for row in rows)
@@ -324,25 +276,20 @@ class Terminal:
         if y:
             under = screen.data_buffer[y][x].char
             screen.data_buffer[y][x] = Char(under, "reverse")  # So that the next frame draws over it.
-            self._output.write_raw(paint(under, REVERSE))
-        self._output.hide_cursor()
-        self._output.write_raw("\r")
-        self._output.cursor_up(y)
+            self._vt100.write_raw(paint(under, REVERSE))
+        self._vt100.hide_cursor()
+        self._vt100.write_raw("\r")
+        self._vt100.cursor_up(y)
         renderer._cursor_pos = Point(0, 0)
 
     def _close_frame(self, _: object) -> None:
-        if self._timer and not self.is_typing:
+        if self._output.is_frame_due and not self.is_typing:
             self._park_cursor()
-        self._output.write_raw("\x1b[?2026l")
-        self._output.in_frame = False
-        self._output.flush()
-        cost = time.process_time() - self._frame_began
-        self._next_frame = asyncio.get_running_loop().time() + min(max(FRAME_SECONDS, 4 * cost), 0.5)
+        self._vt100.write_raw("\x1b[?2026l")
+        self._vt100.in_frame = False
+        self._vt100.flush()
+        self._output.end_frame()
 
 
 def _size() -> Size:
-    try:
-        columns, rows = os.get_terminal_size(1)
-    except OSError:
-        columns = rows = 0
-    return Size(rows or 24, columns or 80)
+    return Size(*window_size())

@@ -19,7 +19,7 @@ from agent.render.displays import more, open_answer, render_answer, render_displ
 from agent.render.lines import BOLD, CYAN, DIM, ITALIC, YELLOW, fit, indent, one_line, paint, wrap
 from agent.repl.calls import ShownCall
 from agent.repl.early import MARK
-from agent.repl.screen import Screen
+from agent.repl.transcript import Transcript
 from agent.repl.wording import for_people
 from agent.text import duration, escape_controls, tokens
 from tools.background import Task
@@ -55,15 +55,15 @@ class Thought:
 
 
 class View:
-    def __init__(self, screen: Screen) -> None:
-        self.screen = screen
+    def __init__(self, transcript: Transcript, on_activity: Callable[[], None]) -> None:
+        self.transcript, self._output = transcript, transcript.output
         self.checklist = Listing([])
         self.shows_checklist = True
         self.plan_file = ""
         """Changes to it get no diff, since its approval shows the plan."""
         self.calls: dict[str, ShownCall] = {}
         """Those that are running."""
-        self.on_activity: Callable[[], None] = lambda: None
+        self._on_activity = on_activity
         """Told when work begins and ends."""
         self._began: float | None = None
         self._activity = ""
@@ -83,7 +83,7 @@ class View:
         self._hooks: dict[str, str] = {}
         self._working: dict[str, Task] = {}
         """The agents and workflows that run in the background."""
-        screen.settle = self._settle
+        self._output.settle = self._settle
 
     @property
     def is_active(self) -> bool:
@@ -91,16 +91,16 @@ class View:
 
     def begin(self, activity: str) -> None:
         self._began, self._activity = time.monotonic(), activity
-        self.on_activity()
-        self.screen.terminal.refresh()
+        self._on_activity()
+        self._output.refresh()
 
     def end(self) -> None:
         self._end_words()
         for call_id in list(self.calls):
             self.finish(call_id, Result("No result came.", is_error=True))
         self._began, self._retry, self._hooks = None, None, {}
-        self.on_activity()
-        self.screen.terminal.application.invalidate()
+        self._on_activity()
+        self._output.refresh_now()
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -117,8 +117,6 @@ class View:
                 self._from_subagent(event)
             case events.PromptTaken():
                 self.prompt(text_of(event.content))
-            case events.TurnStarted():
-                self.screen.terminal.ask_background()  # It may have changed with the time of day.
             case events.Waiting():
                 self._activity = _WAITS[event.what]
             case events.Replied(message={"content": content}):
@@ -129,12 +127,12 @@ class View:
             case events.Notice(alerts=True):
                 pass  # It is sent as a notification, and its call shows the text.
             case events.Notice():
-                self.screen.say(event.text, event.level)
+                self.transcript.say(event.text, event.level)
             case events.Compacted():
                 self._retry = None
                 size = tokens(event.tokens_before)
-                self.screen.say(f"Compacted {size} tokens of conversation into a summary. Ctrl+O shows it.")
-                self.screen.remember(partial(render_answer, event.summary))
+                self.transcript.say(f"Compacted {size} tokens of conversation into a summary. Ctrl+O shows it.")
+                self.transcript.remember(partial(render_answer, event.summary))
             case events.TaskProgressed(task) if not task.in_foreground:
                 self._working[task.id] = task
             case events.TaskChanged(task) if task.is_teammate:
@@ -144,16 +142,16 @@ class View:
                 level = "warning" if task.status == "failed" else "info"
                 why = for_people(task.summary.partition("\n")[0])[:200] if task.status == "failed" else ""
                 said = f"Background task {task.status}: {task.description[:200]}\n{why}"
-                self.screen.say(said.rstrip(), level)
+                self.transcript.say(said.rstrip(), level)
             case events.HookRan(response=None):
                 self._hooks[event.id] = event.status_message or f"Running a {event.event} hook"
             case events.HookRan():
                 self._hooks.pop(event.id, None)
                 if event.terminal_sequence:
-                    self.screen.terminal.send(event.terminal_sequence)
+                    self._output.send(event.terminal_sequence)
             case events.TurnEnded():
                 self._turn_ended(event)
-        self.screen.terminal.refresh()
+        self._output.refresh()
 
     def prompt(self, text: str) -> None:
         def whole(columns: int, text: str = text) -> list[str]:
@@ -164,14 +162,11 @@ class View:
             left_out = max(len(rows), text.count("\n") + 1, len(text) // columns) - PROMPT_ROWS
             return rows[:PROMPT_ROWS] + indent(more(left_out), "  ")
 
-        self.screen.show(brief, whole)
+        self.transcript.show(brief, whole)
 
-    def redraw(self) -> None:
-        if self.screen.pager:
-            self.screen.terminal.application.renderer.clear()
-            return
-        self.screen.redraw()
-        if self._stream:  # It is no block yet, so it is written again from its start.
+    def write_answer_again(self) -> None:
+        """The open answer is no block yet, so after the blocks it is written again from its start."""
+        if self._stream:
             self._stream, self._fed, self._gap, self._preview = open_answer(), 0, [""], (None, [])
 
     def live(self, columns: int) -> list[str]:
@@ -189,7 +184,7 @@ class View:
                 lines += indent(prose(_retry_words(self._retry[0]), columns - 2, YELLOW)[:3], "  ")
             if self._thought:
                 lines += indent(self._thought.rows(columns - 2), "  ")
-            self.screen.terminal.refresh(TICK)
+            self._output.refresh(TICK)
         open_items = [at for at, item in enumerate(self.checklist.items) if item.state != "completed"]
         if open_items and self.shows_checklist:
             first = max(0, min(open_items[0] - 1, len(self.checklist.items) - CHECKLIST_ROWS))
@@ -262,7 +257,7 @@ class View:
         self._words.append(text)
 
     def _settle(self, columns: int) -> None:
-        if self._stream and self._fed < len(self._words) and not self.screen.terminal.is_behind:
+        if self._stream and self._fed < len(self._words) and not self._output.is_behind:
             self._write(self._stream, columns)
 
     def _write(self, stream: MarkdownStream, columns: int, *, is_last: bool = False) -> None:
@@ -274,10 +269,10 @@ class View:
                     yield gap.pop()
                 yield line
 
-        self.screen.extend(lines())
+        self.transcript.extend(lines())
 
     def _unfinished(self, columns: int) -> list[str]:
-        if not self._stream or self.screen.terminal.is_behind:
+        if not self._stream or self._output.is_behind:
             return []
         if self._preview[0] != (state := (self._fed, columns)):
             lines = self._stream.preview(columns)
@@ -287,10 +282,10 @@ class View:
     def _end_words(self) -> None:
         self._end_thought()
         if stream := self._stream:
-            self._write(stream, self.screen.columns, is_last=True)
+            self._write(stream, self._output.columns, is_last=True)
             text, self._stream, self._words, self._preview = "".join(self._words), None, [], (None, [])
             if text.strip():
-                self.screen.keep(partial(render_answer, text))
+                self.transcript.keep(partial(render_answer, text))
 
     def _end_thought(self) -> None:
         if thought := self._thought:
@@ -309,24 +304,24 @@ class View:
                 yield from indent(prose(paragraph, columns - 2, DIM, ITALIC), "  ")
 
         brief = f"{line} (Ctrl+O)" if text else line
-        self.screen.show(lambda columns: [paint(fit(brief, columns), DIM)], whole, is_row=True)
+        self.transcript.show(lambda columns: [paint(fit(brief, columns), DIM)], whole, is_row=True)
 
     def finish(self, call_id: str, result: Result, *, denied: bool = False, summary: str = "") -> None:
         if call := self.calls.pop(call_id, None):
             call.finish(result, denied=denied, summary=summary)
             if (listing := call.checklist) is not None:
-                self.screen.remember(call.whole)
+                self.transcript.remember(call.whole)
                 self.follow_checklist(listing)
             elif isinstance(result.display, Diff) and result.display.path == self.plan_file:
-                self.screen.show(lambda columns: call.brief(columns)[:1], call.whole, is_row=True)
+                self.transcript.show(lambda columns: call.brief(columns)[:1], call.whole, is_row=True)
             else:
-                self.screen.show(call.brief, call.whole, is_row=True)
+                self.transcript.show(call.brief, call.whole, is_row=True)
 
     def follow_checklist(self, listing: Listing) -> None:
         """The list itself is live. The scrollback gets only a line for each step that is done."""
         for item in listing.items:
             if item.state == "completed" and item not in self.checklist.items:
-                self.screen.show(partial(render_display, Listing([item])), is_row=True)
+                self.transcript.show(partial(render_display, Listing([item])), is_row=True)
         self.checklist = listing
 
     def _from_subagent(self, wrapped: events.FromSubagent) -> None:
@@ -336,7 +331,7 @@ class View:
         if isinstance(event, events.CallStarted) and call:
             call.steps.append(ShownCall(event.name, event.label).title(200))
         elif isinstance(event, events.Notice) and event.level != "info":
-            self.screen.say(f"{wrapped.name}: {event.text}", event.level)
+            self.transcript.say(f"{wrapped.name}: {event.text}", event.level)
 
     def _retrying(self, retry: events.Retrying) -> None:
         """A retry shows while it lasts, and leaves a line behind only to explain half an answer."""
@@ -344,19 +339,19 @@ class View:
         self._end_words()
         self._open_blocks.clear()
         self._activity, self._retry = _WAITS["model"], (retry, time.monotonic() + retry.delay)
-        self.screen.remember(lambda columns: prose(_retry_words(retry), columns, YELLOW))
+        self.transcript.remember(lambda columns: prose(_retry_words(retry), columns, YELLOW))
         if broke_off:
-            self.screen.say("The reply above broke off, and starts again.", "warning")
+            self.transcript.say("The reply above broke off, and starts again.", "warning")
 
     def _turn_ended(self, report: events.TurnEnded) -> None:
         self.end()
         if sources := server_blocks.sources(self._citing):
-            self.screen.show(lambda columns: [paint("Sources", BOLD), *render_display(Listing(sources), columns)])
+            self.transcript.show(lambda columns: [paint("Sources", BOLD), *render_display(Listing(sources), columns)])
         self._citing = []
         if report.ending.startswith("aborted"):
-            self.screen.say("Interrupted. The work so far is kept.")
+            self.transcript.say("Interrupted. The work so far is kept.")
         elif report.ending != "completed":
-            self.screen.say(report.text, "error")
+            self.transcript.say(report.text, "error")
 
 
 def _retry_words(retry: events.Retrying) -> str:

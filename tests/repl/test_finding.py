@@ -236,12 +236,11 @@ def test_btw_reads_the_cache_counts_in_the_cost_and_leaves_no_trace(api, start, 
     api.script("It is in cart.py.", call("Read", file_path="cart.py"), "Line twelve.", error(400), "Moving on.")
     terminal = start()
     talk(terminal, "Where is the total?", "It is in cart.py.")
-    talk(terminal, "/cost", "$")
-    before = terminal.text
+    talk(terminal, "/cost", "at list prices")
     talk(terminal, "/btw which line?", "│ Line twelve.")
     talk(terminal, "/btw sure?", "Scripted failure")
     terminal.send("/cost")
-    terminal.until(lambda: terminal.text.rpartition("› /cost")[2].count("$") >= before.count("$") - 1)
+    terminal.until(lambda: terminal.text.count("at list prices") == 2)
     costs = [part.strip().split("\n\n")[0] for part in terminal.text.split("› /cost")[1:]]
     assert costs[0] != costs[1]
     talk(terminal, "next", "Moving on.")

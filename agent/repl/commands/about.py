@@ -38,7 +38,7 @@ async def show_help(repl: Repl, arguments: str) -> None:
 
     def render(columns: int) -> list[str]:
         listed = indent(draw(columns - 2, table), "  ")
-        return [paint("Commands", BOLD), *listed, "", paint("Keys", BOLD), *key_help(repl, columns)]
+        return [paint("Commands", BOLD), *listed, "", paint("Keys", BOLD), *key_help(repl.editor.keyboard, columns)]
 
     repl.screen.show(render)
 

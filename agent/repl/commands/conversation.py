@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 async def clear(repl: Repl, arguments: str) -> None:
     repl.reopen("clear")
-    repl.screen.forget()
+    repl.transcript.forget()
     repl.screen.say("A new conversation begins here. /resume goes back to the last one.")
 
 
@@ -40,7 +40,7 @@ async def resume(repl: Repl, wanted: str) -> None:
         raise UserError(f"No conversation has the id or name {wanted}.")
     if chosen := Choice(wanted) if wanted else await pick_session(repl):
         repl.reopen("resume", chosen.resume, as_copy=chosen.as_copy)
-        repl.screen.forget()
+        repl.transcript.forget()
 
 
 async def rename(repl: Repl, name: str) -> None:

@@ -195,14 +195,14 @@ def _editor(repl: Repl) -> str:
 
 
 def _set_verbose(repl: Repl, is_on: bool) -> str:
-    repl.screen.is_verbose = is_on
+    repl.transcript.is_verbose = is_on
     mode = repl.config.get("viewMode", str, "")
     later = f" At the next start, the viewMode setting ({mode}) overrides this." if mode else ""
     return f"Calls now show {'all' if is_on else 'a little'} of their output.{later}"
 
 
 def _verbosity(repl: Repl) -> str:
-    return _written(repl.screen.is_verbose)
+    return _written(repl.transcript.is_verbose)
 
 
 def _themes(repl: Repl) -> list[Option]:
@@ -318,7 +318,7 @@ async def keybindings(repl: Repl, arguments: str) -> None:
         make_state_folder(places)
         update_json(path, lambda data: data.update(bindings=[{"context": "Chat", "bindings": {}}]))
     await edit_file(repl, path)
-    repl.keyboard.follow_files()
+    repl.editor.keyboard.follow_files()
     repl.screen.say(f"The keys in {path} hold, on top of those in {places.claude / FILE}. ? lists them.")
-    if unused := repl.keyboard.keymap.unused:
+    if unused := repl.editor.keyboard.keymap.unused:
         repl.screen.say("\n".join(["These have no effect in Reins:", *unused]))

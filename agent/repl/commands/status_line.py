@@ -39,7 +39,7 @@ async def status_line(repl: Repl, arguments: str) -> None:
     if command is not None:
         repl.screen.say("The status line is set." if command else "The status line is off.")
         remember(repl, "statusLine", {"type": "command", "command": command})
-        repl.footer.watch(repl.app)
+        repl.editor.footer.watch(repl.app)
 
 
 async def _ask(repl: Repl) -> str | None:

@@ -104,7 +104,7 @@ async def _choose(repl: Repl, plan: Plan, ways: list[str]) -> str | None:
         yield from _changes(plan.files, columns) if plan.files else ["No file would change."]
         yield from ["", *notes] if notes else []
 
-    repl.screen.remember(lambda columns: _changes(plan.files, columns, whole=True))
+    repl.transcript.remember(lambda columns: _changes(plan.files, columns, whole=True))
     options = [Option(way, key=("y" if len(ways) == 1 else "")) for way in ways]
     picked = await repl.screen.ask(Dialog(plan.title, [*options, Option("Cancel", key="n")], preview))
     return ways[picked.index] if picked and picked.index < len(ways) else None
