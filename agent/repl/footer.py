@@ -19,6 +19,7 @@ from agent.repl.screen import Screen
 from agent.repl.status_facts import status_facts
 from agent.repl.suggestions import Suggestions
 from agent.repl.team import team_rows, watch_team
+from agent.text import money
 from tools.shell.process import run
 from tools.text import plural
 
@@ -48,7 +49,7 @@ def status_row(app: App, hint: str, columns: int) -> str:
         *([paint(plural(running, "background task"), YELLOW)] if running else []),
         paint(one_line(f"{model.info.name or model.info.id[-40:]} {model.tuning.effort or ''}".strip()), DIM),
         paint(f"{used}% context", YELLOW if used >= 70 else DIM),
-        *([paint(f"${model.provider.ledger.dollars:.2f}", DIM)] if model.info.price else []),
+        *([paint(money(model.provider.ledger.dollars, 2), DIM)] if model.info.price else []),
     ]
     row = "  " + paint(" · ", DIM).join(facts)
     gap = columns - width(row) - width(hint) - 1
