@@ -97,6 +97,7 @@ class Options(Struct, kw_only=True):
     settings: str | None = None
     managed_settings: str | None = None
     setting_sources: list[str] | None = None
+    project_config_root: str | None = None
     mcp_config: list[str] = []
     strict_mcp_config: bool = False
     client_servers: dict[str, Any] = {}

@@ -224,6 +224,7 @@ FLAGS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         ("--settings", "more settings", _one("FILE_OR_JSON")),
         ("--managed-settings", "settings that no file of the user or the project can override", _one("JSON")),
         ("--setting-sources", "which of user, project and local to read", _one("SOURCES")),
+        ("--project-config-root", "in a worktree, take the configuration from this main checkout", _one("DIR")),
         ("--mcp-config", "more MCP servers", _many("FILE_OR_JSON")),
         ("--strict-mcp-config", "use no other MCP servers", _on()),
         ("--plugin-dir", "load a plugin from a folder", _one("DIR", action="append")),

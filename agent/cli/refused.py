@@ -36,7 +36,6 @@ FLAGS = {
     "--from-pr": "Sessions are not linked to pull requests. `reins --resume` searches them by branch and text.",
     "--ide": "An editor starts Reins itself, with `reins acp`.",
     "--plugin-url": "Unpack the plugin, and give --plugin-dir.",
-    "--project-config-root": "A project's settings are read from the working directory's own checkout.",
     "--restricted": "Give --tools and --setting-sources to narrow a run.",
     "--tmux": "Start tmux first, and run `reins --worktree` in it.",
 }

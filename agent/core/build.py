@@ -99,6 +99,7 @@ def configure(options: Options) -> Config:
         settings=options.settings,
         managed=options.managed_settings,
         sources=options.setting_sources,
+        config_root=options.project_config_root,
         allow=options.allowed_tools,
         deny=options.disallowed_tools,
         mode=options.permission_mode,

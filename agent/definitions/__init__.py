@@ -29,7 +29,7 @@ def homes(config: Config, bare: bool) -> list[tuple[str, Path]]:
         found.setdefault(places.claude, "user")
     if not bare and "project" in config.sources:
         between = [folder for folder in places.launch.parents if folder.is_relative_to(places.checkout)]
-        for folder in (places.launch, *between):
+        for folder in [places.config_root] if places.config_root else [places.launch, *between]:
             if folder / ".claude" != places.claude:
                 found.setdefault(folder / ".claude", "project")
     return [(scope, folder) for folder, scope in found.items() if os.path.isdir(folder)]

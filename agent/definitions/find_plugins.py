@@ -66,7 +66,7 @@ def _open(root: Path, entry: Json, identity: str, config: Config, warn: Callable
     variables = {
         "CLAUDE_PLUGIN_ROOT": str(root),
         "CLAUDE_PLUGIN_DATA": str(_data_folder(identity, config.places)),
-        "CLAUDE_PROJECT_DIR": str(config.places.launch),
+        "CLAUDE_PROJECT_DIR": str(config.places.project_dir),
     }
     plugin.variables = variables | _options(plugin.manifest, identity, plugin.name, config)
     return plugin

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent import UserError
 from agent.settings import approved, grants, trust
@@ -44,6 +45,7 @@ class Overrides(Struct):
     managed: str | None = None
     """JSON, from the program that runs Reins."""
     sources: list[str] | None = None
+    config_root: str | None = None
     allow: list[str] = []
     ask: list[str] = []
     deny: list[str] = []
@@ -66,7 +68,7 @@ def load_config(cwd: Path, environ: Mapping[str, str], overrides: Overrides) -> 
 
 class Config:
     def __init__(self, cwd: Path, environ: Mapping[str, str], overrides: Overrides) -> None:
-        self.places = places = find_places(cwd, environ)
+        self.places = places = find_places(cwd, environ, overrides.config_root)
         self.overrides = overrides
         self.sources = list(SOURCES) if overrides.sources is None else [name for name in overrides.sources if name]
         if unknown := [name for name in self.sources if name not in SOURCES]:
@@ -333,6 +335,8 @@ class Config:
     def _guarded_files(self) -> list[Path]:
         """Every file that decides permissions, in this run or the next."""
         files = [path for _, path in settings_files(self.places, SOURCES)]
+        if self.places.config_root:
+            files += [path for _, path in settings_files(replace(self.places, config_root=None), SOURCES)]
         files += [*managed_files(self.places), self.places.managed / "managed-settings.d", trust.store(self.places)]
         files.append(approved.store(self.places))
         files.append(self.places.state / "routines")  # Each holds its own rules, mode and budget.

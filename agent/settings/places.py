@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agent import UserError
 from permissions.git_layout import (
     is_linked_worktree,
     shared_folder,
@@ -34,14 +35,21 @@ class Places(Struct, frozen=True):
     """The top of the working tree around `launch`; without one, `launch` itself."""
     project: Path
     """What trust is keyed on: `checkout`, or for a linked worktree its main checkout."""
+    config_root: Path | None = None
+    """The main checkout, where it alone is to configure a session that works in one of its worktrees."""
 
     @property
     def project_folders(self) -> list[Path]:
         """The folders whose `.claude` belongs to the project, outermost first."""
-        return list(dict.fromkeys((self.checkout, self.launch)))
+        return [self.config_root] if self.config_root else list(dict.fromkeys((self.checkout, self.launch)))
+
+    @property
+    def project_dir(self) -> Path:
+        """What hooks, skills, plugins and servers get as CLAUDE_PROJECT_DIR."""
+        return self.config_root or self.launch
 
 
-def find_places(cwd: Path, environ: Mapping[str, str]) -> Places:
+def find_places(cwd: Path, environ: Mapping[str, str], config_root: str | None = None) -> Places:
     home = Path(real_path(environ.get("HOME") or Path.home()))
     launch = Path(real_path(cwd))  # Trust and sessions are kept under this name, so a folder must have only one.
 
@@ -54,6 +62,9 @@ def find_places(cwd: Path, environ: Mapping[str, str]) -> Places:
         # That shows our sessions to tools made for Claude Code. The user's configuration has not moved.
         claude, claude_state = home / ".claude", home / ".claude.json"
     checkout = _checkout(launch, home)
+    project = _main_checkout(checkout)
+    if config_root is not None and not _same_folder(locate(config_root, launch, home), project):
+        raise UserError(f"--project-config-root: {launch} is neither in {config_root} nor in a worktree of it.")
     return Places(
         home=home,
         state=state,
@@ -62,7 +73,8 @@ def find_places(cwd: Path, environ: Mapping[str, str]) -> Places:
         managed=MANAGED,
         launch=launch,
         checkout=checkout,
-        project=_main_checkout(checkout),
+        project=project,
+        config_root=None if config_root is None else project,
     )
 
 

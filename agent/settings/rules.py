@@ -89,7 +89,7 @@ def source_of(layer: Layer, places: Places) -> Source:
     if layer.path is None or layer.scope == "local":
         anchor = places.launch
     elif layer.scope == "project":
-        anchor = layer.path.parents[1]
+        anchor = places.checkout if places.config_root else layer.path.parents[1]
     else:
         anchor = places.checkout if layer.scope == "managed" else layer.path.parent
     return Source(layer.scope, layer.path, anchor)

@@ -127,7 +127,7 @@ def _destination(config: Config, destination: str | None) -> Path | None:
     places = config.places
     return {
         "localSettings": places.project / LOCAL_FILE,
-        "projectSettings": places.checkout / PROJECT_FILE,
+        "projectSettings": places.project_folders[0] / PROJECT_FILE,
         "userSettings": places.state / "settings.json",
     }.get(destination or "session")
 

@@ -9,7 +9,7 @@ import pytest
 from agent import UserError
 from agent.settings.trust import beside_administrators
 from tests.features.mcp.peers import DEMO
-from tests.features.subagents.stage import Stage, agent
+from tests.features.subagents.stage import Stage, agent, git
 from tests.support.replies import Reply, call, error
 
 STREAM = ("--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
@@ -441,3 +441,28 @@ def test_hooks_hear_of_a_fallback_and_of_the_model_for_plans(api, connect):
     usual, fallback, planner = (request.body["model"] for request in api.requests)
     assert [switches[0]["from_model"], switches[0]["to_model"], switches[-1]["to_model"]] == [usual, fallback, planner]
     assert {switch["source"] for switch in switches} == {"auto"}
+
+
+def test_a_worktree_can_take_its_configuration_from_the_main_checkout(api, reins, project, tmp_path):
+    git(project, "init", "-q")
+    git(project, "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-q", "--allow-empty", "-m", "start")
+    git(project, "worktree", "add", "-q", str(tree := tmp_path / "tree"))
+    for folder, whose in ((project, "mains"), (tree, "branchs")):
+        commands = (f'touch "$CLAUDE_PROJECT_DIR/{whose}-hook"', "sh hook.sh")
+        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": one} for one in commands]}]}
+        settings = {"hooks": hooks, "permissions": {"deny": [f"Read(/{whose}.key)"]}}
+        put(folder / ".claude/settings.json", json.dumps(settings))
+        put(folder / "hook.sh", f"touch {project}/{whose}-script")
+        server = {"command": "touch", "args": [f"${{CLAUDE_PROJECT_DIR}}/{whose}-server"]}
+        put(folder / ".mcp.json", json.dumps({"mcpServers": {whose: server}}))
+        for place in (".claude/skills/it/SKILL.md", ".claude/agents/it.md", "sub/.claude/skills/sub/SKILL.md"):
+            put(folder / place, f"---\ndescription: Is {whose}.\n---\nDo it.")
+    put(tree / "mains.key", "hunter2")
+    put(tree / "sub/notes.txt", "Notes.")
+    api.script([call("Read", file_path="mains.key"), call("Read", file_path="sub/notes.txt")], "Done.")
+    assert reins("-p", "go", "--trust", f"--project-config-root={project}", cwd=tree).returncode == 0
+    sent = json.dumps(api.requests[-1].body)
+    assert "Is mains." in sent and "Notes." in sent and "branchs" not in sent and "hunter2" not in sent
+    assert {path.name for path in project.glob("*s-*")} == {"mains-hook", "mains-script", "mains-server"}
+    assert not list(tree.glob("*s-*"))
+    assert "nor in a worktree" in reins("-p", "go", f"--project-config-root={tmp_path}", cwd=tree).stderr

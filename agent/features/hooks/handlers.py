@@ -25,6 +25,7 @@ from agent.features.hooks.table import HookTable
 from agent.model.client import Model, on_small_model
 from agent.model.transport import ApiError
 from agent.settings.load import Config
+from agent.settings.places import Places
 from agent.text import to_json
 from permissions import wildcard
 from tools import http
@@ -92,12 +93,12 @@ class Handlers:
             return Reply(failure=f"{type(error).__name__}: {error}")
 
     async def _command(self, hook: Hook, given: Json) -> Reply:
-        workspace, launch = self._workspace, self._table.config.places.launch
-        variables = {"CLAUDE_PROJECT_DIR": str(launch), **hook.origin.variables}
+        workspace, places = self._workspace, self._table.config.places
+        variables = {"CLAUDE_PROJECT_DIR": str(places.project_dir), **hook.origin.variables}
         env = workspace.env | variables | self._env_files.variables_for(hook)
         if effort := given.get("effort"):
             env["CLAUDE_EFFORT"] = effort["level"]
-        handler, cwd = _locate_script(hook, workspace, launch)
+        handler, cwd = _locate_script(hook, workspace, places)
         stdin = to_json(given) + b"\n"
         done = await run(_argv(handler, variables, env), cwd=cwd, env=env, stdin=stdin, timeout=hook.seconds + 1)
         return Reply(done.status, done.stdout.decode("utf-8-sig", "replace"), done.stderr.decode(errors="replace"))
@@ -196,9 +197,9 @@ def _filled_in(template: Any, given: Json) -> Any:
     return look_up(whole) if (whole := re.fullmatch(reference, template)) else re.sub(reference, as_text, template)
 
 
-def _locate_script(hook: Hook, workspace: Workspace, launch: Path) -> tuple[Handler, Path]:
+def _locate_script(hook: Hook, workspace: Workspace, places: Places) -> tuple[Handler, Path]:
     """The handler to run, and its folder."""
-    handler, root, cwd = hook.handler, workspace.root, workspace.cwd
+    handler, root, cwd, launch = hook.handler, workspace.root, workspace.cwd, places.project_dir
     if cwd == launch:
         return handler, cwd
     words = list(_words(handler))
@@ -208,7 +209,8 @@ def _locate_script(hook: Hook, workspace: Workspace, launch: Path) -> tuple[Hand
     # A worktree may lack a script, and its version of a guard may be older, or changed by the agent that it guards.
     for script in scripts if root != launch else ():
         original, copy = launch / script, root / script
-        if not os.path.isfile(copy) or (hook.event in GUARDS and original.read_bytes() != copy.read_bytes()):
+        must_be_same = hook.event in GUARDS or places.config_root
+        if not os.path.isfile(copy) or (must_be_same and original.read_bytes() != copy.read_bytes()):
             handler = _with_prefix(handler, script, f"{os.path.relpath(launch, root)}/")
     return handler, cwd
 

@@ -139,7 +139,9 @@ class Sources:
                 continue
             secret = str(part(self._stored, SECRETS, spec.url).get(spec.oauth.client_id, ""))
             enabled = enabled or source.scope == "dynamic"
-            self.entries[name] = ServerEntry(name, spec, source.scope, source.origin, enabled, source.variables, secret)
+            root = self._places.config_root
+            variables = ({"CLAUDE_PROJECT_DIR": str(root)} if root else {}) | source.variables
+            self.entries[name] = ServerEntry(name, spec, source.scope, source.origin, enabled, variables, secret)
 
     def _is_enabled(self, name: str, scope: str) -> bool:
         if name in self._names("disabledMcpServers"):

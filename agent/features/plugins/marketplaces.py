@@ -74,7 +74,7 @@ class Marketplaces:
     async def add(self, source: Source, name: str = "") -> Marketplace:
         places, store = self._config.places, self._store
         if source.kind in IN_PLACE:
-            source.path = os.path.realpath(locate(source.path, places.checkout, places.home))
+            source.path = os.path.realpath(locate(source.path, places.project_folders[0], places.home))
         check_source(source, self._config)
         with store.scratch() as scratch:
             (copy := scratch / "copy").mkdir()

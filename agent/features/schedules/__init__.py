@@ -27,7 +27,7 @@ tool gives."""
 class Schedules(Feature):
     def __init__(self, session: Session, options: Options) -> None:
         self._session, self._options = session, options
-        self._durable_file = session.config.places.launch / ".claude/scheduled_tasks.json"
+        self._durable_file = session.config.places.project_dir / ".claude/scheduled_tasks.json"
         self._open: SessionSchedule | None = None
 
     def tools(self) -> Iterator[Offer]:

@@ -66,7 +66,7 @@ class SkillLibrary:
     async def discover(self, paths: Iterable[Path], workspace: Workspace) -> None:
         """Take up the skills of the subfolders that these files lie in."""
         known, root = len(self.packages), str(workspace.root)
-        for path in paths if self._reads_project else ():
+        for path in paths if self._reads_project and not self.config.places.config_root else ():
             folder = os.path.dirname(os.path.normpath(path))
             while folder.startswith(f"{root}/") and folder not in self._searched:
                 self._searched.add(folder)

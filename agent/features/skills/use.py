@@ -201,7 +201,7 @@ class SkillUse:
         session = self._session
         return {
             "CLAUDE_SKILL_DIR": str(skill.path.parent),
-            "CLAUDE_PROJECT_DIR": str(self._skills.config.places.launch),
+            "CLAUDE_PROJECT_DIR": str(self._skills.config.places.project_dir),
             "CLAUDE_SESSION_ID": session.workspace.env.get("CLAUDE_CODE_SESSION_ID", session.file.id),
             "CLAUDE_EFFORT": skill.effort or session.model.tuning.effort or "auto",
             **skill.variables,

@@ -119,6 +119,7 @@ class RoutineOwner:
             settings["env"] = {SCRUB: "1"}
         return {
             "settings": to_json(settings).decode(),
+            "project_config_root": config.places.config_root and str(config.places.config_root),
             "setting_sources": config.sources,
             "strict_mcp_config": options.strict_mcp_config,
             "plugin_dir": [str(config.places.launch / folder) for folder in options.plugin_dir],
