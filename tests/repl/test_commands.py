@@ -155,7 +155,12 @@ def test_memory_edits_the_models_notes(api, start):
 
 
 def test_status_config_and_doctor_show_no_secret(start):
-    terminal = start("--settings", json.dumps({"env": {"TOKEN": "hunter2"}, "colour": "red"}))
+    secrets = {
+        "env": {"TOKEN": "hunter2"},
+        "notificationWebhook": "http://127.0.0.1/hunter2",
+        "pluginConfigs": {"tidy@shop": {"options": {"token": "hunter2"}}},
+    }
+    terminal = start("--settings", json.dumps(secrets | {"colour": "red"}))
     talk(terminal, "/status", "ANTHROPIC_API_KEY")
     talk(terminal, "/config show", "TOKEN")
     talk(terminal, "/doctor", "colour in --settings is not known")

@@ -23,7 +23,17 @@ from agent.text import money, to_json, tokens
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
 
-_PRIVATE = ("env", "mcpServers", "hooks", "permissions")
+_PRIVATE = (
+    "env",
+    "extraKnownMarketplaces",
+    "hooks",
+    "lspServers",
+    "mcpServers",
+    "notificationWebhook",
+    "permissions",
+    "pluginConfigs",
+    "providers",
+)
 """Settings that may hold a secret, or that have a command of their own. Only their keys are shown."""
 
 
@@ -33,7 +43,7 @@ def show_table(repl: Repl, rows: Iterable[tuple[str, object]]) -> None:
 
 
 async def show_help(repl: Repl, arguments: str) -> None:
-    table = grid((plain(one.usage, CYAN), plain(one.summary)) for one in slash.listing(repl.opened))
+    table = grid((plain(one.usage, CYAN), plain(one.summary.partition(". ")[0])) for one in slash.listing(repl.opened))
     table.columns[0].max_width = 30
 
     def render(columns: int) -> list[str]:
@@ -73,7 +83,9 @@ async def config(repl: Repl, arguments: str) -> None:
 
 
 def _shown(key: str, value: object) -> str:
-    return ", ".join(value) if key in _PRIVATE and isinstance(value, dict) else to_json(value).decode()[:200]
+    if key in _PRIVATE:
+        return ", ".join(value) if isinstance(value, dict) else "set"
+    return to_json(value).decode()
 
 
 async def doctor(repl: Repl, arguments: str) -> None:
