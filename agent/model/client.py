@@ -19,6 +19,7 @@ from agent.model.catalogue import ModelInfo, describe
 from agent.model.endpoint import ANTHROPIC, LOCAL, Platform
 from agent.model.names import SMALL, NotAvailable
 from agent.model.request import RESUMPTION_BETA, Conversation, Tuning, build_request, warming_request, without_refused
+from agent.model.route import Route
 from agent.model.transport import ApiError, Request, Retrying, Transport, delay_before_retry
 from agent.model.usage import Ledger, Usage, cost
 from tools.text import Json
@@ -64,6 +65,16 @@ class Provider(Struct):
         except NotAvailable:
             return False
         return not self.others or self.others.reaches(info)
+
+    async def use_key(self, login: dict[str, str], source: str) -> None:
+        """Send these headers to Claude's endpoint from now on. With none, it gets no key at all."""
+        route = self.others.usual if self.others else self.transport
+        assert isinstance(route, Route)
+        headers = route.endpoint.headers
+        kept = {name: value for name, value in headers.items() if name not in ("x-api-key", "authorization")}
+        route.endpoint.headers = headers | login if login else kept
+        route.endpoint.key_source = self.key_source = source
+        await route.close()  # The SDK's client holds on to the headers that it was made with.
 
     def check(self, info: ModelInfo) -> None:
         """Raises UserError if there is no way to a model, or if the budget could not count its cost."""

@@ -10,7 +10,6 @@ from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
 from agent.settings.trust import make_state_folder
 from tools.files.atomic import write_file
-from tools.shell.bash import Bash
 
 if TYPE_CHECKING:
     from agent.assemble import App
@@ -37,7 +36,7 @@ def saved_mode(config: Config) -> str | None:
 
 async def sandbox_works(app: App) -> bool:
     """The first call starts it."""
-    return not await Bash(app.session.workspace).shell.sandbox.session.problem()
+    return not await app.session.workspace.shell.sandbox.session.problem()
 
 
 async def recommend(screen: Screen, app: App, has_begun: Callable[[], object]) -> None:
@@ -61,15 +60,4 @@ async def recommend(screen: Screen, app: App, has_begun: Callable[[], object]) -
 
 async def would_spare(app: App, approval: Approval) -> bool:
     """Whether this command would have run unasked in auto mode."""
-    workspace = app.session.workspace
-    if approval.tool != "Bash" or workspace.wants_sandbox or workspace.policy.mode not in ("default", "acceptEdits"):
-        return False
-    if approval.input.get("dangerouslyDisableSandbox") or not workspace.sandbox_settings().auto_allow_bash_if_sandboxed:
-        return False
-    shell = workspace.shell
-    profile, trial = await shell.profile(), workspace.policy.fork(mode="auto")
-    verdict = trial.decide("Bash", approval.input, cwd=workspace.cwd, shell=profile, sandboxed=True)
-    if verdict.decision != "allow" or not await sandbox_works(app):
-        return False
-    placement = await shell.sandbox.place(approval.input["command"], profile, leave=False)
-    return placement.confined and not placement.must_ask
+    return approval.tool == "Bash" and await app.session.workspace.shell.auto_mode_would_allow(approval.input)

@@ -355,7 +355,7 @@ class Keyboard:
 
     def _next_mode(self) -> None:
         if app := self.repl.opened:
-            modes = [*CYCLE, *["bypassPermissions"] * app.may_bypass]
+            modes = [*CYCLE, "bypassPermissions"] if app.may_bypass else [*CYCLE]
             if self.repl.first_mode not in modes:
                 modes.append(self.repl.first_mode)
             mode = app.config.policy.mode

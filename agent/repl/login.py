@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.model.endpoint import ANTHROPIC, KEY_FILE, STORED
-from agent.model.route import Route
 from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
 from agent.settings.stored_key import NOT_A_KEY, is_key, remove_key, store_key
@@ -66,7 +65,7 @@ async def ask_for_key(repl: Repl, title: str, *, expected: bool = False) -> bool
     login = {"authorization": f"Bearer {key}"} if variable == "ANTHROPIC_AUTH_TOKEN" else {"x-api-key": key}
     if not variable:
         store_key(places, key)
-    await _use(provider, login, TYPED if variable else STORED)
+    await provider.use_key(login, TYPED if variable else STORED)
     repl.screen.say(
         f"The key holds until you leave. To keep it, change {variable}." if variable else "The key is stored."
     )
@@ -85,19 +84,9 @@ async def log_in(repl: Repl, arguments: str) -> None:
 async def log_out(repl: Repl, arguments: str) -> None:
     provider, done = repl.app.session.model.provider, remove_key(repl.config.places)
     if provider.key_source in (STORED, TYPED):
-        await _use(provider, {}, NONE)
+        await provider.use_key({}, NONE)
     if lacks_key(provider):
         done += " Your next prompt asks for a key."
     elif provider.platform is ANTHROPIC:
         done += f" The key from {provider.key_source} is still in use."
     repl.screen.say(done)
-
-
-async def _use(provider: Provider, login: dict[str, str], source: str) -> None:
-    route = provider.others.usual if provider.others else provider.transport
-    assert isinstance(route, Route)
-    headers = route.endpoint.headers
-    kept = {name: value for name, value in headers.items() if name not in ("x-api-key", "authorization")}
-    route.endpoint.headers = headers | login if login else kept
-    route.endpoint.key_source = provider.key_source = source
-    await route.close()  # The SDK's client holds on to the headers that it was made with.

@@ -106,6 +106,20 @@ class Shell:
         access.must_ask = " ".join(filter(None, [placement.must_ask, access.must_ask]))
         return access
 
+    async def auto_mode_would_allow(self, input: Json) -> bool:
+        """Of a Bash call that asks while the sandbox is off: whether it would run unasked in there."""
+        workspace = self.workspace
+        if workspace.wants_sandbox or workspace.policy.mode not in ("default", "acceptEdits"):
+            return False
+        if input.get("dangerouslyDisableSandbox") or not workspace.sandbox_settings().auto_allow_bash_if_sandboxed:
+            return False
+        profile, trial = await self.profile(), workspace.policy.fork(mode="auto")
+        verdict = trial.decide("Bash", input, cwd=workspace.cwd, shell=profile, sandboxed=True)
+        if verdict.decision != "allow" or await self.sandbox.session.problem():
+            return False
+        placement = await self.sandbox.place(input["command"], profile, leave=False)
+        return placement.confined and not placement.must_ask
+
     def is_confined(self, command: str, leave: bool) -> bool:
         """Of a command that `access` has described."""
         placement = self._placements.get((command, leave))
