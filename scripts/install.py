@@ -62,6 +62,8 @@ def install(target: str) -> None:
         if not importlib.util.find_spec("ensurepip"):
             sys.exit("This Python comes without pip. On Debian or Ubuntu, run: sudo apt install python3-venv")
         succeeds(PYTHON, "-I", "-m", "ensurepip", output=subprocess.DEVNULL)
+        # Python 3.11 adds setuptools, which hooks itself into every start and every import.
+        succeeds(PYTHON, "-I", "-m", "pip", "uninstall", "-qq", "--yes", "setuptools", output=subprocess.DEVNULL)
     if not succeeds(PYTHON, "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", target):
         sys.exit("The install failed, for the reason above. The next run will try again.")
 
