@@ -12,8 +12,8 @@ from agent.core.hooks import DirectoryAdded
 from agent.core.inbox import Prompt
 from agent.core.session import Session
 from agent.features.cache.sources import statement
-from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
-from agent.text import money, tokens
+from agent.model.catalogue import ALIASES, EFFORTS
+from agent.text import money
 
 
 class SlashCommand(Struct):
@@ -145,11 +145,3 @@ def add_working_directory(session: Session, path: Path, source: str) -> None:
     session.context.note(f"The user added a working directory: {path}")
     if is_new:
         session.hooks.announce(DirectoryAdded(source, str(path)))
-
-
-def terms(info: ModelInfo) -> str:
-    """What stands beside a model in a list of them."""
-    price = (
-        f"{money(info.price.input, None)} in, {money(info.price.output, None)} out per million · " if info.price else ""
-    )
-    return f"{info.id} · {price}{tokens(info.context_window)} context"

@@ -8,8 +8,8 @@ from acp import schema
 
 from agent import UserError
 from agent.assemble import App
-from agent.commands import terms
 from agent.model.catalogue import Effort
+from agent.model_choice import check_spelling, terms
 
 _MODES = {
     "default": ("Ask", "Ask before edits and commands"),
@@ -51,7 +51,9 @@ def choose(app: App, selector: str, value: str) -> None:
     values = [option.value for option in menu.options if isinstance(option, schema.SessionConfigSelectOption)]
     if selector == "mode":
         app.set_mode(value)
-    elif selector == "model" and (value in values or app.session.model.provider.look_up(value).name):
+    elif selector == "model":
+        if value not in values:
+            check_spelling(app.session, value)
         app.set_model(value)
     elif value in values:
         app.set_effort(None if value == "auto" else cast(Effort, value))

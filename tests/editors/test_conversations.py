@@ -370,3 +370,11 @@ async def test_the_menus_last_through_new_trust_in_whatever_order_they_were_used
         editor.picks = ["Trust it from now on"]
         assert await editor.ask("Go") == "end_turn"
     assert api.requests[0].body["model"] == "claude-haiku-4-5"
+
+
+async def test_a_command_that_claude_code_stored_is_replayed_as_it_was_typed(api, editor_of, project):
+    api.script("Ok.")
+    async with editor_of() as editor:
+        await editor.ask("<command-name>/fix</command-name>\n<command-args>the login</command-args>")
+        await editor.agent.load_session(cwd=str(project), session_id=editor.id, mcp_servers=[])
+    assert editor.text("user_message_chunk") == "/fix the login"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +11,9 @@ from msgspec import Struct
 from prompt_toolkit.enums import EditingMode
 
 from agent import UserError
-from agent.commands import terms
-from agent.model.catalogue import ALIASES, EFFORTS
-from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
+from agent.model.catalogue import EFFORTS
+from agent.model.endpoint import LOCAL
+from agent.model_choice import check_spelling, terms
 from agent.render.displays import render_display
 from agent.render.theme import NAMES, THEME
 from agent.repl.auto_mode import saved_mode
@@ -32,7 +31,6 @@ from tools.display import Diff, Hunk
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
 
-_MODEL_NAMES = (*ALIASES, "opusplan", "best", "default")
 _SWITCH = ("true", "false")
 
 
@@ -69,7 +67,7 @@ class Preference(Struct):
             text, saves = options[picked.index].label, not picked.key
         value = self._parse(repl, text.strip())
         if self is MODEL:
-            _check_spelling(repl, text.strip())
+            check_spelling(repl.app.session, text.strip())
             await repl.app.hooks.permit_model(text.strip(), source, partial(_confirm, repl))
         said = self.apply and self.apply(repl, value)
         said = said or f"{self.title} is {'now ' if self.apply else ''}{_written(value)}."
@@ -114,29 +112,6 @@ def _written(value: object) -> str:
 
 def _models(repl: Repl) -> list[Option]:
     return [Option(name, terms(info)) for name, info in repl.app.models().items()]
-
-
-def _check_spelling(repl: Repl, name: str) -> None:
-    """Gateways name their models freely, so only what looks like a slip is refused there."""
-    model, config = repl.app.session.model, repl.config
-    bare, platform = name.lower().removesuffix("[1m]"), model.provider.platform
-    declared = [
-        model.info.id,
-        config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"),
-        *config.get("availableModels", list, []),
-    ]
-    if platform is LOCAL or bare in _MODEL_NAMES or name in declared:
-        return
-    if len(name.split()) == 1 and model.provider.look_up(name).name:
-        return
-    is_direct = platform is ANTHROPIC and not is_behind_gateway(platform, config.env)
-    word = found[1] if (found := re.match(r"claude-([a-z]+)(?:-|$)", bare)) else bare
-    close = get_close_matches(word, _MODEL_NAMES, 1, 0.7)
-    is_slip = bool(close) and word.isalpha() and word not in ALIASES
-    if is_slip or len(name.split()) != 1 or (is_direct and not re.search(r"^claude-.*\d|[/:]", bare)):
-        advice = f"Did you mean {close[0]}?" if close else f"Give one of {', '.join(_MODEL_NAMES)}, or a whole id."
-        own = "" if is_direct else " If your gateway has it, name it in ANTHROPIC_CUSTOM_MODEL_OPTION."
-        raise UserError(f"There is no model {name}. {advice}{own}")
 
 
 async def _confirm(repl: Repl, question: str) -> bool:

@@ -1,0 +1,45 @@
+"""What the REPL and editors share when the user picks a model."""
+
+from __future__ import annotations
+
+import re
+from difflib import get_close_matches
+
+from agent import UserError
+from agent.core.session import Session
+from agent.model.catalogue import ALIASES, ModelInfo
+from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
+from agent.text import money, tokens
+
+_MODEL_NAMES = (*ALIASES, "opusplan", "best", "default")
+
+
+def terms(info: ModelInfo) -> str:
+    """What stands beside a model in a list of them."""
+    price = (
+        f"{money(info.price.input, None)} in, {money(info.price.output, None)} out per million · " if info.price else ""
+    )
+    return f"{info.id} · {price}{tokens(info.context_window)} context"
+
+
+def check_spelling(session: Session, name: str) -> None:
+    """Gateways name their models freely, so only what looks like a slip is refused there."""
+    model, config = session.model, session.config
+    bare, platform = name.lower().removesuffix("[1m]"), model.provider.platform
+    declared = [
+        model.info.id,
+        config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"),
+        *config.get("availableModels", list, []),
+    ]
+    if platform is LOCAL or bare in _MODEL_NAMES or name in declared:
+        return
+    if len(name.split()) == 1 and model.provider.look_up(name).name:
+        return
+    is_direct = platform is ANTHROPIC and not is_behind_gateway(platform, config.env)
+    word = found[1] if (found := re.match(r"claude-([a-z]+)(?:-|$)", bare)) else bare
+    close = get_close_matches(word, _MODEL_NAMES, 1, 0.7)
+    is_slip = bool(close) and word.isalpha() and word not in ALIASES
+    if is_slip or len(name.split()) != 1 or (is_direct and not re.search(r"^claude-.*\d|[/:]", bare)):
+        advice = f"Did you mean {close[0]}?" if close else f"Give one of {', '.join(_MODEL_NAMES)}, or a whole id."
+        own = "" if is_direct else " If your gateway has it, name it in ANTHROPIC_CUSTOM_MODEL_OPTION."
+        raise UserError(f"There is no model {name}. {advice}{own}")
