@@ -39,6 +39,8 @@ class ModelInfo(Struct, frozen=True):
     calls_from_code: bool = True
     """It can call tools from the API's code execution, which dynamic filtering needs."""
     efforts: tuple[str, ...] = EFFORTS
+    usual_effort: Effort = "high"
+    """What the API takes when a request names none."""
     takes_task_budget: bool = True
     takes_either_thinking: bool = False
     """It takes a thinking budget in place of adaptive thinking."""
@@ -74,16 +76,19 @@ def _dated(price: Price, date: str, max_output: int = 64_000) -> ModelInfo:
 
 
 _OPUS, _SONNET, _FIRST_OPUS = Price(5, 25, 0.50), Price(3, 15, 0.30), Price(15, 75, 1.50)
+_HAIKU = Price(0.10, 0.50, 0.01, long_prompt_factor=5)
 _OLDER_OPUS = ModelInfo(_OPUS, can_stop_thinking=True)
 _OPUS_4_6 = replace(
     _OLDER_OPUS, efforts=("low", "medium", "high", "max"), takes_task_budget=False, takes_either_thinking=True
 )
 MODELS = {
-    "opus-5-6": ModelInfo(Price(4, 20, 0.20)),
-    "sonnet-5-6": ModelInfo(Price(2, 10, 0.10)),
+    "opus-5-6": ModelInfo(Price(4, 20, 0.20), usual_effort="medium"),
+    "sonnet-5-6": ModelInfo(Price(2, 10, 0.10), usual_effort="medium"),
     "fable-5-2": ModelInfo(Price(8, 40, 0.20)),
-    "haiku-5-5": ModelInfo(Price(0.10, 0.50, 0.01, long_prompt_factor=5), can_stop_thinking=True),
-    "opus-5-5": ModelInfo(Price(4, 20, 0.20)),
+    "haiku-5-5": ModelInfo(
+        Price(0.10, 0.50, 0.01, long_prompt_factor=5), can_stop_thinking=True, usual_effort="medium"
+    ),
+    "opus-5-5": ModelInfo(Price(4, 20, 0.20), usual_effort="medium"),
     "sonnet-5-5": ModelInfo(Price(2, 10, 0.10)),
     "fable-5-1": ModelInfo(Price(10, 50, 0.25)),
     "fable-5": ModelInfo(Price(10, 50, 1)),

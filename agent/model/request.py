@@ -115,6 +115,11 @@ def cache_settings(model: ModelInfo, tuning: Tuning) -> Json:
     return {"effort": _effort(model, tuning), "thinking": _thinking(model, tuning, _max_tokens(model, tuning))}
 
 
+def effort_in_force(model: ModelInfo, tuning: Tuning) -> Effort | None:
+    """None for a model that takes no effort, or whose usual one is not known."""
+    return _effort(model, tuning) or (model.usual_effort if model.name and model.efforts else None)
+
+
 def _max_tokens(model: ModelInfo, tuning: Tuning) -> int:
     asked = tuning.max_output or min(USUAL_OUTPUT_TOKENS, model.max_output)
     return min(asked, model.max_output) if model.output_is_known else asked

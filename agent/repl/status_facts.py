@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from agent import __version__
 from agent.core.tally import Tally
 from agent.features.worktrees.placement import CurrentWorktree
-from agent.model.request import cache_settings
+from agent.model.request import effort_in_force
 from agent.model.usage import Usage
 from agent.text import to_json
 from permissions import git_layout
@@ -27,7 +27,7 @@ _ADDRESS = r"(?:\w+://)?(?:[^/]*@)?([^/:@]+)(?::\d+/|[:/])/?(.+)/([^/]+?)(?:\.gi
 async def status_facts(app: App, tally: Tally | None = None, vim_mode: str = "") -> bytes:
     session = app.session
     model, common = session.model, app.hooks.common
-    effort = cache_settings(model.info, model.tuning)["effort"]
+    effort = effort_in_force(model.info, model.tuning)
     facts = {
         "session_id": session.file.id,
         "transcript_path": session.file.path,
@@ -71,7 +71,7 @@ async def _workspace(app: App) -> Json:
     workspace = app.session.workspace
     facts: Json = {
         "current_dir": workspace.cwd,
-        "project_dir": workspace.root,
+        "project_dir": app.config.places.launch,
         "added_dirs": workspace.policy.directories,
     }
     with suppress(OSError, ToolError):

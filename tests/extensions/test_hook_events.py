@@ -24,6 +24,14 @@ def bash(command):
     return call("Bash", command=command)
 
 
+def test_hooks_get_the_effort_in_force(api, reins, hooks, project):
+    hooks(Stop=[sh(LOG)])
+    api.script(*["Ok."] * 4)
+    for flags in (["sonnet-5-6"], ["opus-5"], ["opus-5", "--effort", "low"], ["haiku-4-5"]):
+        reins("-p", "go", "--model", f"claude-{flags[0]}", *flags[1:])
+    assert logged(project, "effort") == [({"level": "medium"},), ({"level": "high"},), ({"level": "low"},), (None,)]
+
+
 def test_a_call_resets_the_cap_on_stop_hooks(api, reins, hooks, project):
     hooks(Stop=[sh(f"{LOG}; exit 2")])
     api.script(*["No."] * 5, call("Glob", pattern="*"), *["No."] * 9)

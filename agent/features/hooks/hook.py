@@ -13,7 +13,7 @@ from agent import UserError
 from agent.core.hooks import HookOrigin
 from permissions import RuleError, parse_rule
 from permissions.families import FORMER_NAMES
-from tools.text import Json
+from tools.text import Json, as_list, as_object
 
 Callback = Callable[[Json], Awaitable[Json | None]]
 """From a hook's input to its output, both as JSON objects."""
@@ -180,14 +180,10 @@ def parse_hooks(declared: Any, origin: HookOrigin, warn: Warn) -> list[Hook]:
 
 def _entries(groups: Any) -> Iterator[tuple[Json, Any]]:
     """Each handler with its group. A lone item counts as a list of one, and a bare handler as a group."""
-    for group in _listed(groups):
-        fields = group if isinstance(group, dict) else {}
-        for entry in _listed(fields.get("hooks", group)):
+    for group in as_list(groups):
+        fields = as_object(group)
+        for entry in as_list(fields.get("hooks", group)):
             yield fields, entry
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _check_spelling(fields: Json, known: Collection[str]) -> None:

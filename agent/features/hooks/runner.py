@@ -19,7 +19,7 @@ from agent.features.hooks.hook import EVENTS, Hook
 from agent.features.hooks.replies import Opinion, Reply, combine, opinion_of
 from agent.features.hooks.table import HookTable
 from agent.features.hooks.watcher import Watcher
-from agent.model.request import cache_settings
+from agent.model.request import effort_in_force
 from agent.text import new_uuid, shorten
 from permissions import Policy, parse_rule
 from tools.text import Json, replace_surrogates
@@ -152,7 +152,7 @@ class HookRunner:
         if EVENTS[event].about_tool or event in ("Stop", "SubagentStop"):
             info = session.model.info
             given |= {"model": info.id, "context_window": {"context_window_size": info.context_window}}
-        if level := cache_settings(session.model.info, session.model.tuning)["effort"]:
+        if level := effort_in_force(session.model.info, session.model.tuning):
             given["effort"] = {"level": level}
         if event in ("SessionStart", "UserPromptSubmit") and session.file.title:
             given["session_title"] = session.file.title

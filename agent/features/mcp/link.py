@@ -24,7 +24,7 @@ from agent.features.mcp.spec import CLOSED, Catalogue, Failure, ServerSetup
 from agent.features.mcp.streams import Relay, streams_over
 from tools.base import ToolError
 from tools.shell.stdio_server import Child
-from tools.text import Json
+from tools.text import Json, as_object
 
 MOST_ITEMS = 5000
 MOST_PAGES = 200
@@ -207,12 +207,12 @@ def _mended_tool(tool: Any) -> Json | None:
     """One odd tool must not cost a server all the others."""
     if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
         return None
-    schema, hints, meta = (_object(tool.get(key)) for key in ("inputSchema", "annotations", "_meta"))
+    schema, hints, meta = (as_object(tool.get(key)) for key in ("inputSchema", "annotations", "_meta"))
     for key, kind in (("properties", dict), ("required", list), ("$schema", str)):
         if not isinstance(schema.get(key), kind):
             schema.pop(key, None)
     if "properties" in schema:
-        schema["properties"] = {key: _object(one) for key, one in schema["properties"].items()}
+        schema["properties"] = {key: as_object(one) for key, one in schema["properties"].items()}
     if "required" in schema:
         schema["required"] = [key for key in schema["required"] if isinstance(key, str)]
     return {
@@ -222,10 +222,6 @@ def _mended_tool(tool: Any) -> Json | None:
         "annotations": {key: value for key, value in hints.items() if key.endswith("Hint") and isinstance(value, bool)},
         "_meta": meta,
     }
-
-
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 async def _every(ask: Callable[..., Awaitable[Any]], kind: str) -> list[Json]:
