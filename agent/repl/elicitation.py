@@ -93,7 +93,10 @@ class Questions:
         chosen = now if field.takes_many and isinstance(now, list) else [now]
         held = [at for at, (_, value) in enumerate(choices) if value in chosen]
         ticked = held if field.takes_many else []
-        dialog = _dialog(field.title, options, words, at=held[0] if held else 0, many=field.takes_many, ticked=ticked)
+        unanswered = 0 if field.is_required or field.takes_many else len(choices)  # Enter alone agrees to nothing.
+        dialog = _dialog(
+            field.title, options, words, at=held[0] if held else unanswered, many=field.takes_many, ticked=ticked
+        )
         indexes = (await self._pick(dialog)).indexes
         if len(choices) in indexes:
             return None

@@ -12,6 +12,7 @@ FORM = {
         "seats": {"type": "integer", "title": "Seats", "minimum": 1, "maximum": 9},
         "place": {"type": "string", "oneOf": [{"const": "in", "title": "Inside"}, {"const": "out", "title": "Garden"}]},
         "name": {"type": "string", "default": "Ada"},
+        "offers": {"type": "boolean", "title": "Send me offers"},
     },
     "required": ["seats", "place"],
 }

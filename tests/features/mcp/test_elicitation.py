@@ -35,6 +35,7 @@ def test_a_form_and_a_page_in_the_repl(api, project):
         terminal.answer("<= 9", ["4", ENTER])
         terminal.answer("Garden", "2")
         terminal.answer("keeps Ada", ENTER)
+        terminal.answer("Send me offers", ENTER)
         terminal.answer("Send this to ask?", "1")
         terminal.answer("wants you to visit pay.test", "1")
         terminal.answer("Go on when", "1")
@@ -62,7 +63,7 @@ def test_a_client_answers_an_older_server(api):
                 response = {"subtype": "success", "request_id": message["request_id"], "response": answer}
                 print(json.dumps({"type": "control_response", "response": response}), file=run.stdin)
     form, page, _ = (one for one in seen if one.get("subtype") == "elicitation")
-    assert (form["mcp_server_name"], form["property_order"]) == ("ask", ["seats", "place", "name"])
+    assert (form["mcp_server_name"], form["property_order"]) == ("ask", ["seats", "place", "name", "offers"])
     assert (page["mode"], page["url"], page["elicitation_id"]) == ("url", "https://pay.test/1", "visit-1")
     assert any(one.get("subtype") == "elicitation_complete" for one in seen)
     assert [api.result(one).text for one in calls] == ['accept {"seats": 2}', "accept", "open"]
