@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ from agent.definitions.marketplace import MANIFEST, USUAL_FOLDERS
 from agent.definitions.variables import fill_deep
 from agent.settings.files import read_json
 from tools.text import Json, as_list
+
+_META = r"export\s+const\s+meta\s*=\s*(?=\{)"
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|`[^`]*+`"""
+_TOKEN = rf"""(?s)(?:\bname|"name"|'name')\s*:\s*(?P<name>{_STRING})|{_STRING}|//[^\n]*|/\*.*?\*/|[{{}}]"""
 
 
 class Plugin(Struct):
@@ -62,8 +67,9 @@ class Plugin(Struct):
     def agent_files(self) -> list[Path]:
         return _files(self._paths("agents"), ".md")
 
-    def workflows(self) -> list[Path]:
-        return _files(self._paths("workflows"), ".js")
+    def workflows(self) -> dict[str, Path]:
+        """By their full names."""
+        return {f"{self.name}:{_meta_name(path)}": path for path in _files(self._paths("workflows"), ".js")}
 
     def hooks(self) -> Iterator[DeclaredHooks]:
         for path, declared in self._objects("hooks", "hooks/hooks.json"):
@@ -144,3 +150,18 @@ def _read_list(path: Path) -> list[Any]:
         return msgspec.json.decode(read_markdown(path), type=list) if os.path.lexists(path) else []
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def _meta_name(path: Path) -> str:
+    """The script's `meta.name`, found without starting the engine, or else the name of its file."""
+    try:
+        _, *after = re.split(_META, read_markdown(path), maxsplit=1)
+    except UserError:  # Running it names the cause.
+        return path.stem
+    depth = 0
+    for token in re.finditer(_TOKEN, "".join(after)):
+        if not (depth := depth + (token[0] == "{") - (token[0] == "}")):
+            break
+        if depth == 1 and token["name"] and re.fullmatch(r"[\w .-]+", name := token["name"][1:-1].strip()):
+            return "-".join(name.split())
+    return path.stem

@@ -434,6 +434,12 @@ def test_the_other_name_for_declared_marketplaces(plugin, shop, put, home):
     assert "Installed kit@shop" in plugin("install", "kit@shop")
 
 
+def test_an_install_names_a_workflow_as_it_is_run(plugin, shop):
+    plugin("marketplace", "add", shop({"kit/workflows/a.js": "export const meta = {name: 'audit', description: ''}"}))
+    assert "workflows: /kit:audit" in plugin("install", "kit")
+    assert "Removed kit@shop" in plugin("uninstall", "kit", "--yes")
+
+
 def test_a_broken_manifest_is_named_by_its_place_in_the_plugin(plugin, shop):
     plugin("marketplace", "add", shop({f"kit/{MANIFEST}": '{"name": "kit",}'}))
     with pytest.raises(UserError, match=f"kit@shop: {MANIFEST}:1:"):

@@ -107,7 +107,7 @@ async def test_parts_for_other_features(opened, plugin, home):
         (kit,) = app.plugins
     filled = {"command": f"{root}/lsp", "args": [str(home / ".reins/plugins/data/kit-inline"), "${OTHER}"]}
     assert kit.lsp_servers() == {"py": filled, "inline": {"command": "x"}}
-    assert (kit.agent_files(), kit.workflows()) == ([root / "team/a.md"], [root / "workflows/w.js"])
+    assert (kit.agent_files(), kit.workflows()) == ([root / "team/a.md"], {"kit:w": root / "workflows/w.js"})
     assert (kit.monitors()[0]["name"], kit.mcp_servers(), list(app.skills.library.all)) == ("log", {}, ["kit:whole"])
 
 

@@ -191,7 +191,7 @@ def parse(prog: str, words: list[str]) -> Arguments:
     for parent, names, about, run, arguments in (
         (actions, "install i", "show what a plugin will run, and install it", do.install, "plugin --scope --yes"),
         (actions, "update", "show what has changed, and update one or all", do.update, "plugin? --scope? --yes"),
-        (actions, "remove uninstall rm", "remove a plugin and its data", do.remove, "plugin --scope? --keep-data"),
+        (actions, "remove uninstall rm", "remove it and its data", do.remove, "plugin --scope? --keep-data --yes"),
         (actions, "enable", "turn an installed plugin on", do.enable, "plugin --scope"),
         (actions, "disable", "turn it off", do.disable, "plugin --scope"),
         (actions, "list", "list the installed plugins", do.list_plugins, "--available --json"),

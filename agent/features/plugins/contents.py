@@ -61,7 +61,7 @@ def contents_of(plugin: Plugin) -> Contents:
     named = {
         "skills": skills,
         "agents": [path.stem for path in plugin.agent_files()],
-        "workflows": [path.stem for path in plugin.workflows()],
+        "workflows": [f"/{name}" for name in plugin.workflows()],
         "output styles": [name for path in plugin.output_style_paths() for name, _ in markdown_files(path)],
     }
     return Contents(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,16 +9,11 @@ from typing import TYPE_CHECKING
 from agent import UserError
 from agent.core.events import Notice
 from agent.definitions import entries, homes, open_definition
-from agent.definitions.front_matter import read_markdown
 from tools.base import ToolError
 
 if TYPE_CHECKING:
     from agent.core.session import Session
     from agent.definitions.plugin import Plugin
-
-_META = r"export\s+const\s+meta\s*=\s*(?=\{)"
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|`[^`]*+`"""
-_TOKEN = rf"""(?s)(?:\bname|"name"|'name')\s*:\s*(?P<name>{_STRING})|{_STRING}|//[^\n]*|/\*.*?\*/|[{{}}]"""
 
 
 class SavedWorkflows:
@@ -35,7 +29,7 @@ class SavedWorkflows:
                 if path.suffix.lower() == ".js":
                     found.setdefault("-".join(path.stem.split()), (path, scope))
         for plugin in self._plugins:
-            found |= {f"{plugin.name}:{_meta_name(path)}": (path, "plugin") for path in plugin.workflows()}
+            found |= {name: (path, "plugin") for name, path in plugin.workflows().items()}
         return found
 
     def _files_in(self, folder: Path) -> list[Path]:
@@ -55,18 +49,3 @@ class SavedWorkflows:
             return open_definition(*saved[name], self._config).body
         except UserError as error:
             raise ToolError(str(error)) from None
-
-
-def _meta_name(path: Path) -> str:
-    """The script's `meta.name`, found without starting the engine, or else the name of its file."""
-    try:
-        _, *after = re.split(_META, read_markdown(path), maxsplit=1)
-    except UserError:  # Running it names the cause.
-        return path.stem
-    depth = 0
-    for token in re.finditer(_TOKEN, "".join(after)):
-        if not (depth := depth + (token[0] == "{") - (token[0] == "}")):
-            break
-        if depth == 1 and token["name"] and re.fullmatch(r"[\w .-]+", name := token["name"][1:-1].strip()):
-            return "-".join(name.split())
-    return path.stem
