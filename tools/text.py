@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any
 
 
@@ -26,8 +27,15 @@ def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def single_spaced(text: str, limit: int = sys.maxsize) -> str:
+    """The words on one line, with one space between them, and no more than `limit` characters."""
+    return " ".join(text.split(maxsplit=limit)[:limit])[:limit].rstrip()
+
+
 def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}es" if noun.endswith(("s", "x", "ch", "sh")) else f"{number:,} {noun}s"
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -14,7 +14,7 @@ from agent.text import escape_controls, shorten, to_json
 from permissions.families import facts_of
 from tools.base import Result
 from tools.display import Diff, Display, Listing, Text
-from tools.text import Json, fenced, replace_surrogates
+from tools.text import Json, fenced, replace_surrogates, single_spaced
 
 SHOWN_CHARACTERS, TITLE_CHARACTERS = 16_000, 200
 Kind = Literal["read", "edit", "search", "execute", "think", "fetch", "switch_mode", "other"]
@@ -60,7 +60,7 @@ class ShownCall(Struct):
     @property
     def title(self) -> str:
         words = f"{self.name} {shorten(self.label, TITLE_CHARACTERS)}" + (f" (for {self.agent})" if self.agent else "")
-        return escape_controls(replace_surrogates(" ".join(words.split())))
+        return escape_controls(replace_surrogates(single_spaced(words)))
 
     @property
     def path(self) -> str:

@@ -18,7 +18,7 @@ from agent import UserError, __version__
 from agent.core.transcript import LineReader, Place, Record
 from agent.text import to_json
 from tools.concurrency import try_lock
-from tools.text import Json
+from tools.text import Json, single_spaced
 
 FORMAT = 1
 HEADER = "reins-session"
@@ -133,7 +133,7 @@ class SessionFile:
         return next(_values(self._state[kind][-1:], shape), default)
 
     def rename(self, title: str) -> None:
-        self.title = " ".join(title.split())  # Whoever gave it, a title is one line.
+        self.title = single_spaced(title)  # Whoever gave it, a title is one line.
         self._add_summary()
         self._flush()
 
@@ -148,7 +148,7 @@ class SessionFile:
         return self._persist and not self._failing
 
     def write_summary(self, prompt: str) -> None:
-        self._last_prompt = " ".join(prompt[:400].split())[:200]
+        self._last_prompt = single_spaced(prompt, 200)
         self._add_summary()
         self._flush()
 

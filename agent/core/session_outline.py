@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agent.core.transcript import decode_line, ends_of, lines_from_end, lines_of
+from tools.text import single_spaced
 
 TITLE_LENGTH = 200
 _PROMPTS_TRIED = 10
@@ -87,7 +88,7 @@ def _as_typed(text: str) -> str:
 
 def title_of(path: Path) -> str:
     """Empty if nothing was said in it."""
-    return given_title(path) or " ".join(_opening_words(path)[: 2 * TITLE_LENGTH].split())[:TITLE_LENGTH]
+    return given_title(path) or single_spaced(_opening_words(path), TITLE_LENGTH)
 
 
 def given_title(path: Path) -> str:

@@ -12,6 +12,7 @@ from agent.core.session import Session
 from agent.headless.output import complain
 from tools.background import Task
 from tools.shell.servers import Look, look_at
+from tools.text import single_spaced
 from tools.variables import number
 
 CEILING = "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"
@@ -70,4 +71,4 @@ class LastTasks:
 
 
 def _named(tasks: Iterable[Task]) -> str:
-    return "; ".join(" ".join(task.description.split())[:100] for task in tasks)
+    return "; ".join(single_spaced(task.description, 100) for task in tasks)

@@ -10,7 +10,7 @@ import msgspec
 from agent.commands import HEADLESS
 from agent.core import events
 from agent.core.blocks import result_block
-from agent.model.server_blocks import one_line, sources
+from agent.model.server_blocks import log_line, sources
 from agent.model.usage import Ledger, Spending, Usage
 from agent.options import Options
 from agent.text import new_uuid
@@ -140,7 +140,7 @@ def result(report: events.TurnEnded, app: App) -> Json:
     if report.structured_output is not None:
         message["structured_output"] = report.structured_output
     if blocks := report.server_blocks:
-        message["server_tool_calls"] = list(filter(None, map(one_line, blocks)))
+        message["server_tool_calls"] = list(filter(None, map(log_line, blocks)))
         message["sources"] = [{"title": source.text, "url": source.link} for source in sources(blocks)]
     if report.prompt_uuids:
         return message | {"user_message_uuid": report.prompt_uuids[-1], "user_message_uuids": report.prompt_uuids}

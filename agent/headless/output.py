@@ -18,7 +18,7 @@ from agent.core.host import Answer, Approval
 from agent.core.session_file import SessionFile
 from agent.headless.approvals import ask_tool
 from agent.headless.messages import failure_to_start, has_failed, messages_for
-from agent.model.server_blocks import one_line, sources_as_text
+from agent.model.server_blocks import log_line, sources_as_text
 from agent.options import Options
 from agent.settings.places import Places
 from agent.text import escape_controls, new_uuid, to_json
@@ -179,7 +179,7 @@ class Output:
                 complain(event.text)
             case events.Replied() if self._format == "text":
                 for block in filter(is_server_work, event.message["content"]):
-                    if line := one_line(block):
+                    if line := log_line(block):
                         complain(line)
             case events.Retrying():
                 complain(f"{event.reason}; attempt {event.attempt + 1} in {event.delay:.1f} s")

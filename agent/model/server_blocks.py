@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from agent.model.assembly import text_of
 from tools.display import Display, Item, Listing, Text
-from tools.text import Json, plural
+from tools.text import Json, plural, single_spaced
 
 _LABEL_FIELDS = ("query", "url", "path", "command", "code", "pattern")
 _ERRORS = {
@@ -85,11 +85,11 @@ def describe_result(block: Json) -> ServerResult:
     return ServerResult("Done")
 
 
-def one_line(block: Json) -> str:
+def log_line(block: Json) -> str:
     """A call or a result for a log, and "" for any other block."""
     if is_call(block):
         name, label = describe_call(block)
-        label = " ".join(label.split())
+        label = single_spaced(label)
         return f"{name}({label[:120]}{'...' if len(label) > 120 else ''})"
     return f"{block['type'].removesuffix('_tool_result')}: {describe_result(block).summary}" if is_result(block) else ""
 

@@ -13,7 +13,7 @@ from urllib.parse import SplitResult, urlsplit
 from msgspec import Struct
 
 from tools.http import port_of, redirect_of
-from tools.text import Json
+from tools.text import Json, single_spaced
 
 CONNECT_SECONDS = 30
 LOGIN_FAILED = "login_failed"
@@ -192,7 +192,7 @@ def gist(text: str) -> str:
     if text.startswith("<"):
         title = re.search(r"(?i)<title[^<>]*>([^<]+)", text)
         text = f"a web page: {title[1] if title else re.sub('<[^<>]*>', ' ', text)}"
-    return "".join(filter(str.isprintable, " ".join(text.split())[:500]))
+    return "".join(filter(str.isprintable, single_spaced(text, 500)))
 
 
 def _tls_advice(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from agent.core.session_outline import names_a_subject, title_of
 from agent.render.lines import fit, one_line
 from agent.repl.terminal import Terminal
 from agent.settings.layers import merged_value
+from tools.text import single_spaced
 from tools.variables import switch
 
 if TYPE_CHECKING:
@@ -132,4 +133,4 @@ def _terminal_kind(env: Mapping[str, str]) -> str:
 
 
 def _short(text: str, columns: int) -> str:
-    return fit(one_line(" ".join(text[: 4 * columns].split())), columns)
+    return fit(one_line(single_spaced(text, 4 * columns)), columns)

@@ -132,4 +132,4 @@ def test_sources_are_listed_once_and_a_fetched_page_gets_its_link():
         Item("Fetched", link="https://b.example"),
         Item("Document 3"),
     ]
-    assert server_blocks.one_line(replies.mcp_call("far", "look", query="a\nb")) == "mcp__far__look(a b)"
+    assert server_blocks.log_line(replies.mcp_call("far", "look", query="a\nb")) == "mcp__far__look(a b)"

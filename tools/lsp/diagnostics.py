@@ -15,7 +15,7 @@ from tools.base import Result, ToolError
 from tools.files.disk import file_size
 from tools.lsp.documents import MAX_FILE_BYTES, Diagnostic, Document, Documents, as_sent, from_protocol
 from tools.lsp.server import Server, Servers
-from tools.text import replace_surrogates
+from tools.text import replace_surrogates, single_spaced
 from tools.workspace import Workspace
 
 WAIT_SECONDS = 2.0
@@ -100,7 +100,7 @@ class Watch:
         for each in [] if self._is_hidden(path) else sorted(new, key=lambda each: each.severity or 1):
             line, column = from_protocol(lines, asdict(each.range.start))
             kind, code = "warning" if each.severity == 2 else "error", f" [{each.code}]" if each.code else ""
-            message = " ".join(f"{each.message}{code}"[:MOST_CHARACTERS].split())
+            message = single_spaced(f"{each.message}{code}", MOST_CHARACTERS)
             yield f"{self._workspace.shown(path)}:{line}:{column}: {kind}: {message}"
 
     def _is_hidden(self, path: Path) -> bool:

@@ -16,7 +16,7 @@ from tools.concurrency import in_thread
 from tools.files.disk import locate, missing
 from tools.lsp.documents import Documents, from_protocol, path_of, source_of, to_protocol
 from tools.lsp.server import Server, Servers
-from tools.text import Json
+from tools.text import Json, single_spaced
 from tools.tool import Tool
 from tools.workspace import Workspace
 
@@ -124,7 +124,7 @@ def _described(symbol: Json) -> str:
     kind = KINDS[symbol["kind"]] if 0 < symbol["kind"] < len(KINDS) else KINDS[0]
     inside = f" in {symbol['containerName']}" if symbol.get("containerName") else ""
     detail = f" ({symbol['detail']})" if symbol.get("detail") else ""
-    return " ".join(f"{kind} {symbol['name']}{inside}{detail}"[:MOST_CHARACTERS].split())
+    return single_spaced(f"{kind} {symbol['name']}{inside}{detail}", MOST_CHARACTERS)
 
 
 class Operation(Struct):

@@ -16,7 +16,7 @@ from tools.display import Text
 from tools.search.links import finding_links
 from tools.search.patterns import compile_globs
 from tools.search.ripgrep import NAMES, Ripgrep
-from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, name_filter, names_in, one_line
+from tools.search.scope import SKIP_HISTORY, UNREADABLE, Scope, listed_name, name_filter, names_in
 from tools.text import plural
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Newest:
 
     def names(self) -> list[str]:
         ordered = sorted(self._heap, key=lambda entry: (-entry[0], entry[1]))
-        return [one_line(self.scope.prefix + name) for _, name in ordered]
+        return [listed_name(self.scope.prefix + name) for _, name in ordered]
 
     def names_after(self, preferred: list[str]) -> list[str]:
         """The newest of `preferred`, which are among those added, and then others as far as there is room."""
@@ -93,7 +93,7 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
         lines.append(f"[Truncated: these are the first {len(names)} of {len(newest.all)} files. Narrow the pattern.]")
     if folders:
         more = f" and {len(folders) - NAMED_FOLDERS:,} more" if len(folders) > NAMED_FOLDERS else ""
-        listed = ", ".join(one_line(scope.prefix + name) for name in folders[:NAMED_FOLDERS])
+        listed = ", ".join(listed_name(scope.prefix + name) for name in folders[:NAMED_FOLDERS])
         lines.append(f"[Linked folders are searched only when given as path: {listed}{more}]")
     if ripgrep.met_unreadable and not scope.hidden:
         lines.append(UNREADABLE)

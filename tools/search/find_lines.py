@@ -24,9 +24,9 @@ from tools.search.scope import (
     SKIP_HISTORY,
     UNREADABLE,
     Scope,
+    listed_name,
     name_filter,
     names_in,
-    one_line,
     require_path,
 )
 from tools.text import Json, plural
@@ -90,13 +90,13 @@ class LineSearch:
             summary = f"{plural(len(page.lines), 'line')} in {plural(len(files), 'file')}"
         elif args.output_mode == "count":
             files = await self._matching_files()
-            page.add(files, lambda name: f"{one_line(prefix + name)}:{self.counts[name]}")
+            page.add(files, lambda name: f"{listed_name(prefix + name)}:{self.counts[name]}")
             total = sum(map(self.counts.__getitem__, files))
             data |= {"numFiles": len(files), "content": "\n".join(page.lines), "numMatches": total}
-            summary = f"{total} match{'es' * (total != 1)} in {plural(len(files), 'file')}"
+            summary = f"{plural(total, 'match')} in {plural(len(files), 'file')}"
         else:
             files = await self._matching_files()
-            page.add(files, lambda name: one_line(prefix + name))
+            page.add(files, lambda name: listed_name(prefix + name))
             data |= {"numFiles": len(page.lines), "filenames": page.lines}
             summary = plural(len(files), "file")
         if page.cut:

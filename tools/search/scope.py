@@ -52,6 +52,6 @@ def require_path(path: Path, cwd: Path) -> None:
         raise ToolError(f"{path} does not exist. The working directory is {cwd}.")
 
 
-def one_line(name: str) -> str:
+def listed_name(name: str) -> str:
     """A name for a list with one on each line, in text that JSON can hold."""
     return os.fsencode(name).decode(errors="replace").replace("\n", "\\n")

@@ -18,7 +18,7 @@ from markdown_it.token import Token
 from tools.base import ToolError
 from tools.files.text import readable
 from tools.sharing.send_file import media_type
-from tools.text import replace_surrogates
+from tools.text import replace_surrogates, single_spaced
 
 _FRONT_MATTER = r"\A---\r?\n(?=[\w-]+:)(?s:.*?)\n---\r?(?:\n|\Z)"
 _BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
@@ -131,7 +131,7 @@ class Page:
 
 def _title_in(body: str) -> str:
     found = re.search(r"(?is)<(title|h1)\b[^<>]*>(.*?)(?:</\1|\Z)", body)
-    return " ".join(html.unescape(re.sub(r"<[^<>]*>", "", found[2])).split())[:200] if found else ""
+    return single_spaced(html.unescape(re.sub(r"<[^<>]*>", "", found[2])), 200) if found else ""
 
 
 def _head(title: str, icon: str, is_markdown: bool) -> str:

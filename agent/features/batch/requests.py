@@ -17,7 +17,7 @@ from agent.model.assembly import text_of
 from agent.model.catalogue import describe
 from agent.model.client import Model
 from agent.model.request import Conversation, build_request
-from agent.model.server_blocks import is_call, is_result, one_line, sources
+from agent.model.server_blocks import is_call, is_result, log_line, sources
 from agent.model.transport import ApiError
 from agent.model.usage import Ledger, Usage
 from agent.text import to_json
@@ -145,7 +145,7 @@ class Requests:
             "error": error,
             "result": text_of(content),
             "sources": [{"title": source.text, "url": source.link} for source in sources(content)],
-            "server_tool_calls": [one_line(block) for block in content if is_call(block) or is_result(block)],
+            "server_tool_calls": [log_line(block) for block in content if is_call(block) or is_result(block)],
             "stop_reason": reason,
             "model": model.id,
             "usage": usage,

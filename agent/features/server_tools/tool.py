@@ -17,7 +17,7 @@ from agent.model.server_blocks import describe_result, is_result
 from agent.model.transport import ApiError
 from tools.base import Call, Result, ToolError
 from tools.display import Item, Listing
-from tools.text import Json
+from tools.text import Json, single_spaced
 from tools.tool import Tool
 from tools.workspace import Workspace
 
@@ -109,4 +109,4 @@ class WebSearch(Tool[WebSearchInput]):
 
 
 def _link(page: Json) -> Json:
-    return {"title": " ".join((page.get("title") or page["url"]).split()), "url": page["url"]}
+    return {"title": single_spaced(page.get("title") or page["url"]), "url": page["url"]}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from agent import UserError
 from agent.definitions.front_matter import Document
 from permissions import split_rules
+from tools.text import single_spaced
 
 LONGEST_DESCRIPTION = 1536
 
@@ -46,7 +47,7 @@ class Skill(Struct):
             scope,
             trusted,
             document,
-            " ".join(about[: 2 * LONGEST_DESCRIPTION].split())[:LONGEST_DESCRIPTION],
+            single_spaced(about, LONGEST_DESCRIPTION),
             document.text("argument-hint"),
             not document.flag("disable-model-invocation"),
             document.flag("user-invocable", True),

@@ -13,6 +13,7 @@ from agent.definitions import homes, markdown_files, open_definition
 from agent.definitions.variables import fill
 from agent.features.subagents.definition import BUILT_IN, GENERAL, POWERS, Definition, fields_of, from_json
 from tools.base import ToolError
+from tools.text import single_spaced
 
 if TYPE_CHECKING:
     from agent.core.session import Session
@@ -73,7 +74,7 @@ class Catalogue:
         decide, known = session.workspace.policy.decide, told.known("agent_types")
         untold = [name for name, one in self.all.items() if one.origin and name not in known]
         allowed = [name for name in untold if decide("Agent", {"subagent_type": name}).decision != "deny"]
-        about = {name: " ".join(self.all[name].description.split()) for name in told.new("agent_types", allowed)}
+        about = {name: single_spaced(self.all[name].description) for name in told.new("agent_types", allowed)}
         lines = [f"- {name}: {text[:LONGEST_DESCRIPTION]}" for name, text in about.items()]
         return "\n".join([HEADING, *lines]) if lines else ""
 

@@ -27,7 +27,7 @@ from agent.model.client import Model
 from agent.model.usage import Usage
 from tools.background import Task
 from tools.base import ToolError
-from tools.text import Json, replace_surrogates
+from tools.text import Json, replace_surrogates, single_spaced
 
 STOP_SECONDS = 0.06
 """How long Esc waits for an agent to tidy up. Its task sees to the rest."""
@@ -195,7 +195,7 @@ def task_for(agent: Subagent) -> Task:
     task.in_foreground, task.is_teammate = not agent.in_background, agent.is_teammate
 
     def on_step(step: CallStarted) -> None:
-        task.activity = " ".join(f"{step.name} {step.label[:200]}".split())
+        task.activity = single_spaced(f"{step.name} {step.label[:200]}")
         write_output(task, task.activity)
         parent.host.show(TaskProgressed(task, agent.totals, step.name))
 

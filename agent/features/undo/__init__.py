@@ -15,7 +15,7 @@ from agent.core.feature import Around, Feature
 from agent.features.undo.news import news_file
 from agent.model.assembly import text_of
 from permissions.families import facts_of
-from tools.text import replace_surrogates
+from tools.text import replace_surrogates, single_spaced
 
 if TYPE_CHECKING:
     from agent.core.inbox import Prompt
@@ -123,9 +123,7 @@ class Undo(Feature):
             return []
         await self._end_turn(wait=False)  # A prompt may join a running turn.
         file = self._session.file
-        file.remember(
-            PROMPTS, [prompt.uuid, time.time_ns(), " ".join(replace_surrogates(prompt.text[:400]).split())[:80]]
-        )
+        file.remember(PROMPTS, [prompt.uuid, time.time_ns(), single_spaced(replace_surrogates(prompt.text[:400]), 80)])
         self._turn = asyncio.current_task()
         self._timer = asyncio.get_running_loop().call_later(TIDY_AFTER, lambda: self._loaded.tidy())
         try:

@@ -19,7 +19,7 @@ from agent.settings.layers import merged_value
 from agent.settings.places import locate
 from agent.text import escape_controls
 from permissions.paths import real_path
-from tools.text import Json
+from tools.text import Json, single_spaced
 
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
@@ -87,7 +87,7 @@ def _hook(hook: Hook) -> Json:
         or source_name(scope),
         "sourceLabel": hook.origin.where,
         "type": handler.type,
-        "displayText": " ".join((handler.status_message or handler.action).split()),
+        "displayText": single_spaced(handler.status_message or handler.action),
         "commandText": handler.action,
         "contentLabel": handler.type,
     }

@@ -15,7 +15,7 @@ from agent.render.lines import DIM, MAGENTA, fit, one_line, paint
 from agent.repl.dialog import Dialog, Option
 from agent.repl.picker.stored import stored_sessions
 from agent.settings.places import Places
-from tools.text import plural
+from tools.text import plural, single_spaced
 
 if TYPE_CHECKING:
     from agent.assemble import App
@@ -54,7 +54,7 @@ async def branch(repl: Repl, name: str) -> None:
         picked = await repl.screen.ask(Dialog(title, [Option("Branch", key="y"), Option("Cancel", key="n")]))
         if not picked or picked.index:
             return
-    name = " ".join(name.split()) or await asyncio.to_thread(_free_name, title_of(original.path), repl.config.places)
+    name = single_spaced(name) or await asyncio.to_thread(_free_name, title_of(original.path), repl.config.places)
     review = repl.review
 
     def arrive(app: App) -> None:

@@ -98,5 +98,5 @@ def _as_markdown(session: Session) -> Iterator[str]:
                     yield fenced(f"{block['name']} {label_of(block, session)}".strip())
                 elif block["type"] == "tool_result":
                     yield fenced(text_of(block.get("content") or ""))
-                elif line := server_blocks.one_line(block):
+                elif line := server_blocks.log_line(block):
                     yield fenced(line)

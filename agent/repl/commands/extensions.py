@@ -15,7 +15,7 @@ from agent.render.console import grid, plain, prose
 from agent.render.lines import BOLD, CYAN, DIM, RED, one_line, paint
 from agent.repl.commands.about import show_table
 from agent.repl.dialog import Dialog, Option
-from tools.text import plural
+from tools.text import plural, single_spaced
 
 if TYPE_CHECKING:
     from agent.features.mcp.servers import McpServers
@@ -104,5 +104,5 @@ def _about(hook: Hook, permitted: bool) -> tuple[Text, Text]:
         "" if permitted else "turned off by disableAllHooks or allowManagedHooksOnly",
     ]
     matcher = hook.matcher if EVENTS[hook.event].matched else ""
-    action, about = plain(" ".join(handler.action.split())), plain(", ".join(filter(None, notes)), DIM)
+    action, about = plain(single_spaced(handler.action)), plain(", ".join(filter(None, notes)), DIM)
     return plain(matcher or "*", CYAN), Text("\n").join([action, about])

@@ -15,7 +15,7 @@ from agent.render.displays import render_brief
 from agent.render.lines import BOLD, DIM, YELLOW, cached, fit, indent, indented, one_line, paint, wrap
 from agent.repl.dialog import Dialog, Option
 from agent.repl.pager import Pager
-from tools.text import plural
+from tools.text import plural, single_spaced
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -94,7 +94,7 @@ async def _pick_prompt(repl: Repl) -> Checkpoint | None:
 
 
 def _label(point: Checkpoint) -> str:
-    return fit(one_line(" ".join(point.text[:400].split())), 56)
+    return fit(one_line(single_spaced(point.text, 400)), 56)
 
 
 async def _choose(repl: Repl, plan: Plan, ways: list[str]) -> str | None:

@@ -19,6 +19,7 @@ from agent.repl.picker.stored import Stored, stored_sessions
 from agent.repl.screen import Screen
 from agent.settings.load import Config
 from permissions.git_layout import current_branch
+from tools.text import single_spaced
 
 SEARCH, RENAME = "Search: ", "New name: "
 LIST_ROWS, PREVIEW_ROWS = 12, 6
@@ -66,7 +67,7 @@ class Picker(Dialog):
 
     def confirm(self, text: str) -> None:
         if self.entry == RENAME:
-            self._rename(" ".join(text.split()))
+            self._rename(single_spaced(text))
         elif self.chosen:
             self._close(Picked([self._at]))
         else:

@@ -16,6 +16,7 @@ from agent.render.displays import render_answer
 from agent.render.lines import BOLD, CYAN, DIM, UNDERLINE, fit, indent, one_line, paint, width
 from agent.repl.early import MARK
 from agent.repl.picker.stored import Stored
+from tools.text import single_spaced
 
 _UNITS = (("y", 365 * 86_400), ("mo", 30 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60))
 WIDE = 100
@@ -63,7 +64,7 @@ def preview(one: Stored, passages: list[Said], words: list[str], columns: int, r
     for number, said in enumerate(shown):
         text, room = said.text[: columns * rows], (rows - len(lines)) // (len(shown) - number)
         if passages or said.by_user:
-            laid_out = wrapped(_marked(" ".join(text.split()), words), columns - 6)
+            laid_out = wrapped(_marked(single_spaced(text), words), columns - 6)
         else:
             laid_out = [fit(line, columns - 6) for line in render_answer(text, columns - 6) if line.strip()]
         if 0 < room < len(laid_out):

@@ -24,7 +24,7 @@ from tools.background import new_task_id
 from tools.base import Call, Result, ToolError
 from tools.display import Display, Item, Listing, Text
 from tools.shell import process
-from tools.text import Json
+from tools.text import Json, single_spaced
 from tools.tool import Tool
 from tools.variables import find_program
 from tools.workspace import Workspace
@@ -107,7 +107,7 @@ class RemoteTrigger(Tool[Request]):
         routine = replace(old, **given, powers=powers)
         if not routine.prompt.strip():
             raise ToolError("A routine needs body.prompt.")
-        routine.name = " ".join((routine.name or routine.prompt[:60]).split())
+        routine.name = single_spaced(routine.name or routine.prompt[:60])
         routine.cron = routine.cron and cron.checked(routine.cron)
         return routine
 

@@ -34,6 +34,7 @@ from tools.background import Task
 from tools.base import Result, ToolError
 from tools.display import Text
 from tools.registry import Factory
+from tools.text import single_spaced
 from tools.workspace import Workspace
 
 LONGEST_NEWS = 300
@@ -231,7 +232,7 @@ class Team(SubagentRunner):
         return (found[1], found[2]) if found and found[1] in self.roster.members else None
 
     def _tell_user(self, news: str) -> None:
-        self.main.host.show(Notice(" ".join(news[:LONGEST_NEWS].split())))
+        self.main.host.show(Notice(single_spaced(news, LONGEST_NEWS)))
 
     async def send_from_user(self, name: str, message: str) -> None:
         """Raises UserError."""

@@ -15,7 +15,7 @@ from agent.features.subagents.workflows.agents import AgentFailed, AgentOptions,
 from agent.features.subagents.workflows.engine import Agent, Done, Failed, Load, Log, Phase, Said, open_engine
 from tools.base import ToolError
 from tools.base_workspace import Journal
-from tools.text import Json
+from tools.text import Json, single_spaced
 
 MOST_AT_ONCE = 16
 
@@ -119,7 +119,7 @@ class Run:
 
     async def _work(self, asked: Agent, options: AgentOptions, call: int, key: str) -> None:
         reply: Json = {"id": asked.id, "value": None}
-        options.label = options.label or " ".join(asked.prompt[:60].split())
+        options.label = options.label or single_spaced(asked.prompt, 60)
         try:
             async with self._slots:
                 reply["value"] = await self._agents.run_agent(asked.prompt, options)
