@@ -56,10 +56,6 @@ def new_uuid() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds:.0f}s" if seconds < 59.5 else "{}m {:02}s".format(*divmod(round(seconds), 60))
-
-
 def tokens(number: int) -> str:
     if number >= 999_950:
         return f"{number / 1e6:.1f}M".replace(".0", "")

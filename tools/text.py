@@ -38,6 +38,15 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}es" if noun.endswith(("s", "x", "ch", "sh")) else f"{number:,} {noun}s"
 
 
+def duration(seconds: float) -> str:
+    """Such as `0.4 s`, `2 min 5 s` or `3 h`. Whoever shows a running clock rounds it first."""
+    if seconds < 60:
+        return f"{seconds:g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = (minutes // 60, "h"), (minutes % 60, "min"), (rest, "s")
+    return " ".join(f"{count} {unit}" for count, unit in parts if count)
+
+
 def fenced(text: str, language: str = "") -> str:
     """A Markdown code block, which nothing in `text` can end."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])

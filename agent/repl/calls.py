@@ -26,10 +26,10 @@ from agent.render.lines import (
     width,
 )
 from agent.repl.wording import for_people
-from agent.text import duration, escape_controls, shorten
+from agent.text import escape_controls, shorten
 from tools.base import Result
 from tools.display import Diff, Display, Listing, Text
-from tools.text import plural
+from tools.text import duration, plural
 
 OUTPUT_ROWS, DIFF_ROWS, LIST_ROWS, LIVE_ROWS = 4, 30, 8, 5
 KEPT_OUTPUT = 8000
@@ -81,7 +81,7 @@ class ShownCall:
 
     def running(self, columns: int) -> list[str]:
         seconds = time.monotonic() - self.began
-        clock = paint(f"  {duration(seconds)}", DIM) if seconds >= 2 else ""
+        clock = paint(f"  {duration(round(seconds))}", DIM) if seconds >= 2 else ""
         output = [output_line(line, columns) for line in self.output.rstrip().split("\n")[-LIVE_ROWS:]]
         under = self.steps[-3:] or (output if self.output.strip() else [])
         head = f"{paint('○', DIM)} {self.title(columns - 2 - width(clock))}{clock}"

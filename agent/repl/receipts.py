@@ -11,8 +11,8 @@ from msgspec import to_builtins
 
 from agent import UserError
 from agent.render.changes import ShownReceipt
-from agent.text import duration, money
-from tools.text import plural
+from agent.text import money
+from tools.text import duration, plural
 
 if TYPE_CHECKING:
     from agent.features.undo.views import Receipt
@@ -26,7 +26,7 @@ async def show_receipt(repl: Repl, since: int, until: int, dollars: float, after
     if not receipt.files:
         return
     cost = f" · {money(dollars, 2)}" if dollars else ""
-    facts = f"{duration((until - since) / 1e9)}{cost}"
+    facts = f"{duration(round((until - since) / 1e9))}{cost}"
     review = _offer_review(repl, receipt)
     shown = ShownReceipt(after, review.tallies, receipt.counted, facts, _ids(receipt))
     repl.app.session.file.remember("receipt", to_builtins(shown))

@@ -21,11 +21,11 @@ from agent.repl.calls import ShownCall
 from agent.repl.early import MARK
 from agent.repl.transcript import Transcript
 from agent.repl.wording import for_people
-from agent.text import duration, escape_controls, tokens
+from agent.text import escape_controls, tokens
 from tools.background import Task
 from tools.base import Result
 from tools.display import Diff, Listing
-from tools.text import Json
+from tools.text import Json, duration
 
 if TYPE_CHECKING:
     from agent.render.stream import MarkdownStream
@@ -199,7 +199,7 @@ class View:
             activity = f"Trying again in {duration(math.ceil(self._retry[1] - now))}"
         keys = "Esc to stop" + (" · Ctrl+B to background" if any(call.output for call in self.calls.values()) else "")
         spinner = paint(SPINNER[int(now / TICK) % len(SPINNER)], CYAN)
-        return fit(f"{spinner} {activity}{paint(f' · {duration(now - began)} · {keys}', DIM)}", columns)
+        return fit(f"{spinner} {activity}{paint(f' · {duration(round(now - began))} · {keys}', DIM)}", columns)
 
     def _streamed(self, event: Json) -> None:
         kind = event.get("type")
@@ -296,7 +296,7 @@ class View:
         """A line for the scrollback, and the words for Ctrl+O. A stored thought has no duration."""
         if not (text := text.strip()) and seconds < 1:
             return
-        line = f"∴ Thought for {duration(max(seconds, 1))}" if seconds else "∴ Thought"
+        line = f"∴ Thought for {duration(round(max(seconds, 1)))}" if seconds else "∴ Thought"
 
         def whole(columns: int) -> Iterator[str]:
             yield paint(line, DIM)

@@ -125,7 +125,7 @@ def test_thinking_is_read_in_whole_words_and_leaves_its_duration(api, start):
     terminal.pause(1.6)
     hold.release()
     terminal.wait_idle("Found it.")
-    assert "∴ Thought for " in terminal.text and "for 1s" not in terminal.text and "discount" not in terminal.text
+    assert "∴ Thought for " in terminal.text and "for 1 s" not in terminal.text and "discount" not in terminal.text
     terminal.press(ctrl("o"))
     terminal.wait("cart total is computed.")
 

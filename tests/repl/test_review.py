@@ -59,7 +59,7 @@ def test_the_receipt_lists_what_tools_and_commands_changed_in_this_turn_alone(ap
     terminal = start(FREE)
     terminal.send("work")
     terminal.wait_idle("Tab to review")
-    assert re.search(r"▌ 4 files changed  \+3 -3 · \d+s · <?\$\d\.\d\d · Tab to review", terminal.text)
+    assert re.search(r"▌ 4 files changed  \+3 -3 · \d+ s · <?\$\d\.\d\d · Tab to review", terminal.text)
     rows = ["changed a.py        +1", "created blob        binary", "deleted old.txt     -3", "created src/new.py  +2"]
     assert "\n".join(f"▌ {row}" for row in rows) in terminal.text
     terminal.send("look")

@@ -17,8 +17,8 @@ from agent.model.client import Model
 from agent.model.request import Conversation, Message, cache_settings
 from agent.model.transport import ApiError
 from agent.model.usage import LIFETIMES, Miss, Usage, reading_cost, writing_cost
-from agent.text import duration, money, tokens
-from tools.text import Json
+from agent.text import money, tokens
+from tools.text import Json, duration
 
 RENEW_AT = 0.9
 """Of the lifetime, which counts from the start of the last request that used the cache."""
@@ -149,7 +149,7 @@ class Cache(Feature):
 
     def _why_missed(self, held: _Sent, asked: _Sent) -> str:
         if (idle := asked.used - held.used) > held.lifetime:
-            return f"the cache expired after {duration(idle)} unused" + (held.why_cold and f" ({held.why_cold})")
+            return f"the cache expired after {duration(round(idle))} unused" + (held.why_cold and f" ({held.why_cold})")
         if why := _changed_setup(held, asked):
             return why
         if asked.revision != held.revision:
