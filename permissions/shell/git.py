@@ -9,17 +9,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from permissions import globs
-from permissions.git_layout import (
-    top_of,
-)
+from permissions.git_layout import top_of
 from permissions.shell.facts import programs
 from permissions.shell.facts.names import VALUED_FLAGS
-from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing, Program
+from permissions.shell.facts.programs import GIT_LISTINGS, GIT_READERS, GitListing
 from permissions.shell.git_setup import remote_runs_a_program
+from permissions.shell.invocation import from_table
 from permissions.shell.model import UNKNOWN, Arg, Listing, Reach, Touch, Usage, as_line
-from permissions.shell.options import Options, Syntax, flag_set, read_options
-
-Describe = Callable[[Program, Options], Usage]
+from permissions.shell.options import Syntax, flag_set, read_options
 
 _REVISION = rf"(?:(?:origin/)?{UNKNOWN}[~^\d]*|[\w/@~^-]*)"
 # Unknown revisions in a range, with a suffix, or before `:path`.
@@ -36,13 +33,13 @@ _LS_REMOTE = (
 )
 
 
-def git_usage(args: list[Arg], cwd: str | None, describe: Describe) -> Usage:
+def git_usage(args: list[Arg], cwd: str | None) -> Usage:
     general = read_options(args[1:], Syntax(VALUED_FLAGS["git"]), stop=True)
     moves = []
     for target in general.values("-C"):
         cwd = os.path.join(cwd, target.text) if cwd and target.known else None
         moves.append(Touch("read", Arg(cwd) if cwd else Arg(UNKNOWN, target.shown), folder=True))
-    usage = _subcommand(general.operands, cwd, describe) if general.operands else Usage("read-only")
+    usage = _subcommand(general.operands, cwd) if general.operands else Usage("read-only")
     for touch in usage.touches if moves else ():
         touch.arg = touch.arg.with_text(os.path.join(cwd or UNKNOWN, touch.arg.text))
     usage.touches += moves
@@ -59,7 +56,7 @@ def git_usage(args: list[Arg], cwd: str | None, describe: Describe) -> Usage:
     return usage
 
 
-def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
+def _subcommand(words: list[Arg], cwd: str | None) -> Usage:
     name, rest = words[0].text, words[1:]
     if name == "stash" and rest and rest[0].text in ("list", "show"):
         name, rest = "log", rest[1:]
@@ -79,7 +76,7 @@ def _subcommand(words: list[Arg], cwd: str | None, describe: Describe) -> Usage:
         options.operands = [Arg(a.text.replace(UNKNOWN, "HEAD")) if _names_no_file(a) else a for a in options.operands]
     if words[0].text in _HISTORY_ONLY:
         options.operands = [arg for arg in options.operands if arg.known]
-    usage = describe(GIT_READERS[name], options)
+    usage = from_table(GIT_READERS[name], options)
     everything = bool(options.first("--no-index --no-exclude-standard --ignored"))
     if name == "ls-files" and options.first("-o --others"):
         everything |= bool(options.first("-i")) or not options.first("--exclude-standard")

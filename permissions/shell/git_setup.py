@@ -9,13 +9,7 @@ import shlex
 from collections.abc import Iterator
 from functools import lru_cache
 
-from permissions.git_layout import (
-    git_folder,
-    is_top,
-    read_small,
-    shared_folder,
-    top_of,
-)
+from permissions.git_layout import git_folder, is_top, read_small, shared_folder, top_of
 from permissions.shell.facts import programs
 from permissions.shell.facts.names import VALUED_FLAGS
 from permissions.shell.model import Step

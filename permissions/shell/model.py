@@ -71,7 +71,8 @@ class Arg(Struct):
 
     @property
     def shown(self) -> str:
-        return self.source if self.source and not self.known and not self.supplied else self.text.replace(UNKNOWN, "…")
+        as_written = self.source and not self.known and not self.supplied
+        return (self.source if as_written else self.text).replace(UNKNOWN, "…")
 
     @property
     def described(self) -> str:

@@ -7,12 +7,7 @@ import os
 from collections.abc import Iterator
 
 from permissions import globs, paths
-from permissions.git_layout import (
-    index_file,
-    is_top,
-    read_small,
-    top_of,
-)
+from permissions.git_layout import index_file, is_top, read_small, top_of
 from permissions.paths import Location
 from permissions.shell.model import Listing, Reach
 

@@ -13,12 +13,7 @@ from msgspec.structs import replace
 
 from permissions.shell.facts import names
 from permissions.shell.model import UNKNOWN, Arg, Listing, Step, Usage
-from permissions.shell.syntax import (
-    MAX_NESTING,
-    Compound,
-    Dialect,
-    Unanalysable,
-)
+from permissions.shell.syntax import MAX_NESTING, Compound, Dialect, Unanalysable
 from permissions.verdict import ShellProfile
 
 _MAX_FOLDERS = 4

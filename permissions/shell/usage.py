@@ -31,7 +31,7 @@ def usage_of(args: list[Arg], cwd: str | None, piped: bool = False) -> Usage:
     if program is None:
         return _query(name, args, cwd) or _unfamiliar(name, args[1:], cwd, piped)
     if name == "git":
-        usage = git_usage(args, cwd, from_table)
+        usage = git_usage(args, cwd)
     elif name == "find":
         usage = find_usage(args[1:], cwd)
     else:

@@ -243,3 +243,9 @@ def test_a_file_that_left_the_index_is_still_protected(own_scene):
 def test_reasons_name_supplied_files_in_words(scene, command):
     reason = scene.policy("-Read(.env)").decide("Bash", {"command": command}).reason
     assert "a name that another command supplies" in reason and "{}" not in reason
+
+
+@pytest.mark.parametrize("command", ["cat README.md | xargs -I{} sh -c 'rm {}'", 'eval "rm $(a) > $(b)"'])
+def test_an_unknown_word_of_an_inner_script_is_shown_as_an_ellipsis(scene, command):
+    texts = [part.text for part in scene.policy().decide("Bash", {"command": command}).parts]
+    assert "rm …" in texts and not any("\0" in text for text in texts)

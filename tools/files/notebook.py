@@ -16,7 +16,7 @@ from tools.display import Text
 from tools.files.images import image_block
 from tools.files.text import newline_of
 from tools.terminal import render
-from tools.text import Json, replace_surrogates, text_block
+from tools.text import Json, plural, replace_surrogates, text_block
 
 OUTPUT_CHARACTERS = 10_000
 MAX_PICTURES = 20
@@ -151,8 +151,10 @@ def read_notebook(path: Path, notebook: Notebook, offset: int | None, limit: int
         if cell["cell_type"] == "code":
             cells[-1] |= {"language": notebook.language, "execution_count": cell.get("execution_count")}
     data = {"type": "notebook", "file": {"filePath": str(path), "cells": cells}}
-    content = blocks or f"The notebook has {total} cells" + (f", none from offset {offset}." if total else ".")
-    return Result(content, data, display=Text(f"Read {len(cells)} of {total} cells"))
+    content = blocks or f"The notebook has {plural(total, 'cell')}" + (
+        f", none from offset {offset}." if total else "."
+    )
+    return Result(content, data, display=Text(f"Read {len(cells)} of {plural(total, 'cell')}"))
 
 
 def _outputs(outputs: list[Json]) -> tuple[str, list[str]]:

@@ -13,7 +13,7 @@ import pypdfium2  # type: ignore[import-untyped]
 from tools.base import Result, ToolError
 from tools.display import Text
 from tools.files.images import fit_picture
-from tools.text import Json, replace_surrogates
+from tools.text import Json, plural, replace_surrogates, text_block
 
 WHOLE_PAGES = 10
 RANGE_PAGES = 20
@@ -29,7 +29,7 @@ async def read_pdf(path: Path, data: bytes, pages: str | None, budget: int) -> R
     finally:
         stop.set()
     file = {"filePath": str(path), "originalSize": len(data), "count": count, "totalPages": total}
-    display = Text(f"Read {count} of {total} pages")
+    display = Text(f"Read {count} of {plural(total, 'page')}")
     return Result(blocks, {"type": "parts" if pages else "pdf", "file": file}, display=display)
 
 
@@ -49,11 +49,11 @@ def _read(
                     size = len(text.encode())
                     if size > budget and count:
                         rest = f"{number}-{numbers[-1]}"
-                        blocks.append({"type": "text", "text": f'[PARTIAL view: read on with pages "{rest}".]'})
+                        blocks.append(text_block(f'[PARTIAL view: read on with pages "{rest}".]'))
                         break
                     if size > budget:
                         text = text.encode()[:budget].decode(errors="ignore") + "\n[PARTIAL view: the page is cut.]"
-                    blocks.append({"type": "text", "text": f"Page {number} of {len(document)}\n{text}"})
+                    blocks.append(text_block(f"Page {number} of {len(document)}\n{text}"))
                     if not text or _has_graphics(page):
                         blocks.append(_picture(page))
                     budget, count = budget - size, count + 1

@@ -19,7 +19,7 @@ from tools.files.notebook import Notebook, read_notebook
 from tools.files.paging import NotText, read_text
 from tools.files.seen import digest_of
 from tools.files.text import readable
-from tools.text import Json
+from tools.text import Json, text_block
 from tools.tool import Tool
 
 MAX_TOKENS = 25_000
@@ -119,7 +119,7 @@ def _read_image(path: Path, data: bytes) -> Result:
     blocks = [picture.block()]
     (width, height), (shown_width, shown_height) = picture.original_size, picture.size
     if picture.size != picture.original_size:
-        blocks.append({"type": "text", "text": f"Scaled from {width}x{height} to {shown_width}x{shown_height}."})
+        blocks.append(text_block(f"Scaled from {width}x{height} to {shown_width}x{shown_height}."))
     file = {
         "filePath": str(path),
         "base64": blocks[0]["source"]["data"],

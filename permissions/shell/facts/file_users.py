@@ -84,7 +84,6 @@ FILE_USERS: dict[str, Program] = {
     ),
     "cpmac": Program("rule", "read", recursive="-r", clusters=False),
     "mvmac": Program("rule", "read", recursive="always"),
-    "shuf": Program("rule", valued="-n --head-count -i --input-range", writes="-o --output"),
     **dict.fromkeys(["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], _COMPRESSOR),
     **dict.fromkeys(["chown", "chgrp", "chflags"], _OWNER),
     "xattr": Program("rule", "read", recursive="-r", changes="-w -d -c"),
