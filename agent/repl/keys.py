@@ -91,8 +91,9 @@ class Keyboard:
         self._bind_pager()
         self._bind("c-z", self.screen.terminal.suspend)
         self._actions, self._contexts = self._list_actions(), self._list_contexts()
-        self._files = [folder / FILE for folder in (repl.config.places.claude, repl.config.places.state)]
-        self._stamps: list[object] = []
+        folders = () if repl.options.safe_mode else (repl.config.places.claude, repl.config.places.state)
+        self._files = [folder / FILE for folder in folders]
+        self._stamps: list[object] | None = None
         self._mapped: list[Callable[[KeyPressEvent], None]] = []
         self.draft.buffer.on_text_changed += lambda _: setattr(self, "shows_help", False)
         self.follow_files()

@@ -95,3 +95,13 @@ def test_any_keystroke_is_bound_or_explained(tmp_path):
     for binding in keymap.bindings:
         KeyBindings().add(*binding.keys)(print)
     assert keymap.faults and keymap.unused and len(keymap.labels("chat:stash")) > 20
+
+
+def test_safe_mode_has_neither_the_users_keys_nor_their_status_line(api, start, home, project):
+    bind(home / ".claude", Chat={"enter": "chat:newline", "ctrl+t": "chat:submit"})
+    (home / ".claude/settings.json").write_text(json.dumps({"statusLine": {"command": "touch ran"}}))
+    api.script("Enter sent it.")
+    terminal = start("--safe-mode")
+    terminal.send("go")
+    terminal.wait_idle("Enter sent it.")
+    assert not (project / "ran").exists()
