@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING
-
-from msgspec.structs import replace
 
 from agent import UserError
 from agent.core.build import main_session
@@ -18,7 +15,6 @@ from agent.core.host import Host
 from agent.core.kept_model import resumed_model
 from agent.core.session import Session
 from agent.core.storage import open_history
-from agent.features import mcp
 from agent.features.briefing import Briefing
 from agent.features.briefing.repository import Repository
 from agent.features.cache import Cache
@@ -27,6 +23,7 @@ from agent.features.hooks.table import HookTable
 from agent.features.instructions import Instructions
 from agent.features.instructions.memory import Memory
 from agent.features.instructions.output_styles import OutputStyle
+from agent.features.mcp import Mcp
 from agent.features.plugins import Plugins
 from agent.features.repeats import Repeats
 from agent.features.schedules import Schedules
@@ -38,10 +35,10 @@ from agent.features.toolbox import structured_output
 from agent.features.toolbox.builtin import BuiltinTools
 from agent.features.toolbox.lsp import LanguageServers
 from agent.features.toolbox.planning import ChecklistTools, Planning
+from agent.features.toolbox.reviews import Reviews
 from agent.features.toolbox.sharing import Sharing
 from agent.features.undo import Undo
 from agent.features.worktrees import Worktrees
-from agent.model.catalogue import ALIASES, Effort, ModelInfo
 from agent.model.endpoint import LocalServer
 from agent.options import Options
 from agent.settings.load import Config
@@ -52,6 +49,7 @@ from permissions.families import facts_of
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
     from agent.features.mcp.elicitation import FrontEnd
+    from agent.features.mcp.servers import McpServers
     from agent.features.subagents.subagent import Subagent
 
 
@@ -70,27 +68,27 @@ class App:
         plugins = Plugins(session, options)
         self.plugins = plugins.all
         self._language_servers = LanguageServers.configured(session, options, self.plugins)
-        self._front_end = front_end
-        self.mcp = mcp.open_servers(session, options, self.plugins, front_end)
+        self.mcp_setup = Mcp(session, options, self.plugins, front_end)
         self.subagents = Subagents(
             session,
             options,
             self.plugins,
             equip=self._equip_subagent,
-            connect_servers=partial(mcp.connect_agents_servers, front_end),
+            connect_servers=self.mcp_setup.connect_for_agent,
             keeps_model=earlier is not None or bool(session.history.entries and not options.agent),
         )
-        call_mcp = self.mcp.call if self.mcp else None
-        table = HookTable(config, session.warn, call_mcp, self.subagents.judge, bare=options.bare)
+        table = HookTable(config, session.warn, self.mcp_setup.call, self.subagents.judge, bare=options.bare)
         self.hooks = SessionHooks(
             session,
             table,
             self.plugins,
             _source(session, options, earlier),
             setup=options.setup and options.setup.removesuffix("-only"),
-            reload_skills=self._reload_skills,
+            reload_skills=lambda: self.skills.library.refresh(),
         )
-        self.skills = SessionSkills(session, options, self.plugins, self.subagents.run_skill, plugins.start_monitors_of)
+        self.skills: SessionSkills = SessionSkills(
+            session, options, self.plugins, self.subagents.run_skill, plugins.start_monitors_of
+        )
         self.output_style = OutputStyle(session, options, self.plugins)
         self.instructions = None if options.bare else Instructions(session)
         self.memory = None if options.bare else Memory.if_wanted(session)
@@ -112,6 +110,7 @@ class App:
             self.hooks,
             self.skills,  # Before the features whose commands a user's own may replace.
             Schedules(session, options),
+            Reviews(),
             Sharing(session),
             self.output_style,
             self.instructions,
@@ -120,11 +119,16 @@ class App:
             self.worktrees,
             self.subagents,
             Workflows(session, options, self.plugins, self.subagents),
+            self.mcp_setup,
             self.mcp,
             Repeats(session),
             self.cache,
             self.warnings,
         )
+
+    @property
+    def mcp(self) -> McpServers | None:
+        return self.mcp_setup.servers
 
     @asynccontextmanager
     async def _equip_subagent(self, child: Session, agent: Subagent) -> AsyncIterator[None]:
@@ -147,9 +151,6 @@ class App:
             async with child.open(features):
                 yield
 
-    def _reload_skills(self) -> None:
-        self.skills.library.refresh()
-
     def set_mode(self, name: str, *, announce: bool = True) -> None:
         if name == "bypassPermissions" and not self.may_bypass:
             raise UserError("bypassPermissions has to be made available at the start, by a flag.")
@@ -157,46 +158,10 @@ class App:
         if announce:
             self.session.announce_mode()
 
-    def set_model(self, name: str | None) -> None:
-        self.session.model = self.session.model.sibling(name or "default")
-        self.session.follow_mode()
-
-    async def follow_servers(self, names: Callable[[str], bool]) -> None:
-        """Connect and end the MCP servers of these names, as the options and the plugins now have them."""
-        if self.mcp:
-            await self.mcp.follow(self.options, self.plugins, names)
-        elif servers := mcp.open_servers(self.session, self.options, self.plugins, self._front_end):
-            self.mcp, self.hooks.table.call_mcp = servers, servers.call
-            self.session.add(servers)
-        if self.mcp:
-            await self.mcp.ready()
-
     async def set_plugins(self, plugins: list[Plugin]) -> None:
-        """Take up their skills, agents, output styles, hooks and MCP servers."""
         self.plugins[:] = plugins  # The features share this list.
-        self.skills.library.refresh()
-        self.subagents.catalogue.refresh()
-        self.hooks.table.retire(*self.hooks.table.of_scope("plugin"))
-        for declared in (declared for plugin in plugins for declared in plugin.hooks()):
-            self.hooks.declare(declared)
-        await self.follow_servers(lambda name: name.startswith("plugin:"))
-
-    def set_effort(self, effort: Effort | None) -> None:
-        model = self.session.model
-        self.session.model = replace(model, tuning=replace(model.tuning, effort=effort))
-
-    def models(self) -> dict[str, ModelInfo]:
-        """Those to choose from. An alias is offered as such, so that a saved choice follows it to newer models."""
-        provider, current = self.session.model.provider, self.session.model.info
-        listed = provider.others.listed if provider.others else []
-        names = filter(None, [*ALIASES, self.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"), *listed])
-        offered = {}
-        for name in names:
-            with suppress(UserError):  # The settings or the budget rule it out, or it has no key.
-                info = self.session.model.sibling(name).info
-                offered[info.id] = name, info
-        offered.setdefault(current.id, (current.id, current))
-        return dict(offered.values())
+        for feature in self.session.features:
+            await feature.follow_plugins()
 
 
 class _SettingsWarnings(Feature):

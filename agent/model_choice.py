@@ -1,8 +1,9 @@
-"""What the REPL and editors share when the user picks a model."""
+"""What front ends share when the user picks a model."""
 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 
 from agent import UserError
@@ -12,6 +13,20 @@ from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
 from agent.text import money, tokens
 
 _MODEL_NAMES = (*ALIASES, "opusplan", "best", "default")
+
+
+def offered_models(session: Session) -> dict[str, ModelInfo]:
+    """Those to choose from. An alias is offered as such, so that a saved choice follows it to newer models."""
+    provider, current = session.model.provider, session.model.info
+    listed = provider.others.listed if provider.others else []
+    names = filter(None, [*ALIASES, session.config.env.get("ANTHROPIC_CUSTOM_MODEL_OPTION"), *listed])
+    offered = {}
+    for name in names:
+        with suppress(UserError):  # The settings or the budget rule it out, or it has no key.
+            info = session.model.sibling(name).info
+            offered[info.id] = name, info
+    offered.setdefault(current.id, (current.id, current))
+    return dict(offered.values())
 
 
 def terms(info: ModelInfo) -> str:

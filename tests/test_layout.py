@@ -9,10 +9,10 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("agent", "tools", "permissions")
 
 
-def test_no_cycle_runs_through_a_feature_the_wiring_or_permissions():
+def test_no_import_cycle_lies_outside_the_repl():
     """Imports for types, and those inside functions, count too."""
     graph = grimp.build_graph(*PACKAGES, cache_dir=None)
-    watched = {"agent.assemble", *graph.find_descendants("agent.features"), *graph.find_descendants("permissions")}
+    watched = graph.modules - graph.find_descendants("agent.repl")
     upstream = {module: graph.find_upstream_modules(module) for module in watched}
     importers = {module: graph.find_modules_that_directly_import(module) for module in watched}
     assert [module for module in watched if upstream[module] & importers[module]] == []

@@ -44,8 +44,6 @@ class Conversation:
         self._view = View(link)
         self._attachments = Attachments()
         self._stack = AsyncExitStack()
-        self._chosen: list[tuple[str, str]] = []
-        """In order, since the model decides which efforts there are."""
         self._has_begun = False
         self._one_turn = asyncio.Lock()
         self._prompts: set[asyncio.Task[StopReason]] = set()
@@ -94,11 +92,9 @@ class Conversation:
         self._background.append(asyncio.create_task(later()))
 
     async def choose(self, selector: str, value: str) -> None:
-        if selector == "model":
-            await self.app.hooks.permit_model(value, "sdk")
-        selectors.choose(self.app, selector, value)
+        await selectors.choose(self.app, selector, value)
         if selector != "mode":  # That one lives in the settings, which outlast a reopening.
-            self._chosen.append((selector, value))
+            self._options = replace(self._options, **{selector: value})
         if self._background:
             self._view.catch_up()
 
@@ -134,8 +130,6 @@ class Conversation:
         self.app.session.workspace.buffers = Buffers(self._link)
         self.app.session.add(self._attachments)
         self._view.app = self.app
-        for selector, value in self._chosen:
-            selectors.choose(self.app, selector, value)
 
     async def _reopen(self) -> None:
         """Hooks, servers and skills are taken up as a session opens, so new trust needs it opened again."""

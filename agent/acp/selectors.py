@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from acp import schema
 
 from agent import UserError
 from agent.assemble import App
-from agent.model.catalogue import Effort
-from agent.model_choice import check_spelling, terms
+from agent.model_choice import check_spelling, offered_models, terms
 
 _MODES = {
     "default": ("Ask", "Ask before edits and commands"),
@@ -32,7 +31,7 @@ def state(app: App) -> dict[str, Any]:
 
 
 def options(app: App) -> list[schema.SessionConfigOptionSelect]:
-    model, models = app.session.model, app.models()
+    model, models = app.session.model, offered_models(app.session)
     name = next(name for name, info in models.items() if info.id == model.info.id)
     menus = [
         _menu("mode", "mode", app.config.policy.mode, _modes(app)),
@@ -45,7 +44,7 @@ def options(app: App) -> list[schema.SessionConfigOptionSelect]:
     return menus
 
 
-def choose(app: App, selector: str, value: str) -> None:
+async def choose(app: App, selector: str, value: str) -> None:
     if not (menu := next((menu for menu in options(app) if menu.id == selector), None)):
         raise UserError(f"There is no option named {selector} here.")
     values = [option.value for option in menu.options if isinstance(option, schema.SessionConfigSelectOption)]
@@ -54,9 +53,9 @@ def choose(app: App, selector: str, value: str) -> None:
     elif selector == "model":
         if value not in values:
             check_spelling(app.session, value)
-        app.set_model(value)
+        await app.session.switch_model(value, "sdk")
     elif value in values:
-        app.set_effort(None if value == "auto" else cast(Effort, value))
+        app.session.tune(effort=None if value == "auto" else value)
     else:
         raise UserError(f"The {selector} is one of {', '.join(values)}.")
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 
 Around = AbstractAsyncContextManager[None]
+Confirm = Callable[[str], Awaitable[bool]]
 
 
 class Command(Struct):
@@ -115,6 +116,9 @@ class Feature(ChangeObserver):
     def take_role(self, role: Role) -> None:
         """The session is to work as an agent file describes."""
 
+    async def follow_plugins(self) -> None:
+        """The list of plugins that the feature was given has changed."""
+
     async def close(self) -> None:
         """End whatever the feature started."""
 
@@ -193,6 +197,9 @@ class Hooks(Feature):
     def handles(self, event: HookEvent) -> bool:
         """Whether firing it could run a handler."""
         return False
+
+    async def permit_model(self, name: str | None, source: str, confirm: Confirm | None) -> None:
+        """Raises UserError if the handlers are against the user's choice of a model."""
 
     def declare(self, declared: DeclaredHooks) -> None:
         """Add handlers for the rest of the session."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
+
+from msgspec.structs import replace
 
 from agent import UserError
 from agent.core import hooks
@@ -14,7 +16,7 @@ from agent.core.base_session import BaseSession
 from agent.core.context import Context
 from agent.core.dispatch import Dispatcher
 from agent.core.events import Notice, TaskChanged, TurnEnded, TurnStarted, error_name
-from agent.core.feature import Feature
+from agent.core.feature import Confirm, Feature
 from agent.core.gate import Gate
 from agent.core.inbox import Prompt
 from agent.core.kept_model import keep_model
@@ -100,6 +102,22 @@ class Session(BaseSession):
             await self._own(self.context.compact(self.model, "manual", focus))
         except ApiError as error:
             raise UserError(error.explain()) from None
+
+    async def switch_model(
+        self, name: str | None, source: str, confirm: Confirm | None = None, along: Callable[[], None] = lambda: None
+    ) -> None:
+        """Raises UserError if the model cannot be had or the hooks are against it, and then nothing has changed.
+
+        `along` is a further change that stands or falls with this one.
+        """
+        self.model.sibling(name or "default")
+        await self.hooks.permit_model(name, source, confirm)
+        along()
+        self.model = self.model.sibling(name or "default")  # Its tuning may have changed while the hooks ran.
+        self.follow_mode()
+
+    def tune(self, **changes: object) -> None:
+        self.model = replace(self.model, tuning=replace(self.model.tuning, **changes))
 
     def interrupt(self) -> None:
         """Stop the running turn or compaction. Its work so far is kept."""

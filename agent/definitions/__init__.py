@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,9 @@ from agent import UserError
 from agent.definitions.front_matter import load
 from agent.options import Options
 from agent.settings.load import Config
-from agent.settings.places import locate
 
 if TYPE_CHECKING:
     from agent.definitions.front_matter import Document
-    from agent.definitions.plugin import Plugin
 
 MEMORY_LINES = 200
 MEMORY_BYTES = 25_000
@@ -84,16 +82,7 @@ def start_of_memory(notes: str) -> str:
     return start if start == notes.strip() else f"{start}\n[The file goes on.]"
 
 
-def enabled_plugins(config: Config, options: Options, warn: Callable[[str], None]) -> list[Plugin]:
+def enabled_identities(config: Config, options: Options) -> list[str]:
+    """The installed plugins that the settings turn on, each as `name@marketplace`."""
     switches = {} if options.bare else config.get("enabledPlugins", dict[str, Any], {})
-    enabled = [identity for identity, is_on in switches.items() if is_on and is_on != "false"]
-    if not (enabled or options.plugin_dir or options.plugin_dir_no_mcp):
-        return []
-    from agent.definitions.find_plugins import find_plugins
-
-    plugins = find_plugins(config, options.plugin_dir + options.plugin_dir_no_mcp, enabled, warn)
-    places = config.places
-    without = {os.path.realpath(locate(text, places.launch, places.home)) for text in options.plugin_dir_no_mcp}
-    for plugin in plugins:
-        plugin.brings_servers = str(plugin.root) not in without
-    return plugins
+    return [identity for identity, is_on in switches.items() if is_on and is_on != "false"]

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from agent import UserError
+from agent.definitions import enabled_identities
 from agent.definitions.marketplace import (
     MANIFEST,
     Catalogue,
@@ -23,13 +24,23 @@ from agent.definitions.marketplace import (
 from agent.definitions.marketplace_rules import check_installed
 from agent.definitions.plugin import Plugin
 from agent.definitions.variables import option_variable
+from agent.options import Options
 from agent.settings.load import Config
 from agent.settings.places import Places, locate
 from agent.text import to_json
 from tools.text import Json, as_object
 
 
-def find_plugins(
+def enabled_plugins(config: Config, options: Options, warn: Callable[[str], None]) -> list[Plugin]:
+    folders, places = options.plugin_dir + options.plugin_dir_no_mcp, config.places
+    plugins = _find_plugins(config, folders, enabled_identities(config, options), warn)
+    without = {os.path.realpath(locate(text, places.launch, places.home)) for text in options.plugin_dir_no_mcp}
+    for plugin in plugins:
+        plugin.brings_servers = str(plugin.root) not in without
+    return plugins
+
+
+def _find_plugins(
     config: Config, folders: Iterable[str], enabled: Iterable[str], warn: Callable[[str], None]
 ) -> list[Plugin]:
     """A plugin given by its folder takes the place of an installed one of the same name."""

@@ -18,7 +18,7 @@ from agent.repl.keys import Keyboard
 from agent.repl.screen import Screen
 from agent.repl.status_facts import status_facts
 from agent.repl.suggestions import Suggestions
-from agent.repl.team import team_rows, watch_team
+from agent.repl.team import team_rows
 from agent.text import money
 from tools.shell.process import run
 from tools.text import plural
@@ -115,8 +115,6 @@ class Footer:
         if self._keeper:
             self._keeper.cancel()
         self._status_line.lines = []
-        if team := app.subagents.team:
-            watch_team(self._repl, team)
         if (setting := app.config.get("statusLine", Setting, Setting())).command and not app.options.safe_mode:
             self._keeper = self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
 
@@ -125,6 +123,10 @@ class Footer:
 
     def follow(self, event: events.Event) -> None:
         self._status_line.tally.count(event)
+        app, view = self._repl.opened, self._repl.view
+        if app and app.subagents.team and (listing := app.session.workspace.checklist.listing()) != view.checklist:
+            view.follow_checklist(listing)  # Teammates change it too.
+            self._repl.screen.terminal.refresh()
 
     def changed(self) -> None:
         self._status_line.invalidate()

@@ -15,16 +15,6 @@ MOST_ROWS = 6
 COLOURS = {"working": GREEN, "idle": DIM, "paused": YELLOW}
 
 
-def watch_team(repl: Repl, team: Team) -> None:
-    checklist = team.board.checklist
-
-    def follow_checklist() -> None:
-        repl.view.follow_checklist(checklist.listing())
-        repl.screen.terminal.refresh()
-
-    checklist.on_change = follow_checklist
-
-
 def team_rows(team: Team, columns: int) -> list[str]:
     present = [mate for state in COLOURS for mate in team.roster.members.values() if mate.state == state]
     lines = []

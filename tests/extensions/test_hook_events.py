@@ -150,11 +150,10 @@ async def test_hooks_guard_and_follow_a_change_of_model(api, opened, hooks, proj
 
     async with opened(model="sonnet") as app:
         with pytest.raises(UserError, match="too-dear"):
-            await app.hooks.permit_model("opus", "command", agree)
+            await app.session.switch_model("opus", "command", agree)
         with pytest.raises(UserError, match="confirmed"):
-            await app.hooks.permit_model("haiku", "sdk")
-        await app.hooks.permit_model("haiku", "picker", agree)
-        app.set_model("haiku")
+            await app.session.switch_model("haiku", "sdk")
+        await app.session.switch_model("haiku", "picker", agree)
         api.script("Ok.")
         await app.session.ask("go")
     assert logged(project, "requested_model", "source", "to_model") == [

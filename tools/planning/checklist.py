@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Literal
 
 import msgspec
@@ -39,7 +38,6 @@ class Checklist:
         self._journal = journal
         stored = msgspec.convert((self._journal.recall("checklist") or [{}])[-1], Stored)
         self.steps, self._last_id = stored.steps, stored.last_id
-        self.on_change: Callable[[], None] | None = None
 
     def draft(self, subject: str) -> Step:
         """A step with an id of its own, which is not yet on the list."""
@@ -56,8 +54,6 @@ class Checklist:
 
     def save(self) -> None:
         self._journal.remember("checklist", msgspec.to_builtins(Stored(self.steps, self._last_id)))
-        if self.on_change:
-            self.on_change()
 
     def blocked_by(self, step: Step) -> list[Step]:
         return [other for other in self.steps.values() if step.id in other.blocked_by]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
 from agent.core import hooks
-from agent.core.feature import Hooks, Role
+from agent.core.feature import Confirm, Hooks, Role
 from agent.core.hooks import DeclaredHooks, HookEvent, HookOrigin, HookOutcome
 from agent.features.hooks.hook import Handler, Hook
 from agent.features.hooks.table import HookTable
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
     from agent.features.hooks.display import DisplayFilter
     from agent.features.hooks.hook import Callback
-    from agent.features.hooks.model_switch import Confirm
     from agent.features.hooks.runner import HookRunner
     from agent.features.hooks.watcher import Watcher
 
@@ -97,7 +96,7 @@ class SessionHooks(AgentHooks):
         self,
         session: Session,
         table: HookTable,
-        plugins: Iterable[Plugin],
+        plugins: Sequence[Plugin],
         source: str,
         *,
         setup: str | None = None,
@@ -111,8 +110,12 @@ class SessionHooks(AgentHooks):
         self._starting: asyncio.Task[HookOutcome] | None = None
         self._started = False
         self._idling: asyncio.Task[None] | None = None
-        for declared in (declared for plugin in plugins for declared in plugin.hooks()):
-            self.declare(declared)
+        self._plugins = plugins
+        self._declare_plugins()
+
+    async def follow_plugins(self) -> None:
+        self.table.retire(*self.table.of_scope("plugin"))
+        self._declare_plugins()
 
     def for_subagent(self, child: Session, agent_id: str, agent_type: str) -> SubagentHooks:
         made = SubagentHooks(self.table, child, self.common | {"agent_id": agent_id, "agent_type": agent_type})
@@ -144,8 +147,7 @@ class SessionHooks(AgentHooks):
         if self._watch() or self._setup or self.table.matching("SessionStart", self._source):
             self._starting = self._runner.own(self._start())
 
-    async def permit_model(self, name: str | None, source: str, confirm: Confirm | None = None) -> None:
-        """To be asked before the user's choice of a model is applied. Raises UserError if the hooks are against it."""
+    async def permit_model(self, name: str | None, source: str, confirm: Confirm | None) -> None:
         if watcher := self._watch():
             await watcher.switches.permit(name, source, confirm)
 
@@ -186,6 +188,11 @@ class SessionHooks(AgentHooks):
             await self.fire(hooks.SessionEnd(self.session.end_reason))
         finally:
             await super().close()
+
+    def _declare_plugins(self) -> None:
+        for plugin in self._plugins:
+            for declared in plugin.hooks():
+                self.declare(declared)
 
     def _watch(self) -> Watcher | None:
         if not self._watcher and (self.table.config.pinned or not self.table.events.isdisjoint(WATCHED)):

@@ -107,8 +107,6 @@ class Handlers:
         return await _post(hook, given, self._workspace.connection_env, self._table.config)
 
     async def _mcp_tool(self, hook: Hook, given: Json) -> Reply:
-        if not self._table.call_mcp:
-            raise UserError("no MCP server is configured.")
         handler = hook.handler
         result = await self._table.call_mcp(handler.server, handler.tool, _filled_in(handler.input, given))
         return Reply(failure=result.text or "the tool failed.") if result.is_error else Reply(0, result.text)

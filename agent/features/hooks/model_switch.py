@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable
 
 from agent import UserError
+from agent.core.feature import Confirm
 from agent.core.hooks import HookEvent
 from agent.core.session import Session
 from agent.model.catalogue import ModelInfo
 from agent.model.usage import LIFETIMES, writing_cost
-
-Confirm = Callable[[str], Awaitable[bool]]
 
 
 class PreModelSwitch(HookEvent):

@@ -23,9 +23,7 @@ AskAgent = Callable[[str, str, str], Awaitable[str]]
 
 
 class HookTable:
-    def __init__(
-        self, config: Config, warn: Warn, call_mcp: CallMcp | None, ask_agent: AskAgent, *, bare: bool
-    ) -> None:
+    def __init__(self, config: Config, warn: Warn, call_mcp: CallMcp, ask_agent: AskAgent, *, bare: bool) -> None:
         self.config = config
         self.call_mcp = call_mcp
         self.ask_agent = ask_agent

@@ -15,7 +15,7 @@ from typing import Any
 from agent import UserError
 from agent.core.build import configure
 from agent.core.feature import Features
-from agent.definitions import enabled_plugins
+from agent.definitions.find_plugins import enabled_plugins
 from agent.features.mcp.elicitation import FrontEnd
 from agent.features.mcp.server import Server
 from agent.features.mcp.servers import Hub

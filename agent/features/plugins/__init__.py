@@ -12,10 +12,11 @@ from agent import UserError
 from agent.core.events import Notice
 from agent.core.feature import Feature
 from agent.core.session import Session
-from agent.definitions import enabled_plugins
+from agent.definitions import enabled_identities
 from agent.options import Options
 
 if TYPE_CHECKING:
+    from agent.definitions.plugin import Plugin
     from agent.features.plugins.monitors import PluginMonitors
 
 
@@ -27,7 +28,11 @@ class Plugins(Feature):
                 raise UserError(
                     "Managed settings forbid --plugin-dir, --agents and --mcp-config (disableSideloadFlags)."
                 )
-        self.all = enabled_plugins(session.config, options, session.warn)
+        self.all: list[Plugin] = []
+        if options.plugin_dir or options.plugin_dir_no_mcp or enabled_identities(session.config, options):
+            from agent.definitions.find_plugins import enabled_plugins
+
+            self.all = enabled_plugins(session.config, options, session.warn)
         self._session = session
         self._monitors: PluginMonitors | None = None
         env = session.workspace.env

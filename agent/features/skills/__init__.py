@@ -142,6 +142,9 @@ class SessionSkills(AgentSkills):
                     name, skill.description, partial(self.use, skill), skill.argument_hint, skill.aliases, source
                 )
 
+    async def follow_plugins(self) -> None:
+        self.library.refresh()
+
     async def before_turn(self) -> None:
         if self._follows_files:
             self.library.refresh()

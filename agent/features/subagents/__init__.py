@@ -107,6 +107,9 @@ class Subagents(AgentTypes):
         if self._role_name and (options.input_format != "stream-json" or self._role_name in self.catalogue.all):
             await self._take_role(begin=False)
 
+    async def follow_plugins(self) -> None:
+        self.catalogue.refresh()
+
     async def before_turn(self) -> None:
         folders = homes(self._session.config, self._options.bare)
         if self._plugins or any(os.path.isdir(folder / "agents") for _, folder in folders):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from agent import UserError
 from agent.assemble import App
 from agent.commands import HEADLESS, add_working_directory
-from agent.definitions import enabled_plugins
+from agent.definitions.find_plugins import enabled_plugins
 from agent.features.hooks.hook import EVENTS, Hook
 from agent.headless.control.settings import source_name
 from agent.headless.initialize import PluginFolder, with_plugins
@@ -174,7 +174,7 @@ def _plugin_report(app: App, problems: list[str]) -> Json:
 async def mcp_set_servers(app: App, *, servers: dict[str, Json]) -> Json:
     """They replace the client's own and those that it has set before."""
     earlier, app.options.client_servers = app.options.client_servers, servers
-    await app.follow_servers(lambda name: name in earlier or name in servers)
+    await app.mcp_setup.follow(lambda name: name in earlier or name in servers)
     errors = {problem.name: problem.message for problem in (app.mcp.problems if app.mcp else ())}
     errors |= {server.name: server.error for server in _servers(app) if server.error}
     return {

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from agent import UserError
 from agent.assemble import App
 from agent.model.catalogue import Effort, ModelInfo
+from agent.model_choice import offered_models
 from agent.settings.layers import KNOWN, merged_value
 from agent.settings.updates import save_setting
 from permissions import Verdict
@@ -39,7 +39,7 @@ class _SessionKeys(Struct, rename="camel"):
 
 def models(app: App) -> list[Json]:
     default = app.session.model.provider.look_up("default")
-    return [_model(name, info) for name, info in ({"default": default} | app.models()).items()]
+    return [_model(name, info) for name, info in ({"default": default} | offered_models(app.session)).items()]
 
 
 def _model(name: str, info: ModelInfo) -> Json:
@@ -59,8 +59,7 @@ async def list_models(app: App) -> Json:
 
 
 async def set_model(app: App, *, model: str | None = None) -> Json:
-    await app.hooks.permit_model(model, "sdk")
-    app.set_model(model)
+    await app.session.switch_model(model, "sdk")
     return {"model": app.session.model.info.id}
 
 
@@ -77,12 +76,8 @@ async def set_max_thinking_tokens(
 ) -> Json:
     """0 turns thinking off, and null lifts the limit."""
     display = thinking_display or app.session.model.tuning.thinking_display
-    _tune(app, thinking=max_thinking_tokens != 0, thinking_budget=max_thinking_tokens, thinking_display=display)
+    app.session.tune(thinking=max_thinking_tokens != 0, thinking_budget=max_thinking_tokens, thinking_display=display)
     return {}
-
-
-def _tune(app: App, **changes: object) -> None:
-    app.session.model = replace(app.session.model, tuning=replace(app.session.model.tuning, **changes))
 
 
 async def apply_flag_settings(app: App, *, settings: Json) -> Json:
@@ -95,15 +90,13 @@ async def apply_flag_settings(app: App, *, settings: Json) -> Json:
     if fixed := [key for key in changed if key not in _FOLLOWED and key not in _SessionKeys.__struct_encode_fields__]:
         raise UserError(f"Reins cannot change {', '.join(fixed)} in a running session.")
     if "model" in settings:
-        app.session.model.sibling(keys.model or "default")  # Refuses one that is not available.
-        await app.hooks.permit_model(keys.model, "sdk")
-    config.change_flag_settings(settings)
-    if "model" in settings:
-        app.set_model(keys.model)
+        await app.session.switch_model(keys.model, "sdk", along=lambda: config.change_flag_settings(settings))
+    else:
+        config.change_flag_settings(settings)
     if "effortLevel" in settings:
-        app.set_effort(keys.effort_level)
+        app.session.tune(effort=keys.effort_level)
     if "alwaysThinkingEnabled" in settings:
-        _tune(app, thinking=config.get("alwaysThinkingEnabled", bool, True))
+        app.session.tune(thinking=config.get("alwaysThinkingEnabled", bool, True))
     if "outputStyle" in settings:
         _follow_output_style(app)
     return {}

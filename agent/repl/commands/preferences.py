@@ -13,7 +13,7 @@ from prompt_toolkit.enums import EditingMode
 from agent import UserError
 from agent.model.catalogue import EFFORTS
 from agent.model.endpoint import LOCAL
-from agent.model_choice import check_spelling, terms
+from agent.model_choice import check_spelling, offered_models, terms
 from agent.render.displays import render_display
 from agent.render.theme import NAMES, THEME
 from agent.repl.auto_mode import saved_mode
@@ -68,7 +68,7 @@ class Preference(Struct):
         value = self._parse(repl, text.strip())
         if self is MODEL:
             check_spelling(repl.app.session, text.strip())
-            await repl.app.hooks.permit_model(text.strip(), source, partial(_confirm, repl))
+            await repl.app.session.switch_model(text.strip(), source, partial(_confirm, repl))
         said = self.apply and self.apply(repl, value)
         said = said or f"{self.title} is {'now ' if self.apply else ''}{_written(value)}."
         repl.screen.say(said if self.apply else f"{said.removesuffix('.')} from the next start.")
@@ -111,7 +111,7 @@ def _written(value: object) -> str:
 
 
 def _models(repl: Repl) -> list[Option]:
-    return [Option(name, terms(info)) for name, info in repl.app.models().items()]
+    return [Option(name, terms(info)) for name, info in offered_models(repl.app.session).items()]
 
 
 async def _confirm(repl: Repl, question: str) -> bool:
@@ -119,8 +119,7 @@ async def _confirm(repl: Repl, question: str) -> bool:
     return picked is not None and picked.index == 0
 
 
-def _set_model(repl: Repl, name: str) -> str:
-    repl.app.set_model(name)
+def _tell_of_model(repl: Repl, name: str) -> str:
     info = repl.app.session.model.info
     unknown = "" if info.name or info.price else " Reins knows neither its price nor its limits."
     return _with_price(repl, f"The model is now {info.id}.{unknown}")
@@ -134,7 +133,7 @@ def _is_projects_provider(repl: Repl) -> bool:
 
 
 def _set_effort(repl: Repl, level: Any) -> str:
-    repl.app.set_effort(None if level == "auto" else level)
+    repl.app.session.tune(effort=None if level == "auto" else level)
     return _with_price(repl, f"The effort is now {level}.")
 
 
@@ -199,7 +198,7 @@ _SAMPLE = Diff(
     "greet.py", [Hunk(1, 2, 1, 2, [" def greet(name):", '-    return "Hi " + name', '+    return "Hello " + name'])]
 )
 MODEL = Preference(
-    "model", "Model", "default", _models, _set_model, lambda repl: repl.app.session.model.info.id, "ANTHROPIC_MODEL"
+    "model", "Model", "default", _models, _tell_of_model, lambda repl: repl.app.session.model.info.id, "ANTHROPIC_MODEL"
 )
 EFFORT = Preference(
     "effortLevel",
