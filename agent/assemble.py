@@ -35,7 +35,7 @@ from agent.features.toolbox import structured_output
 from agent.features.toolbox.builtin import BuiltinTools
 from agent.features.toolbox.lsp import LanguageServers
 from agent.features.toolbox.planning import ChecklistTools, Planning
-from agent.features.toolbox.reviews import Reviews
+from agent.features.toolbox.prompts import PromptCommands
 from agent.features.toolbox.sharing import Sharing
 from agent.features.undo import Undo
 from agent.features.worktrees import Worktrees
@@ -110,7 +110,7 @@ class App:
             self.hooks,
             self.skills,  # Before the features whose commands a user's own may replace.
             Schedules(session, options),
-            Reviews(),
+            PromptCommands(),
             Sharing(session),
             self.output_style,
             self.instructions,

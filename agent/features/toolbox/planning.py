@@ -1,21 +1,14 @@
-"""Questions, plans, the checklist, and /init."""
+"""Questions, plans and the checklist."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from agent.core import hooks
-from agent.core.feature import Command, Feature
+from agent.core.feature import Feature
 from agent.core.session import Session
 from tools.planning.checklist import Milestone, Step
 from tools.registry import Offer, lazily
-
-INIT = """\
-Study this project, then write a CLAUDE.md at its root for an agent that has never seen it. If there is a CLAUDE.md \
-or an AGENTS.md already, improve that file and start no other. Say how to build, lint and test, a single test too; \
-what the main parts are and how they fit together; and which conventions a newcomer would get wrong. Take every \
-command from the project's own files. Leave out general advice and whatever a glance at the tree shows. \
-Aim for under 60 lines."""
 
 
 class Planning(Feature):
@@ -27,9 +20,6 @@ class Planning(Feature):
         yield Offer("AskUserQuestion", lazily("tools.planning.plan_mode:AskUserQuestion"), unavailable=needs)
         for name in ("EnterPlanMode", "ExitPlanMode"):
             yield Offer(name, lazily(f"tools.planning.plan_mode:{name}"), unavailable=needs)
-
-    def commands(self) -> list[Command]:
-        return [Command.saying("init", "Write a CLAUDE.md for this project", INIT)]
 
 
 class ChecklistTools(Feature):

@@ -180,9 +180,10 @@ def test_the_repl_shows_every_finding_a_link_and_a_notice(api, start, project): 
     assert "ReportFindings once" in api.requests[0].text
 
 
-async def test_the_users_own_review_command_wins(api, do, home):
+@pytest.mark.parametrize("name", ["review", "init"])
+async def test_the_users_own_command_wins(api, do, home, name):
     (home / ".claude/commands").mkdir(parents=True)
-    (home / ".claude/commands/review.md").write_text("Review it my way.")
-    result = await do("ReportFindings", prompt="/review", findings=[])
+    (home / f".claude/commands/{name}.md").write_text("Do it my way.")
+    result = await do("ReportFindings", prompt=f"/{name}", findings=[])
     assert "my way" in api.requests[0].text and "ReportFindings once" not in api.requests[0].text
     assert result.data == {"count": 0, "level": None, "findings": []}

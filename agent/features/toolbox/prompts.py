@@ -1,9 +1,15 @@
-"""The commands that have the model review or simplify code."""
+"""The commands that stand for a prompt of our own: /init, the reviews and /simplify."""
 
 from __future__ import annotations
 
 from agent.core.feature import Command, Feature
 
+INIT = """\
+Study this project, then write a CLAUDE.md at its root for an agent that has never seen it. If there is a CLAUDE.md \
+or an AGENTS.md already, improve that file and start no other. Say how to build, lint and test, a single test too; \
+what the main parts are and how they fit together; and which conventions a newcomer would get wrong. Take every \
+command from the project's own files. Leave out general advice and whatever a glance at the tree shows. \
+Aim for under 60 lines."""
 _TARGET = """\
 Unless the user names something below (a pull request, a branch, a commit or files), take the uncommitted changes, \
 new files included, or if there are none, this branch against the one that it will merge into. Read enough of the \
@@ -49,9 +55,10 @@ are. Make the edits, and run the tests that cover them. If you meet a bug, repor
 list of what you changed, or say that nothing needed it."""
 
 
-class Reviews(Feature):
+class PromptCommands(Feature):
     def commands(self) -> list[Command]:
         return [
+            Command.saying("init", "Write a CLAUDE.md for this project", INIT),
             Command.saying("review", "Look for faults in the current changes", REVIEW, "[what]"),
             Command.saying("code-review", "Review changes, and fix or comment if asked", CODE_REVIEW, _REVIEW_HINT),
             Command.saying("security-review", "Look for security holes in this branch", SECURITY_REVIEW, "[what]"),
