@@ -287,6 +287,8 @@ async def vim(repl: Repl, arguments: str) -> None:
 
 async def keybindings(repl: Repl, arguments: str) -> None:
     places = repl.config.places
+    if repl.options.safe_mode:
+        raise UserError("With --safe-mode, your key bindings are not read.")
     check_is_ours(places, path := places.state / FILE)
     if not path.exists():
         make_state_folder(places)
