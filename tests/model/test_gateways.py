@@ -73,7 +73,7 @@ USABLE = {
 
 @pytest.fixture(params=["direct", "sdk"])
 def connect(request, model_of, monkeypatch):
-    monkeypatch.setattr("agent.model.transport.random.uniform", lambda low, high: 0)
+    monkeypatch.setattr("agent.model.transport._jitter", lambda: 0)
     return lambda **env: model_of({"transport": request.param}, env)
 
 
