@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
@@ -21,6 +22,8 @@ class Connections:
         async def serve() -> None:
             await self._serve(reader, writer)
 
+        # asyncio does this only for sockets that were made with their protocol named.
+        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         task = asyncio.create_task(serve())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

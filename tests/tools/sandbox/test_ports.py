@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import time
+from contextlib import closing, suppress
 from functools import partial
 from shlex import quote
 
@@ -61,6 +63,42 @@ async def becomes(is_open, port):
                 if (client.connect_ex(("127.0.0.1", port)) == 0) == is_open:
                     return
             await asyncio.sleep(0.05)
+
+
+IN_TWO_PARTS = """
+import socket, sys, time
+client = socket.create_server(("127.0.0.1", int(sys.argv[1]))).accept()[0]
+client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+while client.recv(1):
+    client.send(b"head")
+    time.sleep(0.003)
+    client.send(b"body")
+"""
+
+
+def test_the_second_part_of_an_answer_is_not_held_back(bash, runner, port):
+    """Nagle's algorithm would keep it until the client's delayed acknowledgement, 40 ms later."""
+
+    async def times():
+        async with asyncio.timeout(10):
+            while not (streams := await try_to_connect()):
+                await asyncio.sleep(0.02)
+        with closing(streams[1]):
+            for _ in range(40):
+                began = time.monotonic()
+                streams[1].write(b"?")
+                await streams[0].readexactly(8)
+                yield time.monotonic() - began
+
+    async def try_to_connect():
+        with suppress(OSError):
+            return await asyncio.open_connection("127.0.0.1", port)
+
+    async def best():
+        return min([seconds async for seconds in times()][20:])  # The first are acknowledged at once.
+
+    bash(f"python -c {quote(IN_TWO_PARTS)} {port}", run_in_background=True)
+    assert runner.run(best()) < 0.035
 
 
 @pytest.mark.parametrize("inside", [*LOOPBACKS, "0.0.0.0", "127.0.0.5"])
