@@ -54,11 +54,7 @@ async def _see_through(job: Job, take: Callable[[bytes], None]) -> str:
         job.pipe.discard_rest()
         job.output.close()
         await job.process.end(CANCEL_GRACE)  # What it put in the background has nobody listening now.
-    failed = job.has_failed(status)
-    summary = "\n".join([f"Exit code {status}", *job.launch.remarks(job.output.text(2000, 6000), failed)])
-    if failed:
-        raise ToolError(summary)
-    return summary
+    return job.summary(status, f"Exit code {status}")
 
 
 class Socket(Struct, omit_defaults=True):

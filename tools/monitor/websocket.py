@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import socket
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ from tools.web import addresses
 from tools.workspace import Workspace
 
 MAX_MESSAGE = 2**20
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 30
 CLOSE_SECONDS = 0.2
 
 
@@ -52,13 +51,13 @@ class Target:
 
     async def open(self) -> ClientConnection:
         try:
-            async with asyncio.timeout(3 * CONNECT_SECONDS):
+            async with asyncio.timeout(CONNECT_SECONDS):
                 tls = tls_context(self._env, anonymous=not self._is_named) if self._uri.secure else None
                 found = await in_thread(addresses.resolve, self._host, self._uri.port)
                 # Given a socket, the library looks nothing up and follows no redirect.
                 return await connect(
                     self._url,
-                    sock=await dial(found, self._uri.port),
+                    sock=await addresses.dial(found, self._uri.port),
                     ssl=tls,
                     subprotocols=self._protocols or None,
                     max_size=MAX_MESSAGE,
@@ -76,28 +75,6 @@ class Target:
             raise ToolError(f"{self._host} is in sandbox.network.deniedDomains.")
         if network.allow_managed_domains_only and Hosts(network, no_rules).refusal(self._host, self._uri.port):
             raise ToolError(f"{self._host} is not among the allowed domains, and allowManagedDomainsOnly is set.")
-
-
-async def dial(found: list[str], port: int) -> socket.socket:
-    """Connect to the first address that answers."""
-    failure = OSError("it has no address")
-    for address in found:
-        try:
-            return await _connected(address, port)
-        except OSError as error:
-            failure = error
-    raise failure
-
-
-async def _connected(address: str, port: int) -> socket.socket:
-    link = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
-    try:
-        link.setblocking(False)
-        await asyncio.wait_for(asyncio.get_running_loop().sock_connect(link, (address, port)), CONNECT_SECONDS)
-    except BaseException:
-        link.close()
-        raise
-    return link
 
 
 async def follow(connection: ClientConnection, output: Output, feed: Feed) -> str:

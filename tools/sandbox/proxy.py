@@ -107,7 +107,7 @@ class Proxy:
                 found = await self._resolve(request, was_asked, has_upstream=bool(upstream))
                 if upstream:
                     return await _through(upstream, request, self._env)
-                streams = await _connect(found, request.port)
+                streams = await asyncio.open_connection(sock=await addresses.dial(found, request.port))
         if request.method == "CONNECT":
             client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         else:
@@ -169,13 +169,6 @@ def _parse(head: bytes) -> Request:
         raise ValueError(target)
     path = (url.path or "/") + (f"?{url.query}" if url.query else "")
     return Request(method, host, port_of(url), path, headers)
-
-
-async def _connect(found: list[str], port: int) -> Streams:
-    for address in found[:-1]:
-        with suppress(OSError):
-            return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS / 3)
-    return await asyncio.open_connection(found[-1], port)
 
 
 async def _through(upstream: str, request: Request, env: Mapping[str, str]) -> Streams:

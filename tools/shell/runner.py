@@ -107,6 +107,14 @@ class Job:
             return True
         return status != 0 and self.launch.shell_failed(self.output.latest)
 
+    def summary(self, status: int | None, ending: str) -> str:
+        """How a background task ended. If it failed, this is raised as a ToolError."""
+        failed = self.has_failed(status)
+        summary = "\n".join([ending, *self.launch.remarks(self.output.text(2000, 6000), failed)])
+        if failed:
+            raise ToolError(summary)
+        return summary
+
     def _take(self, data: bytes) -> None:
         self.output.add(*self._screen.feed(data))
         if self.listener:
@@ -219,12 +227,7 @@ class Runner:
 
     async def _see_through(self, job: Job, seconds: float) -> str:
         status = await job.finish(seconds)
-        failed = job.has_failed(status)
-        ending = _ending(status, seconds) + (f" {MORE_TIME}" if status is None else "")
-        summary = "\n".join([ending, *job.launch.remarks(job.output.text(2000, 6000), failed)])
-        if failed:
-            raise ToolError(summary)
-        return summary
+        return job.summary(status, _ending(status, seconds) + (f" {MORE_TIME}" if status is None else ""))
 
     def _result(self, job: Job, call: Call, status: int | None, seconds: float) -> Result:
         failed = job.has_failed(status)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import socket
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from tools.base import ToolError
 
 AZURE_HOST_AGENT = "168.63.129.16"
 """A metadata service with a public address."""
+SECONDS_FOR_EACH = 5
 
 
 class PrivateAddress(ToolError):
@@ -29,6 +32,26 @@ def resolve(host: str, port: int, *, allow_private: bool = False) -> list[str]:
         if not (allow_private or is_public(address)):
             raise PrivateAddress(host, address)
     return addresses
+
+
+async def dial(found: list[str], port: int) -> socket.socket:
+    """Connect to the first address that answers. The last has all the time that the caller gives."""
+    for address in found[:-1]:
+        with suppress(OSError):
+            return await asyncio.wait_for(_connected(address, port), SECONDS_FOR_EACH)
+    return await _connected(found[-1], port)
+
+
+async def _connected(address: str, port: int) -> socket.socket:
+    # With the protocol named, asyncio turns off the delay of small packets.
+    link = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    try:
+        link.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(link, (address, port))
+    except BaseException:
+        link.close()
+        raise
+    return link
 
 
 def is_public(written: str) -> bool:

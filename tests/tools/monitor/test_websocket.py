@@ -13,7 +13,6 @@ from agent.api import Answer
 from agent.settings import places
 from tests.support.replies import call
 from tests.tools.shell.waiting import until
-from tools.monitor import websocket
 from tools.web import addresses
 
 pytestmark = pytest.mark.anyio
@@ -69,7 +68,7 @@ def offline(monkeypatch):
         raise OSError("dialled")
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
-    monkeypatch.setattr(websocket, "dial", dial)
+    monkeypatch.setattr(addresses, "dial", dial)
     return answers
 
 
