@@ -13,10 +13,10 @@ from functools import partial
 from tools.sandbox import seccomp
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
-from tools.sandbox.namespace import Namespace, Unavailable
+from tools.sandbox.namespace import Namespace
 from tools.sandbox.ports import Forwarder
 from tools.sandbox.private_temp import PrivateTemp
-from tools.sandbox.probe import prove
+from tools.sandbox.probe import Unavailable, prove
 from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.streams import Streams
 from tools.shell.runner import Launch

@@ -48,7 +48,8 @@ async def beyond_undo(
                 if _has_flag(options, "xX") and await _first_ignored(_cleaned(folder, options), workspace, made):
                     return "the files that git ignores"
                 cleaned.append(folder)
-            reverted += [folder] * _reverts(action, options, folder)
+            if _reverts(action, options, folder):
+                reverted.append(folder)
         named = _deleted(program, words[1:])
         known = [os.path.join(cwd, name) for name in named if name is not None] if cwd else []
         if len(known) < len(named) and (program == "find" or _has_flag(words, "rR", "--recursive")):

@@ -79,7 +79,7 @@ def _mentioned(paths: list[str], text: str) -> list[str]:
 def policy_in_force(files: FilePolicy, mounts: Mounts, hosts: Hosts, settings: SandboxSettings) -> str:
     unasked = "run without asking, within your deny and ask rules"
     sections = {
-        "Writable": mounts.at(WRITABLE),
+        "Writable": sorted({*mounts.at(WRITABLE), *filter(mounts.may_write, mounts.writable)}),
         "Read-only within those": _protected(mounts),
         "Hidden": mounts.at(HIDDEN),
         "Allowed hosts": _hosts(hosts.allowed),

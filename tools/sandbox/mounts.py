@@ -18,7 +18,7 @@ class Mounts:
 
     def __init__(self, writable: list[str], surveyed: dict[str, int]) -> None:
         self.surveyed = surveyed
-        """What the search for limited paths found."""
+        """What the search for denied and protected paths found."""
         self.repositories: list[str] = []
         self.masks: dict[str, str] = {}
         """Read-only or hidden paths that show something else in their place."""
@@ -34,7 +34,7 @@ class Mounts:
         self.writable = [path for path in dict.fromkeys(writable) if os.path.exists(path)]
         self.levels = dict.fromkeys(self.writable, WRITABLE)
         self.unmountable: list[str] = []
-        """Limited paths that are missing or are links. A mount cannot keep a command from making those anew."""
+        """Read-only paths that are missing or are links. A mount cannot keep a command from making those anew."""
         self._held: set[str] = set()
         self._sources: dict[str, str] = {}
 

@@ -19,7 +19,7 @@ from itertools import product
 from pathlib import Path
 from shlex import quote
 
-from tools.base import ToolError
+from tools.sandbox.probe import Unavailable
 from tools.sandbox.streams import Streams
 from tools.shell import process
 from tools.variables import system_program
@@ -41,10 +41,6 @@ except OSError:
 rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array.array("i", made))
 _socket.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])
 """
-
-
-class Unavailable(ToolError):
-    """The sandbox cannot start here. The message says why."""
 
 
 class Namespace:

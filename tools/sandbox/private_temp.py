@@ -32,6 +32,8 @@ from tools.shell.runner import Launch
 MOST_MOVED = 16
 """Each costs the next command a little. Older entries stay inside until the session ends."""
 POLL_SECONDS = 0.25
+"""Without inotify."""
+MODE = 0o1777
 
 Identity = tuple[int, int | None]
 
@@ -121,20 +123,21 @@ class PrivateTemp(SharedTemp):
         os.symlink(self.folder, self._others)
         os.symlink(self.folder, f"{base}/view/own")
         self._base, self._made.private_temp = base, self._own
+        inotify = None
         with suppress(OSError):
             inotify = Inotify()
-            if inotify.add(self.folder, ENTRIES) >= 0 and inotify.add(self._own, ENTRIES) >= 0:
-                self._inotify = inotify
+        is_watched = inotify and inotify.add(self.folder, ENTRIES) >= 0
         self._reconcile_all(os.listdir(self.folder))
-        if self._inotify:  # It has now told of each link, which the first command would wait to hear.
-            self._catch_up()
+        # Only now, or we would hear of each link that we have just made.
+        if inotify and is_watched and inotify.add(self._own, ENTRIES) >= 0:
+            self._inotify = inotify
 
     def _open(self, mounts: Mounts, named: set[str]) -> None:
         if not self._base:
             return
         self._catch_up()
-        limited = self.entries(mounts.levels)
-        real = (path for path in named | limited if os.path.exists(path) and not os.path.islink(path))
+        restricted = self.entries(mounts.levels)
+        real = (path for path in named | restricted if os.path.exists(path) and not os.path.islink(path))
         mounts.guard(path for path in real if not self._is_own(path))
         mounts.of_others.add(self._base)
         mounts.levels |= {self.folder: WRITABLE, self._base: READ_ONLY, self._own: WRITABLE}
@@ -178,7 +181,8 @@ class PrivateTemp(SharedTemp):
         if not self._base:
             return
         with suppress(OSError):
-            os.chmod(self._own, 0o1777)  # A command can change that.
+            if stat.S_IMODE(os.stat(self._own).st_mode) != MODE:  # A command can change it.
+                os.chmod(self._own, MODE)
         events = set(self._inotify.take()) if self._inotify else {(OVERFLOW, "")}
         names = {name for _, name in events if name}
         if (OVERFLOW, "") in events:

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from tools.base import ToolError
 from tools.sandbox.mounts import Mounts
-from tools.sandbox.namespace import Unavailable
 from tools.sandbox.survey import HIDDEN
 from tools.shell.output import Output
 from tools.shell.runner import Job, Launch
@@ -51,6 +51,10 @@ for name, attempt in dict(
     except OSError:
         pass
 """
+
+
+class Unavailable(ToolError):
+    """The sandbox cannot start here. The message says why."""
 
 
 async def prove(folder: str, confine: Callable[[Launch, Mounts], None], blocks_sockets: bool) -> bool:

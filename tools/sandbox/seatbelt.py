@@ -20,8 +20,7 @@ from msgspec.structs import replace
 
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
-from tools.sandbox.namespace import Unavailable
-from tools.sandbox.probe import prove
+from tools.sandbox.probe import Unavailable, prove
 from tools.sandbox.settings import Network, SandboxSettings
 from tools.sandbox.shared_temp import GuardedTemp
 from tools.sandbox.streams import Streams

@@ -18,8 +18,8 @@ from tools.sandbox.bubblewrap import Bubblewrap
 from tools.sandbox.hosts import Hosts
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
-from tools.sandbox.namespace import Unavailable
 from tools.sandbox.placeholder import Placeholders
+from tools.sandbox.probe import Unavailable
 from tools.sandbox.proxy import Proxy
 from tools.sandbox.questions import HostQuestions
 from tools.sandbox.seatbelt import Seatbelt

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from tools.sandbox.changes import Changes
 
 WRITABLE, READ_ONLY, HIDDEN = range(3)
 
+MOST_REMEMBERED = 10_000
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
@@ -39,6 +41,8 @@ class MountSurvey:
         """`level_of(path, is_folder, quiet)` judges an entry, and `enters(path, level, quiet)` a subfolder."""
         self.root, self._level_of, self._enters, self._most = root, level_of, enters, most_folders
         self._top = SurveyedFolder(root, level_of(root, True, quiet), quiet)
+        self._level_again = lru_cache(MOST_REMEMBERED)(level_of)
+        """For a folder that keeps changing, as a crowded /tmp does. What a link leads to is always judged anew."""
         self._changes = Changes(watch=not quiet)
         self._listed: dict[str, tuple[SurveyedFolder, set[SurveyedFolder]]] = {}
         """Each folder, with the subfolders to look into."""
@@ -84,7 +88,8 @@ class MountSurvey:
     def _add(
         self, entry: os.DirEntry[str], folder: SurveyedFolder, below: set[SurveyedFolder], found: dict[str, int]
     ) -> None:
-        level = self._level_of(entry.path, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir(), folder.quiet)
+        level_of = self._level_again if folder.path in self._listed and not entry.is_symlink() else self._level_of
+        level = level_of(entry.path, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir(), folder.quiet)
         if level != folder.level or (entry.name == ".git" and not folder.quiet):
             found[entry.path] = level
         if entry.is_dir(follow_symlinks=False) and entry.name != ".git" and entry.path not in KERNEL_FOLDERS:

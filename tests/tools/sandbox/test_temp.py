@@ -3,8 +3,10 @@
 import asyncio
 import os
 import random
+import shutil
 import socket
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -23,6 +25,7 @@ from tools.sandbox.survey import READ_ONLY, WRITABLE
 from tools.search.glob import Glob
 from tools.search.grep import Grep
 from tools.shell.bash import Bash, BashInput
+from tools.shell.runner import Launch
 
 
 @pytest.fixture
@@ -181,12 +184,15 @@ def test_denies_hold_by_every_way_in(either_way, temp, script, configure):
     assert names(temp) == ["barred.blocked", "folder", "key", "ours"]
 
 
-def test_a_project_and_a_home_there_keep_their_paths(bash, tmp_path, monkeypatch, project, home, write):
+def test_a_project_and_a_home_there_keep_their_paths(
+    bash, tmp_path, monkeypatch, project, home, write, runner, workspace
+):
     monkeypatch.setattr(shared_temp, "FOLDER", str(tmp_path))
     write("../home/.netrc")
     said = bash(f"pwd -P; realpath ~; touch made ~/made; cat {tmp_path}/reins-*/others/home/.netrc ~/.netrc").text
     assert f"{project}\n{home}\n" in said and "sample-secret" not in said
     assert (project / "made").exists() and not (home / "made").exists()
+    assert f"  {project}\n" in runner.run(workspace.shell.sandbox.describe())
 
 
 def test_a_folder_of_the_sessions_can_become_a_working_directory(either_way, temp, bash, workspace):
@@ -234,6 +240,51 @@ def test_after_the_session_all_is_in_tmp_and_nothing_of_ours(bubblewrap, api, re
         assert not os.path.exists(os.path.dirname(api.result(where).text.strip()))
     finally:
         subprocess.run(["sh", "-c", f"chmod u+w {start}; rm -rf {start} {start}-*"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify")
+@pytest.mark.parametrize("seed", range(8))
+def test_whatever_both_sides_do_they_agree_and_nothing_is_lost(seed, temp, runner):
+    chance, made, alive = random.Random(seed), SessionFiles({}), set()
+    ours = private_temp.PrivateTemp(made, lambda text: None)
+
+    def content(path):
+        return (path / "a" if path.is_dir() else path).read_text()
+
+    def remove(path):
+        if os.path.lexists(path) and not path.is_symlink():
+            alive.remove(content(path))
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        path.unlink(missing_ok=True)
+
+    def stir(side, text):
+        one, other = (side / name for name in chance.sample("abcd", 2))
+        remove(one)
+        if (step := chance.choice(["remove", "file", "folder", "rename"])) == "rename":
+            if os.path.lexists(other) and not other.is_symlink():
+                other.rename(one)
+        elif step != "remove":
+            alive.add(text)
+            (file := one / "a" if step == "folder" else one).parent.mkdir(exist_ok=True)
+            file.write_text(text)
+
+    async def play():
+        await ours.start()
+        own = Path(made.private_temp)
+        for command in range(25):
+            ours.open(mounts := Mounts([], {}), [], [])
+            ours.arguments(launch := Launch("", [], {}, temp), mounts)
+            for step in range(chance.randint(1, 6)):
+                stir(chance.choice([own, temp]), f"{command}.{step}")
+                await asyncio.sleep(chance.choice([0, 0.001]))
+            os.close(launch.descriptors[0])
+            await ours.settle(mounts)
+            assert names(own) == names(temp) and {content(own / name) for name in names(own)} == alive
+            stir(temp, f"{command}")
+        ours.close()
+
+    runner.run(play())
+    assert sorted(map(content, temp.iterdir())) == sorted(alive) and not any(map(os.path.islink, temp.iterdir()))
 
 
 @pytest.mark.parametrize("most", [2, 1])
