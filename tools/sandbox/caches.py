@@ -22,6 +22,7 @@ OWN = {
     "BUN_INSTALL_CACHE_DIR": "bun",
     "PIP_CACHE_DIR": "pip",
     "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
     "CARGO_HOME": "cargo",
     "GOPATH": "go",
     "GOMODCACHE": "go/pkg/mod",

@@ -149,7 +149,10 @@ def _set_aside(path: str) -> str:
         os.rename(path, aside)
     except OSError:
         return _warning(path)
-    return f"The sandbox does not let commands create {path}, which is protected or denied. It is now {aside}"
+    return (
+        f"The sandbox does not let commands create {path}, which is protected or denied. It is now {aside}, "
+        "and can get its name back only outside the sandbox."
+    )
 
 
 def _warning(path: str) -> str:

@@ -7,6 +7,7 @@ import os
 import pwd
 import shutil
 import socket
+import sys
 import tarfile
 import zipfile
 
@@ -31,6 +32,13 @@ def registry(configure, workspace, home, monkeypatch):
     with FakeApi(ca) as server:
         server.url = f"https://api.test:{server.port}"
         yield server
+
+
+def zipped(files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
 
 
 def serve(registry, files):
@@ -65,14 +73,26 @@ def test_cargo_downloads_into_a_cache_of_its_own(registry, bash, workspace, writ
 @pytest.mark.skipif(not shutil.which("go"), reason="Go is not installed")
 def test_go_downloads_into_a_cache_of_its_own(registry, bash, workspace, write, home):
     module = b"module site.test/greet\n"
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        archive.writestr("site.test/greet@v1.0.0/go.mod", module)
-        archive.writestr("site.test/greet@v1.0.0/greet.go", "package greet\nconst N = 42\n")
     files = {"list": b"v1.0.0", "v1.0.0.info": b'{"Version": "v1.0.0"}', "v1.0.0.mod": module}
-    files["v1.0.0.zip"] = packed.getvalue()
+    sources = {"go.mod": module, "greet.go": "package greet\nconst N = 42\n"}
+    files["v1.0.0.zip"] = zipped({f"site.test/greet@v1.0.0/{name}": content for name, content in sources.items()})
     serve(registry, {f"/site.test/greet/@v/{name}": content for name, content in files.items()})
     workspace.env |= {"GOPROXY": registry.url, "GOSUMDB": "off"}
     write("main.go", text='package main\nimport "site.test/greet"\nfunc main() { println(greet.N) }\n')
     result = bash("go mod init app && go mod tidy && go run .")
     assert result.text.endswith("\n42") and "sandbox" not in result.text and not (home / "go").exists()
     assert bash("GOPROXY=off go run .").text == "42"
+
+
+@pytest.mark.skipif(not shutil.which("uv"), reason="uv is not installed")
+def test_uv_runs_a_tool_that_is_not_installed(registry, bash):
+    files = {
+        "greet.py": "def main(): print(42)",
+        "greet-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: greet\nVersion: 1\n",
+        "greet-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        "greet-1.dist-info/entry_points.txt": "[console_scripts]\ngreet = greet:main\n",
+        "greet-1.dist-info/RECORD": "",
+    }
+    serve(registry, {"/greet-1-py3-none-any.whl": zipped(files)})
+    wheel = f"{registry.url}/greet-1-py3-none-any.whl"
+    assert bash(f"uv tool run -q --no-index --python {sys.executable} --from {wheel} greet").text == "42"

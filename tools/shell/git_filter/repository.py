@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tools.shell.git_filter.attributes import DENIED, Deny, attribute_lines, macro_lines, path_line
+from tools.shell.git_filter.forms import answer
 
 HIDDEN = "-diff"
 _HISTORY = ["log", "--all", "--reflog", "--format=", "-z", "--no-show-signature", "--no-relative", "--no-follow"]
@@ -113,5 +114,4 @@ class Repository:
         found = [str(self._folder.parent)] if self._folder.name == ".git" else []
         for pointer in self._folder.glob("worktrees/*/gitdir"):
             found.append(os.path.realpath(pointer.parent / os.path.dirname(os.fsdecode(pointer.read_bytes()))))
-        top = subprocess.run([*self.git, "rev-parse", "--show-toplevel"], capture_output=True, check=False).stdout
-        return list(dict.fromkeys(filter(None, [os.fsdecode(top).removesuffix("\n"), *found])))
+        return list(dict.fromkeys(filter(None, [answer([*self.git, "rev-parse", "--show-toplevel"]), *found])))
