@@ -54,6 +54,12 @@ def system_program(name: str, env: Mapping[str, str]) -> str | None:
     return find_program(name, {"PATH": os.defpath}) or find_program(name, env)
 
 
+def program_outside(name: str, env: Mapping[str, str], project: str) -> str | None:
+    """The user's own, in PATH's order. A folder in the project comes last: a confined command can plant one there."""
+    folders = sorted(os.get_exec_path(env), key=lambda folder: f"{folder}/".startswith(f"{project}/"))
+    return find_program(name, {"PATH": os.pathsep.join(folders)})
+
+
 def find_shell(env: Mapping[str, str]) -> str | None:
     """The one that runs the model's commands: the user's own if that is bash or zsh."""
     for wanted in (env.get("CLAUDE_CODE_SHELL", ""), env.get("SHELL", ""), "bash", "/bin/bash", "zsh"):

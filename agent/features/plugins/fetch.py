@@ -18,7 +18,7 @@ from agent.features.plugins.files import MOST_BYTES, Budget, inside
 from tools.git import SECONDS, Git, GitFailed
 from tools.http import follow_redirects, redirect_of, request
 from tools.shell.process import run
-from tools.variables import find_program
+from tools.variables import find_program, system_program
 
 NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
 
@@ -43,7 +43,7 @@ async def fetch_plugin(source: Source, into: Path, env: Mapping[str, str], *, fr
 
 async def clone(source: Source, into: Path, env: Mapping[str, str], only: str = ".") -> None:
     """One commit, without its submodules. With `only`, just that folder of a large repository."""
-    if not find_program("git", env):
+    if not system_program("git", env):
         raise UserError(f"Fetching {source} needs git, which is not installed.")
     git = Git({**env, "GIT_TERMINAL_PROMPT": "0"})
     await git.run(into, "init", "--quiet", "--template=")
