@@ -20,7 +20,7 @@ from tools.base_workspace import BaseWorkspace
 from tools.shell.output import Live, Output
 from tools.shell.process import CANCEL_GRACE, Pipe, Process, Spawn, end_all
 from tools.terminal import Screen
-from tools.text import Json
+from tools.text import Json, duration
 
 BACKGROUND_MS = 10 * 60_000
 MAX_BACKGROUND_MS = 2 * 60 * 60_000
@@ -202,7 +202,7 @@ class Runner:
         self.background[task.id] = job
         job.process.exited.add_done_callback(lambda _: self.background.pop(task.id))
         self.workspace.tasks.start(task, self._see_through(job, seconds))
-        span = "until it ends or is stopped" if math.isinf(seconds) else f"for at most {_duration(seconds)}"
+        span = "until it ends or is stopped" if math.isinf(seconds) else f"for at most {duration(seconds)}"
         text = (
             f"Running as background task {task.id}, {span}. You will be told when it ends.\nIts output goes to {file}"
         )
@@ -260,9 +260,5 @@ def _data(stdout: str) -> Json:
 
 def _ending(status: int | None, seconds: float) -> str:
     if status is None:
-        return f"The command timed out after {_duration(seconds)} and was killed."
+        return f"The command timed out after {duration(seconds)} and was killed."
     return f"Exit code {status}"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 60:g} min" if seconds % 60 == 0 else f"{seconds:g} s"

@@ -272,7 +272,7 @@ def test_a_progress_bar_leaves_its_last_frame(bash, use):
 def test_a_watched_background_command_has_only_the_limit_that_it_asks_for(workspace, use):
     workspace.tasks.are_watched = True
     assert "until it ends or is stopped" in use(Bash, command="sleep 30", run_in_background=True).text
-    assert "for at most 180 min" in use(Bash, command="sleep 30", run_in_background=True, timeout=10_800_000).text
+    assert "for at most 3 h" in use(Bash, command="sleep 30", run_in_background=True, timeout=10_800_000).text
     assert "timed out" in use(Bash, command="sleep 30", timeout=50).text
 
 
