@@ -75,14 +75,14 @@ class Subagents(AgentTypes):
 
     @cached_property
     def runner(self) -> SubagentRunner:
-        parts = self._session, self.catalogue, lambda: self._role, self._equip, self._connect_servers
+        from agent.features.subagents.runner import RunnerParts, SubagentRunner
+
+        parts = RunnerParts(self._session, self.catalogue, lambda: self._role, self._equip, self._connect_servers)
         if self._leads_team:
             from agent.features.subagents.teams.team import Team
 
-            return Team(*parts)
-        from agent.features.subagents.runner import SubagentRunner
-
-        return SubagentRunner(*parts)
+            return Team(parts)
+        return SubagentRunner(parts)
 
     @property
     def team(self) -> Team | None:

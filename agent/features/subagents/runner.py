@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 import msgspec
+from msgspec import Struct
 
 from agent import UserError
 from agent.core.events import CallFinished, CallStarted
@@ -22,6 +23,8 @@ from agent.features.subagents.definition import CONDUCT, FORK, FORKED, Definitio
 from agent.features.subagents.limits import choose_model
 from agent.features.subagents.start import MAX_DEPTH, Equip, open_history, open_session
 from agent.features.subagents.subagent import Subagent, SubagentRecord, report_of, task_for, work, write_output
+from agent.model.client import Model
+from agent.model.endpoint import LOCAL
 from agent.model.names import SMALL
 from agent.text import new_uuid, shorten
 from tools.background import Task
@@ -35,18 +38,20 @@ JUDGE_TURNS = 50
 MAIN = ("main", "team-lead")
 
 
+class RunnerParts(Struct):
+    main: Session
+    catalogue: Catalogue
+    role: Callable[[], Definition | None]
+    """Gives what --agent made of the main session."""
+    equip: Equip
+    connect: ConnectServers
+
+
 class SubagentRunner:
-    def __init__(
-        self,
-        main: Session,
-        catalogue: Catalogue,
-        role: Callable[[], Definition | None],
-        equip: Equip,
-        connect: ConnectServers,
-    ) -> None:
-        """`role` gives what --agent made of the main session."""
-        self.main, self._catalogue, self._role = main, catalogue, role
-        self._equip, self._connect = equip, connect
+    def __init__(self, parts: RunnerParts) -> None:
+        self.main = main = parts.main
+        self._catalogue, self._role = parts.catalogue, parts.role
+        self._equip, self._connect = parts.equip, parts.connect
         self.records = {raw["id"]: msgspec.convert(raw, SubagentRecord) for raw in main.file.recall("subagent")}
         self.running: dict[str, Subagent] = {}
         self._watchers: defaultdict[str, list[Callable[[str], None]]] = defaultdict(list)
@@ -83,6 +88,7 @@ class SubagentRunner:
             model = choose_model(model, wanted, assignment.effort or definition.effort)
         record = SubagentRecord(definition.name, assignment.description, model.info.id, model.tuning.effort, name or "")
         record.isolated = bool(assignment.isolation or definition.isolation)
+        record.provider = model.info.provider
         agent = self._checked(Subagent(record, definition, parent, model, call_id))
         if definition is FORK:
             agent.mail.append(f"{FORKED}\n{CONDUCT}")
@@ -217,6 +223,7 @@ class SubagentRunner:
             raise ToolError("Another agent has just resumed it. Send the message again.")
         if not os.path.exists(record.transcript):
             raise ToolError(f"Nothing is stored of the agent {record.id}. Start a new one.")
+        _check_provider(parent.model, record)
         model = choose_model(parent.model, record.model, record.effort)
         return self._checked(Subagent(record, self._definition(record.kind), parent, model, call_id))
 
@@ -256,3 +263,16 @@ def _check_choice(parent: Session, assignment: Assignment) -> None:
         return
     if parent.config.may_name_provider(assignment.model) and not parent.config.trusted:
         raise ToolError("A call can choose a provider's model only in a trusted project. Leave out model.")
+
+
+def _check_provider(parents: Model, record: SubagentRecord) -> None:
+    """A conversation goes to no other provider unasked. --local is the user's choice for all of them."""
+    if not record.provider or parents.platform is LOCAL:
+        return
+    why = "the settings no longer have that provider"
+    try:
+        if parents.sibling(record.model).info.provider == record.provider:
+            return
+    except UserError as error:
+        why = str(error)
+    raise ToolError(f"The agent {record.address} cannot resume. It worked with {record.model}, but {why.rstrip('.')}.")

@@ -44,6 +44,8 @@ class SubagentRecord(Struct):
     isolated: bool = False
     id: str = field(default_factory=lambda: f"a{os.urandom(6).hex()}")
     transcript: str = ""
+    provider: str = ""
+    """Its model's entry in the `providers` setting."""
 
     @property
     def address(self) -> str:

@@ -210,6 +210,39 @@ def test_a_call_chooses_a_provider_only_with_trust(api, chat, reins):
     assert len(chat.requests) == 1
 
 
+def test_a_workflow_chooses_a_provider_only_with_trust(api, chat, reins):
+    pytest.importorskip("quickjs")
+    script = "export const meta = {name: 'job', description: 'A job'}\nreturn await agent('Look', {model: 'acme/m'})"
+    api.responder = lambda request: "Done."
+    api.script(call("Workflow", script=script))
+    reins("-p", "Go", "--allowedTools", "Workflow")
+    assert "only in a trusted project" in seen_by(api)
+    assert not chat.traffic
+    api.script(call("Workflow", script=script))
+    chat.script("Nothing here.")
+    reins("-p", "Go", "--allowedTools", "Workflow", "--trust")
+    assert len(chat.requests) == 1
+
+
+@pytest.mark.parametrize("gone", ["nothing", "entry", "setting", "key"])
+def test_a_resumed_subagent_stays_with_its_provider(api, chat, provide, reins, home, gone):
+    env = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+    api.script(call("Agent", description="Look", prompt="Look", model="acme/m", name="ann"), "Done.")
+    chat.script("Private words.", "More.")
+    reins("-p", "Go", "--trust", env=env)
+    if gone == "entry":
+        provide(other=chat.entry)
+    elif gone == "setting":
+        (home / ".reins/settings.json").write_text("{}")
+    elif gone == "key":
+        env["ACME_KEY"] = None
+    api.script(call("ToolSearch", query="select:SendMessage"), sent := call("SendMessage", to="ann", message="Go on"))
+    api.script("Done.")
+    assert reins("-p", "Again", "--continue", env=env).stdout == "Done.\n"
+    assert ("More." if gone == "nothing" else "cannot resume. It worked with acme/m") in api.result(sent).text
+    assert len(api.requests) == 5
+
+
 def test_an_entry_of_a_higher_scope_does_not_inherit_the_key(chat, reins, project):
     write_project(project, providers={"acme": {"url": chat.url, "body": {"temperature": 0.5}}})
     chat.script("Hi")

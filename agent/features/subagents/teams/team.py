@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -18,11 +18,10 @@ from agent import UserError
 from agent.core.events import Notice
 from agent.core.history import History
 from agent.core.session import Session
-from agent.features.subagents.assignment import LONGEST_REPORT, Assignment, ConnectServers
-from agent.features.subagents.catalogue import Catalogue
-from agent.features.subagents.definition import BUILT_IN, FORK, GENERAL, Definition
+from agent.features.subagents.assignment import LONGEST_REPORT, Assignment
+from agent.features.subagents.definition import BUILT_IN, FORK, GENERAL
 from agent.features.subagents.limits import SubagentPolicy
-from agent.features.subagents.runner import MAIN, SubagentRunner, has_background
+from agent.features.subagents.runner import MAIN, RunnerParts, SubagentRunner, has_background
 from agent.features.subagents.start import Equip
 from agent.features.subagents.subagent import Subagent
 from agent.features.subagents.teams.board import Board
@@ -44,15 +43,9 @@ WOKEN = "Go on, with what is new for you."
 class Team(SubagentRunner):
     """The runner of a session that leads a team."""
 
-    def __init__(
-        self,
-        main: Session,
-        catalogue: Catalogue,
-        role: Callable[[], Definition | None],
-        equip: Equip,
-        connect: ConnectServers,
-    ) -> None:
-        super().__init__(main, catalogue, role, partial(self._equip_member, equip), connect)
+    def __init__(self, parts: RunnerParts) -> None:
+        super().__init__(replace(parts, equip=partial(self._equip_member, parts.equip)))
+        main = parts.main
         self.roster, self._mailbox = Roster(main.file), Mailbox(main.file)
         self.board = Board(main.workspace.checklist, self.roster)
         self._state = TeamState(f"session-{main.file.id[:8]}", self.roster, self._mailbox, self.board, self._hand_out)
