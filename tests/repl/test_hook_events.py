@@ -43,6 +43,15 @@ def test_the_status_line_gets_its_fields(api, start, project):
     assert facts["context_window"]["current_usage"]["output_tokens"] == facts["context_window"]["total_output_tokens"]
 
 
+def test_in_a_worktree_the_status_lines_project_dir_is_still_where_reins_started(start, project):
+    subprocess.run("git init -q; git commit -q --allow-empty -m first", shell=True, check=True)
+    line = {"command": f"cat > {project}/new; mv {project}/new {project}/facts; echo shown"}
+    start("-w", "side", "--settings", json.dumps({"statusLine": line})).wait("shown")
+    facts, tree = json.loads((project / "facts").read_text()), str(project / ".claude/worktrees/side")
+    assert (facts["workspace"]["project_dir"], facts["workspace"]["current_dir"]) == (str(project), tree)
+    assert (facts["worktree"]["path"], facts["worktree"]["original_cwd"]) == (tree, str(project))
+
+
 def test_the_screen_shows_only_what_a_display_hook_gives(api, start):
     api.script("A secret line.\n\nThe last secret")
     terminal = start("--settings", json.dumps({"hooks": {"MessageDisplay": [sh(HIDE)]}}))
