@@ -9,6 +9,8 @@ CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "server_timeout")
 CUT_OFF_NOTE = (
     "Your reply was cut short by a limit, and a call that it cut off did not run. Go on from there, in smaller pieces."
 )
+EMPTY_NOTE = "Your last reply was empty. Go on with the work, or if it is done, give your answer."
+EMPTY_TWICE = "The model gave an empty reply twice in a row."
 
 UNFINISHED = {
     "pause_turn": (25, "The server paused this turn more than 25 times in a row."),

@@ -17,6 +17,7 @@ from agent.core.inbox import Prompt
 from agent.core.prompts import expand
 from agent.core.step import ReplyRequester
 from agent.model.assembly import text_of
+from agent.model.endpoint import LOCAL
 from agent.model.transport import ApiError
 from agent.model.usage import Usage
 from agent.text import money
@@ -47,6 +48,8 @@ class Turn:
         self._answer = ""
         """As the model wrote it. The report has it as it was shown."""
         self._is_cut_in_prose = False
+        self._empty_replies = 0
+        """In a row. One that only thinks counts."""
 
     async def run(self) -> None:
         """Fill in `report`. Whatever happens, the history is left valid."""
@@ -84,7 +87,7 @@ class Turn:
             return await self._run_calls(calls)
         if reason == "model_context_window_exceeded":
             await self.context.compact(self.session.model, "auto", overflowed=True)
-        return reason in stop_reasons.UNFINISHED or await self._must_go_on()
+        return reason in stop_reasons.UNFINISHED or self._asks_for_words() or await self._must_go_on()
 
     # What comes in
 
@@ -161,6 +164,7 @@ class Turn:
         self._answer += text_of(content)
         self.report.text += text_of(shown["content"] if display else content)
         self._is_cut_in_prose = stop_reasons.is_cut_in_prose(reply)
+        self._empty_replies = 0 if stored["content"] or self._answer else self._empty_replies + 1
         return [block for block in stored["content"] if block["type"] == "tool_use"]
 
     # Its calls
@@ -195,6 +199,17 @@ class Turn:
         return self.context.add_result(handled.call["id"], handled.result)
 
     # The end
+
+    def _asks_for_words(self) -> bool:
+        """Claude may choose to say nothing. From other servers that is more often a fault."""
+        model = self.session.model
+        if self._empty_replies == 1:
+            self.context.note(stop_reasons.EMPTY_NOTE)
+        elif self._empty_replies and (model.info.provider or model.platform is LOCAL):
+            raise Ended("api_error", f"{stop_reasons.EMPTY_TWICE} The conversation may be too long for its server.")
+        elif self._empty_replies:
+            self.session.warn(stop_reasons.EMPTY_TWICE)
+        return self._empty_replies == 1
 
     async def _must_go_on(self) -> bool:
         """The model is done. A feature or a hook may think otherwise."""

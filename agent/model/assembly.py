@@ -118,6 +118,8 @@ class Assembly:
                 "name": str(block["name"]),
                 "input": {**(block.get("input") or {})},
             }
+        if index in self._blocks:  # Text that turns out to be reasoning starts again, and so does the reverse.
+            self._pieces.pop((index, "thinking" if kind == "text" else "text"), None)
         self._blocks[index] = block
 
     def _extend(self, index: int, delta: Json) -> None:

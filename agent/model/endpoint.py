@@ -114,6 +114,13 @@ class LocalServer(Struct):
     """None leaves it to the first request to find out."""
 
 
+LOCAL_KEY_ADVICE = (
+    "It probably wants a key, and --local sends none. Put the key in a variable such as MY_KEY, add "
+    '"providers": {"mine": {"url": "URL/v1", "keyVariable": "MY_KEY"}} to ~/.reins/settings.json, '
+    "and give --model mine/MODEL"
+)
+
+
 class Endpoint(Struct):
     url: str
     """Empty for a cloud platform, whose client knows it."""
@@ -126,6 +133,8 @@ class Endpoint(Struct):
         if self.platform.switch:
             access = f"Check your login to {self.platform.title}, and that it may use this model."
             return {401: access, 403: access, 404: "Check the model's name and the region."}.get(status or 0, "")
+        if self.platform is LOCAL and status in (401, 403):
+            return f"{LOCAL_KEY_ADVICE}."
         source = self.key_source
         if source == "ANTHROPIC_API_KEY" and "authorization" in self.headers:
             source += ", and the token in ANTHROPIC_AUTH_TOKEN that went with it"

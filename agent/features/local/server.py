@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from agent import UserError
 from agent.features.local import llama
-from agent.model.endpoint import Format, LocalServer
+from agent.model.endpoint import LOCAL_KEY_ADVICE, Format, LocalServer
 from agent.text import escape_controls
 from tools.http import client_options
 from tools.text import Json
@@ -113,6 +113,8 @@ class Probe:
         self.url = url
         self.env = env
         self.report = report
+        self._refusal = 0
+        """The status with which a path was refused. A gateway may do that and still serve a model that is named."""
 
     def describe(self, wanted: str | None) -> LocalServer:
         stated = self.env.get(CONTEXT_VARIABLE, "").strip()
@@ -199,6 +201,8 @@ class Probe:
     def _only(self, names: list[str]) -> str:
         if len(names) == 1:
             return names[0]
+        if self._refusal and not names:
+            raise UserError(f"the server at {self.url} answers {self._refusal}. {LOCAL_KEY_ADVICE}")
         found = f"has several models ({', '.join(names[:20])})" if names else "does not list its models"
         raise UserError(escape_controls(f"the server at {self.url} {found}. Name one with --model"))
 
@@ -214,11 +218,8 @@ class Probe:
             raise UserError(f"no model server answers at {self.url}: {error.__cause__ or error}") from None
         if response.status_code == 503 and b"Loading model" in response.content:
             raise UserError(f"the server at {self.url} is still loading its model. Try again in a moment")
-        if response.status_code == 401 and path == "/v1/models":
-            raise UserError(
-                f"the server at {self.url} wants a key, and --local sends none. "
-                "Name it in the `providers` setting, with the variable that holds its key"
-            )
+        if response.status_code in (401, 403):
+            self._refusal = response.status_code
         with suppress(msgspec.DecodeError, UnicodeError):
             return msgspec.json.decode(response.content, type=shape)
         return None

@@ -13,7 +13,7 @@ from msgspec import Struct
 from agent.model.assembly import UNPARSED, parse_input
 from agent.model.body import HANG_UP_SECONDS, LAST_EVENT_SECONDS, BodyReader
 from agent.model.others.chat_request import CHAT_MARK, REASONING_FIELDS
-from agent.model.others.events import END_THINK, THINK, call_started, extended, new_id, split_at_tag, started, stopped
+from agent.model.others.events import call_started, extended, new_id, started, stopped
 from agent.model.transport import ApiError
 from agent.model.usage import count_in
 from tools.text import Json
@@ -84,9 +84,6 @@ class ChatReply:
         self._details: list[Json] = []
         self._usage: Json | None = None
         self._characters = 0
-        self._held = ""
-        self._in_think: bool | None = None
-        """None until the text has shown whether it starts with a <think> tag."""
 
     def feed(self, chunk: Json) -> list[Json]:
         if chunk["type"] == "error":
@@ -102,7 +99,6 @@ class ChatReply:
         has_whole_calls = self._calls and all(call.name and call.is_whole() for call in self._calls.values())
         if not (self.finish_reason or self._ends_in_counts or has_whole_calls):
             return
-        yield from self._write(self._held, "" if self._in_think else None)
         yield from self._end_prose()
         yield from (stopped(call.index) for call in self._open_calls if call.index is not None)
         has_calls = any(call.index is not None for call in self._calls.values())
@@ -141,31 +137,13 @@ class ChatReply:
             self._keep_detail(detail)
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, str):
-            yield from self._text(content)
+            yield from self._write(content, None)
         else:
             for part in content:
                 yield from self._write("".join(inner.get("text", "") for inner in part.get("thinking", ())), "")
-                yield from self._text(part.get("text", ""))
+                yield from self._write(part.get("text", ""), None)
         for position, piece in enumerate(delta.get("tool_calls") or ()):
             yield from self._call(piece, position)
-
-    def _text(self, piece: str) -> Iterator[Json]:
-        """A server that does not know a model's way of reasoning leaves it at the start of the text, in tags."""
-        text, self._held = self._held + piece, ""
-        if self._in_think is None:
-            if THINK.startswith(start := text.lstrip()) and start != THINK:
-                self._held = text
-                return
-            self._in_think = start.startswith(THINK)
-            text = start.removeprefix(THINK) if self._in_think else text
-        if self._in_think:
-            thought, rest = split_at_tag(text, END_THINK)
-            yield from self._write(thought, "")
-            if not rest.startswith(END_THINK):
-                self._held = rest
-                return
-            self._in_think, text = False, rest.removeprefix(END_THINK)
-        yield from self._write(text, None)
 
     def _write(self, text: str, field: str | None) -> Iterator[Json]:
         """Text, or with `field` reasoning."""

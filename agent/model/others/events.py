@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import os
 
+from agent.model.transport import Transport
 from tools.text import Json
 
-THINK, END_THINK = "<think>", "</think>"
+
+class Filter:
+    """A transport around another, whose `stream` changes the events. So it serves both formats."""
+
+    def __init__(self, inner: Transport) -> None:
+        self._inner = inner
+
+    async def prepare(self) -> None:
+        await self._inner.prepare()
+
+    async def close(self) -> None:
+        await self._inner.close()
 
 
 def new_id(kind: str) -> str:
@@ -35,3 +47,9 @@ def split_at_tag(text: str, tag: str) -> tuple[str, str]:
     if (at := text.find(tag)) < 0:
         at = next((at for at in range(max(len(text) - len(tag), 0), len(text)) if tag.startswith(text[at:])), len(text))
     return text[:at], text[at:]
+
+
+def is_quoted(before: str) -> bool:
+    """Whether what follows this Markdown is in code or in a quotation."""
+    line = before.rpartition("\n")[2]
+    return bool(before.count("```") % 2 or line.count("`") % 2) or line.startswith((">", "    "))

@@ -23,6 +23,7 @@ from agent.model.endpoint import (
     is_behind_gateway,
     provider_platform,
 )
+from agent.model.others.reasoning import TakingReasoning
 from agent.model.others.routes import ChatRoute, EitherFormat, MessagesRoute
 from agent.model.others.written_calls import TakingWrittenCalls
 from agent.model.route import Route
@@ -78,6 +79,8 @@ class Providers:
         self.usual = usual
         """The way to Claude. It may lack a key until one of those models is chosen."""
         self._routes = {"": usual}
+        self._ways: dict[str, Transport] = {}
+        """Each route with its filters, which learn from its replies."""
         self._last_used: Route | None = None
 
     @property
@@ -132,7 +135,8 @@ class Providers:
 
     async def stream(self, request: Request) -> AsyncGenerator[Json, None]:
         route = self._last_used = self.route(name := request.provider)
-        way = TakingWrittenCalls(route) if name and self._entries[name].text_calls else route
+        if not (way := self._ways.get(name)):
+            way = self._ways[name] = _filtered(route, self._entries[name]) if name else route
         try:
             async with aclosing(way.stream(request)) as events:
                 async for event in events:
@@ -172,9 +176,14 @@ class Providers:
 def local_transport(messages: Route, spoken: Format | None) -> Transport:
     endpoint = _for_chat(replace(messages.endpoint, url=f"{messages.endpoint.url}/v1"))
     chat = ChatRoute(endpoint, messages.env, messages.stall_seconds, {})
-    return TakingWrittenCalls(
-        {"anthropic": messages, "openai": chat}[spoken] if spoken else EitherFormat(messages, chat)
-    )
+    route: Transport = {"anthropic": messages, "openai": chat}[spoken] if spoken else EitherFormat(messages, chat)
+    return TakingWrittenCalls(TakingReasoning(route))
+
+
+def _filtered(route: Route, entry: Entry) -> Transport:
+    if entry.text_calls:
+        return TakingWrittenCalls(TakingReasoning(route))
+    return TakingReasoning(route) if entry.format == "openai" else route
 
 
 def _for_chat(endpoint: Endpoint) -> Endpoint:

@@ -17,8 +17,8 @@ import msgspec
 from msgspec import Struct
 
 from agent.model.assembly import Assembly, parse_input
-from agent.model.others.events import END_THINK, THINK, call_started, extended, new_id, split_at_tag, stopped
-from agent.model.transport import Request, Transport
+from agent.model.others.events import Filter, call_started, extended, is_quoted, new_id, split_at_tag, stopped
+from agent.model.transport import Request
 from tools.text import Json
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
@@ -41,12 +41,7 @@ class _Declared(Struct):
     tools: list[Json] = []
 
 
-class TakingWrittenCalls:
-    """A transport around another. It works on events, so it serves both formats."""
-
-    def __init__(self, inner: Transport) -> None:
-        self._inner = inner
-
+class TakingWrittenCalls(Filter):
     async def stream(self, request: Request) -> AsyncGenerator[Json, None]:
         tools = msgspec.json.decode(request.body, type=_Declared).tools
         reply = _Reply({tool["name"]: tool["input_schema"] for tool in tools if "input_schema" in tool})
@@ -54,12 +49,6 @@ class TakingWrittenCalls:
             async for event in events:
                 for told in reply.feed(event) if tools else [event]:
                     yield told
-
-    async def prepare(self) -> None:
-        await self._inner.prepare()
-
-    async def close(self) -> None:
-        await self._inner.close()
 
 
 class _Reply:
@@ -75,8 +64,6 @@ class _Reply:
         self._shown: list[str] = []
         self._held: list[str] = []
         self._holds_all = False
-        self._in_think: bool | None = None
-        """None until the text has shown whether it starts with a <think> tag."""
         self._later: list[Json] = []
         """The events of proper calls that follow written ones. They wait, so that the order is kept."""
 
@@ -87,6 +74,8 @@ class _Reply:
             case {"type": "content_block_start", "content_block": {"type": "tool_use"}} if self._calls():
                 self._later.append(event)
             case {"type": "content_block_start", "index": int(index), "content_block": {"type": kind}}:
+                if index == self._index:  # It starts again, since what it held was reasoning.
+                    self._shown, self._held = [], []
                 yield from self._release()
                 self._next_index = max(self._next_index, index + 1)
                 self._has_calls |= kind == "tool_use"
@@ -136,14 +125,6 @@ class _Reply:
         if self._holds_all:
             return ""
         text = "".join(self._held)
-        if self._in_think is None and not THINK.startswith(text.lstrip()):
-            self._in_think = text.lstrip().startswith(THINK)
-        if self._in_think is None:
-            return ""
-        if self._in_think:  # It is shown, but a call in it is only considered, and one after it stands alone.
-            thought, rest = split_at_tag(text, END_THINK)
-            self._in_think, self._held = not rest.startswith(END_THINK), [rest.removeprefix(END_THINK)]
-            return thought if self._in_think else thought + END_THINK + self._let_through("")
         if not self._shown:
             start = text.lstrip()
             inner = start.removeprefix(_FENCE).removeprefix("```").lstrip().removeprefix("[").lstrip()
@@ -160,9 +141,7 @@ class _Reply:
         held, shown = "".join(self._held).strip(), "".join(self._shown)
         if not held.startswith(OPEN):
             return [] if shown else bare_calls(held, self._schemas)
-        line = shown.rpartition("\n")[2]
-        is_quoted = shown.count("```") % 2 or line.count("`") % 2 or line.startswith((">", "    "))
-        return [] if is_quoted else tagged_calls(held, self._schemas)
+        return [] if is_quoted(shown) else tagged_calls(held, self._schemas)
 
     def _release(self) -> Iterator[Json]:
         if self._index is not None:

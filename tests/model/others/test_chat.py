@@ -3,8 +3,6 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from agent.model.assembly import UNPARSED, Assembly
@@ -13,7 +11,7 @@ from agent.model.others.chat_request import chat_request
 from agent.model.others.routes import chat_url
 from agent.model.request import Conversation
 from agent.model.transport import ApiError
-from tests.support.fake_chat import USAGE, chunk, pieces, refusal, rejection, reply, stream
+from tests.support.fake_chat import USAGE, chunk, refusal, rejection, reply, stream
 from tests.support.replies import Response
 
 ACME = ("--model", "acme/big/one")
@@ -210,13 +208,6 @@ def test_the_ways_that_servers_stream_two_calls(deltas):
 
 def test_broken_arguments_are_kept_as_such():
     assert assembled(piece("{oops", "A", id="a"))["content"][0]["input"] == {UNPARSED: "{oops"}
-
-
-@given(st.integers(1, 12), st.sampled_from(["<think>Hm, a < b</think>\n\n", "\n<think>\nHm, a < b</think>", ""]))
-def test_reasoning_in_tags_is_thinking_however_it_is_split(size, start):
-    content = assembled(*({"content": one} for one in pieces(f"{start}<b>Yes</b>, <think> is a tag", size)))["content"]
-    assert [block["thinking"] for block in content[:-1]] == (["Hm, a < b"] if start else [])
-    assert content[-1]["text"] == "<b>Yes</b>, <think> is a tag"
 
 
 def test_signed_reasoning_goes_back_as_it_came():

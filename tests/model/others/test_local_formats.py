@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from agent.model.assembly import UNPARSED, Assembly, text_of
 from agent.model.others.events import call_started, extended, started, stopped
+from agent.model.others.reasoning import TaggedReasoning
 from agent.model.others.written_calls import _Reply
 from tests.support.fake_chat import pieces, refusal, reply
-from tests.support.replies import Response
+from tests.support.replies import Reply, Response, call
 
 SCHEMAS = {"Read": {"properties": {"file_path": {"type": "string"}, "limit": {"anyOf": [{"type": "integer"}]}}}}
 READ = '{"name": "Read", "arguments": {"file_path": "a"}}'
@@ -18,14 +19,18 @@ ONE = [("Read", {"file_path": "a"})]
 WRITE = json.dumps({"name": "Write", "arguments": {"file_path": "a.txt", "content": "hi"}})
 
 
-def taken(text, size=3, stop_reason="end_turn", then=()):
-    watched, assembly = _Reply(SCHEMAS), Assembly()
+def filtered(text, size=3, stop_reason="end_turn", then=(), starts_inside=False):
+    reasoning, watched, assembly = TaggedReasoning(starts_inside), _Reply(SCHEMAS), Assembly()
     events = [started(0, {"type": "text", "text": ""}), *(extended(0, "text", one) for one in pieces(text, size))]
     for event in [*events, stopped(0), *then, {"type": "message_delta", "delta": {"stop_reason": stop_reason}}]:
-        for told in watched.feed(event):
+        for told in (told for one in reasoning.feed(event) for told in watched.feed(one)):
             assembly.feed(told)
-    content = assembly.message()["content"]
-    return text_of(content), [(block["name"], block["input"]) for block in content[1:]]
+    return assembly.message()["content"]
+
+
+def taken(*given, **options):
+    content = filtered(*given, **options)
+    return text_of(content), [(block["name"], block["input"]) for block in content if block["type"] == "tool_use"]
 
 
 @pytest.mark.parametrize("size", [1, 4, 1000])
@@ -155,10 +160,63 @@ def test_a_missing_model_is_named_in_either_format(server, reins):
     assert "`m` does not exist" in done.stdout + done.stderr
 
 
+@given(st.integers(1, 12), st.sampled_from(["<think>", "\n<think>\n", ""]), st.booleans())
+def test_reasoning_in_tags_is_thinking_however_it_is_split(size, opening, starts_inside):
+    answer = "<b>Yes</b>, <think> and </think> are tags"
+    thought, said = filtered(f"{opening}Hm, a < b</think>\n\n{answer}", size, starts_inside=starts_inside)
+    assert (thought.keys(), thought["thinking"]) == ({"type", "thinking", "signature"}, "Hm, a < b")
+    assert said == {"type": "text", "text": answer}
+
+
+@pytest.mark.parametrize("starts_inside", [False, True])
 @pytest.mark.parametrize("size", [1, 4, 500])
+@pytest.mark.parametrize("opening", ["<think>", ""])
 @pytest.mark.parametrize("form", ["{}", "<tool_call>{}</tool_call>"])
-def test_a_call_after_reasoning_in_tags(form, size):
-    thought = '<think>Perhaps <tool_call>{"name": "Read", "arguments": {}}</tool_call>?</think>'
-    written = form.format('{"name": "Read", "arguments": {"file_path": "a"}}')
-    assert taken(f"{thought}{written}", size) == (thought, [("Read", {"file_path": "a"})])
-    assert taken(thought, size) == (thought, [])
+def test_a_call_after_reasoning_in_tags(form, opening, size, starts_inside):
+    thought = opening + 'Perhaps <tool_call>{"name": "Read", "arguments": {}}</tool_call>?\n</think>\n'
+    assert taken(thought + form.format(READ), size, starts_inside=starts_inside) == ("", ONE)
+    assert taken(thought, size, starts_inside=starts_inside) == ("", [])
+    proper = [call_started(1, "c", "Read"), extended(1, "partial_json", '{"file_path":"a"}'), stopped(1)]
+    assert taken(f"{thought}So.", size, "tool_use", proper, starts_inside) == ("So.", ONE)
+
+
+@pytest.mark.parametrize("starts_inside", [False, True])
+@pytest.mark.parametrize("size", [1, 500])
+@pytest.mark.parametrize(
+    "text",
+    ["No tag", "It ends in </think> there", "Use `</think>`", "```\n</think>\n```", "A <think>b</think>c", "</thi"],
+)
+def test_an_answer_that_is_no_reasoning_stays_whole(text, size, starts_inside):
+    assert filtered(text, size, starts_inside=starts_inside) == [{"type": "text", "text": text}]
+
+
+def test_reasoning_without_an_opening_tag_streams_as_thinking_from_the_second_reply(server, reins, project):
+    server.script(f"I should write.\n</think>\n\n{WRITE}", "It worked.\n</think>\n\nDone.")
+    flags = ("--permission-mode", "acceptEdits", "--output-format", "stream-json", "--include-partial-messages")
+    done = reins("-p", "Write", "--local", server.url, "--model", "m", *flags)
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert (lines[-1]["result"], (project / "a.txt").read_text()) == ("Done.", "hi")
+    deltas = [line["event"].get("delta", {}) for line in lines if line["type"] == "stream_event"]
+    assert "".join(delta.get("thinking", "") for delta in deltas) == "It worked.\n"
+
+
+@pytest.mark.parametrize("last", ["Two files.", ""])
+def test_an_empty_reply_to_a_result_is_asked_for_again_and_then_fails(server, chat, reins, last):
+    if server is chat:
+        server.script(reply("", ("c1", "Glob", {"pattern": "*"})), reply(""), reply(last))
+    else:
+        server.script(call("Glob", pattern="*"), Reply(), Reply(last))
+    done = reins("-p", "List", "--local", server.url, "--model", "m", "--output-format", "json")
+    assert b"last reply was empty" in server.requests[-1].raw
+    assert done.returncode == (0 if last else 1)
+    assert (last or "empty reply twice") in json.loads(done.stdout)["result"]
+
+
+@pytest.mark.parametrize("status", [401, 403])
+@pytest.mark.parametrize("flags", [(), ("--model", "m")])
+def test_a_server_that_wants_a_key_is_answered_with_the_way_to_give_one(api, reins, status, flags):
+    for method in ("GET", "POST"):
+        api.route(method, ".*", lambda request: Response({"error": "Unauthorized"}, status))
+    done = reins("-p", "Hi", "--local", api.url, *flags)
+    assert done.returncode == 1
+    assert "wants a key" in done.stderr and "keyVariable" in done.stderr

@@ -8,7 +8,7 @@ from agent.model.request import Conversation, Message
 from agent.model.transport import ApiError
 from tests.model.others.test_chat import ACME, piece
 from tests.support.fake_chat import USAGE, chunk, refusal, reply, stream
-from tests.support.replies import Response
+from tests.support.replies import Reply, Response
 
 A, B = '{"pattern": "a*"}', '{"pattern": "b*"}'
 END = chunk({}, "tool_calls")
@@ -129,9 +129,17 @@ def test_a_reply_with_nothing_in_it_is_no_success(chat, reins):
     assert "empty" in done.stderr
 
 
-def test_a_model_may_have_nothing_to_add_to_a_result(chat, reins):
-    chat.script(reply("", ("c1", "Glob", {"pattern": "*"})), reply(""))
-    assert reins("-p", "List", *ACME).returncode == 0
+def test_a_provider_that_only_thinks_twice_fails_the_turn(chat, reins):
+    chat.script(reply("", ("c1", "Glob", {"pattern": "*"})), reply(""), reply("", reasoning="Hm"))
+    done = reins("-p", "List", *ACME)
+    assert (done.returncode, "empty reply twice" in done.stderr) == (1, True)
+
+
+def test_claude_is_asked_once_more_and_may_then_stay_silent(api, reins):
+    api.script(Reply(), "Here.", Reply(), Reply())
+    assert reins("-p", "Hi").stdout == "Here.\n"
+    done = reins("-p", "Say nothing")
+    assert (done.returncode, "empty reply twice" in done.stderr) == (0, True)
 
 
 @pytest.mark.anyio
