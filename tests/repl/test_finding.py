@@ -118,7 +118,8 @@ async def test_ripgrep_rules_out_only_sessions_that_lack_a_word(home, project, i
     for text in texts:
         path = store(home / ".reins", project, "hello", text)
         lines = (json.dumps(json.loads(line), ensure_ascii=is_escaped) for line in path.read_text().splitlines())
-        path.write_text("\n".join(lines))
+        state = json.dumps({"type": "reins-state", "kind": "prefix", "value": texts}, separators=(",", ":"))
+        path.write_text("\n".join([*lines, state]))
     config = load_config(project, os.environ, Overrides())
     sessions = stored_sessions(config.places, everywhere=False)
 

@@ -11,11 +11,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from agent.core.session_file import STATE
 from agent.repl.picker.stored import Stored
 from tools.base import ToolError
 from tools.search.ripgrep import NAMES, Ripgrep
 
 SECONDS = 60
+PAUSE = 0.1
+"""Seconds before it starts, in which the next letter may come."""
 
 
 class Prefilter:
@@ -47,6 +50,7 @@ class Prefilter:
             run.cancel()
 
     async def _run(self, lacking: dict[str, set[str]], sessions: list[Stored]) -> None:
+        await asyncio.sleep(PAUSE)
         flags = ["--files-without-match", "--null", "--ignore-case", "--text", "--no-ignore", "--max-depth=1"]
         folders = {one.file.rpartition(os.sep)[0] for one in sessions}
         with suppress(ToolError, OSError):
@@ -60,7 +64,14 @@ class Prefilter:
 def _pattern(word: str) -> str:
     """Matches the word however a file may spell it. An accent that stands apart may be part of a capital there."""
     longest = max(re.split(r".?[\u0300-\u036f]+", word), key=len)
-    return "".join(f"(?:{'|'.join(map(_literal, _spellings(character)))})" for character in longest)
+    return _outside_state() + "".join(f"(?:{'|'.join(map(_literal, _spellings(character)))})" for character in longest)
+
+
+def _outside_state() -> str:
+    """The start of any line but one of state, which has the system prompt's words. Ripgrep cannot look ahead."""
+    start = f'{{"type":"{STATE}"'
+    departures = (f"{_literal(start[:at])}[^{_literal(start[at])}]" for at in range(len(start)))
+    return f"^(?:{'|'.join(departures)})(?-u:.)*"
 
 
 def _spellings(character: str) -> set[str]:
