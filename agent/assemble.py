@@ -110,7 +110,7 @@ class App:
             self.hooks,
             self.skills,  # Before the features whose commands a user's own may replace.
             Schedules(session, options),
-            PromptCommands(),
+            PromptCommands(config),
             Sharing(session),
             self.output_style,
             self.instructions,

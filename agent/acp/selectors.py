@@ -61,7 +61,8 @@ async def choose(app: App, selector: str, value: str) -> None:
 
 
 def _modes(app: App) -> dict[str, tuple[str, str]]:
-    return {mode: words for mode, words in _MODES.items() if mode != "bypassPermissions" or app.may_bypass}
+    permitted = {"bypassPermissions": app.may_bypass, "auto": app.config.may_use_auto}
+    return {mode: words for mode, words in _MODES.items() if permitted.get(mode, True)}
 
 
 def _menu(id: str, category: str, now: str, choices: dict[str, tuple[str, str]]) -> schema.SessionConfigOptionSelect:

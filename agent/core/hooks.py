@@ -21,6 +21,8 @@ class HookOrigin(Struct):
     where: str
     variables: dict[str, str] = {}
     """For its commands, such as CLAUDE_PLUGIN_ROOT."""
+    is_forced: bool = False
+    """Managed settings enable its plugin, so it runs whenever their own hooks do."""
 
 
 class DeclaredHooks(Struct):

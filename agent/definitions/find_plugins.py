@@ -73,6 +73,7 @@ def read_plugin(root: Path, entry: Json, name: str, warn: Callable[[str], None])
 def _open(root: Path, entry: Json, identity: str, config: Config, warn: Callable[[str], None]) -> Plugin:
     name = identity.partition("@")[0] or re.sub(r"[^\w.-]+", "-", root.name).strip(".-")
     plugin = read_plugin(root, entry, name, warn)
+    plugin.is_forced = bool(identity) and (config.managed("enabledPlugins", Json) or {}).get(identity) is True
     identity = identity or f"{plugin.name}@inline"
     variables = {
         "CLAUDE_PLUGIN_ROOT": str(root),

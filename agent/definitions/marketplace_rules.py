@@ -53,8 +53,8 @@ def check_name(name: str, source: Source) -> None:
 
 
 def _managed(config: Config, key: str) -> list[Json] | None:
-    lists = [layer.read(key, list[Json]) for layer in config.layers if layer.scope == "managed"]
-    return None if all(one is None for one in lists) else [rule for one in lists for rule in one or ()]
+    rules: list[Json] | None = config.managed(key, list[Json])
+    return rules
 
 
 def _allows(rule: Json, source: Source) -> bool:

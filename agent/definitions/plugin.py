@@ -36,6 +36,8 @@ class Plugin(Struct):
     """False where a client connects the plugin's MCP servers itself."""
     picks_skills: bool = False
     """The skills that the manifest lists are all that it has."""
+    is_forced: bool = False
+    """Managed settings enable it."""
 
     def skill_folders(self) -> list[Path]:
         """Each holds skills, or is one itself."""
@@ -74,7 +76,7 @@ class Plugin(Struct):
     def hooks(self) -> Iterator[DeclaredHooks]:
         for path, declared in self._objects("hooks", "hooks/hooks.json"):
             events = declared.get("hooks", {key: value for key, value in declared.items() if key != "description"})
-            yield DeclaredHooks(events, HookOrigin("plugin", str(path), self.variables))
+            yield DeclaredHooks(events, HookOrigin("plugin", str(path), self.variables, self.is_forced))
 
     def mcp_servers(self) -> dict[str, Json]:
         """By the plugin's own names for them. Variables other than the plugin's are still to be expanded."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from agent import COMPATIBLE_VERSION
 from agent.commands import HEADLESS
 from agent.core import events
 from agent.core.blocks import result_block
@@ -19,9 +20,6 @@ from tools.text import Json, text_block
 if TYPE_CHECKING:
     from agent.assemble import App
     from tools.background import Task
-
-COMPATIBLE_VERSION = "2.1.358"
-"""The Claude Code release whose output this follows. Its client reads the number to know what it may rely on."""
 
 _SUBTYPES = {
     "api_error": "success",

@@ -27,6 +27,8 @@ PITCH = (
 
 def saved_mode(config: Config) -> str | None:
     """The mode that the user chose to start in. None if they have yet to choose; empty if that changes nothing."""
+    if not config.may_use_auto:
+        return ""
     if config.overrides.mode or any(layer.read("permissions.defaultMode", str) for layer in config.layers):
         return ""
     with suppress(FileNotFoundError):
@@ -60,4 +62,5 @@ async def recommend(screen: Screen, app: App, has_begun: Callable[[], object]) -
 
 async def would_spare(app: App, approval: Approval) -> bool:
     """Whether this command would have run unasked in auto mode."""
-    return approval.tool == "Bash" and await app.session.workspace.shell.auto_mode_would_allow(approval.input)
+    may_offer = approval.tool == "Bash" and app.config.may_use_auto
+    return may_offer and await app.session.workspace.shell.auto_mode_would_allow(approval.input)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 from prompt_toolkit.filters import vi_mode, vi_navigation_mode, vi_selection_mode
 
 from agent.core import events
@@ -60,6 +60,16 @@ class Setting(Struct):
     command: str = ""
     padding: int = 0
     refresh_seconds: float | None = field(default=None, name="refreshInterval")
+
+
+def _permitted_setting(app: App) -> Setting:
+    """It is a command like a hook's, and is turned off with those."""
+    config = app.config
+    if config.hook_sources == "none":
+        return Setting()
+    if config.hook_sources == "managed" or app.options.safe_mode:
+        return convert(config.managed("statusLine", Setting) or {}, Setting)
+    return config.get("statusLine", Setting, Setting())
 
 
 class StatusLine:
@@ -115,7 +125,7 @@ class Footer:
         if self._keeper:
             self._keeper.cancel()
         self._status_line.lines = []
-        if (setting := app.config.get("statusLine", Setting, Setting())).command and not app.options.safe_mode:
+        if (setting := _permitted_setting(app)).command:
             self._keeper = self._repl.spawn(self._status_line.keep(app, setting, self._repl.screen.terminal.refresh))
 
     def start_counting(self) -> None:

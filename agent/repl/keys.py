@@ -359,6 +359,8 @@ class Keyboard:
             modes = [*CYCLE, "bypassPermissions"] if app.may_bypass else [*CYCLE]
             if self.repl.first_mode not in modes:
                 modes.append(self.repl.first_mode)
+            if not app.config.may_use_auto:
+                modes.remove("auto")
             mode = app.config.policy.mode
             following, after, *_ = modes[modes.index(mode) + 1 :] + modes if mode in modes else modes
             if following == "auto" and self.repl.first_mode != "auto":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent import UserError
+from agent.core.connect import check_login
 from agent.model.endpoint import ANTHROPIC, KEY_FILE, STORED
 from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
@@ -51,6 +52,7 @@ async def ask_for_key(repl: Repl, title: str, *, expected: bool = False) -> bool
     """True once another key is in use. One that stands in for a variable's may be a gateway's, and is not stored."""
     provider, places = repl.app.session.model.provider, repl.config.places
     variable = next((name for name in _VARIABLES if repl.config.env.get(name, "").strip()), "")
+    check_login(repl.config, TYPED if variable else STORED)
     kept = f"in place of {variable}, until you leave" if variable else f"stored in {places.state / KEY_FILE}"
     note = "Keys are made at console.anthropic.com. A claude.ai login is not supported."
     while True:

@@ -26,17 +26,23 @@ BEFORE_TRUST: dict[str, Any] = {
     "autoCompactWindow": int | str,
     "autoMemoryEnabled": False,
     "deniedMcpServers": list,
+    "disableArtifact": True,
+    "disableAutoMode": str,
+    "disableBundledSkills": True,
     "disabledMcpjsonServers": list,
     "disableSkillShellExecution": True,
+    "disableWorkflows": True,
     "editorMode": str,
     "effortLevel": str,
     "enableAllProjectMcpServers": False,
+    "enableArtifact": False,
+    "enableWorkflows": False,
     "fallbackModel": str | list,
     "includeGitInstructions": bool,
     "keepCacheWarm": False,
     "model": str,
     "outputStyle": str,
-    "permissions": {"ask": list, "deny": list, "disableBypassPermissionsMode": str | bool},
+    "permissions": {"ask": list, "deny": list, "disableAutoMode": str, "disableBypassPermissionsMode": str | bool},
     "preferredNotifChannel": str,
     "sandbox": {
         "allowUnsandboxedCommands": False,
@@ -65,6 +71,7 @@ KNOWN = {
     "allowedHttpHookUrls",
     "allowedMcpServers",
     "allowManagedHooksOnly",
+    "allowManagedMcpServersOnly",
     "allowManagedPermissionRulesOnly",
     "apiKeyHelper",
     "autoMemoryDirectory",
@@ -72,6 +79,7 @@ KNOWN = {
     "awsAuthRefresh",
     "awsCredentialExport",
     "blockedMarketplaces",
+    "claudeMd",
     "claudeMdExcludes",
     "cleanupPeriodDays",
     "defaultShell",
@@ -82,6 +90,9 @@ KNOWN = {
     "enforceAvailableModels",
     "env",
     "extraKnownMarketplaces",
+    "forceLoginMethod",
+    "forceLoginOrgUUID",
+    "forceRemoteSettingsRefresh",
     "gcpAuthRefresh",
     "hooks",
     "httpHookAllowedEnvVars",
@@ -89,10 +100,16 @@ KNOWN = {
     "modelOverrides",
     "notificationWebhook",
     "pluginConfigs",
+    "pluginTrustMessage",
+    "policyHelper",
     "providers",
+    "requiredMaximumVersion",
+    "requiredMinimumVersion",
     "serverTools",
+    "skillOverrides",
     "statusLine",
     "strictKnownMarketplaces",
+    "strictPluginOnlyCustomization",
     "transport",
     "worktree",
 }
@@ -103,6 +120,12 @@ ALIASES = {"additionalMarketplaces": "extraKnownMarketplaces", "allowedMarketpla
 
 # Each entry describes one program or server. Mixing two scopes would describe neither, and could misdirect a key.
 WHOLE_ENTRIES = {"lspServers", "providers"}
+
+# With the switch on in managed settings, only their entries of the list count.
+SANDBOX_LOCKS = {
+    "network": ("allowManagedDomainsOnly", "allowedDomains"),
+    "filesystem": ("allowManagedReadPathsOnly", "allowRead"),
+}
 
 Scope = Literal["managed", "flag", "local", "project", "user"]
 
@@ -166,6 +189,10 @@ def managed_files(places: Places) -> list[Path]:
     return [places.managed / "managed-settings.json", *drop_ins]
 
 
+def managed_layers(layers: list[Layer]) -> list[Layer]:
+    return [layer for layer in layers if layer.scope == "managed"]
+
+
 def merged_value(layers: list[Layer], key: str) -> Any:
     """The value that the layers together give a key, or None."""
     outer, _, inner = key.rpartition(".")
@@ -177,10 +204,11 @@ def merged_value(layers: list[Layer], key: str) -> Any:
         whole = key in WHOLE_ENTRIES and isinstance(merged, dict) and isinstance(value, dict)
         merged = merged | value if whole else merge(merged, value)
     if key == "sandbox" and isinstance(merged, dict):
-        managed = [layer for layer in layers if layer.scope == "managed"]
-        if any(layer.read("sandbox.network.allowManagedDomainsOnly", bool) for layer in managed):
-            lists = (layer.read("sandbox.network.allowedDomains", list[str]) or [] for layer in managed)
-            return merged | {"network": merged["network"] | {"allowedDomains": [d for some in lists for d in some]}}
+        managed = managed_layers(layers)
+        for part, (lock, name) in SANDBOX_LOCKS.items():
+            if any(layer.read(f"sandbox.{part}.{lock}", bool) for layer in managed):
+                lists = (layer.read(f"sandbox.{part}.{name}", list[str]) or [] for layer in managed)
+                merged = merged | {part: merged[part] | {name: [item for some in lists for item in some]}}
     return merged
 
 

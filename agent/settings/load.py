@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
@@ -15,8 +15,18 @@ from msgspec.structs import replace
 from agent import UserError
 from agent.settings import approved, grants, trust
 from agent.settings.files import parse_json, read_json
-from agent.settings.layers import KNOWN, KNOWN_PERMISSIONS, Layer, managed_files, merge, merged_value, settings_files
+from agent.settings.layers import (
+    KNOWN,
+    KNOWN_PERMISSIONS,
+    Layer,
+    managed_files,
+    managed_layers,
+    merge,
+    merged_value,
+    settings_files,
+)
 from agent.settings.places import find_places, locate
+from agent.settings.policy_helper import helper_settings
 from agent.settings.rules import (
     BEHAVIORS,
     Skipped,
@@ -29,12 +39,13 @@ from agent.settings.rules import (
 )
 from permissions import Mode, Policy, Rule
 from tools.text import Json
-from tools.variables import KEY_VARIABLES
+from tools.variables import KEY_VARIABLES, switch
 
 T = TypeVar("T")
 D = TypeVar("D")
 
 SOURCES = ("user", "project", "local")
+AUTO_IS_OFF = "Auto mode is turned off by the setting disableAutoMode."
 
 
 class Overrides(Struct):
@@ -91,6 +102,7 @@ class Config:
         self._files = settings_files(places, self.sources)
         self._flag_layer = self._read_flag_layer()
         self._flag_changes: Json = {}
+        self._from_helpers: dict[str, Json | None] = {}
         self._directories: list[Path] = []
         self._stamps: list[object] = []
         self.policy = Policy(
@@ -118,6 +130,39 @@ class Config:
             for layer in reversed(self.layers):
                 layer.read(key, kind)  # Finds the file to blame.
             raise UserError(f"The scopes together give an invalid {key}: {error}") from None
+
+    def managed(self, key: str, kind: Any) -> Any:
+        """The value of a key that counts only in managed settings, or None."""
+        layers = managed_layers(self.layers)
+        for layer in layers:
+            layer.read(key, kind)
+        return merged_value(layers, key)
+
+    def locks(self, kind: Literal["skills", "agents", "hooks", "mcp"]) -> bool:
+        """Whether these may come only from plugins and from the administrator."""
+        chosen = (
+            layer.read("strictPluginOnlyCustomization", bool | list[Any]) for layer in managed_layers(self.layers)
+        )
+        return any(one is True or kind in (one or ()) for one in chosen)
+
+    def turned_off(self, feature: Literal["Artifact", "BundledSkills", "Workflows"], variable: str) -> str:
+        """The setting or the variable that turns a feature off, if any. No other can turn it back on."""
+        for key, off in ((f"disable{feature}", True), (f"enable{feature}", False)):
+            if any(layer.read(key, bool) is off for layer in self.layers):
+                return key
+        return variable if switch(self.env, variable) else ""
+
+    @property
+    def has_bundled_skills(self) -> bool:
+        return not self.turned_off("BundledSkills", "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS")
+
+    @property
+    def hook_sources(self) -> Literal["none", "managed", "all"]:
+        """Whose hooks and status line may run. Only managed settings can turn the managed ones off."""
+        if self.managed("disableAllHooks", bool):
+            return "none"
+        is_narrowed = self.get("disableAllHooks", bool, False) or self.managed("allowManagedHooksOnly", bool)
+        return "managed" if is_narrowed else "all"
 
     def refresh(self) -> None:
         """Take up changed files. If one has become broken, raise UserError and keep everything as it was."""
@@ -218,6 +263,11 @@ class Config:
         return not any(layer.read(key, str | bool) for layer in self.layers)
 
     @property
+    def may_use_auto(self) -> bool:
+        keys = ("disableAutoMode", "permissions.disableAutoMode")
+        return not any(layer.read(key, str | bool) for layer in self.layers for key in keys)
+
+    @property
     def managed_rules_only(self) -> bool:
         return _managed_rules_only(self.layers)
 
@@ -272,6 +322,7 @@ class Config:
         if flag:
             layers.append(flag)
         administrators = [Layer("managed", path, data) for path in managed if (data := read_json(path))]
+        administrators = self._from_helper(administrators) or administrators
         if self.overrides.managed:
             data = parse_json(os.fsencode(self.overrides.managed), "--managed-settings")
             layers.append(Layer("managed", None, trust.beside_administrators(data) if administrators else data))
@@ -281,6 +332,16 @@ class Config:
         if any(layer.scope in ("project", "local") for layer in layers) and not self.trusted:
             return trust.restrict(layers, self.places)
         return layers
+
+    def _from_helper(self, files: list[Layer]) -> list[Layer]:
+        """What a `policyHelper` gives takes the place of the managed files. It runs once."""
+        if not (naming := [layer for layer in files if layer.read("policyHelper", Json) is not None]):
+            return []
+        last = naming[-1]
+        if (program := last.read("policyHelper.path", str) or "") not in self._from_helpers:
+            milliseconds = last.read("policyHelper.timeoutMs", int)
+            self._from_helpers[program] = helper_settings(program, milliseconds, self._environ)
+        return [] if (data := self._from_helpers[program]) is None else [Layer("managed", last.path, data)]
 
     def _apply(self, layers: list[Layer]) -> None:
         skipped: list[Skipped] = []
@@ -306,7 +367,7 @@ class Config:
         if _managed_rules_only(layers):
             if self.overrides.allow or self.overrides.ask or self.overrides.deny:
                 self._warn(["Rules on the command line are ignored: managed settings permit only their own."])
-            layers = [layer for layer in layers if layer.scope == "managed"]
+            layers = managed_layers(layers)
             return [rule for layer in layers for rule in rules_of(layer, self.places, skipped)]
         rules = [rule for layer in layers for rule in rules_of(layer, self.places, skipped)]
         for behavior in BEHAVIORS:
@@ -314,6 +375,9 @@ class Config:
         return rules + [rule for rule in self.policy.rules if rule.source.scope == "session"]
 
     def _first_mode(self) -> Mode:
+        if self.overrides.mode == "auto" and not self.may_use_auto:
+            self._warn([f"{AUTO_IS_OFF} This run starts in default mode."])
+            return "default"
         if self.overrides.mode:
             return self.permitted_mode(self.overrides.mode)
         for layer in reversed(self.layers):
@@ -330,6 +394,8 @@ class Config:
         mode = parse_mode(name)
         if mode == "bypassPermissions" and not self.may_bypass:
             raise UserError("bypassPermissions is turned off by the setting disableBypassPermissionsMode.")
+        if mode == "auto" and not self.may_use_auto:
+            raise UserError(AUTO_IS_OFF)
         return mode
 
     def _guarded_files(self) -> list[Path]:
@@ -356,7 +422,7 @@ def stamp(path: Path) -> object:
 
 
 def _managed_rules_only(layers: list[Layer]) -> bool:
-    return any(layer.read("allowManagedPermissionRulesOnly", bool) for layer in layers if layer.scope == "managed")
+    return any(layer.read("allowManagedPermissionRulesOnly", bool) for layer in managed_layers(layers))
 
 
 def _key_variables(layers: list[Layer]) -> list[str]:

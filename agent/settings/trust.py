@@ -12,7 +12,8 @@ from agent.settings.layers import BEFORE_TRUST, Layer
 from agent.settings.places import LOCAL_FILE, Places
 from tools.text import Json
 
-_ONLY_RESTRICT = ("deniedMcpServers", "disabledMcpjsonServers", "disableSkillShellExecution", "permissions")
+_ONLY_RESTRICT = ("deniedMcpServers", "permissions", *(key for key in BEFORE_TRUST if key.startswith("disable")))
+_LOCKS = {"allowManagedHooksOnly": True, "strictPluginOnlyCustomization": bool | list}
 
 
 def store(places: Places) -> Path:
@@ -55,7 +56,7 @@ def restrict(layers: list[Layer], places: Places) -> list[Layer]:
 
 def beside_administrators(data: Json) -> Json:
     """A host program's managed settings, on a machine that has its own. They may only restrict further."""
-    kept, held = _split(data, {key: BEFORE_TRUST[key] for key in _ONLY_RESTRICT} | {"allowManagedHooksOnly": True})
+    kept, held = _split(data, {key: BEFORE_TRUST[key] for key in _ONLY_RESTRICT} | _LOCKS)
     if held:
         raise UserError(f"--managed-settings: this machine has managed settings, so it cannot set {', '.join(held)}.")
     return kept

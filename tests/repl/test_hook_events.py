@@ -52,6 +52,17 @@ def test_in_a_worktree_the_status_lines_project_dir_is_still_where_reins_started
     assert (facts["worktree"]["path"], facts["worktree"]["original_cwd"]) == (tree, str(project))
 
 
+def test_settings_turn_off_the_status_line_and_auto_mode(start, project):
+    settings = {"statusLine": {"command": "touch ran"}, "disableAllHooks": True, "disableAutoMode": "disable"}
+    terminal = start("--permission-mode", "plan", "--settings", json.dumps(settings))
+    terminal.wait("plan mode")
+    terminal.press("\x1b[Z")
+    terminal.wait_gone("plan mode")
+    terminal.press("\x1b[Z")
+    terminal.wait("accepts edits")
+    assert "disableAutoMode" not in terminal.text and not (project / "ran").exists()
+
+
 def test_the_screen_shows_only_what_a_display_hook_gives(api, start):
     api.script("A secret line.\n\nThe last secret")
     terminal = start("--settings", json.dumps({"hooks": {"MessageDisplay": [sh(HIDE)]}}))

@@ -59,7 +59,8 @@ class HookTable:
         return [hook for hook in hooks if hook.event == event and self.permits(hook) and hook.matches(subject)]
 
     def permits(self, hook: Hook) -> bool:
-        return self._permitted is None or hook.origin.scope in self._permitted
+        scope = "managed" if hook.origin.is_forced else hook.origin.scope
+        return self._permitted is None or scope in self._permitted
 
     def parse(self, declared: DeclaredHooks) -> list[Hook]:
         return parse_hooks(declared.events, declared.origin, self.warn)
@@ -81,7 +82,7 @@ class HookTable:
             return
         self._layers, self._declared = layers, []
         self._matching.clear()
-        self._permitted = _permitted_scopes(layers)
+        self._permitted = _permitted_scopes(self.config)
         for layer in layers:
             declared = layer.read("hooks", Any)
             if declared and (not self._bare or layer.scope in ("flag", "managed")):
@@ -90,15 +91,8 @@ class HookTable:
                 )
 
 
-def _permitted_scopes(layers: list[Layer]) -> set[str] | None:
-    """Only managed settings can turn managed hooks off. Callbacks belong to the program that runs Reins."""
-
-    def is_on(key: str, among: list[Layer]) -> bool:
-        return next((value for layer in reversed(among) if (value := layer.read(key, bool)) is not None), False)
-
-    managed = [layer for layer in layers if layer.scope == "managed"]
-    if is_on("disableAllHooks", managed):
-        return {"callback"}
-    if is_on("disableAllHooks", layers) or is_on("allowManagedHooksOnly", managed):
-        return {"callback", "managed"}
-    return None
+def _permitted_scopes(config: Config) -> set[str] | None:
+    """Callbacks belong to the program that runs Reins. Under the lock, only a plugin's skill declares hooks."""
+    if (sources := config.hook_sources) != "all":
+        return {"callback"} if sources == "none" else {"callback", "managed"}
+    return {"callback", "managed", "plugin", "skill"} if config.locks("hooks") else None

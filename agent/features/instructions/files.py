@@ -109,6 +109,8 @@ class InstructionFiles:
         """Everything for the start of a conversation, read afresh. What was sent before is forgotten."""
         self._reset([])
         self._cause = InstructionsLoaded(reason, "", "")
+        if text := (self.config.managed("claudeMd", str) or "").strip():
+            self._batch[text] = f'<instructions setting="claudeMd" scope="managed">\n{text}\n</instructions>'
         for path, origin in self._opening_files():
             self._offer(path, origin)
         self._add_memory()

@@ -19,7 +19,7 @@ from agent.definitions.find_plugins import enabled_plugins
 from agent.features.mcp.elicitation import FrontEnd
 from agent.features.mcp.server import Server
 from agent.features.mcp.servers import Hub
-from agent.features.mcp.sources import SECRETS, Sources, part, store_path, update_part
+from agent.features.mcp.sources import PLUGINS_ONLY, SECRETS, Sources, part, store_path, update_part
 from agent.features.mcp.spec import parse_spec
 from agent.options import Options
 from agent.settings.files import parse_json, read_json
@@ -114,6 +114,8 @@ def _add_json(args: Any, config: Config) -> None:
 
 def _save(args: Any, config: Config, entry: Json) -> None:
     name, scope, places = args.name, args.scope or "local", config.places
+    if config.locks("mcp"):
+        raise UserError(f"cannot add {name}: {PLUGINS_ONLY}")
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
         raise UserError(f"the name {name!r} may hold only letters, digits, - and _")
     try:

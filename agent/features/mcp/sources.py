@@ -15,6 +15,7 @@ from msgspec import Struct
 from agent import UserError
 from agent.features.mcp.spec import ServerEntry, parse_spec
 from agent.settings.files import parse_json, read_json, update_json
+from agent.settings.layers import managed_layers
 from agent.settings.load import Config
 from agent.settings.places import Places, locate
 from agent.settings.trust import make_state_folder
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 SWITCHES = "mcpServerSwitches"
 SECRETS = "clientSecrets"
+PLUGINS_ONLY = "managed settings allow only the servers of plugins (strictPluginOnlyCustomization)"
 
 
 def store_path(places: Places) -> Path:
@@ -87,8 +89,9 @@ class Sources:
             for source in given:
                 self._take(source, only_sdk=f"only the servers in {managed} may be used")
         else:
+            refusal = PLUGINS_ONLY if config.locks("mcp") else ""
             for source in given if only_flags else (*map(_from_plugin, plugins), *self._from_files(), *given):
-                self._take(source)
+                self._take(source, only_sdk="" if source.scope == "plugin" else refusal)
         self._drop_unusable()
 
     def _from_files(self) -> Iterator[_Source]:
@@ -160,9 +163,10 @@ class Sources:
         return self._config.get(key, list[str], []) + [name for some in noted if type(some) is list for name in some]
 
     def _drop_unusable(self) -> None:
-        managed = [layer for layer in self._config.layers if layer.scope == "managed"]
+        managed = managed_layers(self._config.layers)
         allowed = [rules for layer in managed if (rules := layer.read("allowedMcpServers", list[Json])) is not None]
-        allowed = allowed or [self._config.get("allowedMcpServers", list[Json], None)]
+        is_locked = self._config.managed("allowManagedMcpServersOnly", bool)
+        allowed = allowed or [None if is_locked else self._config.get("allowedMcpServers", list[Json], None)]
         denied = self._config.get("deniedMcpServers", list[Json], [])
         plain: dict[str, str] = {}
         for name, entry in reversed(list(self.entries.items())):

@@ -22,12 +22,9 @@ if TYPE_CHECKING:
 
 class Plugins(Feature):
     def __init__(self, session: Session, options: Options) -> None:
-        if options.plugin_dir or options.plugin_dir_no_mcp or options.agents or options.mcp_config:
-            managed = (layer for layer in session.config.layers if layer.scope == "managed")
-            if any(layer.read("disableSideloadFlags", bool) for layer in managed):
-                raise UserError(
-                    "Managed settings forbid --plugin-dir, --agents and --mcp-config (disableSideloadFlags)."
-                )
+        is_sideloading = options.plugin_dir or options.plugin_dir_no_mcp or options.agents or options.mcp_config
+        if is_sideloading and session.config.managed("disableSideloadFlags", bool):
+            raise UserError("Managed settings forbid --plugin-dir, --agents and --mcp-config (disableSideloadFlags).")
         self.all: list[Plugin] = []
         if options.plugin_dir or options.plugin_dir_no_mcp or enabled_identities(session.config, options):
             from agent.definitions.find_plugins import enabled_plugins
@@ -44,7 +41,7 @@ class Plugins(Feature):
         session = self._session
         if not (self.all and session.host.watches_output and "Monitor" in session.toolbox.names()):
             return
-        if any(session.config.get(key, bool, False) for key in ("disableAllHooks", "allowManagedHooksOnly")):
+        if session.config.hook_sources != "all":
             return
         if declared := [(plugin, entry) for plugin in self.all for entry in plugin.monitors()]:
             from agent.features.plugins.monitors import PluginMonitors

@@ -119,6 +119,8 @@ class Installer:
             self._user.say(*(self._changes(first, old) if old else _description(first)))
             for one in needed:
                 self._user.say("It needs:", *_description(one))
+            if message := self._config.managed("pluginTrustMessage", str):
+                self._user.say(*message.splitlines())
             question = f"{'Update' if old else 'Install'} {identity}?"
             if any(one.contents.runs for one in staged) and not await self._user.agrees(question):
                 raise UserError("Nothing was changed.")

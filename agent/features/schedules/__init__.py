@@ -46,12 +46,10 @@ class Schedules(Feature):
         yield Offer("RemoteTrigger", lazily(location, folder, session, self._options))
 
     def commands(self) -> list[Command]:
-        return [
-            Command("loop", "Repeat a prompt while this session is open", self._loop, "[interval] <prompt> | stop"),
-            Command.saying(
-                "schedule", "Save a prompt that runs by itself, from your crontab", SCHEDULE, "[what and when]"
-            ),
-        ]
+        loop = Command("loop", "Repeat a prompt while this session is open", self._loop, "[interval] <prompt> | stop")
+        about = "Save a prompt that runs by itself, from your crontab"
+        schedule = Command.saying("schedule", about, SCHEDULE, "[what and when]")
+        return [loop, schedule] if self._session.config.has_bundled_skills else [schedule]
 
     async def start(self) -> None:
         has_jobs = self._session.file.recall("job") or os.path.exists(self._durable_file)

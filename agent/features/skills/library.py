@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Finder = Callable[[Path], Iterator[tuple[str, str]]]
 Fork = Callable[[Session, Json, str], Awaitable[str]]
 """Runs a subagent, and gives its report. Takes its parent, an input for the Agent tool, and the call's id or ""."""
+Override = Literal["on", "name-only", "user-invocable-only", "off"]
 MOST_NAMED = 100
 DEPENDENCY_FOLDERS = {"node_modules", "site-packages"}
 
@@ -60,6 +61,9 @@ class SkillLibrary:
             if found.setdefault(skill.name, skill).path != skill.path:
                 name, about = f"{label}:{skill.name}", f"(For work in {label}.) {skill.description}"
                 found.setdefault(name, replace(skill, name=name, description=about))
+        for name, state in self.config.get("skillOverrides", dict[str, Override], dict[str, Override]()).items():
+            if name in found and found[name].scope != "plugin":
+                found[name] = _overridden(found[name], state)
         if found != self.all:
             self.all = found
 
@@ -102,7 +106,7 @@ class SkillLibrary:
         return Access({"skill": skill.name, "args": arguments}, needs_no_approval=not skill.allowed_tools)
 
     def _scan(self) -> Iterator[Skill]:
-        folders = homes(self.config, self._bare)
+        folders = homes(self.config, self._bare or self.config.locks("skills"))
         for finder, kind in ((skill_files, "skills"), (markdown_files, "commands")):
             for scope, home in folders:
                 yield from self._under(home / kind, finder, scope, None)
@@ -112,7 +116,7 @@ class SkillLibrary:
 
     @property
     def _reads_project(self) -> bool:
-        return not self._bare and "project" in self.config.sources
+        return not self._bare and "project" in self.config.sources and not self.config.locks("skills")
 
     def _scan_other_folders(self) -> Iterator[tuple[str, Skill]]:
         """Those of packages and added directories, each with its folder's name."""
@@ -159,6 +163,15 @@ class SkillLibrary:
             self.warn(f"Skipped the skill {name}: {error}")
         self._read[key] = state, skill
         return skill
+
+
+def _overridden(skill: Skill, state: Override) -> Skill:
+    return replace(
+        skill,
+        description="" if state == "name-only" else skill.description,
+        for_model=skill.for_model and state in ("on", "name-only"),
+        for_user=skill.for_user and state != "off",
+    )
 
 
 async def _is_own_code(folder: str, workspace: Workspace) -> bool:

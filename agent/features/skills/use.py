@@ -251,6 +251,8 @@ class SkillUse:
         effects.callback(restore)
 
     def _add_hooks(self, skill: Skill) -> None:
+        if skill.scope not in ("managed", "plugin") and self._skills.config.locks("hooks"):
+            return
         if "hooks" in skill.document and skill.trusted and skill.name not in self._hooked:
             scope = "managed" if skill.scope == "managed" else "skill"
             variables = {"CLAUDE_SKILL_DIR": str(skill.path.parent), **skill.variables}

@@ -79,7 +79,7 @@ class Catalogue:
         return "\n".join([HEADING, *lines]) if lines else ""
 
     def _files(self) -> Iterator[Definition]:
-        for scope, home in homes(self._config, self._options.bare):
+        for scope, home in homes(self._config, self._options.bare or self._config.locks("agents")):
             try:
                 for _, file in markdown_files(home / "agents"):
                     yield from self._read(Path(file), scope, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from agent.core.feature import Command, Feature
+from agent.settings.load import Config
 
 INIT = """\
 Study this project, then write a CLAUDE.md at its root for an agent that has never seen it. If there is a CLAUDE.md \
@@ -56,11 +57,17 @@ list of what you changed, or say that nothing needed it."""
 
 
 class PromptCommands(Feature):
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
     def commands(self) -> list[Command]:
-        return [
+        commands = [
             Command.saying("init", "Write a CLAUDE.md for this project", INIT),
             Command.saying("review", "Look for faults in the current changes", REVIEW, "[what]"),
-            Command.saying("code-review", "Review changes, and fix or comment if asked", CODE_REVIEW, _REVIEW_HINT),
             Command.saying("security-review", "Look for security holes in this branch", SECURITY_REVIEW, "[what]"),
+        ]
+        skills = [
+            Command.saying("code-review", "Review changes, and fix or comment if asked", CODE_REVIEW, _REVIEW_HINT),
             Command.saying("simplify", "Make the changed code simpler", SIMPLIFY, "[what]"),
         ]
+        return commands + skills if self._config.has_bundled_skills else commands

@@ -28,8 +28,10 @@ class Sharing(Feature):
         webhook = partial(config.get, "notificationWebhook", str, "")
         yield Offer("PushNotification", lazily("tools.sharing.notification:PushNotification", self._alert, webhook))
         yield Offer("SendUserFile", lazily("tools.sharing.send_file:SendUserFile"))
+        cause = config.turned_off("Artifact", "CLAUDE_CODE_DISABLE_ARTIFACT")
         for name in ("Artifact", "ShareOnboardingGuide"):
-            yield Offer(name, lazily(f"tools.sharing.artifact:{name}", config.places.state / "artifacts"))
+            make = lazily(f"tools.sharing.artifact:{name}", config.places.state / "artifacts")
+            yield Offer(name, make, unavailable=cause and f"{cause} to be unset")
         is_shown = self._session.host.watches_output
         yield Offer("ReportFindings", lazily("tools.sharing.findings:ReportFindings", is_shown))
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_type_hints
 
 import msgspec
 
-from agent import UserError
+from agent import COMPATIBLE_VERSION, UserError
 from agent.assemble import App
 from agent.core.feature import Feature
 from agent.core.host import Approval
@@ -20,7 +20,7 @@ from agent.features.mcp.elicitation import FrontEnd
 from agent.headless.channel import Channel
 from agent.headless.control import conversation, extensions, settings
 from agent.headless.initialize import HookGroup, Initialize
-from agent.headless.messages import COMPATIBLE_VERSION, usage_by_model
+from agent.headless.messages import usage_by_model
 from tools.base import ToolError
 from tools.search.file_index import FileIndex
 from tools.text import Json

@@ -15,7 +15,6 @@ from agent.features.hooks.hook import EVENTS, Hook
 from agent.headless.control.settings import source_name
 from agent.headless.initialize import PluginFolder, with_plugins
 from agent.model.assembly import text_of
-from agent.settings.layers import merged_value
 from agent.settings.places import locate
 from agent.text import escape_controls
 from permissions.paths import real_path
@@ -58,7 +57,7 @@ def has_loaded(app: App, folders: list[PluginFolder]) -> bool:
 
 async def get_hooks_listing(app: App) -> Json:
     app.config.refresh()
-    table, managed = app.hooks.table, [layer for layer in app.config.layers if layer.scope == "managed"]
+    table, config = app.hooks.table, app.config
     hooks = [hook for event in EVENTS for hook in table.hooks if hook.event == event and not hook.callback]
     catalogue = [{"name": name, "summary": "", "supportsMatcher": facts.matched} for name, facts in EVENTS.items()]
     counts = Counter(hook.event for hook in hooks)
@@ -69,10 +68,10 @@ async def get_hooks_listing(app: App) -> Json:
         "hooks": [_hook(hook) | ({} if table.permits(hook) else {"disabled": True}) for hook in hooks],
         "eventCatalog": catalogue,
         "policy": {
-            "disabledByPolicy": bool(merged_value(managed, "disableAllHooks")),
-            "managedOnly": bool(merged_value(managed, "allowManagedHooksOnly")),
-            "pluginOnly": False,
-            "allDisabled": app.config.get("disableAllHooks", bool, False),
+            "disabledByPolicy": bool(config.managed("disableAllHooks", bool)),
+            "managedOnly": bool(config.managed("allowManagedHooksOnly", bool)),
+            "pluginOnly": config.locks("hooks"),
+            "allDisabled": config.get("disableAllHooks", bool, False),
             "policyHookCount": sum(hook.origin.scope == "managed" for hook in hooks),
         },
     }

@@ -101,7 +101,7 @@ def _about(hook: Hook, permitted: bool) -> tuple[Text, Text]:
         handler.condition and f"if {handler.condition}",
         "in the background" if handler.in_background or handler.async_rewake else "",
         f"from {hook.origin.where}",
-        "" if permitted else "turned off by disableAllHooks or allowManagedHooksOnly",
+        "" if permitted else "turned off by disableAllHooks or by managed settings",
     ]
     matcher = hook.matcher if EVENTS[hook.event].matched else ""
     action, about = plain(single_spaced(handler.action)), plain(", ".join(filter(None, notes)), DIM)

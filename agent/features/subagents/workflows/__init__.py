@@ -25,7 +25,10 @@ class Workflows(Feature):
     def __init__(self, session: Session, options: Options, plugins: Sequence[Plugin], subagents: Subagents) -> None:
         self._saved = SavedWorkflows(session, plugins, bare=options.bare)
         self._subagents = subagents
-        self._needs = "" if PathFinder.find_spec(ENGINE) else NEEDED
+        if cause := session.config.turned_off("Workflows", "CLAUDE_CODE_DISABLE_WORKFLOWS"):
+            self._needs = f"{cause} to be unset"
+        else:
+            self._needs = "" if PathFinder.find_spec(ENGINE) else NEEDED
         self._names = [] if self._needs else list(self._saved.all())
 
     def tools(self) -> list[Offer]:
