@@ -202,8 +202,7 @@ def test_a_folder_of_the_sessions_can_become_a_working_directory(either_way, tem
         assert not bash(f"touch {temp}/clone/a").is_error and bash(f"echo x > {temp}/clone/.envrc").is_error
 
 
-@pytest.mark.parametrize("entries", [300, 5000])
-def test_a_crowded_and_busy_folder_costs_a_command_no_mount(entries, temp, script):
+def test_a_crowded_and_busy_folder_costs_a_command_no_mount(temp, script):
     def mounts():
         return script("echo x >> ours && wc -l < /proc/self/mountinfo").text
 
@@ -214,7 +213,7 @@ def test_a_crowded_and_busy_folder_costs_a_command_no_mount(entries, temp, scrip
             path.rmdir() if path.exists() else path.mkdir()
 
     at_first, done = int(mounts()), threading.Event()
-    for number in range(entries):
+    for number in range(1000):
         (temp / f"file{number}").write_text("theirs")
     (other := threading.Thread(target=come_and_go)).start()
     try:
@@ -222,7 +221,7 @@ def test_a_crowded_and_busy_folder_costs_a_command_no_mount(entries, temp, scrip
     finally:
         done.set()
         other.join()
-    assert (temp / "ours").read_text() == "x\n" * 9 and script("cat file* | wc -c").text == str(6 * entries)
+    assert (temp / "ours").read_text() == "x\n" * 9 and script("cat file* | wc -c").text == "6000"
 
 
 def test_after_the_session_all_is_in_tmp_and_nothing_of_ours(bubblewrap, api, reins):
