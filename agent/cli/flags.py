@@ -21,7 +21,7 @@ SUBCOMMANDS = {
     "batch": ("agent.features.batch.cli", "run many prompts through the Message Batches API"),
     "undo": ("agent.features.undo.cli", "take back the file changes of the latest prompt"),
     "mcp": ("agent.features.mcp.cli", "add, list, remove and log in to MCP servers"),
-    "plugin": ("agent.features.plugins.cli", "install and manage plugins and their marketplaces"),
+    "plugin": ("agent.cli.plugin", "install and manage plugins and their marketplaces"),
     "auth": ("agent.cli.auth", "store or remove the API key, or show how a run signs in"),
     "acp": ("agent.cli.acp", "serve an editor through the Agent Client Protocol"),
     "tools": ("agent.cli.tools", "list the built-in tools, and which are available"),

@@ -94,6 +94,12 @@ class Catalogue(Struct):
         named = (entry for entry in map(as_object, self.data["plugins"]) if is_name(entry.get("name")))
         return {entry["name"]: entry for entry in named}
 
+    def path_of(self, source: str) -> str:
+        """From the root. A bare name is looked for under `metadata.pluginRoot`."""
+        if "/" in source or source == ".":
+            return source
+        return f"{as_object(self.data.get('metadata')).get('pluginRoot') or '.'}/{source}"
+
 
 def whole_manifest(root: Path, entry: Json) -> Json:
     """The plugin's own manifest, joined with its entry in a marketplace."""

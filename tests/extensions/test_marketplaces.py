@@ -14,8 +14,8 @@ import zipfile
 import pytest
 
 from agent import UserError
+from agent.cli import plugin as cli
 from agent.definitions.plugin_sources import Source
-from agent.features.plugins import cli
 from agent.features.plugins.fetch import download
 from agent.settings import places
 from tests.support.replies import Response

@@ -9,20 +9,20 @@ import sys
 from pathlib import Path
 
 from agent import UserError
-from agent.features.plugins.commands import Help, PluginCommands, parse
+from agent.features.plugins.commands import Help, PluginCommands, Validate, parse
 from agent.render.console import grid, plain, show
 from agent.render.lines import one_line
 from agent.settings.load import Overrides, load_config
 from agent.subcommand import agrees
 
 
-def main(argv: list[str]) -> int:
+def main(argv: list[str], validate: Validate) -> int:
     try:
         given = parse("reins plugin", argv)
     except Help as text:
         print(text)
         return 0
-    commands = PluginCommands(load_config(Path.cwd(), os.environ, Overrides()), _Terminal(given.yes))
+    commands = PluginCommands(load_config(Path.cwd(), os.environ, Overrides()), _Terminal(given.yes), validate)
     asyncio.run(given.run(commands, given))
     return 0
 

@@ -6,7 +6,10 @@ import argparse
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
+
+from msgspec import Struct
 
 from agent import UserError
 from agent.definitions.find_plugins import find_installed, read_plugin
@@ -16,12 +19,31 @@ from agent.features.plugins.contents import contents_of
 from agent.features.plugins.installer import DESTINATIONS, Installer, User, describe
 from agent.features.plugins.marketplaces import CLAUDES, OURS, Marketplace
 from agent.settings.load import Config
+from agent.settings.places import locate
 from agent.settings.updates import save_setting
 from agent.subcommand import Parser
 from tools.base import ToolError
 from tools.text import Json, plural
 
 Arguments = argparse.Namespace
+
+REFUSED = {
+    **dict.fromkeys(("init", "new"), "Make a folder with skills/NAME/SKILL.md, and try it with --plugin-dir."),
+    **dict.fromkeys(("prune", "autoremove"), "`reins plugin remove` removes a plugin that nothing needs any more."),
+    **dict.fromkeys(("eval", "test"), "`reins plugin validate` checks its files."),
+    "tag": "Run `reins plugin validate`, and then `git tag NAME--vVERSION`.",
+    "configure": "Put its options in the `pluginConfigs` setting.",
+    "restore-set-aside": "`reins plugin install` fetches a plugin again.",
+}
+"""Claude Code's actions that have no counterpart here."""
+
+
+class Findings(Struct):
+    errors: list[str]
+    warnings: list[str]
+
+
+Validate = Callable[[Path], Findings]
 
 
 class Help(Exception):
@@ -34,8 +56,8 @@ class _Parser(Parser):
 
 
 class PluginCommands:
-    def __init__(self, config: Config, user: User) -> None:
-        self._config, self._user = config, user
+    def __init__(self, config: Config, user: User, validate: Validate) -> None:
+        self._config, self._user, self._validate = config, user, validate
         self._installer = Installer(config, user)
         self._store, self._marketplaces = self._installer.store, self._installer.marketplaces
 
@@ -97,6 +119,17 @@ class PluginCommands:
         root, entry = find_installed(identity := self._any(given.plugin), self._config.places)
         plugin = read_plugin(root, entry, identity.partition("@")[0], self._user.say)
         self._user.say(f"{identity}, in {root}", *describe(contents_of(plugin)))
+
+    async def validate(self, given: Arguments) -> None:
+        places = self._config.places
+        found = self._validate(locate(given.path, places.launch, places.home))
+        lines = [*(f"error: {text}" for text in found.errors), *(f"warning: {text}" for text in found.warnings)]
+        if lines:
+            self._user.say(*(line.replace(f" {places.launch}/", " ") for line in lines))
+        warnings = plural(len(found.warnings), "warning")
+        if found.errors or (given.strict and found.warnings):
+            raise UserError(f"Validation failed, with {plural(len(found.errors), 'error')} and {warnings}.")
+        self._user.say(f"Validation passed with {warnings}." if found.warnings else "Validation passed.")
 
     async def list_plugins(self, given: Arguments) -> None:
         installed, available = self.installed(), self.available() if given.available else {}
@@ -181,6 +214,8 @@ def summary(installed: Json) -> str:
 
 def parse(prog: str, words: list[str]) -> Arguments:
     """Its `run` takes a `PluginCommands` and the arguments themselves. Raises Help or UserError."""
+    if words and words[0] in REFUSED:
+        raise UserError(f"Reins has no `plugin {words[0]}`. {REFUSED[words[0]]}")
     top = _Parser(prog=prog, description="Install and manage plugins.")
     top.set_defaults(run=PluginCommands.list_plugins, json=False, available=False, yes=False)
     actions = top.add_subparsers(metavar="ACTION")
@@ -196,6 +231,7 @@ def parse(prog: str, words: list[str]) -> Arguments:
         (actions, "disable", "turn it off", do.disable, "plugin --scope"),
         (actions, "list", "list the installed plugins", do.list_plugins, "--available --json"),
         (actions, "details", "show what an installed plugin holds and runs", do.details, "plugin"),
+        (actions, "validate", "check the files of a plugin or a marketplace", do.validate, "path --strict"),
         (shop_actions, "add", "add a marketplace", do.add_marketplace, "source --scope"),
         (shop_actions, "list", "list the marketplaces", do.list_marketplaces, "--json"),
         (shop_actions, "update", "fetch the newest list of one or all", do.update_marketplace, "name?"),
@@ -216,6 +252,8 @@ _ARGUMENTS: dict[str, tuple[list[str], Json]] = {
     "name": (["name"], {}),
     "name?": (["name"], {"nargs": "?"}),
     "source": (["source"], {"help": "a folder, a git URL, GitHub's owner/repo, or the URL of a marketplace.json"}),
+    "path": (["path"], {"help": "its folder or manifest, or a folder of skills, commands or agents"}),
+    "--strict": (["--strict"], {"action": "store_true", "help": "fail on warnings too"}),
     "--scope": (["-s", "--scope"], {"choices": list(DESTINATIONS), "default": "user", "help": "whose settings say so"}),
     "--scope?": (["-s", "--scope"], {"choices": list(DESTINATIONS), "help": "all scopes share one copy"}),
     "--yes": (["-y", "--yes"], {"action": "store_true", "help": "do not ask"}),

@@ -169,8 +169,7 @@ class Installer:
         if isinstance(path := listed.get("source"), str):
             if home.kind == "url":
                 raise UserError("Its source is a relative path, and its marketplace is only a JSON file.")
-            if "/" not in path and path != ".":
-                path = f"{as_object(catalogue.data.get('metadata')).get('pluginRoot') or '.'}/{path}"
+            path = catalogue.path_of(path)
             root, boundary = inside(catalogue.root, path), catalogue.root
             origin, entry["source"] = f"{home} {path}", path
         else:

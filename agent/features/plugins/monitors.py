@@ -34,8 +34,8 @@ class PluginMonitors:
         """By the full name of the skill that starts them, or by ""."""
         for plugin, entry in entries:
             try:
-                declared = msgspec.convert(entry, Declared)
-                self._waiting[_skill_of(plugin, declared.when)].append((plugin, declared))
+                skill, declared = read_monitor(plugin, entry)
+                self._waiting[skill].append((plugin, declared))
             except ValueError as error:
                 plugin.warn(f"Skipped a monitor of the plugin {plugin.name}: {error}")
 
@@ -56,6 +56,12 @@ class PluginMonitors:
             return await follow_output(job, feed)
 
         feed.start(source(), None)
+
+
+def read_monitor(plugin: Plugin, entry: Json) -> tuple[str, Declared]:
+    """With the skill that starts it, if any. Raises ValueError."""
+    declared = msgspec.convert(entry, Declared)
+    return _skill_of(plugin, declared.when), declared
 
 
 def _skill_of(plugin: Plugin, when: str) -> str:

@@ -11,6 +11,7 @@ from agent.features.plugins.marketplaces import OURS
 from agent.render.console import grid, outline, plain
 from agent.render.lines import CYAN, one_line
 from agent.repl.dialog import Dialog, Option
+from agent.validation import validate
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 async def plugin(repl: Repl, arguments: str) -> None:
     user = _User(repl)
-    commands = PluginCommands(repl.config, user)
+    commands = PluginCommands(repl.config, user, validate)
     try:
         words = shlex.split(arguments)
     except ValueError as error:
