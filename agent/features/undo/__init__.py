@@ -15,6 +15,7 @@ from agent.core.feature import Around, Feature
 from agent.features.undo.news import news_file
 from agent.model.assembly import text_of
 from permissions.families import facts_of
+from permissions.git_layout import top_of
 from tools.text import replace_surrogates, single_spaced
 
 if TYPE_CHECKING:
@@ -148,11 +149,17 @@ class Undo(Feature):
         if inputs is None:
             return None
         uuid, text = replace_surrogates(uuid), replace_surrogates(text)
-        return self._loaded.writing(self._session.file.id, uuid, text, command, inputs)
+        return self._loaded.writing(self._session.file.id, uuid, text, command, inputs, self._worktree_of(workspace))
+
+    def _worktree_of(self, workspace: Workspace) -> Path | None:
+        """The one that the session has entered. An agent's own is not worth a copy of the whole project."""
+        if (root := workspace.root) == self._config.places.launch or root != self._session.workspace.root:
+            return None
+        return Path(top_of(str(root)) or root)
 
     def around_stop_hooks(self) -> Around | None:
         """What a hook does to the turn's files, such as formatting them, is taken back with the turn."""
-        return self._recorder.acting("") if self._recorder else None
+        return self._recorder.running_hooks() if self._recorder else None
 
     async def before_change(self, path: Path) -> None:
         if self._recorder:

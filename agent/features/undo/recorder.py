@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -38,12 +38,16 @@ STOP_SECONDS = 2
 
 
 class Recorder:
-    def __init__(self, config: Config, host: Host, days: int) -> None:
-        self.store = Store(config)
-        self._host = host
+    def __init__(self, config: Config, host: Host, days: int, part_of: tuple[Recorder, Path] | None = None) -> None:
+        """`part_of` is the project's recorder, and the worktree that this one watches for it."""
+        main, worktree = part_of or (None, None)
+        self.store = Store(config, worktree)
+        self._config, self._host = config, host
         self._loop = asyncio.get_running_loop()
-        self._worker = ThreadPoolExecutor(1, "undo")
-        self._root = config.places.checkout
+        self._worker: ThreadPoolExecutor = main._worker if main else ThreadPoolExecutor(1, "undo")
+        self._root = worktree or config.places.checkout
+        self._is_worktree = worktree is not None
+        self._worktrees: dict[Path, Recorder] = {}
         self._days = days
         self._denied = self.store.denied
         self.off = ""
@@ -98,18 +102,38 @@ class Recorder:
 
     @asynccontextmanager
     async def writing(
-        self, session: str, prompt: str, text: str, command: str | None, inputs: Sequence[bytes]
+        self,
+        session: str,
+        prompt: str,
+        text: str,
+        command: str | None,
+        inputs: Sequence[bytes],
+        worktree: Path | None = None,
     ) -> AsyncIterator[None]:
         """Around a call that may write. `command` is its input, or None for a tool that will name its file."""
         turn = await self._opened(session, prompt, text)
         if turn and command is not None and not (turn.before.tree or self.off):
             denied = self.store.denied
             await asyncio.shield(self._submit(lambda: turn.cover(denied)))
-        async with self.acting(command, inputs):
+        async with AsyncExitStack() as stack:
+            if turn and worktree and worktree != self._root:
+                if not (other := self._worktrees.get(worktree)):
+                    other = self._worktrees[worktree] = Recorder(self._config, self._host, self._days, (self, worktree))
+                await stack.enter_async_context(other.writing(session, prompt, text, command, inputs))
+                if other._turn:
+                    turn.include(other._turn)
+            await stack.enter_async_context(self._acting(command, inputs))
             yield
 
     @asynccontextmanager
-    async def acting(self, command: str | None, inputs: Sequence[bytes] = ()) -> AsyncIterator[None]:
+    async def running_hooks(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for recorder in (self, *self._worktrees.values()):
+                await stack.enter_async_context(recorder._acting(""))
+            yield
+
+    @asynccontextmanager
+    async def _acting(self, command: str | None, inputs: Sequence[bytes] = ()) -> AsyncIterator[None]:
         """What changes meanwhile is the work of the open turn, if there is one."""
         if not (self._opening and (turn := self._turn)):
             yield
@@ -127,6 +151,9 @@ class Recorder:
             self._step(turn, lambda: turn.after_call(is_command=is_command), is_quick)
 
     async def before_change(self, path: Path, *, anew: bool = False) -> None:
+        for worktree, other in list(self._worktrees.items()):
+            if Path(os.path.realpath(path)).is_relative_to(worktree):
+                await other.before_change(path, anew=anew)
         if self._opening and (turn := self._turn):
             real = turn.spelled(os.fsencode(os.path.realpath(path)))
             denied = self.store.denied if anew or turn.needs_copy(real) else self._denied
@@ -151,6 +178,8 @@ class Recorder:
         return "files while undo is off" if self.off else found[0]
 
     async def end_turn(self, *, wait: bool) -> None:
+        for other in list(self._worktrees.values()):  # They share the worker, so their jobs end before this one.
+            await other.end_turn(wait=False)
         opening, self._opening = self._opening, None
         if not opening:
             return
@@ -158,7 +187,9 @@ class Recorder:
 
         def job() -> None:
             turn, self._turn = self._turn, None
-            if turn:
+            if turn and self._is_worktree and not os.path.isdir(self._root):
+                turn.discard()  # One that was removed is not to come back as loose files.
+            elif turn:
                 turn.close(denied)
 
         closing = self._submit(job)
@@ -174,7 +205,8 @@ class Recorder:
             if self._needed:
                 await self._needed
         finally:
-            self.store.git.stop()
+            for recorder in (self, *self._worktrees.values()):
+                recorder.store.git.stop()
             self._worker.shutdown(wait=False)
         if self._jobs:  # A job that is stopped still removes what it had half written.
             await asyncio.wait(self._jobs, timeout=STOP_SECONDS)

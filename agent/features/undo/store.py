@@ -8,6 +8,7 @@ import os
 import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from agent import UserError
 from agent.features.undo.entries import UNKNOWN, Change, Denied, PathEntry, keep, look, same, without_holders
@@ -87,9 +88,9 @@ def _fill(diff: Diff, change: Change, now: tuple[PathEntry | None, bytes], read:
 
 
 class Store:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, worktree: Path | None = None) -> None:
         self._config = config
-        root = os.fsencode(config.places.checkout)
+        root = os.fsencode(worktree or config.places.checkout)
         folder = config.places.state / "undo" / hashlib.sha256(root).hexdigest()[:24]
         self.git = Git(folder, root, config.env)
         self.ledger = Ledger(folder)

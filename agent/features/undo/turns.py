@@ -32,6 +32,8 @@ class OpenTurn:
         self._record = record
         self._ledger = Ledger(git.folder)
         self._named: set[bytes] = set()
+        self._parts: list[tuple[OpenTurn, set[bytes]]] = []
+        """The same turn in each worktree, with the files that were named before it began there."""
         self.watch = Watch(git.root, lambda path, why: self._trail.add({path.decode("latin-1"): why}))
         git.program()  # Without it, no copy could be read again.
         with git.locked():
@@ -89,12 +91,42 @@ class OpenTurn:
                 self._trail.add(Named(step.decode("latin-1")))
             self._named.add(step)
 
+    def include(self, part: OpenTurn) -> None:
+        """On closing, take over what the turn changed in a worktree. That `part` is to be closed first."""
+        if all(part is not known for known, _ in self._parts):
+            self._parts.append((part, set(self._named)))
+
     def close(self, denied: Denied) -> None:
         try:
             with self._git.locked():
                 _close(self._git, self._record, denied, self.watch.doubts)
+                for part, earlier in self._parts:
+                    self._take_over(part, earlier)
         finally:
             self._trail.close()
+
+    def discard(self) -> None:
+        with self._git.locked():
+            self._ledger.remove(self._record.id)
+            self._ledger.trail(self._record.id).unlink(missing_ok=True)
+            self._trail.close()
+
+    def _take_over(self, part: OpenTurn, earlier: set[bytes]) -> None:
+        record, theirs = self._record, part._record
+        if theirs.before or not part.before.tree:  # It did not close, or it knows no more than the file tools said.
+            return
+        changes = {path: change for path, change in theirs.changes.items() if path not in earlier}
+        with part._git.locked(), part._git.reading() as read:
+            for entry in (entry for change in changes.values() for entry in (change.before, change.after)):
+                if entry and entry.blob and entry != UNKNOWN:
+                    self._git.save(read(entry.blob))
+        superseded = part._named - earlier
+        record.changes = {path: one for path, one in record.changes.items() if path not in superseded} | changes
+        record.uncovered |= theirs.uncovered
+        if record.changes or record.uncovered:
+            self._ledger.write(record)
+        else:
+            self._ledger.remove(record.id)
 
     def _copy(self, path: bytes, denied: Denied) -> None:
         entry, data = look(path, denied)

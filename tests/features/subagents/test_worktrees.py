@@ -270,6 +270,45 @@ def test_undo_takes_back_an_edit_in_a_worktree(stage, reins, tree):
     assert (tree / "a.txt").read_text() == "committed\n"
 
 
+@pytest.mark.parametrize("flags", [("-w", "w"), ()])
+def test_undo_and_redo_cover_commands_in_an_entered_worktree(stage, reins, repository, tree, flags):
+    def files():
+        return {path.name: path.read_text() for path in (*tree.rglob("[afm]*.txt"), *repository.glob("home.txt"))}
+
+    steps = [
+        call("Write", file_path="first.txt", content="written"),
+        call("Bash", command=f"echo more >> a.txt; mkdir d; mv first.txt d/moved.txt; echo 1 > {repository}/home.txt"),
+        call("Read", file_path="a.txt"),
+        call("Edit", file_path="a.txt", old_string="more", new_string="edited"),
+    ]
+    stage.script("main", *(steps if flags else [enter(), *steps, call("ExitWorktree", action="keep")]))
+    assert "Undo" not in reins("-p", "go", *flags, "--permission-mode", "bypassPermissions").stderr
+    assert (after := files()) == {"a.txt": "committed\nedited\n", "moved.txt": "written", "home.txt": "1\n"}
+    assert reins("undo", "--yes").returncode == 0
+    assert files() == {"a.txt": "committed\n"} and not (tree / "d").exists()
+    assert reins("undo", "--redo", "--yes").returncode == 0
+    assert files() == after
+
+
+def test_undo_keeps_the_users_later_change_in_a_worktree_and_goes_back_turn_by_turn(stage, reins, tree):
+    for command in ("echo one > a.txt; echo one > b.txt", "echo two > a.txt"):
+        stage.script("main", call("Bash", command=command))
+        reins("-p", "go", "-w", "w", "--permission-mode", "bypassPermissions")
+    (tree / "b.txt").write_text("mine")
+    reins("undo", "--yes")
+    assert (tree / "a.txt").read_text() == "one\n"
+    assert "b.txt as it is" in reins("undo", "--yes").stdout
+    assert ((tree / "a.txt").read_text(), (tree / "b.txt").read_text()) == ("committed\n", "mine")
+
+
+def test_undo_does_not_bring_back_a_removed_worktree(stage, reins, tree):
+    leave = call("ExitWorktree", action="remove", discard_changes=True)
+    stage.script("main", enter(), call("Bash", command="echo x > a.txt"), leave)
+    assert "Undo" not in reins("-p", "go", "--permission-mode", "bypassPermissions").stderr
+    reins("undo", "--yes")
+    assert not tree.exists()
+
+
 async def test_an_ask_rule_can_guard_discarding(api, stage, session_of, put, tree):
     put(".claude/settings.json", {"permissions": {"ask": ["ExitWorktree(discard_changes:true)"]}})
     stage.script("main", enter(), discard := call("ExitWorktree", action="remove", discard_changes="true"))
