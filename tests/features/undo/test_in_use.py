@@ -133,7 +133,7 @@ def test_a_client_rewinds_files_through_the_control_protocol(api, tree):
         request = {"subtype": "rewind_files", "user_message_id": uuid}
         answer = exchange({"type": "control_request", "request_id": "1", "request": request}, "control_response")
         run.communicate()
-    assert answer["response"]["response"]["filesChanged"] == ["made"]
+    assert answer["response"]["response"]["filesChanged"] == [str(tree.root / "made")]
     assert tree.state() == {}
 
 
