@@ -33,6 +33,7 @@ from agent.repl.screen import Screen
 from agent.repl.suggestions import Suggestions
 from agent.repl.team import send_to_teammate
 from agent.settings.load import stamp
+from tools.text import single_spaced
 
 if TYPE_CHECKING:
     from agent.assemble import App
@@ -256,7 +257,7 @@ class Keyboard:
             dialog.move(-1 if key in (Keys.Up, Keys.ControlP) else 1)
         elif key == Keys.BracketedPaste and (asks := dialog.entry or (dialog.current and dialog.current.asks)):
             dialog.entry = asks  # An API key that is pasted early must not land in the draft.
-            entry.insert_text(" ".join(data.split()))
+            entry.insert_text(single_spaced(data))
         elif key == Keys.BracketedPaste:
             self.draft.paste(data)
         elif len(key) > 1 or not dialog.yields_to_typing:
