@@ -240,7 +240,7 @@ def test_a_long_usage_is_whole_in_the_help_and_keeps_the_menu_in_line(start):
     terminal = start(columns=80)
     terminal.type("/rev")
     terminal.wait("Look for security")
-    rows = [row for row in terminal.screen.splitlines() if "-review " in row]
-    assert rows[0].index("Review changes") == rows[1].index("Look for security")
+    code, security = sorted(row for row in terminal.screen.splitlines() if "-review " in row)
+    assert code.index("Review changes") == security.index("Look for security")
     terminal.press(ctrl("u"))
     talk(terminal, "/help", "[--comment] [what]")

@@ -91,7 +91,7 @@ def batches(api):
 def batch(api, batches, project, monkeypatch):
     """`batch(lines, *flags)` runs the command in this process, and gives its status and its answers."""
     os.environ.update(api.env)
-    monkeypatch.setattr("agent.model.transport.random.uniform", lambda low, high: 0)
+    monkeypatch.setattr("agent.model.transport._jitter", lambda: 0)
 
     def run(lines, *flags):
         written = lines if isinstance(lines, bytes) else "".join(json.dumps(line) + "\n" for line in lines).encode()
