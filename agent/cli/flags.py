@@ -18,7 +18,7 @@ from tools.variables import switch
 MODE_NAMES = (*MODES, "manual")
 SUBCOMMANDS = {
     "permissions": ("agent.cli.permissions", "check, list, lint and try out permission rules"),
-    "batch": ("agent.features.batch.cli", "run many prompts through the Message Batches API"),
+    "batch": ("agent.batch.cli", "run many prompts through the Message Batches API"),
     "undo": ("agent.features.undo.cli", "take back the file changes of the latest prompt"),
     "mcp": ("agent.features.mcp.cli", "add, list, remove and log in to MCP servers"),
     "plugin": ("agent.cli.plugin", "install and manage plugins and their marketplaces"),

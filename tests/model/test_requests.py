@@ -9,8 +9,8 @@ from anthropic.types import beta
 from anthropic.types.anthropic_beta_param import AnthropicBetaParam
 from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 
-from agent.core import server_tool_options as server_options
-from agent.core import server_tools
+from agent.features.server_tools import declare as server_tools
+from agent.features.server_tools import options as server_options
 from agent.model.catalogue import EFFORTS, MODELS, describe
 from agent.model.request import RESUMPTION_BETA, TASK_BUDGET_BETA, Conversation, Tuning, build_request
 from tests.support.replies import Reply, call, error, text, thinking

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from agent import UserError
 from agent.core.events import Notice
-from agent.core.server_tool_options import ServerTools
-from agent.core.server_tools import KeptOff, declare, restricted, wanted_from
+from agent.features.server_tools.declare import KeptOff, declare, restricted, wanted_from
+from agent.features.server_tools.options import ServerTools
 from agent.model.endpoint import LOCAL
 from permissions import Policy, parse_rule
 from tests.support.replies import Reply, call, server_call, server_result, thinking

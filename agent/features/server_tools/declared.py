@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from agent import UserError
-from agent.core.server_tools import Declared, declare, wanted_tools
 from agent.core.session import Session
+from agent.features.server_tools.declare import Declared, declare, wanted_tools
 from agent.options import Options
 
 

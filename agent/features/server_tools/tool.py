@@ -9,8 +9,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from agent import UserError
-from agent.core.server_tool_options import check_domains
-from agent.core.server_tools import definition
+from agent.features.server_tools.declare import definition
+from agent.features.server_tools.options import check_domains
 from agent.model.client import Model, on_small_model
 from agent.model.request import Conversation
 from agent.model.server_blocks import describe_result, is_result

@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent import UserError
+from agent.batch.journal import MOST_PAUSES, is_paused
 from agent.core.blocks import as_blocks
-from agent.core.server_tools import WantedTools, declare
-from agent.features.batch.journal import MOST_PAUSES, is_paused
+from agent.features.server_tools.declare import WantedTools, declare
 from agent.model.assembly import text_of
 from agent.model.catalogue import describe
 from agent.model.client import Model

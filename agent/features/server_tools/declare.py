@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from agent import UserError
-from agent.core.server_tool_options import VERSIONS, McpServer, ServerTools, check_domains
+from agent.features.server_tools.options import VERSIONS, McpServer, ServerTools, check_domains
 from agent.model.catalogue import ModelInfo
 from agent.model.client import Model
 from agent.model.endpoint import LOCAL

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from anthropic.types.messages import MessageBatch, MessageBatchIndividualResponse
 
-from agent.features.batch import cli
+from agent.batch import cli
 from tests.support.events import message
 from tests.support.replies import Reply, Response, error
 from tests.support.server import Request

@@ -65,7 +65,7 @@ def test_failures_are_reported_and_not_resubmitted(api, batch):
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_REQUESTS", 2), ("MOST_BYTES", 350)])
 def test_a_large_file_is_split(batch, batches, monkeypatch, limit, value):
-    monkeypatch.setattr(f"agent.features.batch.run.{limit}", value)
+    monkeypatch.setattr(f"agent.batch.run.{limit}", value)
     assert results(batch(PROMPTS)[1]) == ANSWERS
     assert [len(made) for made in batches.made] == [2, 1]
 
@@ -99,7 +99,7 @@ def test_a_submission_in_doubt_is_not_repeated_unasked(api, batch, batches, monk
     if then == "appears late":
         held[0]()
     elif then == "an hour passes":
-        monkeypatch.setattr("agent.features.batch.run.SECONDS_IN_DOUBT", 0)
+        monkeypatch.setattr("agent.batch.run.SECONDS_IN_DOUBT", 0)
     assert results(batch(PROMPTS, *([then] if then == "--resubmit" else []))[1]) == ANSWERS
     assert len(batches.made) == 1
 

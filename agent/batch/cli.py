@@ -11,11 +11,11 @@ from contextlib import closing
 from pathlib import Path
 
 from agent import UserError
+from agent.batch.journal import Begun, Journal
+from agent.batch.requests import Requests, read_lines
 from agent.core.build import configure
 from agent.core.connect import choose_route, connect
-from agent.core.server_tools import wanted_tools
-from agent.features.batch.journal import Begun, Journal
-from agent.features.batch.requests import Requests, read_lines
+from agent.features.server_tools.declare import wanted_tools
 from agent.model.catalogue import EFFORTS
 from agent.model.route import Route
 from agent.model.transport import ApiError
@@ -61,10 +61,7 @@ def main(argv: list[str]) -> int:
 async def _run(
     requests: Requests, journal: Journal, route: Route, retries: int, poll: float, resubmit: bool, report: Report
 ) -> None:
-    from agent.features.batch.run import (
-        Run,  # The SDK is slow to import, so bad input is refused first.
-        Service,
-    )
+    from agent.batch.run import Run, Service
 
     service = Service(route, requests.betas, retries)
     try:

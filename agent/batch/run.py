@@ -13,8 +13,8 @@ from anthropic.types.messages import MessageBatch
 from msgspec.structs import replace
 
 from agent import UserError
-from agent.features.batch.journal import Closed, Journal, Outcome, Submission
-from agent.features.batch.requests import Requests
+from agent.batch.journal import Closed, Journal, Outcome, Submission
+from agent.batch.requests import Requests
 from agent.model.route import Route
 from agent.model.sdk import SdkTransport, as_api_errors
 from agent.model.transport import ApiError, delay_before_retry
