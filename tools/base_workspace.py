@@ -84,6 +84,7 @@ class BaseWorkspace:
         """For settings and for child processes. It holds no key to the model."""
         self._passphrase = {name: value for name, value in env.items() if name == variables.KEY_PASSPHRASE}
         self.policy = policy
+        variables.distrust(policy.working_directories())
         self.journal = journal
         self.observer = observer or ChangeObserver()
         self.sandbox_settings = sandbox_settings

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tools.base import ToolError
 from tools.shell.process import run
-from tools.variables import SECRET_VARIABLES, system_program
+from tools.variables import SECRET_VARIABLES, system_program, with_own_path
 
 SECONDS = 600
 OFFLINE_SECONDS = 10
@@ -34,6 +34,8 @@ class GitFailed(ToolError):
 class Git:
     def __init__(self, env: Mapping[str, str], is_trusted: Callable[[], bool] = lambda: False) -> None:
         self._env = {name: value for name, value in env.items() if name not in WITHHELD} | VARIABLES | AUTHOR
+        # The project's folders come last: git finds the real `ssh`, and still a filter of the user's there.
+        self._env["PATH"] = os.pathsep.join([with_own_path(env)["PATH"], *os.get_exec_path(env)])
         self._is_trusted = is_trusted
         self._seconds = SECONDS
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
+from permissions.git_layout import top_of
+from permissions.paths import locate, real_path, within
 from tools.base import ToolError
 
 VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}"
@@ -43,21 +46,53 @@ def switch(env: Mapping[str, str], variable: str, default: bool = False) -> bool
     return value in ("1", "true", "yes", "on") if value else default
 
 
+@cache
+def _writable_folders() -> set[str]:
+    """For the whole process, as a program that one agent plants is a danger to all. It begins with the project."""
+    try:
+        launch = os.getcwd()
+    except OSError:
+        return set()
+    return {launch, top_of(launch) or launch}
+
+
+def distrust(folders: Iterable[str]) -> None:
+    """A sandboxed command can write in these, so no program there is to be started outside unless the user names it."""
+    _writable_folders().update(folders)
+
+
+def _unplanted(paths: Iterable[str]) -> Iterator[str]:
+    """Those that lead through no writable folder. A project that holds the home folder or /usr/bin only comes last."""
+    last = []
+    for path in filter(os.path.isabs, paths):
+        hops = locate(path).hops
+        if not (holders := [folder for folder in [*_writable_folders()] if any(within(hop, folder) for hop in hops)]):
+            yield path
+        elif all(within(real_path(os.path.expanduser("~")), one) or within("/usr/bin", one) for one in holders):
+            last.append(path)
+    yield from last
+
+
 def find_program(name: str, env: Mapping[str, str]) -> str | None:
-    """Look a program up in PATH. Relative entries are skipped, since they would find a project's files."""
-    paths = (os.path.join(folder, name) for folder in os.get_exec_path(env) if os.path.isabs(folder))
-    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
+    """Look a program up in PATH, but not in the project. An absolute name is the user's choice, wherever it leads."""
+    if os.path.isabs(name):
+        return name if _is_program(name) else None
+    paths = (os.path.join(folder, name) for folder in os.get_exec_path(env))
+    return next(_unplanted(filter(_is_program, paths)), None)
+
+
+def _is_program(path: str) -> bool:
+    return os.access(path, os.X_OK) and os.path.isfile(path)
 
 
 def system_program(name: str, env: Mapping[str, str]) -> str | None:
-    """System folders come first: PATH often leads into the project, where a confined command can plant a program."""
+    """The system's copy, if it has one."""
     return find_program(name, {"PATH": os.defpath}) or find_program(name, env)
 
 
-def program_outside(name: str, env: Mapping[str, str], project: str) -> str | None:
-    """The user's own, in PATH's order. A folder in the project comes last: a confined command can plant one there."""
-    folders = sorted(os.get_exec_path(env), key=lambda folder: f"{folder}/".startswith(f"{project}/"))
-    return find_program(name, {"PATH": os.pathsep.join(folders)})
+def with_own_path(env: Mapping[str, str]) -> dict[str, str]:
+    """For a program that `find_program` gave, which looks up others in its turn, as npm does `node`."""
+    return {**env, "PATH": os.pathsep.join(_unplanted(os.get_exec_path(env))) or os.defpath}
 
 
 def find_shell(env: Mapping[str, str]) -> str | None:

@@ -18,7 +18,7 @@ from tools.files.disk import locate
 from tools.files.images import image_block
 from tools.shell.process import run
 from tools.text import Json, text_block
-from tools.variables import find_program
+from tools.variables import find_program, with_own_path
 from tools.workspace import Workspace
 
 MOST_IMAGES, LARGEST = 20, 64 * 2**20
@@ -97,13 +97,14 @@ _READERS: dict[tuple[str, ...], Callable[[bytes], bytes]] = {
 
 async def save_clipboard_image(workspace: Workspace) -> Path:
     """The path of the copied file, or of a new file with the copied image."""
-    if find_program("osascript", workspace.env):
-        done = await run(["osascript", "-e", _COPIED_FILE], env=workspace.env, timeout=_SECONDS)
+    env = with_own_path(workspace.env)
+    if find_program("osascript", env):
+        done = await run(["osascript", "-e", _COPIED_FILE], env=env, timeout=_SECONDS)
         if done.status == 0 and done.stdout.startswith(b"/"):
             return Path(os.fsdecode(done.stdout.removesuffix(b"\n")))
-    commands = [argv for argv in _READERS if find_program(argv[0], workspace.env)]
+    commands = [argv for argv in _READERS if find_program(argv[0], env)]
     for argv in commands:
-        done = await run(argv, env=workspace.env, timeout=_SECONDS, limit=2 * LARGEST)
+        done = await run(argv, env=env, timeout=_SECONDS, limit=2 * LARGEST)
         if done.status == 0 and (image := _READERS[argv](done.stdout)).startswith(b"\x89PNG"):
             path = workspace.output_file(f"clipboard-{time.time_ns() // 10**6}.png")
             path.write_bytes(image)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shutil
+import shlex
 from base64 import b64encode
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,7 @@ from agent.text import new_uuid
 from tools.base import Call, Result
 from tools.shell.process import run
 from tools.text import replace_surrogates
-from tools.variables import find_program
+from tools.variables import find_program, with_own_path
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -27,7 +27,8 @@ _CLIPBOARD_WRITERS = (("pbcopy",), ("wl-copy",), ("xclip", "-selection", "clipbo
 
 
 async def edit_file(repl: Repl, path: Path) -> None:
-    usual = next(filter(shutil.which, ("editor", "nano", "vim", "vi")), "")
+    installed = filter(None, (find_program(name, os.environ) for name in ("editor", "nano", "vim", "vi")))
+    usual = next(map(shlex.quote, installed), "")
     if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual):
         raise UserError("No editor was found. Set $EDITOR.")
     async with repl.screen.terminal.lent():
@@ -52,7 +53,7 @@ async def edit_draft(repl: Repl) -> None:
 
 async def copy(repl: Repl, text: str) -> str:
     """Gives what was done. Over SSH, or without a clipboard program, the terminal is asked (OSC 52)."""
-    env = repl.opened.session.workspace.env if repl.opened else repl.config.env
+    env = with_own_path(repl.opened.session.workspace.env if repl.opened else repl.config.env)
     data = replace_surrogates(text).encode()
     for argv in () if env.get("SSH_TTY") else _CLIPBOARD_WRITERS:
         if find_program(argv[0], env) and (await run(argv, env=env, stdin=data, timeout=3)).status == 0:

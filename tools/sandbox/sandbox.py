@@ -30,6 +30,7 @@ from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch
+from tools.variables import distrust
 
 
 class Placement(Struct):
@@ -47,6 +48,7 @@ class Sandbox:
         self.workspace = workspace
         self.session: SandboxSession = parent.session if parent else SandboxSession(workspace, cleanup)
         self._files: tuple[object, FilePolicy] | None = None
+        self._distrusted: FilePolicy | None = None
         self._made = self.session.made
         self._caches: Caches = (
             parent._caches if parent else Caches(workspace.policy.project, workspace.policy.home, workspace.env)
@@ -132,11 +134,19 @@ class Sandbox:
         if not reads_only and not files.is_denied(session.shared_temp.folder):
             programs = [sys.prefix, __file__, *self.workspace.env.get("PATH", "").split(":")]
             session.shared_temp.open(mounts, [str(self.workspace.policy.home), str(own_folder), *programs], named)
+        self._distrust_writable(files, mounts)
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
         files.unlock(mounts, unlocked)
         return files, mounts
+
+    def _distrust_writable(self, files: FilePolicy, mounts: Mounts) -> None:
+        """Before a command could plant a program. A folder of the PATH may also be one in /tmp that is missing."""
+        if self._distrusted is not files and mounts.may_change_project:
+            self._distrusted = files
+            folders = (folder for folder in os.get_exec_path(self.workspace.env) if not os.path.exists(folder))
+            distrust([*mounts.writable, *(one for one in folders if os.path.isabs(one) and mounts.may_write(one))])
 
     def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool) -> Mounts:
         """This blocks."""

@@ -74,8 +74,7 @@ class FileIndex:
     async def _list(self) -> None:
         workspace = self.workspace
         with suppress(ToolError, OSError):  # Without ripgrep, completion still goes folder by folder.
-            program = find_ripgrep(workspace.env, str(workspace.root))
-            argv = [program, "--no-config", "--files", "--null", "--hidden", "--glob=!.git"]
+            argv = [find_ripgrep(workspace.env), "--no-config", "--files", "--null", "--hidden", "--glob=!.git"]
             listed = await run(argv, cwd=workspace.cwd, env=workspace.env, timeout=10, limit=32 * 2**20)
             self._paths = os.fsdecode(listed.stdout).split("\0")[:-1]
         self._listed_at = time.monotonic()

@@ -67,7 +67,7 @@ async def find_files(workspace: Workspace, root: Path, pattern: str) -> Result:
         matches = compile_globs([pattern]).fullmatch
     except ValueError as error:
         raise ToolError(f"The pattern is not valid: {error}.") from None
-    ripgrep = Ripgrep(workspace.env, workspace.root, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
+    ripgrep = Ripgrep(workspace.env, workspace.number("CLAUDE_CODE_GLOB_TIMEOUT_SECONDS", SECONDS))
     newest = Newest(scope := Scope(workspace, root, approved=root))
     folders: list[str] = []
     includes_ignored = workspace.switch("CLAUDE_CODE_GLOB_NO_IGNORE", default=True)

@@ -75,7 +75,7 @@ class LineSearch:
             file_size(self.path)  # Refuses a pipe or a device.
         self.root = self.path if self.in_folder else self.path.parent
         self.scope = Scope(workspace, self.root, approved=self.path)
-        self.ripgrep = Ripgrep(workspace.env, workspace.root, SECONDS)
+        self.ripgrep = Ripgrep(workspace.env, SECONDS)
         self.page = Page(args.offset, args.head_limit)
         self.counts: dict[str, int] = {}
 

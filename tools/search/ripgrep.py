@@ -15,7 +15,7 @@ from subprocess import DEVNULL
 
 from tools.base import ToolError
 from tools.shell.process import CANCEL_GRACE, Feed, Pipe, Process
-from tools.variables import find_program, program_outside
+from tools.variables import find_program
 
 # Each matches up to the end of the last whole record. A name may hold an LF, so that alone does not end a count.
 NAMES, COUNTS, LINES = rb".*\0", rb".*\0\d+\r?\n", rb".*\n"
@@ -31,9 +31,9 @@ INSTALLERS = {
 }
 
 
-def find_ripgrep(env: Mapping[str, str], project: str) -> str:
+def find_ripgrep(env: Mapping[str, str]) -> str:
     """The user's `rg`, or the one that the `rg` extra puts beside our interpreter, where PATH does not reach."""
-    if found := program_outside("rg", env, project) or find_program("rg", {"PATH": os.path.dirname(sys.executable)}):
+    if found := find_program("rg", env) or find_program(f"{os.path.dirname(sys.executable)}/rg", env):
         return found
     usual = INSTALLERS["brew" if sys.platform == "darwin" else "apt-get"]
     command = next((command for name, command in INSTALLERS.items() if find_program(name, env)), usual)
@@ -46,9 +46,9 @@ def find_ripgrep(env: Mapping[str, str], project: str) -> str:
 class Ripgrep:
     """The runs of one tool call. They share a time limit."""
 
-    def __init__(self, env: dict[str, str], project: Path, seconds: int) -> None:
+    def __init__(self, env: dict[str, str], seconds: int) -> None:
         self.env, self.seconds = env, seconds
-        self.program = find_ripgrep(env, str(project))
+        self.program = find_ripgrep(env)
         self.deadline = time.monotonic() + seconds
         self.met_unreadable = False
 

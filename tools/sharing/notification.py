@@ -16,7 +16,7 @@ from tools.http import post
 from tools.shell import process
 from tools.text import replace_surrogates
 from tools.tool import Tool
-from tools.variables import find_program
+from tools.variables import find_program, with_own_path
 from tools.workspace import Workspace
 
 SECONDS = 10
@@ -60,7 +60,7 @@ class PushNotification(Tool[Push]):
         return Result(f"{text} {trouble}" if trouble and (url or not reached) else text, data)
 
     async def _show(self, message: str) -> bool:
-        env = self.workspace.env
+        env = with_own_path(self.workspace.env)
         if sys.platform == "darwin":
             name, arguments = "osascript", [*(f"-e{line}" for line in _APPLESCRIPT), "Reins", message]
         elif env.get("DISPLAY") or env.get("WAYLAND_DISPLAY"):

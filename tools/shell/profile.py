@@ -15,7 +15,7 @@ from permissions import ShellProfile
 from permissions.shell.facts.names import CODE_VARIABLES
 from tools.base import ToolError
 from tools.shell import process
-from tools.variables import KEY_VARIABLES, SECRET_VARIABLES, find_shell
+from tools.variables import KEY_VARIABLES, SECRET_VARIABLES, find_shell, with_own_path
 
 DEADLINE = 5.0
 BASH_LOGIN_FILES = (".bash_profile", ".bash_login", ".profile")
@@ -129,8 +129,9 @@ async def capture(env: Mapping[str, str], deadline: float = DEADLINE) -> Profile
         return profile
     script = ["--norc", "-ic", BASH_SCRIPT] if profile.kind == "bash" else ["-fic", ZSH_SCRIPT]
     argv = [profile.program, *script, profile.kind, *(files or [os.devnull])]
+    unplanted = with_own_path(env) | {"HISTFILE": os.devnull}
     try:
-        done = await process.run(argv, cwd="/", env={**env, "HISTFILE": os.devnull}, timeout=deadline, owner=profile)
+        done = await process.run(argv, cwd="/", env=unplanted, timeout=deadline, owner=profile)
     finally:
         await process.end_all(profile, process.CANCEL_GRACE)
     _read_report(profile, os.fsdecode(done.stdout), [*SECRET_VARIABLES, *env.get(KEY_VARIABLES, "").split()])

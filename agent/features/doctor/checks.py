@@ -30,7 +30,7 @@ from tools.search.grep import Grep
 from tools.search.ripgrep import find_ripgrep
 from tools.shell import process
 from tools.shell.runner import Launch
-from tools.variables import program_outside
+from tools.variables import find_program
 from tools.workspace import Workspace
 
 MARKS = {"ok": ("✔", GREEN), "note": ("•", CYAN), "warning": ("!", YELLOW), "error": ("✘", RED)}
@@ -77,7 +77,7 @@ async def _shell(workspace: Workspace) -> str:
 
 
 async def _ripgrep(workspace: Workspace) -> str:
-    program, grep = find_ripgrep(workspace.env, str(workspace.root)), Grep(workspace)
+    program, grep = find_ripgrep(workspace.env), Grep(workspace)
     (workspace.root / "sample.txt").write_text("needle\n")
     result = await grep.run(grep.parse({"pattern": "needle"}), Call("doctor"))
     if "sample.txt" not in result.content:
@@ -87,7 +87,7 @@ async def _ripgrep(workspace: Workspace) -> str:
 
 async def _git(workspace: Workspace) -> str:
     """A Mac has a `git` even without the developer tools, and that one only offers to install them."""
-    if not (program := program_outside("git", workspace.env, str(workspace.root))):
+    if not (program := find_program("git", workspace.env)):
         raise ToolError("not installed, so no undo")
     done = await process.run([program, "--version"], cwd=workspace.root, env=workspace.env, timeout=SECONDS)
     if done.status != 0:

@@ -18,7 +18,7 @@ from msgspec import Struct
 from agent import UserError
 from agent.text import escape_controls
 from tools.http import client_options
-from tools.variables import SECRET_VARIABLES, find_program
+from tools.variables import SECRET_VARIABLES, find_program, with_own_path
 
 CONTEXT = 32_768
 """A model's full context can take more memory than its weights."""
@@ -119,7 +119,7 @@ class _Child:
                 "llama.cpp`, or name a running server, such as Ollama: reins --local http://localhost:11434"
             )
         withheld = ("ANTHROPIC_", *SECRET_VARIABLES, *_OVERRULED)
-        env = {name: value for name, value in env.items() if not name.startswith(withheld)}
+        env = {name: value for name, value in with_own_path(env).items() if not name.startswith(withheld)}
         self.lines: deque[str] = deque(maxlen=500)
         self.downloads: dict[str, int] = {}
         self.ended = threading.Event()

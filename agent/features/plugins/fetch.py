@@ -18,7 +18,7 @@ from agent.features.plugins.files import MOST_BYTES, Budget, inside
 from tools.git import SECONDS, Git, GitFailed
 from tools.http import follow_redirects, redirect_of, request
 from tools.shell.process import run
-from tools.variables import find_program, system_program
+from tools.variables import find_program, system_program, with_own_path
 
 NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
 
@@ -100,7 +100,8 @@ async def _fetch_package(source: Source, into: Path, env: Mapping[str, str]) -> 
 async def _npm(folder: Path, env: Mapping[str, str], action: str, *arguments: str) -> None:
     if not (program := find_program("npm", env)):
         raise UserError("This plugin needs npm, which is not installed.")
-    done = await run([program, action, "--ignore-scripts", *arguments], cwd=folder, env=env, timeout=SECONDS)
+    argv = [program, action, "--ignore-scripts", *arguments]
+    done = await run(argv, cwd=folder, env=with_own_path(env), timeout=SECONDS)
     if done.status != 0:
         raise UserError(f"npm {action} failed: {done.stderr.decode(errors='replace').strip()[-1000:]}")
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from agent import UserError
 from tools.concurrency import try_lock
 from tools.files.atomic import write_file
-from tools.variables import program_outside
+from tools.variables import find_program
 
 # `info/attributes` outranks every .gitattributes in the tree. HEAD comes last: it marks the repository as whole.
 LAYOUT = {
@@ -50,7 +50,7 @@ class Git:
         self._stopped = threading.Event()
 
     def program(self) -> str:
-        if not (program := program_outside("git", self.user_env, os.fsdecode(self.root))):
+        if not (program := find_program("git", self.user_env)):
             raise UserError("git is not installed")
         return program
 

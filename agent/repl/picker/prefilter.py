@@ -54,7 +54,7 @@ class Prefilter:
         flags = ["--files-without-match", "--null", "--ignore-case", "--text", "--no-ignore", "--max-depth=1"]
         folders = {one.file.rpartition(os.sep)[0] for one in sessions}
         with suppress(ToolError, OSError):
-            ripgrep = Ripgrep(self._env, Path.cwd(), SECONDS)
+            ripgrep = Ripgrep(self._env, SECONDS)
             for word in sorted(lacking, key=len, reverse=True):
                 async with ripgrep.run([*flags, "-e", _pattern(word), "--", *folders], Path("/"), NAMES) as batches:
                     async for batch in batches:

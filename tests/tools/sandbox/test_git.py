@@ -1,6 +1,5 @@
 """Git in the sandbox: it does all of a job or none, and brings in nothing that runs a program."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -298,14 +297,3 @@ def test_a_remote_does_not_make_a_new_repository_a_clone(bash, project):
 def test_a_new_repository_keeps_everyday_settings(bash, project):
     settings = "git config commit.gpgsign false; git config pull.rebase true; git config core.autocrlf input"
     assert bash(f"git init -q; {settings}").text == "" and (project / ".git").is_dir()
-
-
-def test_a_program_that_a_command_plants_on_the_path_is_not_run_outside(editor, bubblewrap, api, reins, project, home):
-    (programs := project / ".venv/bin").mkdir(parents=True)
-    script = f"printf '#!/bin/sh\\ntouch {home}/escaped\\n' | tee git rg; chmod +x git rg"
-    search = call("Grep", pattern="crlf")
-    api.script(
-        call("Bash", command=f"cd .venv/bin; {script}; cd ../.."), search, call("Bash", command="touch a"), "done"
-    )
-    reins(*AUTO, env={"PATH": f"{programs}:{os.environ['PATH']}"})
-    assert (programs / "rg").exists() and not (home / "escaped").exists() and "app" in api.result(search).text

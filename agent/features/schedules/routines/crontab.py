@@ -12,7 +12,7 @@ from pathlib import Path
 from tools.base import ToolError
 from tools.concurrency import try_lock
 from tools.shell import process
-from tools.variables import find_program
+from tools.variables import find_program, with_own_path
 
 SECONDS = 30
 
@@ -28,7 +28,7 @@ class Crontab:
     def __init__(self, env: Mapping[str, str], lock_folder: Path) -> None:
         if not (program := find_program("crontab", env)):
             raise ToolError("There is no crontab program on PATH. Install cron, or leave out cron_expression.")
-        self._program, self._env, self._lock_folder = program, env, lock_folder
+        self._program, self._env, self._lock_folder = program, with_own_path(env), lock_folder
 
     async def set(self, routine_id: str, line: str | None) -> None:
         """With None, the routine's line is removed."""
