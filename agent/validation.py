@@ -19,16 +19,16 @@ import msgspec
 from agent import UserError
 from agent.core.hooks import HookOrigin
 from agent.definitions import markdown_files, skill_files
-from agent.definitions.find_plugins import read_plugin
 from agent.definitions.front_matter import load
-from agent.definitions.marketplace import CATALOGUE, MANIFEST, PARTS, Catalogue, is_name
-from agent.definitions.plugin import Plugin
-from agent.definitions.plugin_sources import Source
+from agent.definitions.plugin import MANIFEST, Plugin
 from agent.features.hooks.hook import parse_hooks
 from agent.features.mcp.spec import parse_spec
 from agent.features.plugins.commands import Findings
 from agent.features.plugins.files import inside
+from agent.features.plugins.find import read_plugin
+from agent.features.plugins.index import CATALOGUE, PARTS, Catalogue, is_name
 from agent.features.plugins.monitors import read_monitor
+from agent.features.plugins.sources import Source
 from agent.features.skills.skill import Skill
 from agent.features.subagents.definition import fields_of, from_json
 from agent.settings.files import read_json

@@ -20,7 +20,7 @@ SUBCOMMANDS = {
     "permissions": ("agent.cli.permissions", "check, list, lint and try out permission rules"),
     "batch": ("agent.batch.cli", "run many prompts through the Message Batches API"),
     "undo": ("agent.features.undo.cli", "take back the file changes of the latest prompt"),
-    "mcp": ("agent.features.mcp.cli", "add, list, remove and log in to MCP servers"),
+    "mcp": ("agent.cli.mcp", "add, list, remove and log in to MCP servers"),
     "plugin": ("agent.cli.plugin", "install and manage plugins and their marketplaces"),
     "auth": ("agent.cli.auth", "store or remove the API key, or show how a run signs in"),
     "acp": ("agent.cli.acp", "serve an editor through the Agent Client Protocol"),

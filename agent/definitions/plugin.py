@@ -15,10 +15,13 @@ from agent import UserError
 from agent.core.hooks import DeclaredHooks, HookOrigin
 from agent.definitions import skill_files
 from agent.definitions.front_matter import Document, read_markdown
-from agent.definitions.marketplace import MANIFEST, USUAL_FOLDERS
 from agent.definitions.variables import fill_deep
 from agent.settings.files import read_json
 from tools.text import Json, as_list
+
+MANIFEST = ".claude-plugin/plugin.json"
+USUAL_FOLDERS = {"commands": "commands", "agents": "agents", "workflows": "workflows", "outputStyles": "output-styles"}
+"""A manifest that has the key replaces the folder."""
 
 _META = r"export\s+const\s+meta\s*=\s*(?=\{)"
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|`[^`]*+`"""

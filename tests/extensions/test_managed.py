@@ -7,8 +7,8 @@ from contextlib import nullcontext
 import pytest
 
 from agent import UserError
+from agent.cli import mcp as cli
 from agent.core.build import configure, sandbox_settings
-from agent.features.mcp import cli
 from agent.features.mcp.sources import Sources
 from agent.options import Options
 from agent.settings import places

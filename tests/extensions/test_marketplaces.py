@@ -15,8 +15,8 @@ import pytest
 
 from agent import UserError
 from agent.cli import plugin as cli
-from agent.definitions.plugin_sources import Source
 from agent.features.plugins.fetch import download
+from agent.features.plugins.sources import Source
 from agent.settings import places
 from tests.support.replies import Response
 from tools.base import ToolError

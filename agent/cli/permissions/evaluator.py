@@ -19,7 +19,7 @@ from agent import UserError
 from agent.cli.permissions.screen import Screen, warn
 from agent.core.build import sandbox_settings
 from agent.core.session_file import SessionFile
-from agent.definitions.find_plugins import enabled_plugins
+from agent.features.plugins.find import enabled_plugins
 from agent.features.skills.library import SkillLibrary
 from agent.options import Options
 from agent.settings.files import parse_json

@@ -15,7 +15,7 @@ from typing import Any
 from agent import UserError
 from agent.core.build import configure
 from agent.core.feature import Features
-from agent.definitions.find_plugins import enabled_plugins
+from agent.definitions.plugin import Plugin
 from agent.features.mcp.elicitation import FrontEnd
 from agent.features.mcp.server import Server
 from agent.features.mcp.servers import Hub
@@ -35,12 +35,13 @@ from tools.workspace import Workspace
 SCOPES = ("local", "project", "user")
 
 
-def main(argv: list[str]) -> int:
+def main(argv: list[str], find_plugins: Callable[[Config, Options, Callable[[str], None]], list[Plugin]]) -> int:
     ours, theirs = (argv[: argv.index("--")], argv[argv.index("--") + 1 :]) if "--" in argv else (argv, [])
     args, rest = _parser().parse_known_args(ours)
     if unknown := [word for word in rest if word.startswith("-")] if args.run is _add else rest + theirs:
         raise UserError(f"unknown argument {unknown[0]}. Put -- before a server's command, if that has flags.")
     args.words = [*getattr(args, "words", ()), *rest, *theirs]
+    args.find_plugins = find_plugins
     args.run(args, configure(Options()))
     return 0
 
@@ -191,7 +192,7 @@ def _list(args: Any, config: Config) -> None:
             if held.startswith("MCP server"):
                 _say(f"Waiting for you to trust this project: {held}")
 
-    _with_servers(config, show)
+    _with_servers(args, config, show)
 
 
 def _get(args: Any, config: Config) -> None:
@@ -200,7 +201,7 @@ def _get(args: Any, config: Config) -> None:
         _say(f"{_summary(server)}\n  from: {server.entry.origin}")
         _say(f"  tools: {', '.join(tool['name'] for tool in server.catalogue.tools) or 'none'}")
 
-    _with_servers(config, show)
+    _with_servers(args, config, show)
 
 
 def _login(args: Any, config: Config) -> None:
@@ -213,11 +214,11 @@ def _login(args: Any, config: Config) -> None:
         _say(f"Logged in to {server.name}.")
 
     make_state_folder(config.places)
-    _with_servers(config, log_in)
+    _with_servers(args, config, log_in)
 
 
 def _logout(args: Any, config: Config) -> None:
-    _with_servers(config, lambda hub: hub.find(args.name).log_out())
+    _with_servers(args, config, lambda hub: hub.find(args.name).log_out())
     _say(f"Logged out of {args.name}.")
 
 
@@ -241,9 +242,9 @@ class _NoJournal:
         return []
 
 
-def _with_servers(config: Config, use: Callable[[Hub], Awaitable[None]]) -> None:
+def _with_servers(args: Any, config: Config, use: Callable[[Hub], Awaitable[None]]) -> None:
     warnings: list[str] = []
-    sources = Sources(config, plugins=enabled_plugins(config, Options(), warnings.append))
+    sources = Sources(config, plugins=args.find_plugins(config, Options(), warnings.append))
     for warning in (*config.warnings, *warnings, *(problem.message for problem in sources.problems)):
         print(f"reins: {escape_controls(warning)}", file=sys.stderr)
 

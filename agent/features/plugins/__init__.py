@@ -27,7 +27,7 @@ class Plugins(Feature):
             raise UserError("Managed settings forbid --plugin-dir, --agents and --mcp-config (disableSideloadFlags).")
         self.all: list[Plugin] = []
         if options.plugin_dir or options.plugin_dir_no_mcp or enabled_identities(session.config, options):
-            from agent.definitions.find_plugins import enabled_plugins
+            from agent.features.plugins.find import enabled_plugins
 
             self.all = enabled_plugins(session.config, options, session.warn)
         self._session = session

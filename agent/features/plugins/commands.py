@@ -12,12 +12,12 @@ from typing import NoReturn
 from msgspec import Struct
 
 from agent import UserError
-from agent.definitions.find_plugins import find_installed, read_plugin
-from agent.definitions.marketplace import Catalogue, claude_installs
-from agent.definitions.plugin_sources import Source
 from agent.features.plugins.contents import contents_of
+from agent.features.plugins.find import find_installed, read_plugin
+from agent.features.plugins.index import Catalogue, claude_installs
 from agent.features.plugins.installer import DESTINATIONS, Installer, User, describe
 from agent.features.plugins.marketplaces import CLAUDES, OURS, Marketplace
+from agent.features.plugins.sources import Source
 from agent.settings.load import Config
 from agent.settings.places import locate
 from agent.settings.updates import save_setting

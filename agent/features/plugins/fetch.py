@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agent import UserError
-from agent.definitions.plugin_sources import Source, scheme_and_host
 from agent.features.plugins.files import MOST_BYTES, Budget, inside
+from agent.features.plugins.sources import Source, scheme_and_host
 from tools.git import SECONDS, Git, GitFailed
 from tools.http import follow_redirects, redirect_of, request
 from tools.shell.process import run

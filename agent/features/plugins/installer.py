@@ -12,14 +12,14 @@ from typing import Protocol
 from msgspec import Struct
 
 from agent import UserError
-from agent.definitions.find_plugins import data_path, read_plugin
-from agent.definitions.marketplace import PARTS, Catalogue, Index, Installed, is_name
 from agent.definitions.plugin import Plugin
-from agent.definitions.plugin_sources import Source
 from agent.features.plugins.contents import Contents, contents_of
 from agent.features.plugins.fetch import fetch_plugin, install_packages, needs_packages
 from agent.features.plugins.files import copy_plugin, fingerprints, inside
+from agent.features.plugins.find import data_path, read_plugin
+from agent.features.plugins.index import PARTS, Catalogue, Index, Installed, is_name
 from agent.features.plugins.marketplaces import Marketplaces
+from agent.features.plugins.sources import Source
 from agent.features.plugins.store import Store
 from agent.settings.load import Config
 from agent.settings.updates import remove_setting, save_setting

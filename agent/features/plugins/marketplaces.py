@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from agent import UserError
-from agent.definitions.marketplace import CATALOGUE, Added, Catalogue, claude_marketplaces, is_name
-from agent.definitions.marketplace_rules import check_name, check_source
-from agent.definitions.plugin_sources import IN_PLACE, Source
 from agent.features.plugins.fetch import clone, download
 from agent.features.plugins.files import inside
+from agent.features.plugins.index import CATALOGUE, Added, Catalogue, claude_marketplaces, is_name
+from agent.features.plugins.restrictions import check_name, check_source
+from agent.features.plugins.sources import IN_PLACE, Source
 from agent.features.plugins.store import Store
 from agent.settings.load import Config
 from agent.settings.places import locate

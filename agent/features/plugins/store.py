@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from agent.definitions import entries
-from agent.definitions.marketplace import INDEX, Index, parse_index, read_index
+from agent.features.plugins.index import INDEX, Index, parse_index, read_index
 from agent.settings.files import update_json
 from agent.settings.places import Places
 from agent.settings.trust import make_state_folder

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from agent import UserError
 from agent.assemble import App
 from agent.commands import HEADLESS, add_working_directory
-from agent.definitions.find_plugins import enabled_plugins
 from agent.features.hooks.hook import EVENTS, Hook
+from agent.features.plugins.find import enabled_plugins
 from agent.headless.control.settings import source_name
 from agent.headless.initialize import PluginFolder, with_plugins
 from agent.model.assembly import text_of

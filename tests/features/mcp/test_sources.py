@@ -5,8 +5,8 @@ import stat
 import pytest
 
 from agent import UserError
+from agent.cli import mcp as mcp_cli
 from agent.core.build import configure
-from agent.features.mcp import cli as mcp_cli
 from agent.features.mcp.sources import Sources, save_switch
 from agent.options import Options
 from tests.features.mcp.peers import flag, odd

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from agent import UserError
 from agent.definitions import enabled_identities
-from agent.definitions.marketplace import (
-    MANIFEST,
+from agent.definitions.plugin import MANIFEST, Plugin
+from agent.definitions.variables import option_variable
+from agent.features.plugins.index import (
     Catalogue,
     claude_installs,
     claude_marketplaces,
@@ -21,9 +22,7 @@ from agent.definitions.marketplace import (
     read_index,
     whole_manifest,
 )
-from agent.definitions.marketplace_rules import check_installed
-from agent.definitions.plugin import Plugin
-from agent.definitions.variables import option_variable
+from agent.features.plugins.restrictions import check_installed
 from agent.options import Options
 from agent.settings.load import Config
 from agent.settings.places import Places, locate

@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 
 from agent import UserError
-from agent.definitions.marketplace import claude_marketplaces, read_index
-from agent.definitions.plugin_sources import IN_PLACE, Source
+from agent.features.plugins.index import claude_marketplaces, read_index
+from agent.features.plugins.sources import IN_PLACE, Source
 from agent.settings.load import Config
 from tools.text import Json
 

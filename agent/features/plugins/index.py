@@ -10,17 +10,15 @@ import msgspec
 from msgspec import Struct
 
 from agent import UserError
+from agent.definitions.plugin import MANIFEST, USUAL_FOLDERS
 from agent.settings.files import read_json
 from agent.settings.places import Places
 from tools.text import Json, as_list, as_object
 
 NAME = r"\w[\w.-]{0,127}"
 CATALOGUE = ".claude-plugin/marketplace.json"
-MANIFEST = ".claude-plugin/plugin.json"
 INDEX = "plugins.json"
 """In the state folder. It stands outside `plugins/`, which sandboxed commands may read."""
-USUAL_FOLDERS = {"commands": "commands", "agents": "agents", "workflows": "workflows", "outputStyles": "output-styles"}
-"""A manifest that has the key replaces the folder."""
 PARTS = (*USUAL_FOLDERS, "skills", "hooks", "mcpServers", "lspServers")
 
 
