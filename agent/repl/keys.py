@@ -15,7 +15,6 @@ from prompt_toolkit.filters import (
     Filter,
     has_focus,
     is_searching,
-    vi_insert_mode,
     vi_mode,
     vi_navigation_mode,
 )
@@ -310,18 +309,22 @@ class Keyboard:
         if self.menu.items or self.shows_help:
             self.menu.close()
             self.shows_help = False
-        elif vi_insert_mode() and not (self.repl.is_busy and not self.draft.buffer.text):
-            self.draft.buffer.cursor_left()
-            self.screen.terminal.application.vi_state.input_mode = InputMode.NAVIGATION
+        elif vi_mode() and not vi_navigation_mode() and (self.draft.buffer.text or not self.repl.is_busy):
+            self._to_normal_mode()
         elif self.repl.is_busy:
             self.repl.interrupt()
-        elif vi_mode() and self.draft.buffer.text:
-            self.screen.terminal.application.vi_state.operator_func = None
         elif self.draft.buffer.text:
-            if self._twice("Esc again to clear"):
+            if not vi_mode() and self._twice("Esc again to clear"):
                 self.draft.take()
         elif self._twice("Esc again to rewind"):
             self.repl.submit("/rewind")
+
+    def _to_normal_mode(self) -> None:
+        state = self.screen.terminal.application.vi_state
+        if state.input_mode in (InputMode.INSERT, InputMode.REPLACE):
+            self.draft.buffer.cursor_left()
+        self.draft.buffer.exit_selection()
+        state.input_mode = InputMode.NAVIGATION  # This also drops an operator that waits for its motion.
 
     def _interrupt(self) -> None:
         if self.screen.terminal.is_lent:

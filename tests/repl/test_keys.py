@@ -98,6 +98,18 @@ def test_vi_mode(start):
     terminal.until(lambda: terminal.cursor_line == "› two!")
 
 
+@pytest.mark.parametrize("keys", ["v", "V", "R", "r", "d"])
+def test_escape_leads_from_every_vi_mode_to_the_normal_one(start, keys):
+    terminal = start("--settings", json.dumps({"editorMode": "vim"}))
+    for key in ("one two", ESC, keys):
+        terminal.press(key)
+    terminal.wait_gone("NORMAL")
+    terminal.press(ESC)
+    terminal.wait("NORMAL")
+    terminal.type("0x")
+    terminal.until(lambda: terminal.cursor_line == "› ne two")
+
+
 def test_escape_stops_a_stream_or_a_command_and_keeps_the_work(api, start, project):
     api.script(
         Reply("The start of an answer, and its rest.", fault=Hold(at=4)),
