@@ -23,6 +23,9 @@ _NUMBERS = {BOLD: 1, DIM: 2, ITALIC: 3, UNDERLINE: 4, REVERSE: 7, STRIKE: 9} | {
 }
 RESET = "\x1b[0m"
 _CODE = r"\x1b\[[\d;]*m"
+_SYMBOL = r"[^\w\x00-\x7f]"
+_GLYPH = f"[\U0001f1e6-\U0001f1ff]{{2}}|.(?:\ufe0f|\u200d{_SYMBOL})*"
+"""A flag, an emoji with its parts, or one character."""
 
 Render = Callable[[int], Iterable[str]]
 """From a width to styled lines. Whatever may be long gives them one by one, so that it can be drawn in slices."""
@@ -47,7 +50,10 @@ def unstyled(text: str) -> str:
 
 
 def width(line: str) -> int:
-    return cell_len(unstyled(line) if "\x1b" in line else line)
+    text = unstyled(line) if "\x1b" in line else line
+    if "\u200d" in text:  # rich counts nothing for what follows a joiner, which is right only within an emoji.
+        text = re.sub(f"\u200d(?!{_SYMBOL})", "", text)
+    return cell_len(text.expandtabs())
 
 
 def colourless(text: str) -> str:
@@ -72,7 +78,7 @@ def one_line(text: str) -> str:
 
 
 def fit(line: str, columns: int) -> str:
-    if width(line) <= columns:
+    if width(line := line.replace("\t", "    ")) <= columns:
         return line
     return _self_contained([next(_pieces(line, max(columns - 1, 0)))])[0] + "…"
 
@@ -119,7 +125,7 @@ def fold(line: str, columns: int) -> list[str]:
 
 def _pieces(text: str, columns: int) -> Iterator[str]:
     start = used = 0
-    for found in re.finditer(f"{_CODE}|.(?:\ufe0f|\u200d.)*", text):  # An emoji's parts stay together.
+    for found in re.finditer(f"{_CODE}|{_GLYPH}", text):
         size = width(found[0])
         if used + size > columns:
             yield text[start : found.start()]

@@ -21,9 +21,10 @@ from prompt_toolkit.layout import (
     Window,
 )
 from prompt_toolkit.layout.processors import BeforeInput, ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
-from agent.render.lines import DIM, YELLOW, fit, fold, paint
+from agent.render.lines import DIM, YELLOW, fit, fold, paint, unstyled
 from agent.repl.dialog import Dialog, Picked
 from agent.repl.draft import Draft
 from agent.repl.early import MARK, EarlyPrompt
@@ -95,7 +96,8 @@ class Screen:
             self._asked, self._drawn_at, self._body_is_written = dialog, None, False
             self.entry.reset()
             dialog.is_expected = expected
-            dialog.takes_keys = expected and not self.pager and time.monotonic() - self.draft.changed_at > TYPING_PAUSE
+            can_be_seen = self.terminal.application.is_running and not self.pager
+            dialog.takes_keys = expected and can_be_seen and time.monotonic() - self.draft.changed_at > TYPING_PAUSE
             self._focus()
             self.terminal.application.invalidate()
             try:
@@ -156,7 +158,9 @@ class Screen:
         heading = ["", *dialog.heading(columns)]
         menu = dialog.menu(columns, max(min(rows - len(heading) - 1, 12 if dialog.searchable else rows), 1))
         body = [] if self._body_is_written else list(islice(dialog.body(columns), max(rows, 1)))
-        if body and len(heading) + len(body) + len(menu) + 2 > rows:
+        # prompt_toolkit counts each part of an emoji, and cuts a row that it finds too wide.
+        is_cut = any(get_cwidth(unstyled(row)) > columns for row in body)
+        if is_cut or (body and len(heading) + len(body) + len(menu) + 2 > rows):
             self.show(dialog.body)
             self._body_is_written, body = True, []
         return [*heading, *(["", *body] if body else []), "", *menu][-max(rows, 1) :]

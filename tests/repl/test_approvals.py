@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.repl.terminal import DOWN, ENTER, ESC, SHIFT_TAB, TAB, pasted
 from tests.support.fake_api import KEY
 from tests.support.replies import Hold, Reply, call
@@ -144,3 +146,11 @@ def test_a_first_run_can_turn_to_a_local_model(api, start):
     terminal.answer("Reins needs a model", ["2", api.url, ENTER])
     terminal.wait_idle("Local here.")
     assert api.requests[0].body["model"] == "tiny"
+
+
+@pytest.mark.parametrize("filler", ["🇩🇪" * 30, "👍🏽" * 30, "\u200dx" * 120])
+def test_no_part_of_a_command_hides_behind_characters_of_disputed_width(api, start, filler):
+    api.script(call("Bash", command=f"touch made; echo {filler} hidden-name"))
+    terminal = start("go", ready=False)
+    terminal.until(lambda: "❯" in terminal.screen, "the approval")
+    assert b"hidden-name" in terminal.output

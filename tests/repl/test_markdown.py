@@ -10,7 +10,7 @@ from rich.text import Text
 from agent.render import markdown
 from agent.render.code import highlight
 from agent.render.console import draw, folded, grid, outline, prose, styled, wrapped
-from agent.render.lines import BOLD, colourless, fold, paint, unstyled, width, wrap
+from agent.render.lines import BOLD, colourless, fit, fold, pad, paint, unstyled, width, wrap
 from agent.render.stream import MarkdownStream, render_markdown
 
 LINES = [
@@ -174,3 +174,19 @@ def test_a_huge_paragraph_is_laid_out_piece_by_piece_and_no_cut_shows(opening, j
     in_pieces = [first, *lines]
     monkeypatch.setattr(markdown, "PIECE", len(source))
     assert list(map(unstyled, in_pieces)) == list(map(unstyled, render_markdown(source, 60)))
+
+
+@pytest.mark.parametrize("glyph", ["日", "🇩🇪", "👍🏽", "❤\ufe0f", "👨\u200d👩\u200d👧", "1\ufe0f\u20e3"])
+def test_rows_break_between_whole_glyphs(glyph):
+    assert fold(glyph * 3, 3) == [glyph] * 3
+    assert pad(fit(glyph * 3, 4), 4) == f"{glyph}… "
+
+
+def test_a_joiner_takes_neither_a_letter_nor_a_style_with_it():
+    assert width("a\u200db") == 2
+    assert list(map(unstyled, fold("abcd\u200d" + paint("bold", BOLD), 5))) == ["abcd\u200db", "old"]
+
+
+def test_a_tab_has_a_width():
+    assert width(paint("a", BOLD) + "\tb") == 9
+    assert fit("a\tb\tc", 8) == "a    b …"
