@@ -34,10 +34,10 @@ class Attention:
         self._reminder: asyncio.TimerHandle | None = None
         self._terminal.application.key_processor.before_key_press += self._pressed
 
-    def settle_in(self) -> None:
+    def settle_in(self, *, is_resumed: bool) -> None:
         """Take up the conversation that has just been opened."""
         session = self._repl.app.session
-        has_task = session.history.entries and not session.file.title  # A name is shown only if the setting lets it.
+        has_task = is_resumed and not session.file.title  # A name is shown only if the setting lets it.
         self._task = title_of(session.file.read_from) if has_task else ""
         self.update()
 

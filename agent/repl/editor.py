@@ -39,7 +39,7 @@ RECONNECT_SECONDS = 5
 
 
 class Editor:
-    def __init__(self, repl: Repl, early: EarlyPrompt) -> None:
+    def __init__(self, repl: Repl, early: EarlyPrompt, *, has_vi_keys: bool) -> None:
         self._repl = repl
         self.draft = Draft(repl.config.places)
         self.screen = Screen(repl.transcript, self.draft, early)
@@ -50,14 +50,14 @@ class Editor:
         self.questions = Questions(self.screen, without_secrets(repl.config.env), self.attention)
         self._connected_at = -math.inf
         self.draft.buffer.on_text_changed += lambda _: self._expect_prompt()
-        if repl.config.get("editorMode", str, "") == "vim":
+        if has_vi_keys:
             self.screen.terminal.application.editing_mode = EditingMode.VI
 
-    def settle_in(self, app: App) -> None:
+    def settle_in(self, app: App, *, is_resumed: bool) -> None:
         """Take up the conversation that has just been opened."""
         self.footer.start_counting()
         self.footer.watch(app)
-        self.attention.settle_in()
+        self.attention.settle_in(is_resumed=is_resumed)
         self.suggestions.update()
         self._repl.spawn(_warm_up())
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import math
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -53,11 +52,6 @@ class Output:
         """The editor draws the frames from now on. Gives what has been typed so far."""
         self._ask_for_frame = ask_for_frame
         return self._early.hand_over()
-
-    def send(self, sequence: str) -> None:
-        """An escape sequence of our own that draws nothing."""
-        sys.stdout.buffer.write(sequence.encode(errors="replace"))
-        sys.stdout.buffer.flush()
 
     def write(self, lines: Iterable[str | None]) -> None:
         """Add finished lines to the scrollback, in order. What takes long to draw is drawn in slices between frames.

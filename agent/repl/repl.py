@@ -25,6 +25,7 @@ from agent.render.lines import BOLD, DIM, fit, one_line, paint
 from agent.render.theme import THEME
 from agent.repl import auto_mode, login, outside, slash
 from agent.repl.attachments import named_images, with_images
+from agent.repl.early import ENDING_SIGNALS, EarlyPrompt
 from agent.repl.first_run import ask_first_questions, find_a_model
 from agent.repl.output import Output
 from agent.repl.receipts import show_receipt
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from agent.model.endpoint import LocalServer
     from agent.options import Options
     from agent.repl.draft import Draft
-    from agent.repl.early import EarlyPrompt
     from agent.repl.editor import Editor
     from agent.repl.review import Review
     from agent.repl.screen import Screen
@@ -76,6 +76,7 @@ class Repl:
         self._early, self._output = early, Output(early)
         self.transcript: Transcript = Transcript(self._output, is_verbose=options.verbose or _starts_verbose(config))
         self.view = View(self.transcript, self._follow_state)
+        self._has_vi_keys = config.get("editorMode", str, "") == "vim"  # A bad value ends the run before it begins.
         self._editor: Editor | None = None
         self._missed: list[events.Event] = []
         """What the editor has to catch up with."""
@@ -87,11 +88,11 @@ class Repl:
         if not self._editor:
             from agent.repl.editor import Editor
 
-            self._editor = Editor(self, self._early)
+            self._editor = Editor(self, self._early, has_vi_keys=self._has_vi_keys)
             self._editor_is_due.set()
             with self.reporting():
-                if self.opened:
-                    self._editor.settle_in(self.opened)
+                if self.opened:  # Only a new conversation begins without the editor.
+                    self._editor.settle_in(self.opened, is_resumed=False)
                 while self._missed:
                     self._editor.follow(self._missed.pop(0))
         return self._editor
@@ -144,12 +145,12 @@ class Repl:
     async def run(self) -> int:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, context: self.report(context.get("exception") or context["message"]))
-        for number in (signal.SIGTERM, signal.SIGHUP):
+        for number in ENDING_SIGNALS:
             loop.add_signal_handler(number, self.leave, 128 + number)
         _greet(self.transcript, self.config.places)
         self._main = asyncio.create_task(self._converse())
         try:
-            if self.options.prompt:
+            if _gets_head_start(self.options):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._editor_is_due.wait(), HEAD_START)
                 await asyncio.to_thread(import_module, "agent.repl.editor")  # The request goes on meanwhile.
@@ -161,6 +162,8 @@ class Repl:
         finally:
             self._main.cancel()
             await asyncio.wait([self._main])
+            self._output.finish()  # After Ctrl+C at the early prompt, no editor has drawn the last frame.
+            self._output.refresh_now()
         return self._status
 
     def leave(self, status: int = 0) -> None:
@@ -256,6 +259,8 @@ class Repl:
                 try:
                     async with open_app(options, self.config, self, self._local, last, front_end) as app:
                         last = app
+                        if app.session.history.entries:  # Its diffs are about to be drawn.
+                            await self.screen.terminal.wait_for_background()
                         await self._serve(app)
                 except NoCredentials:
                     found = await find_a_model(self.screen, self.options, self.config)
@@ -271,7 +276,8 @@ class Repl:
             self.report(error)
             self._status = 1
         finally:
-            self.draft.take()
+            if self._editor:
+                self._editor.draft.take()
             if last and last.session.file.path.exists():
                 self.transcript.say(f"To go on with this conversation: reins --resume {last.session.file.id}")
 
@@ -322,7 +328,7 @@ class Repl:
                 replay(self)
             self.view.checklist = session.workspace.checklist.listing()
             if self._editor:
-                self._editor.settle_in(app)
+                self._editor.settle_in(app, is_resumed=bool(session.history.entries))
         self._output.refresh_now()
 
     async def _turn(self, app: App) -> None:
@@ -359,6 +365,16 @@ class Repl:
             self.draft.put_back([text])
             raise
         session.inbox.submit(prompt)
+
+
+def _gets_head_start(options: Options) -> bool:
+    """Only a new conversation's plain prompt does.
+
+    A command may lend the terminal to a program, and importing it would race with the thread that loads the editor.
+    A resumed conversation is drawn for the terminal's background, which the editor asks for.
+    """
+    is_resumed = options.continue_latest or options.resume is not None
+    return bool(options.prompt and not options.prompt.startswith("/") and not is_resumed)
 
 
 def _starts_verbose(config: Config) -> bool:

@@ -32,7 +32,7 @@ def run_repl(options: Options) -> int:
 
 
 def _converse(options: Options, local: LocalServer | None) -> int:
-    with EarlyPrompt() as early:
+    with EarlyPrompt().shown() as early:
         from agent.repl.repl import converse
 
         return converse(options, local, early)

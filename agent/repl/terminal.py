@@ -8,7 +8,6 @@ import re
 import select
 import signal
 import sys
-import termios
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -27,7 +26,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 
 from agent.render.lines import REVERSE, paint
 from agent.render.theme import BACKGROUND_QUERY, BACKGROUND_REPLY, THEME
-from agent.repl.early import EarlyPrompt
+from agent.repl.early import EarlyPrompt, send
 from agent.repl.output import Output, window_size
 
 ESCAPE_SECONDS = 0.025
@@ -36,6 +35,8 @@ RESIZE_SECONDS = 0.4
 """A window whose size has held for this long is no longer being dragged."""
 ANSWER_SECONDS = 0.3
 """How long a terminal may take to say what its background is."""
+QUICK_ANSWER_SECONDS = 0.04
+"""How long output waits for that. Some terminals never answer."""
 ERASE_DOWN = "\x1b[C\x1b[J\r\x1b[K"
 """Always from a row's start. From the top left corner, tmux would first copy it all to the scrollback."""
 _DEPTHS = {0: ColorDepth.DEPTH_1_BIT, 16: ColorDepth.DEPTH_4_BIT, 256: ColorDepth.DEPTH_8_BIT}
@@ -106,7 +107,7 @@ class Terminal:
         early: EarlyPrompt,
         before_frame: Callable[[], None],
     ) -> None:
-        self.refresh, self.send = output.refresh, output.send
+        self.refresh, self.send = output.refresh, send
         self.fill_screen = False
         """Whether frames go to the alternate screen. Finished lines wait meanwhile."""
         self.is_typing = False
@@ -191,6 +192,11 @@ class Terminal:
             self._parser.is_answer_due, self._asked_at = True, time.monotonic()
             self.send(BACKGROUND_QUERY)
 
+    async def wait_for_background(self) -> None:
+        deadline = time.monotonic() + QUICK_ANSWER_SECONDS
+        while self._parser.is_answer_due and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+
     def set_title(self, title: str) -> None:
         """`title` is one harmless line. The terminal is asked to keep the one before it."""
         is_shown, self._title = self._holds_title and title == self._title, title
@@ -208,7 +214,9 @@ class Terminal:
             self.send("\x1b]0;\x1b\\\x1b[23;0t")
 
     @contextmanager
-    def _title_returned(self) -> Iterator[None]:
+    def _as_found(self) -> Iterator[None]:
+        """Within `in_terminal`, which sets the editor's mode again."""
+        self._early.restore_mode()
         self._return_title()
         try:
             yield
@@ -218,7 +226,7 @@ class Terminal:
 
     def suspend(self) -> None:
         def stop() -> None:
-            with self._title_returned():
+            with self._as_found():
                 os.kill(0, signal.SIGTSTP)
 
         run_in_terminal(stop)
@@ -227,8 +235,7 @@ class Terminal:
     async def lent(self) -> AsyncIterator[None]:
         """Leave the terminal, in its usual mode, to another program."""
         async with in_terminal():
-            termios.tcsetattr(0, termios.TCSANOW, self._early.usual_mode)
-            with self._title_returned():
+            with self._as_found():
                 yield
 
     def _open_frame(self, _: object) -> None:

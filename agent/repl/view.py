@@ -18,7 +18,7 @@ from agent.render.console import prose
 from agent.render.displays import more, open_answer, render_answer, render_display
 from agent.render.lines import BOLD, CYAN, DIM, ITALIC, YELLOW, fit, indent, one_line, paint, wrap
 from agent.repl.calls import ShownCall
-from agent.repl.early import MARK
+from agent.repl.early import MARK, send
 from agent.repl.transcript import Transcript
 from agent.repl.wording import for_people
 from agent.text import escape_controls, tokens
@@ -148,7 +148,7 @@ class View:
             case events.HookRan():
                 self._hooks.pop(event.id, None)
                 if event.terminal_sequence:
-                    self._output.send(event.terminal_sequence)
+                    send(event.terminal_sequence)
             case events.TurnEnded():
                 self._turn_ended(event)
         self._output.refresh()
