@@ -72,22 +72,22 @@ class Changes:
         self._rarely: dict[str, int] = {}
         self._due = time.monotonic() + RARELY_SECONDS
         self._watches: Watches | None = None
+        self._noticed: set[str] = set()
 
     def follow(self, folder: str, rarely: bool) -> None:
         """Call this before each listing. `rarely`: if the folder has to be asked, now and then is enough."""
         self._rarely.pop(folder, None)
-        stamps = self._often
-        if folder not in stamps and len(stamps) >= FEW:
-            if self._watch and not self._watches:
-                try:
-                    self._watches = Watches()
-                except OSError:
-                    self._watch = False
-            if self._watches and self._watches.add(folder):
-                return
-            stamps = self._rarely if rarely else self._often
-        elif self._watches:
-            self._watches.remove(folder)
+        is_many = folder not in self._often and len(self._often) >= FEW
+        if is_many and self._watch and not self._watches:
+            try:
+                self._watches = Watches()
+                self._noticed |= self._often.keys()  # They get a watch too, when they are listed again.
+            except OSError:
+                self._watch = False
+        if self._watches and self._watches.add(folder):
+            self._often.pop(folder, None)
+            return
+        stamps = self._rarely if rarely and is_many else self._often
         # A second change within the same tick of the file system's clock would leave the same time stamp.
         stamp = _stamp(folder)
         stamps[folder] = stamp if time.time_ns() - stamp > CLOCK_TICK_NS else -1
@@ -98,12 +98,19 @@ class Changes:
         if self._watches:
             self._watches.remove(folder)
 
+    def are_none(self) -> bool:
+        """False too if finding out would take long."""
+        if len(self._often) > FEW or (self._rarely and time.monotonic() >= self._due):
+            return False
+        self._noticed = self.take()
+        return not self._noticed
+
     def take(self) -> set[str]:
         """The folders that may have changed since they were last followed."""
-        stamps = self._often
+        stamps, changed, self._noticed = self._often, self._noticed, set()
         if time.monotonic() >= self._due:
             stamps, self._due = stamps | self._rarely, time.monotonic() + RARELY_SECONDS
-        changed = {folder for folder, stamp in stamps.items() if _stamp(folder) != stamp}
+        changed |= {folder for folder, stamp in stamps.items() if _stamp(folder) != stamp}
         return changed | self._watches.take() if self._watches else changed
 
 

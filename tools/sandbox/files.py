@@ -6,7 +6,7 @@ import glob
 import os
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate, takewhile
 from pathlib import Path
@@ -16,6 +16,7 @@ from permissions.folders import KEY_FILES
 from permissions.path_rules import PathPattern
 from permissions.paths import PROTECTED_FILES, protected_name, within
 from tools.base import ToolError
+from tools.concurrency import Value, in_thread
 from tools.sandbox import git
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.settings import SandboxSettings
@@ -63,6 +64,16 @@ class FilePolicy:
         """Each path whose level is not its folder's, and each `.git`."""
         with self._looking:
             return {path: level for one in (*self._outside, *self._inside) for path, level in one.look().items()}
+
+    async def looking(self, work: Callable[[], Value]) -> Value:
+        """Do work that calls `look`. A thread costs more than that work, unless there are folders to list."""
+        is_current = False
+        if self._looking.acquire(blocking=False):
+            try:
+                is_current = all(one.is_current() for one in (*self._outside, *self._inside))
+            finally:
+                self._looking.release()
+        return work() if is_current else await in_thread(work)
 
     def mounts(self, own: list[str], read_only: list[str], session: Path) -> Mounts:
         """`own` are the sandbox's writable folders, and `session` is that of the session that runs the command."""

@@ -53,6 +53,10 @@ class MountSurvey:
     def is_complete(self) -> bool:
         return not self._waiting
 
+    def is_current(self) -> bool:
+        """Whether `look` has nothing to list."""
+        return not (self._waiting and len(self._listed) < self._most) and self._changes.are_none()
+
     def look(self) -> dict[str, int]:
         """Each path whose level differs from its parent's, and each `.git`."""
         for path in sorted(self._changes.take()):  # A parent comes first, and may make us forget its child.
