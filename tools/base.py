@@ -71,3 +71,5 @@ class Access(Struct):
     """This call needs no approval, though the tool's calls usually do. Deny and ask rules still count."""
     must_ask: str = ""
     """Why the call needs approval whatever the rules allow."""
+    on_approval: Callable[[], object] = lambda: None
+    """Called if the call was asked about, and the answer was yes."""

@@ -152,7 +152,8 @@ class Gate(Struct):
                 Approval(attempt.id, tool.name, attempt.raw, tool.label(attempt.args), verdict, preview, always)
             )
             self._follow(attempt, answer)
-        await self._judge(attempt, outcome)  # No answer overrides a deny rule, whatever it made of the input.
+        access, _ = await self._judge(attempt, outcome)  # No answer overrides a deny rule, whatever its input.
+        access.on_approval()
 
     def _follow(self, attempt: Attempt[Any], answer: Answer) -> None:
         attempt.interrupted = answer.interrupt

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 
 from msgspec.structs import astuple
@@ -174,7 +174,7 @@ class Files:
                     place = root.below(name, is_folder)
                 left = may_leave and not paths.within(place.final, root.final)
                 found = judge.about_file(access, place) if left else judge.restrictions_on(access, place)
-                if access == "write" and not left and not self._is_sandboxed_dependency(place):
+                if access == "write" and not left and not self._is_left_to_sandbox(place):
                     found.protected = judge.protection(place)
                 kind = (bool(found.deny or found.forbidden), bool(found.ask or found.guard), bool(found.protected))
                 stopped = any(kind) or (left and not found.free and not found.allow)
@@ -187,13 +187,22 @@ class Files:
         except TooMany:
             yield from self._too_many(access, root)
 
-    def _is_sandboxed_dependency(self, place: Location) -> bool:
-        roots = (root for root in self.judge.working if self.judge.sandboxed and paths.within(place.final, root))
-        return any(not paths.DEPENDENCIES.isdisjoint(place.final[len(root) :].split("/")) for root in roots)
+    def _is_left_to_sandbox(self, place: Location) -> bool:
+        """Protected names do not count among dependencies, nor in /tmp, where only the session's entries can change."""
+        if not self.judge.sandboxed:
+            return False
+        if roots := [root for root in self.judge.working if paths.within(place.final, root)]:
+            return any(not paths.DEPENDENCIES.isdisjoint(place.final[len(root) :].split("/")) for root in roots)
+        temp, home = self._temp_and_home
+        return paths.within(place.final, temp) and not paths.within(place.final, home)
+
+    @cached_property
+    def _temp_and_home(self) -> tuple[str, str]:
+        return os.path.realpath("/tmp"), os.path.realpath(self.judge.folders.home)
 
     def _too_many(self, access: Access, root: Location) -> Iterator[tuple[str, Findings]]:
         could_ask = self.judge.book.restrictions(access, "ask").may_match_below(root)
-        if access == "write" and self._is_sandboxed_dependency(root) and not could_ask:
+        if access == "write" and self._is_left_to_sandbox(root) and not could_ask:
             return  # The sandbox itself keeps denied files as they are.
         why = f"its contents cannot be listed, or number more than {MAX_ENTRIES:,}"
         if self._has_restrictions(access, root):

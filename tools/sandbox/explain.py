@@ -9,6 +9,9 @@ import os
 import re
 from collections.abc import Iterable
 
+from permissions.git_layout import top_of
+from permissions.paths import within
+from tools.sandbox import shared_temp
 from tools.sandbox.files import MAX_FOLDERS_OUTSIDE, FilePolicy
 from tools.sandbox.hosts import Entry, Hosts
 from tools.sandbox.mounts import Mounts
@@ -26,6 +29,7 @@ NO_ROUTE = (
     "HTTP proxy in $https_proxy, and only if the user agrees or sandbox.network.allowedDomains lists them."
 )
 NO_WRITE = r"(?im)^.*(?:read-only file system|resource busy).*$"
+GIT_AT_WORK = r"(?i)git2|git[ _.-]?error|dulwich|jgit|isomorphic-git|go-git|\bgix\b|unable to (unlink old|create file)"
 NO_READ = r"(?im)^.*permission denied.*$"
 NO_FILE = r"(?im)^.*no such file.*$"
 NO_CONNECTION = r"(?i)is unreachable|resolve host|name resolution|connection refused|n't connect|EAI_AGAIN|ECONNREF"
@@ -45,6 +49,21 @@ def blocked(output: str, failed: bool, files: FilePolicy, mounts: Mounts, settin
     return list(dict.fromkeys(filter(None, remarks)))
 
 
+def half_done_checkout(command: str, output: str, mounts: Mounts) -> str:
+    """A git that the stand-in does not see, such as a library, meets a protected file in the middle of its work."""
+    if not mounts.may_change_project or not (lines := "\n".join(re.findall(NO_WRITE, output))):
+        return ""
+    paths = (path for path in _mentioned(_protected(mounts), lines) if "/.git/" not in path)
+    kept = [path for path in paths if top_of(os.path.dirname(path))]
+    if not kept or not re.search(GIT_AT_WORK, f"{command}\n{output}"):
+        return ""
+    return (
+        f"A checkout may be half done: the sandbox kept {', '.join(kept)} from changing, but not the other files. "
+        "`git status` shows how far it got. If the branch has moved, finish with `git restore` of what is left behind. "
+        "If not, `git add` the files that it changed and repeat it with the git command. Both ask first."
+    )
+
+
 def _blocked_write(line: str, mounts: Mounts) -> str:
     if not mounts.may_change_project:
         return "The sandbox blocked a write: for now commands may only read, apart from scratch files in $TMPDIR."
@@ -54,7 +73,11 @@ def _blocked_write(line: str, mounts: Mounts) -> str:
             "sandbox.filesystem.denyWrite."
         )
     named = re.findall(r"""(?<![\w.])(?:\.\.)?/[^\s'"`‘’:]+""", line)
-    if theirs := mounts.of_others.intersection(named):
+    # Where a write fails though /tmp is open to it, the path leads through a link to an entry of others.
+    temp = os.path.realpath(shared_temp.FOLDER)
+    in_temp = [path for path in named if within(path, temp) and mounts.level_of(path) == WRITABLE]
+    holders = mounts.of_others - {one for one in mounts.of_others for root in mounts.writable if within(root, one)}
+    if theirs := [path for path in named if any(within(path, one) for one in holders)] or in_temp:
         return f"The sandbox blocked a write to {min(theirs)}, which this session did not make. Use another name."
     if "busy" in line.lower():
         return ""

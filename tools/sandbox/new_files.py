@@ -9,10 +9,13 @@ import itertools
 import os
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 from shlex import quote
 
+from permissions import ShellProfile
 from permissions.git_layout import read_small, top_of
-from permissions.paths import UNPROTECTED_FOLDER
+from permissions.paths import UNPROTECTED_FOLDER, protected_name
+from permissions.shell.walker import steps_of
 from tools.concurrency import in_thread
 from tools.sandbox import git
 from tools.sandbox.files import FilePolicy
@@ -32,7 +35,7 @@ class NewProtectedFiles:
 
     async def settle(self, history: History, disarm: bool) -> list[str]:
         """Say what has appeared. With `disarm`, also see to it that no program acts on what the command made."""
-        if not (found := await in_thread(self._find)):
+        if not (found := await self._files.looking(self._find)):
             return []
         tracked = await self._tracked(history, found) if disarm else {}
         said = await in_thread(self._settle, found, tracked, disarm)
@@ -112,6 +115,22 @@ class NewProtectedFiles:
         return bool(folder) and entry not in self._mounts.surveyed and os.path.isfile(entry)
 
 
+def named_new_files(command: str, profile: ShellProfile, cwd: Path, home: Path) -> list[str]:
+    """The missing protected paths that the command's text writes, with the files that a move or a copy puts in them."""
+    found = []
+    for step in steps_of(command, profile, str(cwd), str(home)):
+        for touch in step.usage.touches:
+            if touch.access != "write" or touch.removes or touch.in_new_folder or not (touch.arg.known and step.cwd):
+                continue
+            path = os.path.realpath(os.path.join(step.cwd, touch.arg.text))
+            if protected_name(path) and not os.path.lexists(path):
+                found.append(path)
+                if touch.copy_of and touch.copy_of.known:
+                    source = os.path.normpath(os.path.join(step.cwd, touch.copy_of.text))
+                    found += (path + file.removeprefix(source) for file in _files_at(source))
+    return found
+
+
 def _unchanged(versions: dict[str, Version]) -> dict[str, Version]:
     return {path: version for path, version in versions.items() if is_checkout_of(path, version)}
 
@@ -149,9 +168,10 @@ def _set_aside(path: str) -> str:
         os.rename(path, aside)
     except OSError:
         return _warning(path)
+    way_back = "a command outside the sandbox" if "/.git/" in f"{path}/" else "an `mv` that the user approves"
     return (
-        f"The sandbox does not let commands create {path}, which is protected or denied. It is now {aside}, "
-        "and can get its name back only outside the sandbox."
+        f"The sandbox does not let commands create {path}, which is protected or denied. It is now {aside}. "
+        f"Unless a rule denies it, {way_back} gives it its name back."
     )
 
 

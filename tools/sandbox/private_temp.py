@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import fcntl
 import os
 import stat
 import tempfile
@@ -19,7 +20,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from itertools import count, islice
 
-from tools.concurrency import in_thread
+from tools.concurrency import in_thread, try_lock
 from tools.files.disk import birth_time
 from tools.sandbox.changes import ENTRIES, OVERFLOW, Inotify
 from tools.sandbox.made import SessionFiles
@@ -34,6 +35,7 @@ MOST_MOVED = 16
 POLL_SECONDS = 0.25
 """Without inotify."""
 MODE = 0o1777
+PREFIX = "reins-"
 
 Identity = tuple[int, int | None]
 
@@ -44,6 +46,8 @@ class PrivateTemp(SharedTemp):
         self._report = report
         self._base = ""
         """Our folder in `/tmp`. On both sides, `own` and `others` in it lead to the two kinds of entry."""
+        self._lock = -1
+        """Held while we live, so that a later session can tell a folder that was left behind."""
         self._inside: dict[str, None] = {}
         """The session's entries that are inside, the newest last."""
         self._moved_out: dict[str, Identity | None] = {}
@@ -76,11 +80,12 @@ class PrivateTemp(SharedTemp):
         self._working |= {self._name(path, self._own) for path in mounts.writable if path.startswith(f"{self._own}/")}
         self._move_in(but=mounts.of_others | self.entries(mounts.writable))
         view = mounts.moved(self._own, self.folder)
-        view.masks[self._base] = f"{self._base}/view"
+        del view.levels[self._base]
         self._make_mount_points(view)
         # The second way in to the real folder must not lead past what hides a file.
         hidden = self.entries([self._base, *(path for path, level in view.levels.items() if level == HIDDEN)])
-        arguments = [*view.arguments(), "--ro-bind", self.folder, self._others]
+        arguments = [*view.arguments(), "--perms", "0555", "--tmpfs", self._base]
+        arguments += ["--symlink", self.folder, self._own, "--ro-bind", self.folder, self._others]
         for path in sorted(path for path in hidden if not os.path.islink(path)):
             cover = ["--perms", "0555", "--tmpfs"] if os.path.isdir(path) else ["--ro-bind", os.devnull]
             arguments += [*cover, f"{self._others}/{self._name(path)}"]
@@ -108,20 +113,23 @@ class PrivateTemp(SharedTemp):
         for name in list(self._mount_points):
             self._drop_mount_point(name)
         base, self._base = self._base, ""
-        for link in (*(f"own/{name}" for name in self._links), "others", "view/own"):
+        for name in self._links:
             with suppress(OSError):
-                os.unlink(f"{base}/{link}")
-        for folder in (f"own/{os.path.basename(base)}", "own", "view/others", "view", ""):
-            with suppress(OSError):
-                os.rmdir(f"{base}/{folder}")
+                os.unlink(f"{self._own}/{name}")
+        _remove_base(base, self._own, base)
+        os.close(self._lock)
 
     def _create(self) -> None:
-        base = tempfile.mkdtemp(prefix="reins-", dir=self.folder)
+        for name in os.listdir(self.folder):
+            if name.startswith(PREFIX):
+                with suppress(OSError):
+                    _clear_abandoned(f"{self.folder}/{name}")
+        base = tempfile.mkdtemp(prefix=PREFIX, dir=self.folder)
+        self._lock = os.open(f"{base}/lock", os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._own, self._others = f"{base}/own", f"{base}/others"
         os.makedirs(f"{self._own}/{os.path.basename(base)}")
-        os.makedirs(f"{base}/view/others")
         os.symlink(self.folder, self._others)
-        os.symlink(self.folder, f"{base}/view/own")
         self._base, self._made.private_temp = base, self._own
         inotify = None
         with suppress(OSError):
@@ -302,6 +310,43 @@ class PrivateTemp(SharedTemp):
 
     def _name(self, path: str, folder: str = "") -> str:
         return path[len(folder or self.folder) + 1 :].partition("/")[0]
+
+
+def _clear_abandoned(base: str) -> None:
+    """Move out the entries of a session that was killed. Raises OSError if `base` is no session's folder."""
+    with ExitStack() as held:
+
+        def pin(path: str, flags: int) -> int:
+            """A command could make a folder that looks like one, and swap a part of it for a link meanwhile."""
+            held.callback(os.close, handle := os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+            return handle
+
+        pinned = f"/proc/self/fd/{pin(base, os.O_DIRECTORY)}"
+        if os.stat(pinned).st_uid != os.getuid() or not try_lock(pin(f"{pinned}/lock", os.O_RDONLY)):
+            return
+        own = f"/proc/self/fd/{pin(f'{pinned}/own', os.O_DIRECTORY)}"
+        for name in os.listdir(own):
+            inside, outside = f"{own}/{name}", f"{os.path.dirname(base)}/{name}"
+            with suppress(OSError):
+                here, there = _link_text(inside), _link_text(outside)
+                if there == f"{base}/own/{name}":
+                    _rename(inside, outside)
+                elif here and here in (f"{base}/others/{name}", there):
+                    os.unlink(inside)
+                elif _is_mount_point(inside):
+                    (os.rmdir if os.path.isdir(inside) else os.unlink)(inside)
+        _remove_base(base, own, pinned)
+
+
+def _remove_base(base: str, own: str, folder: str) -> None:
+    """`own` and `folder` lead to its two folders. They stay if anything of a command's is left there."""
+    with suppress(OSError):
+        os.rmdir(f"{own}/{os.path.basename(base)}")
+    for remove, path in ((os.rmdir, "own"), (os.unlink, "others"), (os.unlink, "lock")):
+        with suppress(OSError):
+            remove(f"{folder}/{path}")
+    with suppress(OSError):
+        os.rmdir(base)
 
 
 def _rename(source: str, target: str) -> None:

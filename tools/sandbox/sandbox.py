@@ -9,6 +9,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import filterfalse
 
 from msgspec import Struct
 
@@ -24,7 +26,7 @@ from tools.sandbox.files import FilePolicy
 from tools.sandbox.git_access import GitAccess
 from tools.sandbox.masks import MaskedPaths, git_variables
 from tools.sandbox.mounts import Mounts
-from tools.sandbox.new_files import NewProtectedFiles
+from tools.sandbox.new_files import NewProtectedFiles, named_new_files
 from tools.sandbox.session import SandboxSession
 from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
@@ -39,7 +41,7 @@ class Placement(Struct):
     """Why the call needs approval whatever the rules allow."""
     reads_only: bool = False
     unlocked: list[str] = []
-    """Protected files that its git may change, once the call is approved."""
+    """Protected files that it may change, once the call is approved."""
 
 
 class Sandbox:
@@ -48,7 +50,7 @@ class Sandbox:
         self.workspace = workspace
         self.session: SandboxSession = parent.session if parent else SandboxSession(workspace, cleanup)
         self._files: tuple[object, FilePolicy] | None = None
-        self._distrusted: FilePolicy | None = None
+        self._written_under: FilePolicy | None = None
         self._made = self.session.made
         self._caches: Caches = (
             parent._caches if parent else Caches(workspace.policy.project, workspace.policy.home, workspace.env)
@@ -92,6 +94,11 @@ class Sandbox:
             question = git_access.question(placement.unlocked, self.workspace)
             placement.must_ask = f"{placement.must_ask} {question}".strip()
 
+    def allow_named(self, placement: Placement, command: str, profile: ShellProfile) -> None:
+        """The user has approved the command, so the protected files that it spells out and creates keep their names."""
+        if placement.confined and not placement.reads_only:
+            placement.unlocked += named_new_files(command, profile, self.workspace.cwd, self.workspace.policy.home)
+
     async def reaches(self, path: str, writes: bool) -> bool:
         """Whether a command could read or write all of `path` unasked. In a working directory the mode decides."""
         if not self.workspace.sandbox_settings().auto_allow_bash_if_sandboxed or await self.session.problem():
@@ -130,23 +137,24 @@ class Sandbox:
         placeholders = [] if reads_only else [*filter(None, map(session.placeholders.occupy, files.working))]
         own_folder = self.workspace.journal.folder
         own_folder.mkdir(parents=True, exist_ok=True)  # Only what exists can be left open in the hidden state folder.
-        mounts = await in_thread(self._mounts, files, list(sourced), reads_only)
+        mounts = await files.looking(partial(self._mounts, files, list(sourced), reads_only))
         if not reads_only and not files.is_denied(session.shared_temp.folder):
             programs = [sys.prefix, __file__, *self.workspace.env.get("PATH", "").split(":")]
             session.shared_temp.open(mounts, [str(self.workspace.policy.home), str(own_folder), *programs], named)
-        self._distrust_writable(files, mounts)
+        if not reads_only and self._written_under is not files:
+            await self._before_first_write(files, mounts)
+            self._written_under = files
         # `git clean` and `git stash -u` would fail over a folder that they cannot remove, so git is to ignore it.
         mounts.masks = dict.fromkeys(placeholders, session.ignored)
         await self._masked.provide(mounts, files.working, session.scratch)
         files.unlock(mounts, unlocked)
         return files, mounts
 
-    def _distrust_writable(self, files: FilePolicy, mounts: Mounts) -> None:
-        """Before a command could plant a program. A folder of the PATH may also be one in /tmp that is missing."""
-        if self._distrusted is not files and mounts.may_change_project:
-            self._distrusted = files
-            folders = (folder for folder in os.get_exec_path(self.workspace.env) if not os.path.exists(folder))
-            distrust([*mounts.writable, *(one for one in folders if os.path.isabs(one) and mounts.may_write(one))])
+    async def _before_first_write(self, files: FilePolicy, mounts: Mounts) -> None:
+        # A folder of the PATH that is missing could be made in /tmp.
+        missing = filterfalse(os.path.exists, filter(os.path.isabs, os.get_exec_path(self.workspace.env)))
+        distrust([*mounts.writable, *filter(mounts.may_write, missing)])
+        await in_thread(self._made.take_stock, files.working)
 
     def _mounts(self, files: FilePolicy, sourced: list[str], reads_only: bool) -> Mounts:
         """This blocks."""
@@ -157,8 +165,6 @@ class Sandbox:
         mounts.replaced = self._caches.replaced()
         if reads_only:
             mounts.forbid_writes(but=own)
-        else:
-            self._made.take_stock(files.working)
         return mounts
 
     def named_in_temp(self, command: str, profile: ShellProfile) -> list[str]:
@@ -196,6 +202,9 @@ class Sandbox:
 
         def remarks(output: str, failed: bool) -> list[str]:
             said = [*connections, *events, *explain.blocked(output, failed, files, mounts, settings)]
+            if half_done := explain.half_done_checkout(launch.command, output, mounts):
+                self.workspace.user.warn(half_done)
+                said.append(half_done)
             if said and settings.allow_unsandboxed_commands and mounts.may_change_project:
                 said.append(explain.LEAVING)
             return [*self.session.news(), *said]

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from permissions import ShellProfile
-from permissions.shell.inspect import commands
+from permissions.shell.walker import steps_of
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
 from tools.sandbox.survey import READ_ONLY, WRITABLE
@@ -52,8 +52,9 @@ class SharedTemp:
         if FOLDER not in command:
             return []
         found = re.findall(rf"""{re.escape(FOLDER)}/[^\s'"`;|&<>()*?$]+""", command)
-        for words, folder in commands(command, profile, cwd=cwd, home=home):
-            found += (os.path.join(folder or cwd, word) for word in words if word)
+        for step in steps_of(command, profile, str(cwd), str(home)):
+            words = [*step.args, *(touch.arg for touch in step.usage.touches)]  # Those know of `tar -C /tmp name`.
+            found += (os.path.join(step.cwd or cwd, word.text) for word in words if word.known)
         paths = (path for path in map(os.path.normpath, found) if path.startswith(f"{FOLDER}/"))
         return [self.folder + path.removeprefix(FOLDER) for path in paths]
 

@@ -104,6 +104,7 @@ class Shell:
         access.sandboxed = placement.confined and self.workspace.sandbox_settings().auto_allow_bash_if_sandboxed
         access.needs_no_approval = access.sandboxed and placement.reads_only  # That holds in plan mode too.
         access.must_ask = " ".join(filter(None, [placement.must_ask, access.must_ask]))
+        access.on_approval = partial(self.sandbox.allow_named, placement, command, await self.profile())
         return access
 
     async def auto_mode_would_allow(self, input: Json) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from agent.api import Answer
 from tests.support.replies import call
 from tests.support.shell import host
 
@@ -297,3 +298,31 @@ def test_a_remote_does_not_make_a_new_repository_a_clone(bash, project):
 def test_a_new_repository_keeps_everyday_settings(bash, project):
     settings = "git config commit.gpgsign false; git config pull.rebase true; git config core.autocrlf input"
     assert bash(f"git init -q; {settings}").text == "" and (project / ".git").is_dir()
+
+
+def test_a_checkout_that_escapes_the_checks_is_reported_and_can_be_finished(branches, bubblewrap, api, reins):
+    api.script(switch := call("Bash", command=f"{LIBRARY} switch next"), other := call("Bash", command="sh go"), "done")
+    Path("go").write_text("echo x > .npmrc")
+    told = reins(*AUTO).stderr
+    assert all("half done" in text and ".npmrc" in text for text in (told, api.result(switch).text))
+    assert "half done" not in api.result(other).text
+
+
+@pytest.mark.parametrize(
+    "approved", ["mv .vscode.blocked .vscode", "mkdir -p .vscode/a; echo x > .vscode/a/tasks.json"]
+)
+@pytest.mark.anyio
+async def test_an_approved_new_file_keeps_its_name(approved, bubblewrap, api, session_of, write, project):
+    write("make", text="mkdir -p .vscode/a; echo x > .vscode/a/tasks.json")
+    write("more", text="echo x | tee .envrc .vscode/launch.json")
+    api.script(call("Bash", command="sh make"), call("Bash", command=f"{approved}; sh more"), "done")
+    asked = []
+
+    async def approve(approval):
+        asked.append(approval)
+        return Answer(True)
+
+    async with session_of(approve, permission_mode="auto") as session:
+        await session.ask("go")
+    assert len(asked) == 1 and (project / ".vscode/a/tasks.json").read_text() == "x\n"
+    assert (project / ".envrc.blocked").exists() and (project / ".vscode/launch.json.blocked").exists()

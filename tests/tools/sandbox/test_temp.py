@@ -295,3 +295,73 @@ def test_on_a_mac_entries_of_others_are_guarded_by_name(most, temp, monkeypatch)
     shared_temp.GuardedTemp(SessionFiles({})).open(mounts, [], [f"{temp}/new/a", f"{temp}/theirs"])
     levels = [mounts.level_of(f"{temp}/{name}") for name in ("theirs", "link", "new/a", "unnamed")]
     assert levels == [READ_ONLY, READ_ONLY, WRITABLE, WRITABLE if most == 2 else READ_ONLY]
+
+
+def test_an_archive_holds_the_entry_and_not_a_link(temp, bash, project):
+    (temp / "site").mkdir()
+    (temp / "site/a").write_text("theirs")
+    assert "site/a" in bash(f"tar cf out.tar -C {temp} site && tar tf out.tar").text
+
+
+def test_a_write_deep_in_a_folder_of_others_is_explained(temp, bash, project):
+    (temp / "site").mkdir()
+    (project / "go").write_text(f"echo x > {temp}/site/a")
+    assert all("session did not make" in bash(command).text for command in (f"echo x > {temp}/site/a", "sh go"))
+
+
+def test_a_clone_there_can_be_copied_to_and_removed_unasked(bubblewrap, api, reins, write, project):
+    write("site/.git/HEAD", "site/.envrc")
+    folder = f"/tmp/test-{os.getpid()}-{time.time_ns()}"
+    calls = [call("Bash", command=text) for text in (f"cp -r site {folder}", f"rm -r {folder}", "cp -r site copy")]
+    api.script(*calls, "done")
+    reins("--permission-mode", "auto", "-p", "go")
+    assert [bool(api.result(one).is_error) for one in calls] == [False, False, True] and not os.path.exists(folder)
+
+
+KILLED = """
+import asyncio, os, sys
+from tools.sandbox import private_temp, shared_temp, made, mounts
+from tools.shell.runner import Launch
+
+async def main():
+    shared_temp.FOLDER = temp = sys.argv[1]
+    ours = private_temp.PrivateTemp(files := made.SessionFiles({}), print)
+    await ours.start()
+    ours.open(view := mounts.Mounts([], {}), [], [f"{temp}/named"])
+    ours.arguments(Launch("", [], {}, temp), view)
+    os.system(f"cd {files.private_temp}; mkdir made; echo ours | tee made/a log; ln -s log latest")
+    await asyncio.sleep(0.05)
+    print("ready", flush=True)
+    await asyncio.sleep(60)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify")
+def test_the_next_session_moves_out_what_a_killed_one_left(temp, runner):
+    async def session():
+        await (ours := private_temp.PrivateTemp(SessionFiles({}), print)).start()
+        ours.close()
+
+    for name in ("named", "unnamed"):
+        (temp / name).write_text("theirs")
+    (temp / "link").symlink_to("named")
+    with subprocess.Popen([sys.executable, "-c", KILLED, temp], stdout=subprocess.PIPE) as child:
+        assert b"ready\n" in child.stdout
+        runner.run(session())
+        is_left_alone = (temp / "made").is_symlink()
+        child.kill()
+    runner.run(session())
+    assert is_left_alone and sorted(os.listdir(temp)) == ["latest", "link", "log", "made", "named", "unnamed"]
+    assert {path.name for path in temp.iterdir() if path.is_symlink()} == {"latest", "link"}
+    assert [(temp / name).read_text() for name in ("made/a", "latest", "link")] == ["ours\n", "ours\n", "theirs"]
+
+
+def test_a_folder_that_only_looks_abandoned_moves_nothing_of_the_users(temp, bash, home):
+    (home / "notes").write_text("the user's")
+    (fake := temp / "reins-fake").mkdir()
+    (fake / "lock").touch()
+    (fake / "own").symlink_to(home)
+    (temp / "notes").symlink_to(fake / "own/notes")
+    assert not bash("true").is_error and (home / "notes").exists() and (temp / "notes").is_symlink()
