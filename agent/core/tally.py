@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 
 from agent.core import events
+from tools.base import Result
+from tools.display import Diff, line_counts
 from tools.text import Json
 
 
@@ -22,17 +24,10 @@ class Tally:
                 self.count(event.event)
             case events.TurnEnded():
                 self._api_seconds += event.api_seconds
-            case events.CallFinished(name="Edit" | "Write", result=result) if not result.is_error:
-                self._count_lines(result.data)
-
-    def _count_lines(self, change: object) -> None:
-        match change:
-            case {"type": "create", "content": str(text)}:
-                self._added += len(text.splitlines())
-            case {"structuredPatch": list(hunks)}:
-                signs = [line[:1] for hunk in hunks for line in hunk["lines"]]
-                self._added += signs.count("+")
-                self._removed += signs.count("-")
+            case events.CallFinished(name="Edit" | "Write", result=Result(is_error=False, display=Diff() as diff)):
+                added, removed = line_counts(diff)
+                self._added += added
+                self._removed += removed
 
     @property
     def totals(self) -> Json:

@@ -411,12 +411,13 @@ def test_an_agent_can_compact_sooner(api, connect):
     assert len(stage.requests["small"]) == 3
 
 
-def test_usage_adds_up_the_dollars_and_the_lines(api, connect):
-    api.script(call("Write", file_path="new.txt", content="a\nb\n"), "Done.")
+@pytest.mark.parametrize("lines", [2, 20_000])
+def test_usage_adds_up_the_dollars_and_the_lines(api, connect, lines):
+    api.script(call("Write", file_path="new.txt", content="a line\n" * lines), "Done.")
     peer = connect("--permission-mode=acceptEdits")
     result, usage = peer.turn(), peer.ask("get_usage", skip_behaviors=True)["session"]
     assert (usage["total_cost_usd"], usage["model_usage"]) == (result["total_cost_usd"], result["modelUsage"])
-    assert (usage["total_lines_added"], usage["total_lines_removed"]) == (2, 0)
+    assert (usage["total_lines_added"], usage["total_lines_removed"]) == (lines, 0)
 
 
 @pytest.mark.parametrize("event", ["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolBatch", "Stop"])
