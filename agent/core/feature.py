@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -198,8 +198,9 @@ class Hooks(Feature):
         """Whether firing it could run a handler."""
         return False
 
-    async def permit_model(self, name: str | None, source: str, confirm: Confirm | None) -> None:
-        """Raises UserError if the handlers are against the user's choice of a model."""
+    def around_model_choice(self, name: str | None, source: str, confirm: Confirm | None) -> Around:
+        """The block applies the user's choice of a model. Entering raises UserError if the handlers are against it."""
+        return nullcontext()
 
     def declare(self, declared: DeclaredHooks) -> None:
         """Add handlers for the rest of the session."""

@@ -111,10 +111,10 @@ class Session(BaseSession):
         `along` is a further change that stands or falls with this one.
         """
         self.model.sibling(name or "default")
-        await self.hooks.permit_model(name, source, confirm)
-        along()
-        self.model = self.model.sibling(name or "default")  # Its tuning may have changed while the hooks ran.
-        self.follow_mode()
+        async with self.hooks.around_model_choice(name, source, confirm):
+            along()
+            self.model = self.model.sibling(name or "default")  # Its tuning may have changed while the hooks ran.
+            self.follow_mode()
 
     def tune(self, **changes: object) -> None:
         self.model = replace(self.model, tuning=replace(self.model.tuning, **changes))

@@ -444,6 +444,17 @@ def test_hooks_hear_of_a_fallback_and_of_the_model_for_plans(api, connect):
     assert {switch["source"] for switch in switches} == {"auto"}
 
 
+def test_hooks_hear_of_a_chosen_model_that_is_replaced_before_any_turn(api, connect):
+    peer = connect("--model=haiku", hooks={"PostModelSwitch": [{"hookCallbackIds": ["post"]}]})
+    peer.ask("set_model", model="opusplan")
+    peer.ask("set_permission_mode", mode="plan")
+    api.script("One.")
+    peer.turn()
+    chosen, automatic = (line["request"]["input"] for line in peer.heard("hook_callback"))
+    assert (chosen["source"], chosen["requested_model"], automatic["source"]) == ("sdk", "opusplan", "auto")
+    assert (chosen["to_model"], automatic["to_model"]) == (automatic["from_model"], api.requests[0].body["model"])
+
+
 def test_a_worktree_can_take_its_configuration_from_the_main_checkout(api, reins, project, tmp_path):
     git(project, "init", "-q")
     git(project, "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-q", "--allow-empty", "-m", "start")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from agent.core import hooks
-from agent.core.feature import Confirm, Hooks, Role
+from agent.core.feature import Around, Confirm, Hooks, Role
 from agent.core.hooks import DeclaredHooks, HookEvent, HookOrigin, HookOutcome
 from agent.features.hooks.hook import Handler, Hook
 from agent.features.hooks.table import HookTable
@@ -147,9 +147,10 @@ class SessionHooks(AgentHooks):
         if self._watch() or self._setup or self.table.matching("SessionStart", self._source):
             self._starting = self._runner.own(self._start())
 
-    async def permit_model(self, name: str | None, source: str, confirm: Confirm | None) -> None:
+    def around_model_choice(self, name: str | None, source: str, confirm: Confirm | None) -> Around:
         if watcher := self._watch():
-            await watcher.switches.permit(name, source, confirm)
+            return watcher.switches.choosing(name, source, confirm)
+        return super().around_model_choice(name, source, confirm)
 
     def filter_display(self) -> DisplayFilter | None:
         return self._runner.new_display() if self.table.matching("MessageDisplay", "") else None

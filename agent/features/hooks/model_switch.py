@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from agent import UserError
 from agent.core.feature import Confirm
@@ -37,36 +39,39 @@ class ModelSwitches:
         self._session = session
         self._replied_at = 0.0
         self._current = session.model.info
-        self._chosen: PreModelSwitch | None = None
-        """The switch that the hooks have just let through. Any other is automatic, such as a fallback."""
         self._unreported: list[PostModelSwitch] = []
 
-    async def permit(self, name: str | None, source: str, confirm: Confirm | None) -> None:
-        """Raises UserError unless the hooks, and the user if they ask for that, agree."""
+    @asynccontextmanager
+    async def choosing(self, name: str | None, source: str, confirm: Confirm | None) -> AsyncIterator[None]:
+        """The block applies the user's choice. A switch outside it is automatic, such as a fallback."""
+        name = None if name == "default" else name
         self.notice()
+        await self._permit(name, source, confirm)
+        self.notice()
+        yield
+        self.notice(name, source)
+
+    async def _permit(self, name: str | None, source: str, confirm: Confirm | None) -> None:
+        """Raises UserError unless the hooks, and the user if they ask for that, agree."""
         session = self._session
         wanted = session.model.sibling(name or "default").info.in_mode(session.workspace.policy.mode)
         if wanted.id == self._current.id:
             return
-        event = self._switch_to(wanted, None if name == "default" else name, source)
-        outcome = await session.hooks.fire(event)
+        outcome = await session.hooks.fire(self._switch_to(wanted, name, source))
         if refusal := outcome.blocked or outcome.stop:
             raise UserError(f"A hook blocked the switch to {wanted.id}: {refusal}")
         if outcome.permission == "ask" and not confirm:
             raise UserError(f"A hook wants the switch to {wanted.id} confirmed, which takes the REPL.")
         if outcome.permission == "ask" and confirm and not await confirm(f"Switch to {wanted.id}?"):
             raise UserError(f"The model is still {self._current.id}.")
-        self._chosen = event
 
     def note_reply(self) -> None:
         self._replied_at = time.time()
 
-    def notice(self) -> None:
+    def notice(self, name: str | None = None, source: str = "auto") -> None:
         """See whether the model has changed. A fallback may be over by the time that hooks can run."""
         if (now := self._session.model.info).id != self._current.id:
-            chosen, self._chosen = self._chosen, None
-            event = chosen if chosen and chosen.to_model == now.id else self._switch_to(now, None, "auto")
-            self._unreported.append(PostModelSwitch(**event.fields))
+            self._unreported.append(PostModelSwitch(**self._switch_to(now, name, source).fields))
             self._current = now
 
     async def report(self) -> None:
