@@ -100,6 +100,16 @@ async def test_nothing_is_saved_when_crontab_fails(trigger, table, failing):
     assert table.read_bytes() == THEIRS and await trigger("list") == "There are no routines."
 
 
+@pytest.mark.parametrize("is_safe", [True, False])
+async def test_a_routine_stays_in_safe_mode(api, trigger, table, home, project, is_safe):
+    await trigger.create({"cron_expression": "* * * * *"}, bare=is_safe, safe_mode=is_safe)
+    (project / "CLAUDE.md").write_text("Mind the gap.")
+    (home / ".reins/api-key").write_text(KEY)
+    assert as_cron_would(table) == 0
+    assert ("Mind the gap." in api.requests[-1].text) is not is_safe
+    assert "Grep" in [tool["name"] for tool in api.requests[-1].body["tools"]]
+
+
 async def test_a_scheduled_run_gains_nothing_from_later_settings(api, trigger, table, home, project):
     def settings(**permissions):
         (home / ".reins").mkdir(exist_ok=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from agent.api import Answer
 from agent.core.session_index import project_folder
 from agent.repl.draft import SavedHistory
 from tests.support.fake_api import KEY
@@ -77,6 +78,18 @@ async def test_its_read_files_checklist_jobs_and_subagent_come_back(api, session
     assert "18" in (project / "notes.txt").read_text() and "Paint the door" in api.result(steps).text
     assert "Oil the hinges" in api.result(jobs).text and "Check the lock" in api.result(jobs).text
     assert "I chose 42." in asked[0].text and "Which number?" in asked[0].last_text
+
+
+async def test_a_routine_runs_on_request(api, session_of, state):
+    (folder,) = state.glob("routines/*")
+    api.script(run := call("RemoteTrigger", action="run", trigger_id=folder.name), "Swept.", "It ran.")
+
+    async def approve(approval):
+        return Answer(True)
+
+    async with session_of(approve) as session:
+        await session.ask("Run it")
+    assert not api.result(run).is_error and "Swept." in api.result(run).text
 
 
 async def test_a_routine_keeps_its_runs_and_runs_again(api, session_of, state, project):

@@ -117,15 +117,16 @@ class RoutineOwner:
             settings["sandbox"] = sandbox
         if self._session.workspace.switch(SCRUB):
             settings["env"] = {SCRUB: "1"}
-        return {
+        # A stored routine is compared with this whole, so a field that it may lack stands here only when it is set.
+        rare = {"project_config_root": str(config.places.config_root or ""), "safe_mode": options.safe_mode}
+        return {name: value for name, value in rare.items() if value} | {
             "settings": to_json(settings).decode(),
-            "project_config_root": config.places.config_root and str(config.places.config_root),
             "setting_sources": config.sources,
             "strict_mcp_config": options.strict_mcp_config,
             "plugin_dir": [str(config.places.launch / folder) for folder in options.plugin_dir],
             "agent": options.agent,
             "agents": options.agents,
-            "bare": options.is_minimal,
+            "bare": options.bare,
         }
 
 
