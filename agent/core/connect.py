@@ -68,9 +68,8 @@ def connect(options: Options, config: Config, local: LocalServer | None) -> Mode
         config.warnings.append(f"{error}, so {info.id} is used.")
     if has_providers and options.trust is None and not (options.model or env.get("ANTHROPIC_MODEL")):
         _check_no_provider_waits(config)
-    if not (
-        has_providers and (options.continue_latest or options.resume)
-    ):  # That conversation may have a model of its own.
+    is_resumed = options.continue_latest or options.resume
+    if not (has_providers and is_resumed):  # That conversation may have a model of its own.
         provider.check(info)
     return Model(provider, info, Tuning(caching=False) if local else _tuning(options, config, platform))
 
@@ -143,7 +142,7 @@ def check_login(config: Config, source: str) -> None:
         key = "forceLoginMethod" if method else "forceLoginOrgUUID"
         way = "Use a key from `reins auth login`." if method == "console" else "Ask your administrator."
         raise UserError(f"Managed settings require a kind of login ({key}), and this key is not that kind. {way}")
-    if config.managed("forceRemoteSettingsRefresh", bool) and not config.env.get("ANTHROPIC_BASE_URL"):
+    if config.managed("forceRemoteSettingsRefresh", bool) and not is_behind_gateway(ANTHROPIC, config.env):
         raise UserError(
             "Managed settings require the policy on Anthropic's server (forceRemoteSettingsRefresh), "
             "and Reins cannot fetch it. Ask your administrator."
@@ -168,7 +167,7 @@ def _check_no_cloud_waits(config: Config) -> None:
 
 
 def _check_no_provider_waits(config: Config) -> None:
-    """As for a cloud."""
+    """Nor must the code of a project that chooses a provider's model go to Claude, only because trust is lacking."""
     for layer in config.layers:
         env = layer.held_back.get("env")
         name = (isinstance(env, dict) and env.get("ANTHROPIC_MODEL")) or layer.held_back.get("model")

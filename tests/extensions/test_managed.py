@@ -9,6 +9,7 @@ import pytest
 from agent import UserError
 from agent.cli import mcp as cli
 from agent.core.build import configure, sandbox_settings
+from agent.core.connect import check_login, choose_route
 from agent.features.mcp.sources import Sources
 from agent.options import Options
 from agent.settings import places
@@ -18,6 +19,7 @@ from tests.support.replies import call
 
 pytestmark = pytest.mark.anyio
 LOCK = "strictPluginOnlyCustomization"
+ONLY_MANAGED = "allowManagedMcpServersOnly"
 
 
 @pytest.fixture(autouse=True)
@@ -176,6 +178,34 @@ async def test_what_keeps_a_session_from_starting(opened, manage, key, value, st
     with nullcontext() if starts else pytest.raises(UserError, match=key):
         async with opened():
             assert starts
+
+
+@pytest.mark.parametrize("address", ["", "https://api.anthropic.com", "https://api.anthropic.com/"])
+def test_claudes_own_api_is_refused_where_its_policy_is_required(manage, address):
+    config = configure(Options(environ={**os.environ, "ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": address}))
+    check_login(config, "ANTHROPIC_API_KEY")
+    manage(forceRemoteSettingsRefresh=True)
+    config.reload()
+    with pytest.raises(UserError, match="forceRemoteSettingsRefresh"):
+        choose_route(config)
+
+
+@pytest.mark.parametrize(
+    ("managed", "own", "loaded"),
+    [
+        ({}, {}, {"mine"}),
+        ({}, {ONLY_MANAGED: True}, {"mine"}),
+        ({ONLY_MANAGED: True}, {}, {"mine", "ours", "other"}),
+        ({ONLY_MANAGED: True, "allowedMcpServers": [{"serverName": "ours"}]}, {}, {"ours"}),
+        ({ONLY_MANAGED: True, "allowedMcpServers": []}, {}, set()),
+        ({ONLY_MANAGED: True}, {"deniedMcpServers": [{"serverName": "other"}]}, {"mine", "ours"}),
+    ],
+)
+def test_only_the_managed_list_of_servers_counts(manage, put, home, managed, own, loaded):
+    manage(**managed)
+    put(home / ".claude/settings.json", {"allowedMcpServers": [{"serverName": "mine"}]} | own)
+    put(home / ".claude.json", {"mcpServers": {name: {"command": "true"} for name in ("mine", "ours", "other")}})
+    assert set(Sources(configure(Options())).entries) == loaded
 
 
 async def test_a_stored_key_is_a_console_login(api, session_of, manage):

@@ -393,6 +393,20 @@ def test_managed_restrictions(plugin, shop, put, monkeypatch, tmp_path, key, rul
                 plugin(*words)
 
 
+def test_the_administrators_words_come_before_the_question(plugin, shop, put, home, monkeypatch, capsys):
+    plugin("marketplace", "add", shop(hooks=on_stop("true")))
+    put(home / ".claude/settings.json", {"pluginTrustMessage": "A user's words."})
+    monkeypatch.setattr(places, "MANAGED", home / "managed")
+    put(places.MANAGED / "managed-settings.json", {"pluginTrustMessage": "Vetted by IT.\nAsk in #tools."})
+    with pytest.raises(UserError, match="--yes"):
+        plugin("install", "kit")
+    assert capsys.readouterr().out.endswith("Stop hook: true\nVetted by IT.\nAsk in #tools.\n")
+    assert "A user's words." not in plugin("install", "kit", "--yes")
+    assert "Vetted by IT." not in plugin("update")
+    shop(hooks=on_stop("false"))
+    assert "Vetted by IT." in plugin("update", "--yes")
+
+
 ACME, OTHER = {"source": "github", "repo": "acme/shop"}, {"source": "github", "repo": "other/shop"}
 
 
