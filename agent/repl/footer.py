@@ -179,6 +179,6 @@ class Footer:
             return "runs in your shell"
         if draft.stashed:
             return "Ctrl+S brings back the stash"
-        if draft.buffer.text:
+        if draft.buffer.text or self._repl.is_working:  # The row of the activity has the keys that matter then.
             return ""
         return "Tab to review" if self._repl.review and not self._repl.is_busy else "? for keys"

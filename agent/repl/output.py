@@ -13,7 +13,7 @@ from agent.render.lines import colourless
 from agent.render.theme import THEME
 from agent.repl.early import EarlyPrompt
 
-FRAME_SECONDS = 0.08
+FRAME_SECONDS = 0.1
 """The least time between frames that output causes. A key is drawn at once."""
 SLICE_SECONDS = 0.004
 """How long finished output is drawn before keys get their turn."""

@@ -124,6 +124,7 @@ class Terminal:
             key_bindings=keys,
             color_depth=_DEPTHS.get(THEME.colours, ColorDepth.DEPTH_24_BIT),
             erase_when_done=True,
+            include_default_pygments_style=False,
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,
             before_render=self._open_frame,
