@@ -70,7 +70,7 @@ def _add_no(choices: list[tuple[Option, Answer]]) -> None:
 def _body(approval: Approval, columns: int) -> Iterator[str]:
     lines = display_rows(approval.shown, columns - 2)
     asking = [part for part in approval.verdict.parts if part.decision == "ask"]
-    reasons = [f"{paint(one_line(part.text[:200]), BOLD)} {paint(one_line(part.reason), DIM)}" for part in asking]
+    reasons = [f"{paint(one_line(part.text[:200]), BOLD)}: {paint(one_line(part.reason), DIM)}" for part in asking]
     if len(reasons) > REASONS_SHOWN:
         reasons[REASONS_SHOWN:] = [paint(f"and {len(reasons) - REASONS_SHOWN} more", DIM)]
     if not any(part.reason in approval.verdict.reason for part in asking):

@@ -15,7 +15,7 @@ def test_the_part_that_asks_is_named_and_always_saves_the_rule_shown(api, start,
     terminal = start("--trust")
     terminal.send("build")
     terminal.answer("Allow Bash?", [])
-    assert "? make -v no rule allows it" in terminal.screen and "? ls" not in terminal.screen
+    assert "? make -v: no rule allows it" in terminal.screen and "? ls" not in terminal.screen
     rule = re.search(r"2\. Always allow (.*) in this project", terminal.screen)[1]
     terminal.press("2")
     terminal.wait_idle("Built.")

@@ -20,7 +20,8 @@ CLOCK_TICK_NS = 20_000_000
 # From inotify.h.
 ENTRIES = 0x40 | 0x80 | 0x100 | 0x200
 """An entry is moved out or in, made or deleted."""
-ATTRIBUTES_OR_ITSELF = 0x4 | 0x400 | 0x800
+ATTRIBUTES = 0x4
+ATTRIBUTES_OR_ITSELF = ATTRIBUTES | 0x400 | 0x800
 ONLY_REAL_FOLDERS = 0x01000000 | 0x02000000
 EVENT = struct.Struct("iIII")
 OVERFLOW = -1
@@ -60,9 +61,10 @@ class Inotify:
             while True:
                 events, offset = os.read(self.descriptor, 65536), 0
                 while offset < len(events):
-                    number, _, _, size = EVENT.unpack_from(events, offset)
+                    number, kind, _, size = EVENT.unpack_from(events, offset)
                     offset += EVENT.size + size
-                    yield number, os.fsdecode(events[offset - size : offset].rstrip(b"\0"))
+                    if kind != ATTRIBUTES or not size:  # The times or the mode of a file in it change no listing.
+                        yield number, os.fsdecode(events[offset - size : offset].rstrip(b"\0"))
 
 
 class Changes:

@@ -7,7 +7,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, takewhile
 from pathlib import Path
 
@@ -132,12 +132,10 @@ class FilePolicy:
         policy = self._policy
         needed = [*sourced, *map(str, (session, *policy.free_reads))]
         hidden = [*policy.records.paths]
-        for state in {os.path.realpath(folder) for folder in (policy.state, policy.home / ".reins") if folder}:
+        for state, is_whole in self._states.items():
             hidden += [f"{state}/{name}" for name in KEY_FILES]
             needed.append(f"{state}/plugins")
-            # REINS_HOME may name a folder that has other uses as well.
-            others = (*self.writable, str(policy.home), str(policy.claude), tempfile.gettempdir())
-            if not any(within(os.path.realpath(other), state) for other in others):
+            if is_whole:
                 hidden.append(state)
         readable = [path for path in map(os.path.realpath, needed) if mounts.level_of(path) != HIDDEN]
         for path in hidden:
@@ -148,8 +146,18 @@ class FilePolicy:
                 mounts.set(path, READ_ONLY, movable=True)
         mounts.restrict(str(session / "backups"), HIDDEN)
 
+    @cached_property
+    def _states(self) -> dict[str, bool]:
+        """The state folders, and whether each is hidden whole: REINS_HOME may name one that has other uses as well."""
+        policy = self._policy
+        others = [*map(os.path.realpath, (*self.writable, str(policy.home), str(policy.claude), tempfile.gettempdir()))]
+        states = (os.path.realpath(folder) for folder in (policy.state, policy.home / ".reins") if folder)
+        return {state: not any(within(other, state) for other in others) for state in states}
+
     def _is_opened(self, state: str) -> bool:
         """An entry for the home folder is too wide to mean the state in it."""
+        if not self._reopened:
+            return False
         folders = (os.path.realpath(folder) for folder in (self._policy.state, self._policy.claude) if folder)
         return state in self._reopened or any(within(state, one) for one in folders if one in self._reopened)
 

@@ -63,3 +63,18 @@ def test_it_keeps_up_on_a_python_without_ctypes(project, monkeypatch):
     followed.follow(str(project), rarely=False)
     (project / "key").touch()
     assert followed.take() == {str(project)}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs inotify")
+def test_a_survey_is_current_until_a_listing_changes(tmp_path):
+    for number in range(100):
+        (tmp_path / f"tree/{number}").mkdir(parents=True)
+    (file := tmp_path / "tree/file").touch()
+    survey = MountSurvey(str(file.parent), lambda path, *_: int(path.endswith(".envrc")), lambda *_: True, 1000)
+    assert not survey.is_current()
+    assert survey.look() == survey.look()
+    file.touch()
+    assert survey.is_current()
+    for folder in (file.parent, *file.parent.glob("[0-9]*")):
+        (folder / ".envrc").touch()
+        assert not survey.is_current() and f"{folder}/.envrc" in survey.look()
