@@ -161,9 +161,15 @@ def _sort_out(path: str, files: list[str], tracked: dict[str, bool]) -> list[str
     return said
 
 
+def blocked_name(name: str, *folders: str) -> str:
+    """The name to set a file aside under, which is free in each of the folders."""
+    names = (f"{name}.blocked{number or ''}" for number in itertools.count())
+    return next(one for one in names if not any(os.path.lexists(f"{folder}/{one}") for folder in folders))
+
+
 def _set_aside(path: str) -> str:
-    names = (f"{path}.blocked{number or ''}" for number in itertools.count())
-    aside = next(name for name in names if not os.path.lexists(name))
+    folder, name = os.path.split(path)
+    aside = os.path.join(folder, blocked_name(name, folder))
     try:
         os.rename(path, aside)
     except OSError:

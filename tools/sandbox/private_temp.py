@@ -18,13 +18,14 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from itertools import count, islice
+from itertools import islice
 
 from tools.concurrency import in_thread, try_lock
 from tools.files.disk import birth_time
 from tools.sandbox.changes import ENTRIES, OVERFLOW, Inotify
 from tools.sandbox.made import SessionFiles
 from tools.sandbox.mounts import Mounts
+from tools.sandbox.new_files import blocked_name
 from tools.sandbox.shared_temp import SharedTemp
 from tools.sandbox.survey import HIDDEN, READ_ONLY, WRITABLE
 from tools.shell.process import SETTLE
@@ -238,9 +239,7 @@ class PrivateTemp(SharedTemp):
                 os.symlink(wanted, inside)
 
     def _set_aside(self, name: str, why: str) -> None:
-        names = (f"{name}.blocked{number or ''}" for number in count())
-        sides = (self._own, self.folder)
-        aside = next(one for one in names if not any(os.path.lexists(f"{side}/{one}") for side in sides))
+        aside = blocked_name(name, self._own, self.folder)
         os.rename(f"{self._own}/{name}", f"{self._own}/{aside}")
         self._report(f"{self.folder}/{name} {why}, so what a command put in its place is now {self.folder}/{aside}")
         self._reconcile(aside)
