@@ -398,7 +398,7 @@ class Keyboard:
         self.draft.buffer.delete_before_cursor(len(self.draft.paste_at_cursor))
 
     def _to_background(self) -> None:
-        if not self.repl.app.builtin_tools.users_shell.move_to_background():
+        if not self.repl.app.session.workspace.shell.runner.move_to_background():
             self.draft.buffer.cursor_left()
 
     async def _paste_image(self) -> None:

@@ -61,10 +61,6 @@ class Shell:
 
         return Sandbox(self.workspace, self.runner.cleanup, self._parent.sandbox if self._parent else None)
 
-    def move_to_background(self) -> bool:
-        """Let the running foreground command go on as a background task. False if there is none."""
-        return self.runner.move_to_background()
-
     async def profile(self) -> ShellProfile:
         """The aliases and functions that commands run with. The first call captures them."""
         if self.captured is None:

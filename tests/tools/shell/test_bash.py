@@ -225,9 +225,9 @@ async def test_output_is_live_and_a_command_can_move_to_the_background(workspace
     command = "echo early; until [ -e go ]; do sleep 0.02; done; echo late"
     running = asyncio.create_task(Bash(workspace).run(BashInput(command), Call("1", shown.append)))
     await until(lambda: shown)
-    assert shell.move_to_background()
+    assert shell.runner.move_to_background()
     task = workspace.tasks.find((await running).data["backgroundTaskId"])
-    assert not shell.move_to_background()
+    assert not shell.runner.move_to_background()
     (project / "go").touch()
     await workspace.tasks.wait(task.id)
     assert (shown, task.status, task.output_file.read_text()) == (["early\n"], "completed", "early\nlate\n")
