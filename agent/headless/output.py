@@ -214,9 +214,9 @@ def _open_trace(name: str) -> BinaryIO:
         raise UserError(f"--debug-file {name} cannot be written: {error.strerror}") from None
 
 
-def _is_traced(event: events.Event, wishes: str) -> bool:
+def _is_traced(event: events.Event, categories: str) -> bool:
     """`hooks,tools` picks events, and `!api` leaves some out. Any other word is looked for in the event's name."""
-    name, words = type(event).__name__.lower(), wishes.lower().replace(",", " ").split()
+    name, words = type(event).__name__.lower(), categories.lower().replace(",", " ").split()
 
     def names(word: str) -> bool:
         return any(part in name for part in _DEBUG_WORDS.get(word, word).split())

@@ -19,7 +19,7 @@ from tools.text import plural
 FILES_SHOWN = 15
 
 
-class Tally(Struct, array_like=True):
+class ShownFile(Struct, array_like=True):
     path: str
     action: str
     detail: str
@@ -34,7 +34,7 @@ class ShownReceipt(Struct):
 
     after: str
     """The uuid of the turn's last message."""
-    files: Annotated[list[Tally], Meta(min_length=1)]
+    files: Annotated[list[ShownFile], Meta(min_length=1)]
     counted: int
     """In how many files at most the lines were counted."""
     facts: str
@@ -50,14 +50,14 @@ class ShownReceipt(Struct):
         return indented(rows, bar, bar)
 
 
-def totals(files: list[Tally], counted: int) -> Text:
+def totals(files: list[ShownFile], counted: int) -> Text:
     """The lines added and removed, to follow a title."""
     if not (summary := count_summary(sum(file.added for file in files), sum(file.removed for file in files))):
         return summary
     return Text.assemble("  ", summary, (f" in the first {counted}" if len(files) > counted else "", DIM))
 
 
-def _listed(files: list[Tally], columns: int) -> Iterator[str]:
+def _listed(files: list[ShownFile], columns: int) -> Iterator[str]:
     """Lined up as one table, but drawn a few rows at a time, as a command may have changed thousands."""
     room = path_room(files, columns)
     for first in range(0, len(files), FILES_SHOWN):
@@ -67,13 +67,13 @@ def _listed(files: list[Tally], columns: int) -> Iterator[str]:
         yield from draw(columns, table)
 
 
-def path_room(files: list[Tally], columns: int) -> int:
+def path_room(files: list[ShownFile], columns: int) -> int:
     """For the column of paths, beside what was done and the remarks."""
     left = columns - len("changed ") - 2 - max(remarks(file).cell_len for file in files[: FILES_SHOWN + 1])
     return min(max(cell_len(file.path) for file in files), max(left, columns // 2))
 
 
-def remarks(file: Tally) -> Text:
+def remarks(file: ShownFile) -> Text:
     doubt = Text("may be yours" if file.is_doubted else "", YELLOW)
     return Text("  ").join(filter(None, [count_summary(file.added, file.removed), plain(file.detail, DIM), doubt]))
 

@@ -28,7 +28,7 @@ async def show_receipt(repl: Repl, since: int, until: int, dollars: float, after
     cost = f" · {money(dollars, 2)}" if dollars else ""
     facts = f"{duration(round((until - since) / 1e9))}{cost}"
     review = _offer_review(repl, receipt)
-    shown = ShownReceipt(after, review.tallies, receipt.counted, facts, _ids(receipt))
+    shown = ShownReceipt(after, review.shown_files, receipt.counted, facts, _ids(receipt))
     repl.app.session.file.remember("receipt", to_builtins(shown))
     write_receipt(repl, shown)
 

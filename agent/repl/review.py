@@ -10,7 +10,7 @@ from msgspec import Struct
 from rich.text import Text
 
 from agent.features.undo.views import Receipt, Revert
-from agent.render.changes import Tally, end_of_path, path_room, remarks, totals
+from agent.render.changes import ShownFile, end_of_path, path_room, remarks, totals
 from agent.render.console import UNWRAPPED, draw, grid, plain, prose, styled
 from agent.render.diffs import diff_rows
 from agent.render.lines import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Render, cached, fit, one_line, paint, width
@@ -54,10 +54,10 @@ class Review:
             for number, file in enumerate(receipt.files)
         ]
         self._parts = [part for parts in self._by_file for part in parts]
-        self.tallies = [
-            Tally(f.path, f.action, f.detail, bool(f.conflict), *line_counts(f.diff)) for f in receipt.files
+        self.shown_files = [
+            ShownFile(f.path, f.action, f.detail, bool(f.conflict), *line_counts(f.diff)) for f in receipt.files
         ]
-        self._totals = totals(self.tallies, receipt.counted)
+        self._totals = totals(self.shown_files, receipt.counted)
         self._whole: set[int] = set()
         """Files that are reverted as such, with their mode."""
         self._drawn: dict[tuple[int, int | None], Render] = {}
@@ -135,7 +135,7 @@ class Review:
     def _files(self, columns: int, most: int) -> list[str]:
         files, current = self.receipt.files, self._parts[self._at].file
         first = max(0, min(current - most // 2, len(files) - most))
-        shown = self.tallies[first : first + most]
+        shown = self.shown_files[first : first + most]
         room = path_room(shown, columns - 22)
         table = grid(
             (

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from agent.features.undo.views import FileChange, Receipt
-from agent.render.changes import ShownReceipt, Tally
+from agent.render.changes import ShownFile, ShownReceipt
 from agent.render.lines import unstyled, width
 from agent.repl.review import Review
 from tests.repl.terminal import DOWN, ENTER, ESC, TAB
@@ -202,7 +202,7 @@ def test_the_review_fits_any_window_whatever_is_pressed():
 @pytest.mark.parametrize("columns", [30, 80, 120])
 def test_a_receipt_cuts_no_path_and_reads_no_markup(columns):
     paths = [f"[red]{'文/deep/' * number}:smile:.py" for number in range(40)]
-    files = [Tally(path, "changed", "mode 644 to 755", True, 1, 2) for path in paths]
+    files = [ShownFile(path, "changed", "mode 644 to 755", True, 1, 2) for path in paths]
     rows = [unstyled(row) for row in ShownReceipt("", files, 500, "1 s").rows(columns, whole=True)]
     assert max(map(width, rows)) <= columns
     assert Counter("".join(paths) + "mode644to755maybeyours+1-2" * 40) <= Counter("".join(rows))

@@ -130,11 +130,11 @@ class Control(Feature):
     def _initialize(self, request: Json) -> Json:
         app = self._app
         try:
-            wishes = Initialize.read(request)
-            wishes.check_is_in_force(self._launched or Initialize())
-            if late := [name for name in wishes.sdk_mcp_servers if name not in app.options.client_servers]:
+            asked = Initialize.read(request)
+            asked.check_is_in_force(self._launched or Initialize())
+            if late := [name for name in asked.sdk_mcp_servers if name not in app.options.client_servers]:
                 raise UserError(f"initialize: it is too late for the MCP server {late[0]}. Send mcp_set_servers.")
-            self._set_up(wishes)
+            self._set_up(asked)
         except UserError as error:
             if self._launched and not self._in_force:
                 self.failure = error
@@ -151,26 +151,26 @@ class Control(Feature):
             "claude_code_version": COMPATIBLE_VERSION,
             "hooks_applied": True,
             "hook_on_failure_supported": True,
-            **({"settings_applied": True} if wishes.settings else {}),
-            **({"mcp_servers_applied": True} if wishes.mcp_servers else {}),
-            **({"plugins_applied": extensions.has_loaded(app, wishes.plugins)} if wishes.plugins else {}),
+            **({"settings_applied": True} if asked.settings else {}),
+            **({"mcp_servers_applied": True} if asked.mcp_servers else {}),
+            **({"plugins_applied": extensions.has_loaded(app, asked.plugins)} if asked.plugins else {}),
         }
 
-    def _set_up(self, wishes: Initialize) -> None:
+    def _set_up(self, asked: Initialize) -> None:
         app = self._app
-        for name, fields in wishes.agents.items():
+        for name, fields in asked.agents.items():
             if fields.get("observer"):
                 raise UserError(f"initialize: Reins does not support observer, of the agent {name}.")
-        app.subagents.catalogue.define(wishes.agents, "initialize")
-        if wishes.hooks is not None:
-            self._replace_hooks(wishes.hooks)
+        app.subagents.catalogue.define(asked.agents, "initialize")
+        if asked.hooks is not None:
+            self._replace_hooks(asked.hooks)
         elif self._in_force:
-            wishes.hooks = self._in_force.hooks
-        if wishes.skills is not None and not app.options.disable_slash_commands:
-            app.skills.library.only = wishes.skills
-        app.options.forward_subagent_text |= wishes.forward_subagent_text
-        app.options.prompt_suggestions |= wishes.prompt_suggestions
-        self._in_force = wishes
+            asked.hooks = self._in_force.hooks
+        if asked.skills is not None and not app.options.disable_slash_commands:
+            app.skills.library.only = asked.skills
+        app.options.forward_subagent_text |= asked.forward_subagent_text
+        app.options.prompt_suggestions |= asked.prompt_suggestions
+        self._in_force = asked
 
     def _replace_hooks(self, events: dict[str, list[HookGroup]]) -> None:
         """If one is faulty, the earlier ones stay."""
