@@ -109,7 +109,7 @@ class Options(Struct, kw_only=True):
     agent: str | None = None
     bare: bool = False
     safe_mode: bool = False
-    """With `bare`, it keeps all that is built in, and also leaves out the status line and the key bindings."""
+    """It goes with `bare`, and keeps the built-in tools that this would drop. Status line and key bindings are off."""
     setup: Literal["init", "init-only", "maintenance"] | None = None
     """Which Setup hooks run first. With init-only, nothing follows the hooks."""
 

@@ -128,7 +128,7 @@ class Policy(Folders):
         return any(rule.spec is None and rule.behavior == "deny" and rule.names(tool) for rule in self.rules)
 
     def search_filter(self, approved: Path | None = None) -> Callable[[str], bool] | None:
-        """A test for absolute paths that Read restrictions keep out of search results; None if nothing is limited.
+        """A test for absolute paths that Read restrictions keep out of search results; None if there are none.
 
         Pass the root of a search that was let through as `approved`: ask rules that cover it have had their answer.
         """

@@ -85,9 +85,7 @@ MODELS = {
     "opus-5-6": ModelInfo(Price(4, 20, 0.20), usual_effort="medium"),
     "sonnet-5-6": ModelInfo(Price(2, 10, 0.10), usual_effort="medium"),
     "fable-5-2": ModelInfo(Price(8, 40, 0.20)),
-    "haiku-5-5": ModelInfo(
-        Price(0.10, 0.50, 0.01, long_prompt_factor=5), can_stop_thinking=True, usual_effort="medium"
-    ),
+    "haiku-5-5": ModelInfo(_HAIKU, can_stop_thinking=True, usual_effort="medium"),
     "opus-5-5": ModelInfo(Price(4, 20, 0.20), usual_effort="medium"),
     "sonnet-5-5": ModelInfo(Price(2, 10, 0.10)),
     "fable-5-1": ModelInfo(Price(10, 50, 0.25)),

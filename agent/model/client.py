@@ -84,7 +84,7 @@ class Provider(Struct):
             self.check_price(one)
 
     def check_price(self, info: ModelInfo) -> None:
-        """An ARN gets its price from the first reply. That much a budget lets through on any model."""
+        """An ARN gets its price from its first reply, so it may send one. Any budget can be overrun by one reply."""
         if not self.ledger.budget or info.price or self.platform is LOCAL:
             return
         spent = self.ledger.by_model.get(info.id)

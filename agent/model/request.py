@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agent.model.catalogue import EFFORTS, Effort, ModelInfo
 from agent.model.transport import ApiError, Request
 from agent.text import to_json
-from tools.text import Json
+from tools.text import Json, text_block
 
 if TYPE_CHECKING:
     from anthropic.types import CacheControlEphemeralParam, TextBlockParam, ThinkingConfigParam
@@ -53,7 +53,7 @@ class Conversation(Struct):
     @classmethod
     def single(cls, system: str, text: str, tools: Sequence[Json] = ()) -> Conversation:
         """A side request, which no later one extends."""
-        return cls(system, [Message("user", [Raw(to_json({"type": "text", "text": text}))])], tools, cached=False)
+        return cls(system, [Message("user", [Raw(to_json(text_block(text)))])], tools, cached=False)
 
     def continued(self, content: Sequence[Json]) -> Conversation:
         """With the start of the model's turn appended, for it to go on from."""

@@ -151,9 +151,8 @@ def read_notebook(path: Path, notebook: Notebook, offset: int | None, limit: int
         if cell["cell_type"] == "code":
             cells[-1] |= {"language": notebook.language, "execution_count": cell.get("execution_count")}
     data = {"type": "notebook", "file": {"filePath": str(path), "cells": cells}}
-    content = blocks or f"The notebook has {plural(total, 'cell')}" + (
-        f", none from offset {offset}." if total else "."
-    )
+    beyond = f", none from offset {offset}" if total else ""
+    content = blocks or f"The notebook has {plural(total, 'cell')}{beyond}."
     return Result(content, data, display=Text(f"Read {len(cells)} of {plural(total, 'cell')}"))
 
 

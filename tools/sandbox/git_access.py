@@ -1,4 +1,4 @@
-"""What a command's git needs from the sandbox: a stand-in on its PATH, and leave to change protected files."""
+"""What a command's git needs from the sandbox: a stand-in on its PATH, and permission to change protected files."""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ async def _ignored_by_git(root: Path, env: dict[str, str]) -> set[str]:
     if not top_of(os.path.realpath(root)):
         return set()
     listing = await list_files(str(root), ["--others", "--ignored", "--exclude-standard", "--directory"], env)
-    return set(os.fsdecode(listing or "").split("\0"))
+    return set((listing or "").split("\0"))
 
 
 def _walk(base: str, skipped: set[str], depth: int | None) -> Iterator[list[str]]:

@@ -54,7 +54,7 @@ RUNS_A_SCRIPT = rf"[;&|(){{}}!]+|\w+=.*|\.|source|exec|env|if|then|else|do|run|{
 
 MAX_BYTES = 16 * 2**20
 LONGEST_CONVERSATION = 200_000
-"""In characters. A smaller window gets one for each of its tokens, which leaves room to spare."""
+"""In characters. A model with a smaller window gets as many characters as it takes tokens, which leaves it room."""
 
 
 class _Judgement(Struct):

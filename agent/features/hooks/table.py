@@ -92,7 +92,10 @@ class HookTable:
 
 
 def _permitted_scopes(config: Config) -> set[str] | None:
-    """Callbacks belong to the program that runs Reins. Under the lock, only a plugin's skill declares hooks."""
+    """None means all. Callbacks belong to the program that runs Reins.
+
+    Where hooks are locked to plugins, `skill` stays, because only a plugin's skills then get to declare any.
+    """
     if (sources := config.hook_sources) != "all":
         return {"callback"} if sources == "none" else {"callback", "managed"}
     return {"callback", "managed", "plugin", "skill"} if config.locks("hooks") else None

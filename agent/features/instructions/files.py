@@ -199,9 +199,9 @@ class InstructionFiles:
                 yield path
 
     def _offer(self, path: Path, origin: Origin, *, send: bool = True) -> None:
+        """Add a file now, or if it is a rule with `paths:`, keep it until a matching file is used."""
         if self.only_managed and origin.scope != "managed":
             return
-        """Add a file now, or if it is a rule with `paths:`, keep it until a matching file is used."""
         is_rule = path.parent not in (origin.folder, origin.folder / ".claude")
         if not (is_rule or send) or (document := self._open(path, origin)) is None:
             return

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from tools.text import Json
+from tools.text import Json, as_object
 
 LONGEST_NAME = 64
 COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -94,7 +94,7 @@ def _followed(node: Any, root: Json) -> Json:
     if isinstance(node, dict) and (reference := node.get("$ref", "")).startswith(("#/$defs/", "#/definitions/")):
         _, folder, name = reference.split("/", 2)
         node = root.get(folder, {}).get(name)
-    return node if isinstance(node, dict) else {}
+    return as_object(node)
 
 
 def decoded(arguments: Json, schema: Json) -> Json:

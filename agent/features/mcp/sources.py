@@ -20,7 +20,7 @@ from agent.settings.load import Config
 from agent.settings.places import Places, locate
 from agent.settings.trust import make_state_folder
 from permissions.families import plain_mcp_name
-from tools.text import Json
+from tools.text import Json, as_object
 
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
@@ -37,8 +37,8 @@ def store_path(places: Places) -> Path:
 def part(data: Any, *keys: str) -> Json:
     """The object under some keys, or an empty one."""
     for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data if isinstance(data, dict) else {}
+        data = as_object(data).get(key)
+    return as_object(data)
 
 
 def update_part(places: Places, path: Path, keys: tuple[str, ...], change: Callable[[Json], object]) -> None:

@@ -13,7 +13,7 @@ from agent.features.mcp.server import Server
 from agent.features.mcp.spec import qualified_name
 from tools.base import Access, Call, Result, ToolError
 from tools.display import Display, Text
-from tools.text import Json
+from tools.text import Json, text_block
 from tools.tool import Tool
 from tools.workspace import Workspace
 
@@ -101,6 +101,6 @@ def _brief(blocks: list[Json], room: int) -> list[Json]:
         if block["type"] == "image":
             brief.append({"type": "image", "mimeType": block["source"]["media_type"]})
         elif room > 0:
-            brief.append({"type": "text", "text": block["text"][:room]})
+            brief.append(text_block(block["text"][:room]))
             room -= len(block["text"]) + 8
     return brief

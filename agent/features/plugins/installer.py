@@ -70,8 +70,7 @@ class Installer:
         self.marketplaces = Marketplaces(config, self.store)
 
     async def install(self, identity: str, scope: str) -> None:
-        switches = [layer.read("enabledPlugins", Json) for layer in self._config.layers if layer.scope == "managed"]
-        if any(as_object(one).get(identity) is False for one in switches):
+        if as_object(self._config.managed("enabledPlugins", Json)).get(identity) is False:
             raise UserError(f"Managed settings turn {identity} off.")
         if (old := self.store.index.plugins.get(identity)) and old.root(self._config.places).is_dir():
             self._user.say(f"{identity} is already installed. `reins plugin update {identity}` updates it.")

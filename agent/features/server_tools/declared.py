@@ -9,7 +9,7 @@ from agent.options import Options
 
 
 class KeptDeclared:
-    """All three may change between two requests."""
+    """The rules, the mode and the model may each change between two requests."""
 
     def __init__(self, session: Session, options: Options) -> None:
         self._session = session

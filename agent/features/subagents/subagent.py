@@ -27,7 +27,7 @@ from agent.model.client import Model
 from agent.model.usage import Usage
 from tools.background import Task
 from tools.base import ToolError
-from tools.text import Json, replace_surrogates, single_spaced
+from tools.text import Json, replace_surrogates, single_spaced, text_block
 
 STOP_SECONDS = 0.06
 """How long Esc waits for an agent to tidy up. Its task sees to the rest."""
@@ -138,7 +138,7 @@ class Subagent:
             "status": "completed",
             "agentId": self.record.id,
             "agentType": self.record.kind,
-            "content": [{"type": "text", "text": report}],
+            "content": [text_block(report)],
             "totalToolUseCount": self.calls,
             "totalDurationMs": self.totals["duration_ms"],
             "totalTokens": self.tokens,

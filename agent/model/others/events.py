@@ -9,7 +9,7 @@ from tools.text import Json
 
 
 class Filter:
-    """A transport around another, whose `stream` changes the events. So it serves both formats."""
+    """A transport around another. Its `stream` changes the events, which are the same in both formats."""
 
     def __init__(self, inner: Transport) -> None:
         self._inner = inner
