@@ -19,6 +19,8 @@ MAX_BYTES = 64 << 20
 SMALL_BYTES = 256 << 10
 FRESH_NS = 2 * 10**9
 """The coarsest tick of a file system's clock. Within it, a second change may leave the same time stamp."""
+Stamp = tuple[int, int]
+"""A folder's inode and ctime, which moves when its entries do. Unlike the modification time, it cannot be set back."""
 
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, STATX_BTIME = -100, 0x100, 0x800
 STATX = struct.Struct("=I76xqI164x")
@@ -110,3 +112,13 @@ def _statx() -> Callable[[bytes], bytes | None] | None:
         return answer.raw if call(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, answer) == 0 else None
 
     return statx
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_ino, status.st_ctime_ns
+
+
+def settled_stamp(status: os.stat_result, now: int, tick: int) -> Stamp | None:
+    """None while a second change could leave it the same. `tick` counts unless the disk keeps whole seconds."""
+    changed = status.st_ctime_ns
+    return stamp_of(status) if changed < now - (tick if changed % 10**9 else FRESH_NS) else None

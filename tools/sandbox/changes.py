@@ -12,6 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from tools.files.disk import Stamp, settled_stamp
+
 FEW = 64
 """Up to this many folders, asking each is cheaper than setting up watches."""
 RARELY_SECONDS = 30
@@ -70,8 +72,8 @@ class Inotify:
 class Changes:
     def __init__(self, watch: bool) -> None:
         self._watch = watch
-        self._often: dict[str, int] = {}
-        self._rarely: dict[str, int] = {}
+        self._often: dict[str, Stamp | None] = {}
+        self._rarely: dict[str, Stamp | None] = {}
         self._due = time.monotonic() + RARELY_SECONDS
         self._watches: Watches | None = None
         self._noticed: set[str] = set()
@@ -90,9 +92,7 @@ class Changes:
             self._often.pop(folder, None)
             return
         stamps = self._rarely if rarely and is_many else self._often
-        # A second change within the same tick of the file system's clock would leave the same time stamp.
-        stamp = _stamp(folder)
-        stamps[folder] = stamp if time.time_ns() - stamp > CLOCK_TICK_NS else -1
+        stamps[folder] = _stamp(folder)
 
     def forget(self, folder: str) -> None:
         self._often.pop(folder, None)
@@ -112,7 +112,7 @@ class Changes:
         stamps, changed, self._noticed = self._often, self._noticed, set()
         if time.monotonic() >= self._due:
             stamps, self._due = stamps | self._rarely, time.monotonic() + RARELY_SECONDS
-        changed |= {folder for folder, stamp in stamps.items() if _stamp(folder) != stamp}
+        changed |= {folder for folder, stamp in stamps.items() if not stamp or _stamp(folder) != stamp}
         return changed | self._watches.take() if self._watches else changed
 
 
@@ -159,9 +159,9 @@ class Watches:
         return {folder for number in numbers for folder in self._folders.get(number, ())}
 
 
-def _stamp(folder: str) -> int:
-    """Unlike the modification time, this one cannot be set back."""
+def _stamp(folder: str) -> Stamp | None:
+    """None if it is too fresh to rely on."""
     try:
-        return os.lstat(folder).st_ctime_ns
+        return settled_stamp(os.lstat(folder), time.time_ns(), CLOCK_TICK_NS)
     except OSError:
-        return 0
+        return 0, 0

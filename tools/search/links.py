@@ -18,7 +18,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from permissions.git_layout import top_of
-from tools.files.disk import FRESH_NS
+from tools.files.disk import FRESH_NS, Stamp, settled_stamp, stamp_of
 from tools.git import list_files
 from tools.search.ripgrep import Ripgrep
 from tools.search.scope import HISTORY
@@ -28,7 +28,7 @@ MOST_REMEMBERED = 100_000
 
 
 class Folder(Struct, gc=False):
-    stamp: tuple[int, int, int]
+    stamp: Stamp | None
     folders: tuple[str, ...]
     links: tuple[str, ...]
 
@@ -90,16 +90,15 @@ def _walk(base: str, skipped: set[str], depth: int | None) -> Iterator[list[str]
 
 def _look_at(path: str) -> Folder:
     status = os.stat(path)
-    stamp = status.st_dev, status.st_ino, status.st_ctime_ns
-    if (folder := _known.get(path)) and folder.stamp == stamp:
+    if (folder := _known.get(path)) and folder.stamp == stamp_of(status):
         return folder
-    is_settled = status.st_ctime_ns < time.time_ns() - FRESH_NS
+    stamp = settled_stamp(status, time.time_ns(), FRESH_NS)
     with os.scandir(path) as entries:
         others = [entry for entry in entries if not entry.is_file(follow_symlinks=False)]
     folders = (entry.name for entry in others if entry.is_dir(follow_symlinks=False))
     links = tuple(entry.name for entry in others if entry.is_symlink())
     folder = Folder(stamp, tuple(f"{name}/" for name in folders if name not in HISTORY), links)
-    if is_settled:
+    if stamp:
         if len(_known) >= MOST_REMEMBERED:
             _known.clear()
         _known[path] = folder

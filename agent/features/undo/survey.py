@@ -20,7 +20,7 @@ from agent.features.undo.entries import Denied, lineage, obstacle
 from agent.features.undo.git import Git, GitError, split_names
 from permissions.git_layout import index_file, is_top, shared_folder
 from tools.base import ToolError
-from tools.files.disk import FRESH_NS, read_bytes
+from tools.files.disk import FRESH_NS, Stamp, read_bytes, settled_stamp, stamp_of
 
 MOST_PATHS = 100_000
 MOST_BYTES = 2 << 30
@@ -104,8 +104,8 @@ class TooLarge(UserError):
 
 class Folder(Struct, array_like=True, gc=False):
     mode: int
-    stamp: tuple[int, int] | None = None
-    """Its inode and ctime when it was listed. None if that is too fresh to rely on."""
+    stamp: Stamp | None = None
+    """When it was listed. None if that is too fresh to rely on."""
     names: bytes = b""
     """All that it held, joined by NUL. A folder's name ends in a slash."""
 
@@ -197,8 +197,7 @@ class Survey:
             folder.mode, folder.stamp = status.st_mode, None
             with os.scandir(path + b"/.") as found:
                 names = {entry.name + b"/" if entry.is_dir(follow_symlinks=False) else entry.name for entry in found}
-            if status.st_ctime_ns < self.map.time - FRESH_NS:
-                folder.stamp = status.st_ino, status.st_ctime_ns
+            folder.stamp = settled_stamp(status, self.map.time, FRESH_NS)
             self.map.left_out.pop(path, None)
         except OSError:
             self.map.left_out[path] = entries.UNREADABLE, 0
@@ -283,10 +282,9 @@ def signature_at(path: bytes) -> Signature:
 
 def _has_moved(path: bytes, folder: Folder) -> bool:
     try:
-        status = os.lstat(path)
+        return stamp_of(os.lstat(path)) != folder.stamp
     except OSError:
         return True
-    return (status.st_ino, status.st_ctime_ns) != folder.stamp
 
 
 def _names_in(folder: Folder) -> list[bytes]:

@@ -5,9 +5,11 @@ import random
 import shutil
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
+from tools.files.disk import settled_stamp
 from tools.sandbox import changes
 from tools.sandbox.survey import READ_ONLY, WRITABLE, MountSurvey
 
@@ -78,3 +80,9 @@ def test_a_survey_is_current_until_a_listing_changes(tmp_path):
     for folder in (file.parent, *file.parent.glob("[0-9]*")):
         (folder / ".envrc").touch()
         assert not survey.is_current() and f"{folder}/.envrc" in survey.look()
+
+
+@pytest.mark.parametrize(("fraction", "is_settled"), [(0, False), (1, True)])
+def test_a_stamp_in_whole_seconds_is_not_relied_on_after_a_short_tick(fraction, is_settled):
+    status = SimpleNamespace(st_ino=1, st_ctime_ns=5 * 10**9 + fraction)
+    assert bool(settled_stamp(status, 6 * 10**9, changes.CLOCK_TICK_NS)) == is_settled
