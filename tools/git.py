@@ -120,3 +120,8 @@ async def list_files(cwd: str, options: list[str], env: Mapping[str, str], git_f
         return await Git.offline(env).run(cwd, *place, "--literal-pathspecs", "ls-files", "-z", *options)
     except ToolError:
         return None
+
+
+def as_blob(content: bytes) -> bytes:
+    """What git stores of a file, and hashes for its id."""
+    return b"blob %d\0" % len(content) + content

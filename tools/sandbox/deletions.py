@@ -20,6 +20,7 @@ from tools.concurrency import in_thread
 from tools.git import list_files
 from tools.sandbox import git
 from tools.sandbox.made import SessionFiles
+from tools.shell.git_filter.forms import GENERAL_WITH_VALUE
 
 REMOVERS = ("rm", "unlink", "shred")
 UNCHECKED = "files that may be ignored by git"
@@ -168,7 +169,7 @@ def _git_call(words: Words, folder: str) -> tuple[str, str | None, Words]:
     rest = list(words[1:])
     while rest and (rest[0] or "").startswith("-"):
         option = rest.pop(0)
-        if option in ("-C", "-c", "--git-dir", "--work-tree") and rest:
+        if option in GENERAL_WITH_VALUE and rest:
             value = rest.pop(0)
             folder = os.path.join(folder, value) if option == "-C" and value else folder
     return os.path.realpath(folder), rest[0] if rest else None, rest[1:]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from permissions.git_layout import read_small, shared_folder
 from permissions.paths import protected_name
-from tools.git import Git
+from tools.git import Git, as_blob
 from tools.sandbox.git import folder_of
 
 CHANGES = (
@@ -93,5 +93,5 @@ def is_checkout_of(path: str, version: Version) -> bool:
         content = os.fsencode(os.readlink(path)) if os.path.islink(path) else Path(path).read_bytes()
         kind = "sha1" if len(blob) == 40 else "sha256"
         forms = (content, content.replace(b"\r\n", b"\n"))
-        return any(hashlib.new(kind, b"blob %d\0%s" % (len(form), form)).hexdigest() == blob for form in forms)
+        return any(hashlib.new(kind, as_blob(form)).hexdigest() == blob for form in forms)
     return False

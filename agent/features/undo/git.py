@@ -15,6 +15,7 @@ from pathlib import Path
 from agent import UserError
 from tools.concurrency import try_lock
 from tools.files.atomic import write_file
+from tools.git import as_blob
 from tools.variables import find_program
 
 # `info/attributes` outranks every .gitattributes in the tree. HEAD comes last: it marks the repository as whole.
@@ -121,7 +122,7 @@ class Git:
         """Store one blob, without the cost of a process."""
         name = blob_id(data)
         if not (path := self.folder / "objects" / name[:2] / name[2:]).exists():
-            write_file(path, zlib.compress(_framed(data), 1), sync=sync)
+            write_file(path, zlib.compress(as_blob(data), 1), sync=sync)
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[str], bytes]]:
@@ -151,12 +152,8 @@ def clear_drafts(store: Path) -> None:
 
 
 def blob_id(data: bytes) -> str:
-    return hashlib.sha1(_framed(data), usedforsecurity=False).hexdigest()
+    return hashlib.sha1(as_blob(data), usedforsecurity=False).hexdigest()
 
 
 def split_names(output: bytes) -> list[bytes]:
     return output.split(b"\0")[:-1]
-
-
-def _framed(data: bytes) -> bytes:
-    return b"blob %d\0" % len(data) + data

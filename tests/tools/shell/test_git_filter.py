@@ -5,7 +5,9 @@ import subprocess
 import pytest
 
 from permissions import parse_rule
+from permissions.shell.facts.names import VALUED_FLAGS
 from tools.shell.bash import Bash
+from tools.shell.git_filter.forms import GENERAL_WITH_VALUE
 from tools.shell.git_filter.install import way_around
 
 HISTORY = """
@@ -145,3 +147,7 @@ def test_a_relative_include_still_counts(bash, project):
     (project / "team.gitconfig").write_text("[diff]\nnoprefix = true\n")
     text = bash("git config include.path ../team.gitconfig; git diff")
     assert "--- src/app.py" in text and "hush" not in text
+
+
+def test_the_filter_and_the_rules_agree_on_which_options_of_git_take_a_value():
+    assert list(GENERAL_WITH_VALUE) == VALUED_FLAGS["git"].split()

@@ -7,7 +7,10 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-GENERAL_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+GENERAL_WITH_VALUE = (
+    "-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source", "--super-prefix",
+)  # fmt: skip
+"""As in the rules' facts, which cannot be imported without site packages. A test holds the two together."""
 _PATCH = r"-[a-zA-Z]*[puUcL].*|--(patch.*|unified.*|cc|dd|binary|check|.*diff.*|color-words.*|function-context|comb.*)"
 _INTERACTIVE = r"-[Afnquv]*[pie][Afnquv]*|--(patc?h?|inter.*|edit)"
 
