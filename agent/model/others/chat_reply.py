@@ -93,7 +93,7 @@ class ChatReply:
         except (KeyError, TypeError, AttributeError):
             raise ApiError.garbled("the stream held a malformed chunk") from None
 
-    def finish(self, *, may_be_empty: bool = True) -> Iterator[Json]:
+    def finish(self) -> Iterator[Json]:
         """The counts of tokens follow the finish reason, so the message ends only with the stream."""
         # Some servers give no finish reason. Their reply is taken if it shows in another way that it is whole.
         has_whole_calls = self._calls and all(call.name and call.is_whole() for call in self._calls.values())
@@ -103,9 +103,6 @@ class ChatReply:
         yield from (stopped(call.index) for call in self._open_calls if call.index is not None)
         has_calls = any(call.index is not None for call in self._calls.values())
         reason = _STOP_REASONS.get(self.finish_reason, "tool_use" if has_calls else "end_turn")
-        if reason == "end_turn" and not (self._characters or may_be_empty):
-            yield {"type": "message_delta", "delta": {}, "usage": self._counts()}
-            raise ApiError.garbled("the reply is empty. Some servers do that when the prompt passes their context size")
         yield {
             "type": "message_delta",
             "delta": {"stop_reason": reason, "stop_sequence": None},

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from itertools import takewhile
 from urllib.parse import urlsplit
 
 import msgspec
@@ -66,9 +65,7 @@ class ChatRoute(Route):
                     continue
                 if not reply.finish_reason:
                     raise
-            # After a call's result, a model may have nothing to add.
-            has_results = any(block["type"] == "tool_result" for block in _last_turn(body))
-            for event in reply.finish(may_be_empty=has_results):
+            for event in reply.finish():
                 yield event
             return
 
@@ -117,11 +114,6 @@ def chat_url(base: str) -> str:
     """Providers give their address with its version, as OpenAI's libraries want it. A bare host has /v1."""
     url = urlsplit(base)
     return url._replace(path=(url.path.rstrip("/").removesuffix(CHAT_PATH) or "/v1") + CHAT_PATH).geturl()
-
-
-def _last_turn(body: Json) -> list[Json]:
-    said = takewhile(lambda message: message["role"] == "user", reversed(body["messages"]))
-    return [block for message in said for block in message["content"]]
 
 
 def _own_name(model: str, request: Request) -> str:
