@@ -11,11 +11,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from tools.base import ToolError
-from tools.search.ripgrep import find_ripgrep
-from tools.shell.process import run
+from tools.search.ripgrep import NAMES, Ripgrep
 from tools.workspace import Workspace
 
-FRESH_SECONDS = 10
+FRESH_SECONDS = LISTING_SECONDS = 10
+MOST_PATHS = 500_000
 BATCH = 4000
 """Paths searched between two chances for a key to be handled."""
 
@@ -73,11 +73,15 @@ class FileIndex:
 
     async def _list(self) -> None:
         workspace = self.workspace
-        with suppress(ToolError, OSError):  # Without ripgrep, completion still goes folder by folder.
-            argv = [find_ripgrep(workspace.env), "--no-config", "--files", "--null", "--hidden", "--glob=!.git"]
-            listed = await run(argv, cwd=workspace.cwd, env=workspace.env, timeout=10, limit=32 * 2**20)
-            self._paths = os.fsdecode(listed.stdout).split("\0")[:-1]
-        self._listed_at = time.monotonic()
+        paths: list[str] = []
+        with suppress(ToolError, OSError):  # Without ripgrep or enough time, completion still goes folder by folder.
+            ripgrep = Ripgrep(workspace.env, LISTING_SECONDS)
+            async with ripgrep.run(["--files", "--null", "--hidden", "--glob=!.git"], workspace.cwd, NAMES) as batches:
+                async for batch in batches:
+                    paths += os.fsdecode(batch).split("\0")[:-1]
+                    if len(paths) >= MOST_PATHS:
+                        break
+        self._paths, self._listed_at = paths, time.monotonic()
 
     async def _close(self) -> None:
         if self._listing:
