@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Literal, cast
 
 import msgspec
 from msgspec.structs import replace
 
-from agent import COMPATIBLE_VERSION, UserError
+from agent import UserError
 from agent.model import catalogue
 from agent.model.catalogue import Effort
 from agent.model.client import Model, Provider
@@ -18,7 +17,6 @@ from agent.model.endpoint import (
     ANTHROPIC,
     BEDROCK,
     CLOUDS,
-    STORED,
     LocalServer,
     Platform,
     is_behind_gateway,
@@ -30,6 +28,7 @@ from agent.model.request import Tuning
 from agent.model.route import KeyHelper, Route
 from agent.model.usage import Ledger
 from agent.options import Options
+from agent.settings.demands import check_login, check_version
 from agent.settings.load import Config
 from tools.text import Json
 from tools.variables import number, switch
@@ -40,7 +39,7 @@ LOCAL_STALL_MILLISECONDS = 1_800_000
 
 
 def connect(options: Options, config: Config, local: LocalServer | None) -> Model:
-    _check_version(config)
+    check_version(config)
     has_providers = not local and config.has_providers
     needs_key = not has_providers and options.setup != "init-only"
     env, route = config.env, choose_route(config, local, needs_key=needs_key)
@@ -120,38 +119,6 @@ def choose_route(config: Config, local: LocalServer | None = None, *, needs_key:
     if commands := {key: text for key in endpoint.platform.login_settings if (text := config.get(key, str, ""))}:
         route.cloud_login = CloudLogin(commands, config.places.launch, env)
     return route
-
-
-def _check_version(config: Config) -> None:
-    """The bounds name releases of Claude Code, so they are held against the one whose settings Reins follows."""
-    for key, is_floor in (("requiredMinimumVersion", True), ("requiredMaximumVersion", False)):
-        if bound := _version_numbers(text := config.managed(key, str) or ""):
-            own = _version_numbers(COMPATIBLE_VERSION)
-            if own < bound if is_floor else own > bound:
-                raise UserError(
-                    f"Managed settings set {key} to {text}, and this release of Reins stands for Claude Code "
-                    f"{COMPATIBLE_VERSION}. Ask your administrator."
-                )
-
-
-def check_login(config: Config, source: str) -> None:
-    """For a key to Claude's API or to a gateway. Reins can prove neither a claude.ai account nor an organization."""
-    method = config.managed("forceLoginMethod", str)
-    is_pinned = config.managed("forceLoginOrgUUID", str | list[str]) is not None
-    if (method or is_pinned) and not (method == "console" and source == STORED):
-        key = "forceLoginMethod" if method else "forceLoginOrgUUID"
-        way = "Use a key from `reins auth login`." if method == "console" else "Ask your administrator."
-        raise UserError(f"Managed settings require a kind of login ({key}), and this key is not that kind. {way}")
-    if config.managed("forceRemoteSettingsRefresh", bool) and not is_behind_gateway(ANTHROPIC, config.env):
-        raise UserError(
-            "Managed settings require the policy on Anthropic's server (forceRemoteSettingsRefresh), "
-            "and Reins cannot fetch it. Ask your administrator."
-        )
-
-
-def _version_numbers(version: str) -> tuple[int, ...]:
-    found = re.fullmatch(r"v?(\d+)\.(\d+)\.(\d+)(?:[-+].*)?", version.strip())
-    return tuple(map(int, found.groups())) if found else ()
 
 
 def _check_no_cloud_waits(config: Config) -> None:

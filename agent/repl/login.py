@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent import UserError
-from agent.core.connect import check_login
 from agent.model.endpoint import ANTHROPIC, KEY_FILE, STORED
 from agent.render.console import prose
 from agent.repl.dialog import Dialog, Option
+from agent.settings.demands import check_login
 from agent.settings.stored_key import NOT_A_KEY, is_key, remove_key, store_key
 
 if TYPE_CHECKING:

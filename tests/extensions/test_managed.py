@@ -9,10 +9,11 @@ import pytest
 from agent import UserError
 from agent.cli import mcp as cli
 from agent.core.build import configure, sandbox_settings
-from agent.core.connect import check_login, choose_route
+from agent.core.connect import choose_route
 from agent.features.mcp.sources import Sources
 from agent.options import Options
 from agent.settings import places
+from agent.settings.demands import check_login
 from agent.settings.stored_key import store_key
 from tests.support.fake_api import KEY
 from tests.support.replies import call

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from permissions.paths import real_path
 from tools.base import ToolError
 from tools.base_workspace import Journal
 from tools.files.disk import read_bytes
+from tools.sandbox import lasting_path
 
 if TYPE_CHECKING:
     from hashlib import _Hash
@@ -59,6 +59,4 @@ def stale(path: Path) -> ToolError:
 
 def _key(real: str) -> str:
     """A name that JSON can hold, even where the path is not UTF-8."""
-    if "/own/" in real:  # The sandbox moves the session's entries of /tmp to such a folder and back.
-        real = re.sub(r"/reins-\w+/own/", "/", real, count=1)
-    return os.fsencode(real).decode("utf-8", "backslashreplace")
+    return os.fsencode(lasting_path(real)).decode("utf-8", "backslashreplace")
