@@ -12,6 +12,8 @@ import sys
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("reins: Windows is not supported. Use WSL: run `wsl --install`, then install Reins inside it.")
+    if not sys.flags.safe_path:
+        del sys.path[0]  # The command's own folder, which every import would search first.
     if search_path := os.environ.get("PYTHONPATH"):
         foreign = {os.path.abspath(entry) for entry in search_path.split(os.pathsep)}
         sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in foreign]

@@ -12,7 +12,7 @@ from agent.settings.load import Config
 def check_version(config: Config) -> None:
     """The bounds name releases of Claude Code, so they are held against the one whose settings Reins follows."""
     for key, is_floor in (("requiredMinimumVersion", True), ("requiredMaximumVersion", False)):
-        if bound := _version_numbers(text := config.managed(key, str) or ""):
+        if (text := config.managed(key, str)) and (bound := _version_numbers(text)):
             own = _version_numbers(COMPATIBLE_VERSION)
             if own < bound if is_floor else own > bound:
                 raise UserError(
