@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from agent.core.feature import Command, Feature, Role, Told
 from agent.core.session import Session
-from agent.definitions.variables import fill
 from agent.features.skills.library import Fork, SkillLibrary
 from agent.options import Options
 from tools.base import Result
@@ -47,11 +46,15 @@ class AgentSkills(Feature):
         return [Offer("Skill", make, deferred=not self.library.for_model())]
 
     async def use(self, skill: Skill, arguments: str, call_id: str = "") -> str:
+        return await self._loaded.run(skill, arguments, call_id)
+
+    @property
+    def _loaded(self) -> SkillUse:
         if not self._use:
             from agent.features.skills.use import SkillUse
 
             self._use = SkillUse(self.library, self._session, self._fork, self._on_use)
-        return await self._use.run(skill, arguments, call_id)
+        return self._use
 
     def take_role(self, role: Role) -> None:
         self._role = role
@@ -67,7 +70,7 @@ class AgentSkills(Feature):
             if not skill or decide("Skill", {"skill": skill.name}, hook="allow").decision != "allow":
                 self.library.warn(f"{role.origin}: skipped the skill {name}, which is not there for the model.")
                 continue
-            body = fill(skill.document.body.strip(), {"CLAUDE_SKILL_DIR": str(skill.path.parent), **skill.variables})
+            body = self._loaded.as_text(skill)
             texts.append(f"The skill {skill.name}, whose files are in {skill.path.parent}\n\n{body}")
         return "\n\n".join(texts)
 

@@ -197,6 +197,9 @@ class SkillUse:
     def end_turn(self) -> None:
         self._this_turn.close()
 
+    def as_text(self, skill: Skill) -> str:
+        return fill(skill.document.body.strip(), self._variables(skill))
+
     def _variables(self, skill: Skill) -> dict[str, str]:
         session = self._session
         return {

@@ -218,12 +218,14 @@ async def test_the_model_comes_from_the_variable_the_call_or_the_file(
 async def test_skills_memory_and_servers_join_the_one_agent(stage, session_of, define, put):
     server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "mcp/demo_server.py")]}
     define("learned", f"skills: style\nmemory: project\nmcpServers: {json.dumps([{'demo': server}])}")
-    put(".claude/skills/style/SKILL.md", "---\ndescription: House style\n---\nShort sentences.")
+    put(
+        ".claude/skills/style/SKILL.md", "---\ndescription: House style\n---\nShort sentences in ${CLAUDE_PROJECT_DIR}."
+    )
     put(".claude/agent-memory/learned/MEMORY.md", "The build is slow.")
     stage.script("main", agent("child", "learned"))
     async with session_of(trust=True) as session:
         await session.ask("go")
-    for words in ("Short sentences.", "The build is slow.", "mcp__demo__"):
+    for words in (f"Short sentences in {Path.cwd()}.", "The build is slow.", "mcp__demo__"):
         assert words in stage.requests["child"][0].text and words not in stage.requests["main"][-1].text
 
 
