@@ -12,14 +12,10 @@ from msgspec import Meta, Struct
 
 from permissions.paths import real_path
 from tools.base import Access, Call, Result, ToolError
-from tools.display import Text
 from tools.files.disk import MAX_BYTES, by_size, file_size, locate, missing, open_file, read_bytes
-from tools.files.images import load_picture
-from tools.files.notebook import Notebook, read_notebook
 from tools.files.paging import NotText, read_text
 from tools.files.seen import digest_of
-from tools.files.text import readable
-from tools.text import Json, text_block
+from tools.text import Json
 from tools.tool import Tool
 
 MAX_TOKENS = 25_000
@@ -87,19 +83,19 @@ class Read(Tool[ReadInput]):
                 if not (suffix := _suffix_by_signature(path)):
                     raise
         data = await by_size(size, read_bytes, path) if unsaved is None else unsaved
-        if suffix == ".pdf":
-            from tools.files.pdf import read_pdf
+        from tools.files import formats
 
-            result = await read_pdf(path, data, args.pages, budget)
-        elif suffix in IMAGES:
-            result = await asyncio.to_thread(_read_image, path, data)
-        else:
+        if suffix == ".ipynb":
             try:
-                result = await asyncio.to_thread(_read_notebook, path, data, args, budget)
+                result = await asyncio.to_thread(formats.notebook, path, data, args.offset, args.limit, budget)
             except ToolError as error:  # As text it can be repaired, say after a merge conflict.
                 result, digest = await read_text(path, size, args.offset, args.limit, budget, unsaved)
                 result.content = f"[{error} It is shown as plain text.]\n{result.text}"
                 return result, digest
+        elif suffix == ".pdf":
+            result = await formats.pdf(path, data, args.pages, budget)
+        else:
+            result = await asyncio.to_thread(formats.image, path, data)
         return result, await by_size(size, digest_of, data)
 
 
@@ -108,28 +104,3 @@ def _suffix_by_signature(path: Path) -> str:
     with open_file(path) as file:
         head = file.read(12)
     return next((suffix for suffix, signature in SIGNATURES.items() if re.match(signature, head, re.DOTALL)), "")
-
-
-def _read_notebook(path: Path, data: bytes, args: ReadInput, budget: int) -> Result:
-    return read_notebook(path, Notebook(readable(data)), args.offset, args.limit, budget)
-
-
-def _read_image(path: Path, data: bytes) -> Result:
-    picture = load_picture(data)
-    blocks = [picture.block()]
-    (width, height), (shown_width, shown_height) = picture.original_size, picture.size
-    if picture.size != picture.original_size:
-        blocks.append(text_block(f"Scaled from {width}x{height} to {shown_width}x{shown_height}."))
-    file = {
-        "filePath": str(path),
-        "base64": blocks[0]["source"]["data"],
-        "type": picture.media_type,
-        "originalSize": len(data),
-        "dimensions": {
-            "originalWidth": width,
-            "originalHeight": height,
-            "displayWidth": shown_width,
-            "displayHeight": shown_height,
-        },
-    }
-    return Result(blocks, {"type": "image", "file": file}, display=Text(f"Read a {width}x{height} image"))

@@ -35,10 +35,14 @@ class Edited(Struct):
 
 class Watch:
     def __init__(self, servers: Servers, workspace: Workspace, warn: Callable[[str], None]) -> None:
-        self._servers, self._workspace, self._warn = servers, workspace, warn
+        self.servers, self._workspace, self._warn = servers, workspace, warn
+        servers.join(workspace)
         self._edited: dict[Path, Edited] = {}
         self._checks: dict[asyncio.Task[None], Server] = {}
         self._warned: set[str] = set()
+
+    def for_agent(self, workspace: Workspace, warn: Callable[[str], None]) -> Watch:
+        return Watch(self.servers, workspace, warn)
 
     async def after_call(self, result: Result) -> str:
         """Waits briefly, and not at all for a server that is behind. What comes later is `news`."""
@@ -48,7 +52,7 @@ class Watch:
         behind, awaited = set(self._checks.values()), []
         for written in result.written:
             path = Path(real_path(written))
-            server = self._servers.for_file(path, self._workspace.root)
+            server = self.servers.for_file(path, self._workspace.root)
             if server and server.spec.diagnostics and not self._is_hidden(path):
                 check = asyncio.create_task(self._check(server, path, original))
                 self._checks[check] = server

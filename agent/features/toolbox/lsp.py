@@ -13,7 +13,7 @@ from tools.registry import Offer, lazily
 
 if TYPE_CHECKING:
     from agent.definitions.plugin import Plugin
-    from tools.lsp.server import Servers
+    from tools.lsp.diagnostics import Watch
 
 NEEDED = "set up a language server, with a plugin or the lspServers setting"
 
@@ -21,14 +21,8 @@ NEEDED = "set up a language server, with a plugin or the lspServers setting"
 class LanguageServers(Feature):
     """Every agent uses the same servers, and hears of its own edits."""
 
-    def __init__(self, session: Session, servers: Servers | None) -> None:
-        self._servers = servers
-        self._watch = None
-        if servers:
-            from tools.lsp.diagnostics import Watch
-
-            servers.join(session.workspace)
-            self._watch = Watch(servers, session.workspace, session.warn)
+    def __init__(self, watch: Watch | None) -> None:
+        self._watch = watch
 
     @classmethod
     def configured(cls, session: Session, options: Options, plugins: Sequence[Plugin]) -> LanguageServers:
@@ -39,16 +33,18 @@ class LanguageServers(Feature):
                 env = plugin.variables | env if isinstance(env, dict) else env
                 declared[f"{plugin.name}:{name}"] = entry | {"env": env}
         if not declared:
-            return cls(session, None)
-        from tools.lsp.server import Servers
+            return cls(None)
+        from tools.lsp import diagnostics, server
 
-        return cls(session, Servers.declared(declared, session.workspace.env, session.warn))
+        servers = server.Servers.declared(declared, session.workspace.env, session.warn)
+        return cls(diagnostics.Watch(servers, session.workspace, session.warn) if servers else None)
 
     def for_subagent(self, child: Session) -> LanguageServers:
-        return LanguageServers(child, self._servers)
+        return LanguageServers(self._watch and self._watch.for_agent(child.workspace, child.warn))
 
     def tools(self) -> list[Offer]:
-        return [Offer("LSP", lazily("tools.lsp.tool:Lsp", self._servers), unavailable="" if self._servers else NEEDED)]
+        servers = self._watch and self._watch.servers
+        return [Offer("LSP", lazily("tools.lsp.tool:Lsp", servers), unavailable="" if servers else NEEDED)]
 
     async def after_call(self, result: Result) -> str:
         return await self._watch.after_call(result) if self._watch else ""
