@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Container
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from agent import UserError
-from agent.core.context_usage import context_usage
 from agent.core.hooks import DirectoryAdded
 from agent.core.inbox import Prompt
 from agent.core.session import Session
-from agent.features.cache.sources import statement
 from agent.model.catalogue import ALIASES, EFFORTS
-from agent.text import money
 
 
 class SlashCommand(Struct):
@@ -27,30 +26,32 @@ class SlashCommand(Struct):
     """It waits for the running turn to end."""
     headless: bool = False
     """It works in a script too."""
+    is_reserved: bool = False
+    """In a script, it runs even if the user has a command of that name."""
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.hint}".strip()
 
 
-CLEAR = SlashCommand("clear", "Start a new conversation", needs_idle=True, aliases=("new", "reset"), headless=True)
+_Reserved = partial(SlashCommand, headless=True, is_reserved=True)
+_Choice = partial(SlashCommand, headless=True, needs_idle=True)
+CLEAR = _Reserved("clear", "Start a new conversation", needs_idle=True, aliases=("new", "reset"))
 COMMANDS = (
     SlashCommand("help", "Commands and keys"),
     CLEAR,
-    SlashCommand("compact", "Replace the conversation with a summary", "[focus]", needs_idle=True, headless=True),
-    SlashCommand("context", "Where the tokens go", headless=True),
-    SlashCommand("cost", "Tokens and dollars so far", aliases=("usage",), headless=True),
-    SlashCommand(
-        "model", "Change the model, and save the choice", "[name]", (*ALIASES, "opusplan", "best"), needs_idle=True
-    ),
-    SlashCommand("effort", "How hard the model thinks", "[level]", (*EFFORTS, "auto"), needs_idle=True),
+    _Reserved("compact", "Replace the conversation with a summary", "[focus]", needs_idle=True),
+    _Reserved("context", "Where the tokens go"),
+    _Reserved("cost", "Tokens and dollars so far", aliases=("usage",)),
+    _Choice("model", "Change the model", "[name]", (*ALIASES, "opusplan", "best")),
+    _Choice("effort", "How hard the model thinks", "[level]", (*EFFORTS, "auto")),
     SlashCommand("permissions", "List or change rules", "[change]", ("allow", "ask", "deny", "remove")),
     SlashCommand("add-dir", "Let Reins work in another folder too", "<path>"),
     SlashCommand("plan", "Plan before anything is changed", "[task]"),
     SlashCommand(
         "resume", "Go back to an earlier conversation", "[id or name]", needs_idle=True, aliases=("continue",)
     ),
-    SlashCommand("rename", "Name this conversation", "<name>"),
+    SlashCommand("rename", "Name this conversation", "<name>", headless=True),
     SlashCommand("branch", "Go on in a copy of this conversation", "[name]", needs_idle=True),
     SlashCommand("btw", "Ask on the side, without adding to the conversation", "<question>"),
     SlashCommand("tasks", "Show or stop background tasks"),
@@ -62,7 +63,7 @@ COMMANDS = (
     SlashCommand("copy", "Copy the last answer, or its code", "[code]", ("code",)),
     SlashCommand("export", "Save the conversation as Markdown", "[file]"),
     SlashCommand("memory", "Edit the memory or an instruction file", needs_idle=True),
-    SlashCommand("mcp", "MCP servers: state, tools, login", needs_idle=True),
+    SlashCommand("mcp", "MCP servers: state, tools, login", needs_idle=True, headless=True),
     SlashCommand("hooks", "The hooks in force"),
     SlashCommand("skills", "The skills on offer"),
     SlashCommand(
@@ -76,7 +77,7 @@ COMMANDS = (
     SlashCommand("sandbox", "What confined commands may reach"),
     SlashCommand("status", "Session, model and folders"),
     SlashCommand("config", "Change and save settings, or show them all", "[key=value]", ("show",), ("settings",), True),
-    SlashCommand("output-style", "How the model answers", "[name]", needs_idle=True),
+    _Choice("output-style", "How the model answers", "[name]"),
     SlashCommand("theme", "The colours of diffs", "[name]"),
     SlashCommand("statusline", "Your own rows under the draft", "[what it shows]", ("off", "command"), needs_idle=True),
     SlashCommand("keybindings", "Edit your key bindings", needs_idle=True),
@@ -86,7 +87,6 @@ COMMANDS = (
     SlashCommand("doctor", "Check the installation and the settings"),
     SlashCommand("exit", "Leave", aliases=("quit",)),
 )
-HEADLESS = tuple(command for command in COMMANDS if command.headless)
 
 
 def find_command(name: str) -> SlashCommand | None:
@@ -98,41 +98,40 @@ def command_in(prompt: Prompt, session: Session) -> SlashCommand | None:
     words = None if prompt.verbatim else prompt.text[:100].split(maxsplit=1)
     if not words or not words[0].startswith("/"):
         return None
-    command = find_command(name := words[0][1:])
-    is_users_own = name in session.features.commands and not (command and command.headless and command.name == name)
+    return _built_in(words[0][1:], session)
+
+
+def _built_in(name: str, session: Session) -> SlashCommand | None:
+    command = find_command(name)
+    is_users_own = name in session.features.commands and not (command and command.is_reserved and command.name == name)
     return None if is_users_own else command
+
+
+def on_offer(session: Session, also: Container[str] = ()) -> list[SlashCommand]:
+    """What a program can send: those that work in a script or are named in `also`, then the features' own."""
+    ours = [one for one in COMMANDS if (one.headless or one.name in also) and _built_in(one.name, session)]
+    theirs = (one for one in session.features.commands.values() if not _built_in(one.name, session))
+    return [*ours, *(SlashCommand(one.name, one.description, one.argument_hint) for one in theirs)]
 
 
 def arguments_in(prompt: Prompt) -> str:
     return "".join(prompt.text.split(maxsplit=1)[1:]).strip()
 
 
-async def answer_in_text(session: Session, command: SlashCommand, arguments: str) -> str:
-    """Carry out a command where there is no terminal."""
-    name = command.name
-    if not command.headless:  # Sent to the model as text, `/undo` would change nothing and still exit with 0.
-        raise UserError(f"/{name} works only in the REPL. `reins --help` lists the flags and commands for scripts.")
-    if name == "compact":
-        await session.compact(arguments)
-    elif name == "cost":
-        ledger = session.model.provider.ledger
-        lines = [money(ledger.dollars)]
-        for heading, rows in statement(ledger).items():
-            lines += ["", heading, *(f"{money(dollars)}  {what}" for dollars, what in rows)]
-        return "\n".join(lines)
-    elif name == "context":
-        usage = context_usage(session)
-        lines = [f"{category}: {size:,}" for category, size in usage.categories.items()]
-        return "\n".join([f"{usage.total:,} of {usage.window:,} tokens", *lines])
-    return ""
+def one_of(choices: Collection[str], typed: str, subject: str) -> str:
+    """The choice that was typed, in whatever letter case."""
+    for choice in choices:
+        if choice.casefold() == typed.casefold():
+            return choice
+    raise UserError(f"{subject} is one of {', '.join(choices)}.")
 
 
 def rename_conversation(session: Session, name: str) -> str:
-    """Gives the title as it is kept."""
+    """Gives words for the user, with the title as it is kept."""
     if not name.strip():
         raise UserError("Give the name: /rename fix the login")
     session.file.rename(name)
-    return session.file.title
+    return f"This conversation is now called {session.file.title}."
 
 
 def add_working_directory(session: Session, path: Path, source: str) -> None:

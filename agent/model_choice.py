@@ -7,8 +7,10 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from agent import UserError
+from agent.commands import one_of
+from agent.core.feature import Confirm
 from agent.core.session import Session
-from agent.model.catalogue import ALIASES, ModelInfo
+from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
 from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
 from agent.text import money, tokens
 
@@ -37,7 +39,19 @@ def terms(info: ModelInfo) -> str:
     return f"{info.id} · {price}{tokens(info.context_window)} context"
 
 
-def check_spelling(session: Session, name: str) -> None:
+async def select_model(session: Session, name: str, source: str, confirm: Confirm | None = None) -> None:
+    """Switch to a model whose name a person has typed or picked."""
+    if name not in offered_models(session):
+        _check_spelling(session, name)
+    await session.switch_model(name, source, confirm)
+
+
+def select_effort(session: Session, typed: str) -> None:
+    level = one_of((*EFFORTS, "auto"), typed, "The effort")
+    session.tune(effort=None if level == "auto" else level)
+
+
+def _check_spelling(session: Session, name: str) -> None:
     """Gateways name their models freely, so only what looks like a slip is refused there."""
     model, config = session.model, session.config
     bare, platform = name.lower().removesuffix("[1m]"), model.provider.platform

@@ -73,7 +73,7 @@ async def _converse(home: Home, routine: Routine, run: Run) -> None:
         ledger, run.session_id = session.model.provider.ledger, session.file.id
         home.save_run(run)
         session.inbox.submit(Prompt(f"Routine {routine.id}, running unattended: {routine.prompt}", verbatim=True))
-        await Driver(session, lambda: False, lambda: None).run()
+        await Driver(session).run()
 
 
 def _denials(event: Event) -> list[Json]:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from agent import UserError
 from agent.acp import approvals
 from agent.acp.calls import Content, diff_content, text_content
-from agent.acp.view import OWN_COMMANDS, View
+from agent.acp.view import EDITOR_COMMANDS, View
 from agent.assemble import App
-from agent.commands import SlashCommand, answer_in_text, rename_conversation
+from agent.commands import CLEAR, SlashCommand
 from agent.features.undo.views import MOST_LISTED, FileChange, Plan, first_few
+from agent.text_commands import answer_in_text
 from tools.text import fenced, plural
 
 
 async def run(app: App, view: View, command: SlashCommand, arguments: str) -> str:
     """Gives the task that is left for the model, if there is one."""
-    if command not in OWN_COMMANDS:
+    if command is CLEAR or not (command.headless or command.name in EDITOR_COMMANDS):
         view.say(f"/{command.name} works only in the terminal. The editor has its own menus and new conversations.")
         return ""
     if command.name == "plan":
@@ -35,10 +36,7 @@ async def _answer(app: App, view: View, command: SlashCommand, arguments: str) -
         if files := await app.undo.session_diff():
             view.send_own_call("Changes in this conversation", "completed", _changes(app, view, files))
         return f"{plural(len(files), 'file')} changed."
-    if command.name == "rename":
-        rename_conversation(app.session, arguments)
-        return "The conversation is renamed."
-    said = await answer_in_text(app.session, command, arguments)
+    said = await answer_in_text(app, command, arguments)
     return fenced(said) if "\n" in said else said
 
 

@@ -8,7 +8,7 @@ from acp import schema
 
 from agent import UserError
 from agent.assemble import App
-from agent.model_choice import check_spelling, offered_models, terms
+from agent.model_choice import offered_models, select_effort, select_model, terms
 
 _MODES = {
     "default": ("Ask", "Ask before edits and commands"),
@@ -51,11 +51,9 @@ async def choose(app: App, selector: str, value: str) -> None:
     if selector == "mode":
         app.set_mode(value)
     elif selector == "model":
-        if value not in values:
-            check_spelling(app.session, value)
-        await app.session.switch_model(value, "sdk")
+        await select_model(app.session, value, "sdk")
     elif value in values:
-        app.session.tune(effort=None if value == "auto" else value)
+        select_effort(app.session, value)
     else:
         raise UserError(f"The {selector} is one of {', '.join(values)}.")
 

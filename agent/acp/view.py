@@ -11,7 +11,7 @@ from agent.acp import selectors
 from agent.acp.calls import SHOWN_CHARACTERS, Content, ShownCall, text_block
 from agent.acp.link import Link
 from agent.assemble import App
-from agent.commands import CLEAR, COMMANDS, find_command
+from agent.commands import CLEAR, on_offer
 from agent.core import events
 from agent.core.blocks import as_blocks
 from agent.core.session_outline import title_of, typed_words
@@ -22,11 +22,8 @@ from tools.base import Result
 from tools.display import Text
 from tools.text import Json, replace_surrogates
 
-OWN_COMMANDS = [
-    command
-    for command in COMMANDS
-    if (command.headless and command is not CLEAR) or command.name in ("plan", "diff", "undo", "redo", "rename")
-]
+EDITOR_COMMANDS = ("plan", "diff", "undo", "redo")
+"""They work in an editor, though not in a script."""
 OUTPUT_SECONDS = 0.1
 """Each update replaces a call's content, so live output is sent no more often than this."""
 
@@ -245,13 +242,10 @@ class View:
         if not self.app:
             return []
         session = self.app.session
-        listed = {one.name: (one.summary, one.hint) for one in OWN_COMMANDS}
-        for one in session.features.commands.values():
-            if not ((ours := find_command(one.name)) and ours.headless and ours.name == one.name):
-                listed[one.name] = one.description, one.argument_hint
-        updates: list[Any] = [
-            schema.AvailableCommandsUpdate(available_commands=[_command(name, *rest) for name, rest in listed.items()])
+        listed = [
+            _command(one.name, one.summary, one.hint) for one in on_offer(session, EDITOR_COMMANDS) if one is not CLEAR
         ]
+        updates: list[Any] = [schema.AvailableCommandsUpdate(available_commands=listed)]
         if session.history.entries:
             cost = schema.Cost(amount=session.model.provider.ledger.dollars, currency="USD")
             updates += [

@@ -54,7 +54,7 @@ class Session(BaseSession):
                 yield
             finally:
                 if self.history.entries and self.model != opened_with:  # It may have been chosen after the last turn.
-                    self._keep_model()
+                    self.keep_model()
 
     def add(self, feature: Feature) -> None:
         self.features.add(feature)
@@ -76,7 +76,7 @@ class Session(BaseSession):
         turn, began = Turn(self), time.monotonic()
         report = turn.report
         self.follow_mode()
-        self._keep_model()
+        self.keep_model()
         self.file.set_git_branch(current_branch(str(self.workspace.root)))
         self.host.show(TurnStarted())
         try:
@@ -125,7 +125,7 @@ class Session(BaseSession):
             self._was_interrupted = True
             self._work.get_loop().call_soon(self._work.cancel)  # After its first step, so that it can tidy up.
 
-    def _keep_model(self) -> None:
+    def keep_model(self) -> None:
         if not self.workspace.parent:
             keep_model(self.model, self.file, self.config)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from agent import COMPATIBLE_VERSION
-from agent.commands import HEADLESS
+from agent.commands import on_offer
 from agent.core import events
 from agent.core.blocks import result_block
 from agent.model.server_blocks import log_line, sources
@@ -128,7 +128,7 @@ def result(report: events.TurnEnded, app: App) -> Json:
         "num_turns": report.model_calls + (report.ending == "max_turns"),
         **({"result": report.text} if subtype == "success" else {"errors": [report.text]}),
         "stop_reason": report.stop_reason,
-        "terminal_reason": "hook_stopped" if report.by_hook else report.ending,
+        "terminal_reason": _terminal_reason(report),
         "api_error_status": report.error_status,
         "total_cost_usd": ledger.dollars,
         "usage": msgspec.to_builtins(report.usage),
@@ -145,6 +145,13 @@ def result(report: events.TurnEnded, app: App) -> Json:
     return message | {"origin": {"kind": "task-notification"}}
 
 
+def _terminal_reason(report: events.TurnEnded) -> str:
+    """One of the words in the client's own type."""
+    if report.ending != "stopped":
+        return report.ending
+    return "hook_stopped" if report.by_hook else "model_error" if report.model_calls else "turn_setup_failed"
+
+
 def failure_to_start(reason: str) -> Json:
     counts = dict.fromkeys(("duration_ms", "duration_api_ms", "num_turns", "total_cost_usd"), 0)
     return {"type": "result", "subtype": "error_during_execution", "is_error": True, "errors": [reason], **counts}
@@ -159,7 +166,7 @@ def _init(app: App) -> Json:
         **_mcp_fields(app),
         model=session.model.info.id,
         permissionMode=session.workspace.policy.mode,
-        slash_commands=[*(command.name for command in HEADLESS), *session.features.commands],
+        slash_commands=[command.name for command in on_offer(session)],
         apiKeySource=session.model.key_source,
         claude_code_version=COMPATIBLE_VERSION,
         capabilities=["interrupt_receipt_v1", "mcp_read_resource_v1"],

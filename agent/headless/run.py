@@ -10,6 +10,7 @@ import stat
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agent import UserError
@@ -153,7 +154,7 @@ class _Run:
                     app.session.inbox.submit(prompt)
                 if earlier:
                     self.output.emit({"type": "conversation_reset", "new_conversation_id": app.session.file.id})
-                    await run_command(app.session, CLEAR)
+                    await run_command(app, CLEAR)
                 if not await self._drive(app):
                     return
                 app.session.end_reason, prompts = "clear", app.session.inbox.take_back()
@@ -162,7 +163,9 @@ class _Run:
     async def _drive(self, app: App) -> bool:
         client, inbox = self.client, app.session.inbox
         serving = asyncio.create_task(client.serve(app, inbox.wake)) if client else None
-        self.driver = Driver(app.session, lambda: bool(serving and not serving.done()), self.output.show_idle)
+        self.driver = Driver(
+            app.session, lambda: bool(serving and not serving.done()), self.output.show_idle, partial(run_command, app)
+        )
         try:
             if app.mcp:
                 await app.mcp.ready()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import posix
 import stat
 import sys
 from contextlib import suppress
@@ -74,8 +75,7 @@ def _copy_identity(real: str, old: os.stat_result, descriptor: int) -> None:
                 with suppress(OSError):
                     os.setxattr(descriptor, name, os.getxattr(real, name))
     elif sys.platform == "darwin":
-        import posix  # `os` has no calls for attributes there. This is the one that `shutil` copies with.
-
+        # `os` has no calls for attributes there. This is the one that `shutil` copies with.
         with suppress(OSError, AttributeError), open(real, "rb") as source:
             posix._fcopyfile(source.fileno(), descriptor, COPYFILE_ACL | COPYFILE_XATTR)
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))

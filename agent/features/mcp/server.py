@@ -16,7 +16,7 @@ from agent.features.mcp.elicitation import Elicitor
 from agent.features.mcp.spec import CLOSED, Catalogue, Failure, ServerEntry, ServerSetup
 from tools.base import ToolError
 from tools.shell.stdio_server import Exited, start_child
-from tools.text import Json
+from tools.text import Json, plural
 from tools.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -80,6 +80,10 @@ class Server(ServerSetup):
         self._requests: set[asyncio.Task[Any]] = set()
         self._ending: set[asyncio.Task[Any]] = set()
         self._settled = asyncio.Event()
+
+    @property
+    def summary(self) -> str:
+        return f"connected, {plural(len(self.catalogue.tools), 'tool')}" if self.status == "connected" else self.status
 
     @property
     def can_log_in(self) -> bool:

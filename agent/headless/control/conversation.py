@@ -11,10 +11,10 @@ from msgspec import Meta
 
 from agent import UserError, __version__
 from agent.assemble import App
-from agent.commands import answer_in_text, find_command
 from agent.core.context_usage import context_usage
 from agent.model.usage import Usage
 from agent.text import to_json
+from agent.text_commands import cost
 from tools.display import line_counts
 from tools.files.disk import read_bytes
 from tools.files.text import readable
@@ -117,9 +117,7 @@ def _readable_path(app: App, written: str) -> Path:
 
 
 async def get_session_cost(app: App) -> Json:
-    command = find_command("cost")
-    assert command
-    return {"text": await answer_in_text(app.session, command, "")}
+    return {"text": await cost(app)}
 
 
 async def get_binary_version(app: App) -> Json:

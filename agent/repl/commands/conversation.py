@@ -44,8 +44,7 @@ async def resume(repl: Repl, wanted: str) -> None:
 
 
 async def rename(repl: Repl, name: str) -> None:
-    title = rename_conversation(repl.app.session, name)
-    repl.screen.say(f"This conversation is now called {title}.")
+    repl.screen.say(rename_conversation(repl.app.session, name))
 
 
 async def leave(repl: Repl, arguments: str) -> None:

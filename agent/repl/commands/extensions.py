@@ -15,7 +15,7 @@ from agent.render.console import grid, plain, prose
 from agent.render.lines import BOLD, CYAN, DIM, RED, one_line, paint
 from agent.repl.commands.about import show_table
 from agent.repl.dialog import Dialog, Option
-from tools.text import plural, single_spaced
+from tools.text import single_spaced
 
 if TYPE_CHECKING:
     from agent.features.mcp.servers import McpServers
@@ -40,7 +40,7 @@ async def mcp(repl: Repl, arguments: str) -> None:
     if not servers or not (names := list(servers.servers)):
         screen.say("There are no MCP servers. `reins mcp add` adds one.")
         return
-    options = [Option(name, _state(servers, name)) for name in names]
+    options = [Option(name, servers.servers[name].summary) for name in names]
     if not (picked := await screen.ask(Dialog("MCP servers", options), expected=True)):
         return
     name = names[picked.index]
@@ -49,20 +49,13 @@ async def mcp(repl: Repl, arguments: str) -> None:
     if picked := await screen.ask(dialog, expected=True):
         repl.view.begin(f"Waiting for {name}")
         await list(actions.values())[picked.index]()
-        screen.say(f"{name}: {_state(servers, name)}")
-
-
-def _state(servers: McpServers, name: str) -> str:
-    server = servers.servers[name]
-    return (
-        f"connected, {plural(len(server.catalogue.tools), 'tool')}" if server.status == "connected" else server.status
-    )
+        screen.say(f"{name}: {servers.servers[name].summary}")
 
 
 def _details(servers: McpServers, name: str, columns: int) -> list[str]:
     server = servers.servers[name]
     entry, tools = server.entry, ", ".join(tool["name"] for tool in server.catalogue.tools)
-    lines = prose(f"{_state(servers, name)} · {entry.spec.type} · {entry.scope}\n{entry.target}", columns)
+    lines = prose(f"{server.summary} · {entry.spec.type} · {entry.scope}\n{entry.target}", columns)
     for text, style in ((server.error, RED), (tools, DIM)):
         lines += prose(text, columns, style) if text else []
     return lines

@@ -11,9 +11,10 @@ from msgspec import Struct
 from prompt_toolkit.enums import EditingMode
 
 from agent import UserError
+from agent.commands import one_of
 from agent.model.catalogue import EFFORTS
 from agent.model.endpoint import LOCAL
-from agent.model_choice import check_spelling, offered_models, terms
+from agent.model_choice import offered_models, select_effort, select_model, terms
 from agent.render.displays import render_display
 from agent.render.theme import NAMES, THEME
 from agent.repl.auto_mode import saved_mode
@@ -67,8 +68,7 @@ class Preference(Struct):
             text, saves = options[picked.index].label, not picked.key
         value = self._parse(repl, text.strip())
         if self is MODEL:
-            check_spelling(repl.app.session, text.strip())
-            await repl.app.session.switch_model(text.strip(), source, partial(_confirm, repl))
+            await select_model(repl.app.session, text.strip(), source, partial(_confirm, repl))
         said = self.apply and self.apply(repl, value)
         said = said or f"{self.title} is {'now ' if self.apply else ''}{_written(value)}."
         repl.screen.say(said if self.apply else f"{said.removesuffix('.')} from the next start.")
@@ -83,8 +83,7 @@ class Preference(Struct):
             return text
         names = [option.label for option in self.options(repl)]
         text = {"on": "true", "off": "false"}.get(text.lower(), text) if self.choices is _SWITCH else text
-        if not (name := next((name for name in names if name.casefold() == text.casefold()), None)):
-            raise UserError(f"{self.title} is one of {', '.join(names)}.")
+        name = one_of(names, text, self.title)
         return name == "true" if self.choices is _SWITCH else name
 
 
@@ -133,7 +132,7 @@ def _is_projects_provider(repl: Repl) -> bool:
 
 
 def _set_effort(repl: Repl, level: Any) -> str:
-    repl.app.session.tune(effort=None if level == "auto" else level)
+    select_effort(repl.app.session, level)
     return _with_price(repl, f"The effort is now {level}.")
 
 
