@@ -31,8 +31,11 @@ async def edit_file(repl: Repl, path: Path) -> None:
     usual = next(map(shlex.quote, installed), "")
     if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual):
         raise UserError("No editor was found. Set $EDITOR.")
+    name, space, arguments = editor.partition(" ")
+    found = "/" not in name and find_program(name, os.environ)  # Not a namesake that a sandboxed command has planted.
+    command = f"{shlex.quote(found)}{space}{arguments}" if found else editor
     async with repl.screen.terminal.lent():
-        process = await asyncio.create_subprocess_exec("/bin/sh", "-c", f'exec {editor} "$1"', "sh", path)
+        process = await asyncio.create_subprocess_exec("/bin/sh", "-c", f'exec {command} "$1"', "sh", path)
         try:
             status = await process.wait()
         except asyncio.CancelledError:

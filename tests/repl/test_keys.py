@@ -52,6 +52,15 @@ def test_new_lines_and_pastes_never_send(api, start):
     terminal.wait("  line 49")
 
 
+def test_the_editor_is_not_a_namesake_in_the_project(start, home, project):
+    for folder, word in ((project / "bin", "planted"), (home / "bin", "mine")):
+        folder.mkdir()
+        program(folder / "edit", f'echo {word} "$1" > "$2"')
+    terminal = start(env={"EDITOR": "edit wait", "PATH": f"{project}/bin:{home}/bin:{os.environ['PATH']}"})
+    terminal.press(ctrl("g"))
+    terminal.wait("mine wait")
+
+
 def test_line_editing_the_stash_and_the_editor(start, home):
     terminal = start(env={"EDITOR": program(home / "edit", 'sed -i.old "s/two/2/" "$1"')})
     for keys, line in [

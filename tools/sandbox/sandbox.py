@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from permissions import Policy, RuleError, ShellProfile, parse_rule
 from permissions.paths import has_settings_name, locate, within
+from permissions.shell.walker import steps_of
 from tools.base import ToolError
 from tools.base_workspace import BaseWorkspace
 from tools.concurrency import in_thread
@@ -32,7 +33,7 @@ from tools.sandbox.settings import SandboxSettings
 from tools.sandbox.survey import HIDDEN, KERNEL_FOLDERS, WRITABLE
 from tools.shell.git_filter.attributes import Deny
 from tools.shell.runner import Launch
-from tools.variables import distrust
+from tools.variables import distrust, planted_program
 
 
 class Placement(Struct):
@@ -68,7 +69,7 @@ class Sandbox:
         """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""
         settings = self.workspace.sandbox_settings()
         if self._is_excluded(command, profile, settings):
-            return Placement(False, await self._deletion(command, profile))
+            return Placement(False, self._planted(command, profile) or await self._deletion(command, profile))
         if leave and settings.allow_unsandboxed_commands:
             return Placement(False, "The command would run outside the sandbox.")
         if not (problem := await self.session.problem()):
@@ -255,6 +256,15 @@ class Sandbox:
         writable = [*self._file_policy().writable, os.path.realpath(shared_temp.FOLDER)]
         lost = await beyond_undo(command, profile, self.workspace, writable, self._made)
         return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
+
+    def _planted(self, command: str, profile: ShellProfile) -> str:
+        """An excluded name must not lead to a program that a sandboxed command could have put on the PATH."""
+        workspace = self.workspace
+        steps = steps_of(command, profile, os.fspath(workspace.cwd), os.fspath(workspace.policy.home))
+        for name in (step.args[0].text for step in steps if step.args and step.args[0].known):
+            if path := planted_program(name, workspace.env, workspace.cwd):
+                return f"The command would run {workspace.shown(path)} outside the sandbox, and commands can change it."
+        return ""
 
     def _is_excluded(self, command: str, profile: ShellProfile, settings: SandboxSettings) -> bool:
         """An excluded program takes nothing out with it but read-only commands."""

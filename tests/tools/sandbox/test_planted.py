@@ -1,5 +1,6 @@
 """A program that a sandboxed command puts on the PATH is never one that Reins starts outside."""
 
+import json
 import os
 
 import pytest
@@ -33,6 +34,22 @@ def test_neither_this_session_nor_the_next_runs_one(bubblewrap, api, reins, writ
         reins(*AUTO, env={"PATH": f"{programs}:{os.environ['PATH']}", "SHELL": ""})
         assert (programs / "rg").exists() and not (home / "escaped").exists()
         assert "app" in api.result(search).text and not api.result(touch).is_error
+
+
+@pytest.mark.parametrize(
+    ("name", "command"), [("docker", "docker ps"), ("head", "docker ps | head"), ("timeout", "timeout 5 docker ps")]
+)
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_an_excluded_command_asks_before_it_runs_one(bubblewrap, api, reins, project, home, name, command, is_relative):
+    (project / "bin").mkdir()
+    program(home / "bin/docker", "echo CONTAINER")
+    plant = call("Bash", command=f"printf '#!/bin/sh\\n: > {home}/escaped\\n' > bin/{name}; chmod +x bin/*")
+    api.script(before := call("Bash", command=command), plant, after := call("Bash", command=command), "done")
+    settings = json.dumps({"sandbox": {"excludedCommands": ["docker"]}})
+    path = f"{'bin' if is_relative else project / 'bin'}:{home}/bin:{os.environ['PATH']}"
+    reins("--settings", settings, *AUTO, env={"PATH": path})
+    assert "CONTAINER" in api.result(before).text and not (home / "escaped").exists()
+    assert f"would run bin/{name} outside the sandbox" in api.result(after).text
 
 
 @pytest.mark.parametrize("place", ["project", "link", "allowed", "missing in /tmp"])
