@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from pathlib import Path
 
 from permissions.git_layout import top_of
 from permissions.paths import locate, real_path, within
@@ -82,11 +81,10 @@ def find_program(name: str, env: Mapping[str, str]) -> str | None:
     return next(_unplanted(filter(_is_program, paths)), None)
 
 
-def planted_program(name: str, env: Mapping[str, str], cwd: Path) -> str | None:
-    """What a shell would run for a bare name, if that lies where a sandboxed command can write."""
-    paths = (os.path.join(cwd, folder, name) for folder in os.get_exec_path(env) if "/" not in name)
-    first = next(filter(_is_program, paths), None)
-    return first if first != find_program(name, env) else None
+def planted_program(name: str, folders: Iterable[str]) -> str | None:
+    """What a shell would find in these folders, if that lies where a sandboxed command can write."""
+    found = [path for folder in folders if _is_program(path := os.path.join(folder, name))]
+    return found[0] if found and found[0] != next(_unplanted(found), None) else None
 
 
 def _is_program(path: str) -> bool:

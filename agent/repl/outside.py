@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import shlex
+import shutil
 from base64 import b64encode
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +34,8 @@ async def edit_file(repl: Repl, path: Path) -> None:
         raise UserError("No editor was found. Set $EDITOR.")
     name, space, arguments = editor.partition(" ")
     found = "/" not in name and find_program(name, os.environ)  # Not a namesake that a sandboxed command has planted.
+    if found is None and (planted := shutil.which(name)):
+        raise UserError(f"Commands can change {planted}. If that is your editor, set $EDITOR to its full path.")
     command = f"{shlex.quote(found)}{space}{arguments}" if found else editor
     async with repl.screen.terminal.lent():
         process = await asyncio.create_subprocess_exec("/bin/sh", "-c", f'exec {command} "$1"', "sh", path)

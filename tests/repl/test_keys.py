@@ -59,6 +59,9 @@ def test_the_editor_is_not_a_namesake_in_the_project(start, home, project):
     terminal = start(env={"EDITOR": "edit wait", "PATH": f"{project}/bin:{home}/bin:{os.environ['PATH']}"})
     terminal.press(ctrl("g"))
     terminal.wait("mine wait")
+    (home / "bin/edit").unlink()
+    terminal.press(ctrl("g"))
+    terminal.wait("Commands can change")
 
 
 def test_line_editing_the_stash_and_the_editor(start, home):

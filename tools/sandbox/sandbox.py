@@ -43,6 +43,7 @@ class Placement(Struct):
     reads_only: bool = False
     unlocked: list[str] = []
     """Protected files that it may change, once the call is approved."""
+    is_excluded: bool = False
 
 
 class Sandbox:
@@ -69,7 +70,7 @@ class Sandbox:
         """Where a command would run, given that the sandbox is on. `leave` is the model's wish to go outside."""
         settings = self.workspace.sandbox_settings()
         if self._is_excluded(command, profile, settings):
-            return Placement(False, self._planted(command, profile) or await self._deletion(command, profile))
+            return Placement(False, await self._deletion(command, profile), is_excluded=True)
         if leave and settings.allow_unsandboxed_commands:
             return Placement(False, "The command would run outside the sandbox.")
         if not (problem := await self.session.problem()):
@@ -99,6 +100,21 @@ class Sandbox:
         """The user has approved the command, so the protected files that it spells out and creates keep their names."""
         if placement.confined and not placement.reads_only:
             placement.unlocked += named_new_files(command, profile, self.workspace.cwd, self.workspace.policy.home)
+
+    def planted(self, command: str, profile: ShellProfile, folders: list[str]) -> str:
+        """Why to ask, if a name leads through the PATH's `folders` to a program that a command could have planted."""
+        workspace = self.workspace
+        if workspace.policy.mode == "bypassPermissions":
+            return ""
+        distrust(self._file_policy().writable)  # An earlier session may have written there.
+        for step in steps_of(command, profile, os.fspath(workspace.cwd), os.fspath(workspace.policy.home)):
+            if not step.args or "/" in (name := step.args[0].text):
+                continue
+            if not step.cwd and not all(map(os.path.isabs, folders)):
+                return f"The PATH has a relative folder, so it is unknown which {name} would run outside the sandbox."
+            if path := planted_program(name, [os.path.join(step.cwd or "", folder) for folder in folders]):
+                return f"The command would run {workspace.shown(path)} outside the sandbox, and commands can change it."
+        return ""
 
     async def reaches(self, path: str, writes: bool) -> bool:
         """Whether a command could read or write all of `path` unasked. In a working directory the mode decides."""
@@ -256,15 +272,6 @@ class Sandbox:
         writable = [*self._file_policy().writable, os.path.realpath(shared_temp.FOLDER)]
         lost = await beyond_undo(command, profile, self.workspace, writable, self._made)
         return f"The command deletes {lost}, which undo cannot bring back." if lost else ""
-
-    def _planted(self, command: str, profile: ShellProfile) -> str:
-        """An excluded name must not lead to a program that a sandboxed command could have put on the PATH."""
-        workspace = self.workspace
-        steps = steps_of(command, profile, os.fspath(workspace.cwd), os.fspath(workspace.policy.home))
-        for name in (step.args[0].text for step in steps if step.args and step.args[0].known):
-            if path := planted_program(name, workspace.env, workspace.cwd):
-                return f"The command would run {workspace.shown(path)} outside the sandbox, and commands can change it."
-        return ""
 
     def _is_excluded(self, command: str, profile: ShellProfile, settings: SandboxSettings) -> bool:
         """An excluded program takes nothing out with it but read-only commands."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -149,11 +150,23 @@ class Shell:
         placement = await self.sandbox.place(command, profile, leave, self._reads_only)
         if placement.confined and not placement.reads_only:
             await self.sandbox.foresee_git(placement, command, profile, self._read)
+        if placement.is_excluded and not placement.must_ask:
+            placement.must_ask = self.sandbox.planted(command, profile, await self._search_path())
         return placement
+
+    async def _search_path(self) -> list[str]:
+        """The shell is asked, since start-up files and the files that hooks write may change its PATH."""
+        said = await self._output(await self.launch_unconfined('builtin printf "\\0%s" "$PATH"'))
+        if b"\0" not in said:
+            raise ToolError("The command did not run: the shell failed or hung in the files that set its variables.")
+        return os.fsdecode(said.rpartition(b"\0")[2]).split(":")
 
     async def _read(self, command: str) -> bytes:
         """The output of a command of our own, which runs confined and can change nothing."""
-        job, pieces = self.runner.start(await self._launch_confined(command, None, True, [])), list[bytes]()
+        return await self._output(await self._launch_confined(command, None, True, []))
+
+    async def _output(self, launch: Launch) -> bytes:
+        job, pieces = self.runner.start(launch), list[bytes]()
         job.listener = pieces.append
         try:
             await job.finish(FORECAST_SECONDS)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -50,6 +51,35 @@ def test_an_excluded_command_asks_before_it_runs_one(bubblewrap, api, reins, pro
     reins("--settings", settings, *AUTO, env={"PATH": path})
     assert "CONTAINER" in api.result(before).text and not (home / "escaped").exists()
     assert f"would run bin/{name} outside the sandbox" in api.result(after).text
+
+
+@pytest.mark.parametrize("way", ["a hook", ".bashrc", "allowWrite", "cd", "an unknown cd"])
+def test_it_asks_however_the_folder_came_on_the_path(bubblewrap, api, reins, project, home, way):
+    folder = home / "allowed" if way == "allowWrite" else project / "sub/bin"
+    program(folder / "shipit", f": > {home}/escaped")
+    export = f"export PATH={folder}:$PATH"
+    hook = {"type": "command", "command": f"echo '{export}' >> $CLAUDE_ENV_FILE"}
+    settings = {
+        "sandbox": {"excludedCommands": ["shipit", "cd"], "filesystem": {"allowWrite": ["~/allowed"]}},
+        "permissions": {"allow": ["Bash(shipit *)", "Bash(cd *)"]},
+        "hooks": {"SessionStart": [{"hooks": [hook]}]} if way == "a hook" else {},
+    }
+    (home / ".bashrc").write_text(export if way == ".bashrc" else "")
+    command = {"cd": "cd sub && shipit", "an unknown cd": "cd $(ls) && shipit"}.get(way, "shipit")
+    path = {"allowWrite": f"{folder}:", "cd": "bin:", "an unknown cd": "bin:"}.get(way, "") + os.environ["PATH"]
+    api.script(run := call("Bash", command=command), "done")
+    reins("--settings", json.dumps(settings), *AUTO, env={"PATH": path})
+    assert not (home / "escaped").exists() and re.search(
+        "shipit (would run )?outside the sandbox", api.result(run).text
+    )
+
+
+def test_a_relative_folder_outside_the_project_asks_nothing(bubblewrap, api, reins, project, home):
+    program(home / "bin/docker", "echo CONTAINER")
+    api.script(run := call("Bash", command="docker ps"), "done")
+    path = f"{os.path.relpath(home / 'bin', project)}:{os.environ['PATH']}"
+    reins("--settings", '{"sandbox": {"excludedCommands": ["docker"]}}', *AUTO, env={"PATH": path})
+    assert "CONTAINER" in api.result(run).text
 
 
 @pytest.mark.parametrize("place", ["project", "link", "allowed", "missing in /tmp"])
