@@ -12,6 +12,7 @@ from agent.core.feature import Confirm
 from agent.core.session import Session
 from agent.model.catalogue import ALIASES, EFFORTS, ModelInfo
 from agent.model.endpoint import ANTHROPIC, LOCAL, is_behind_gateway
+from agent.model.request import effort_in_force
 from agent.text import money, tokens
 
 _MODEL_NAMES = (*ALIASES, "opusplan", "best", "default")
@@ -49,6 +50,19 @@ async def select_model(session: Session, name: str, source: str, confirm: Confir
 def select_effort(session: Session, typed: str) -> None:
     level = one_of((*EFFORTS, "auto"), typed, "The effort")
     session.tune(effort=None if level == "auto" else level)
+
+
+def model_now(session: Session) -> str:
+    info = session.model.info
+    unknown = "" if info.name or info.price else " Reins knows neither its price nor its limits."
+    return f"The model is now {info.id}.{unknown}"
+
+
+def effort_now(session: Session) -> str:
+    model = session.model
+    chosen, in_force = model.tuning.effort, effort_in_force(model.info, model.tuning)
+    differs = f" {model.info.id} " + (f"runs that as {in_force}." if in_force else "has no levels of effort.")
+    return f"The effort is now {chosen or 'auto'}.{differs if chosen and chosen != in_force else ''}"
 
 
 def _check_spelling(session: Session, name: str) -> None:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.assemble import App
 from agent.commands import SlashCommand, one_of, rename_conversation
 from agent.core.context_usage import context_usage
 from agent.features.cache.sources import statement
-from agent.model_choice import offered_models, select_effort, select_model
+from agent.model_choice import effort_now, model_now, offered_models, select_effort, select_model
 from agent.text import money
 from tools.base import ToolError
+from tools.text import single_spaced
+
+if TYPE_CHECKING:
+    from agent.features.mcp.servers import McpServers
+
+_QUERIES = ("", "status", "current", "list", "help")
+"""They ask for the present choice. A gateway would take any of them for the name of a model."""
+_NO_SERVERS = "There are no MCP servers. `reins mcp add` adds one."
 
 
 async def answer_in_text(app: App, command: SlashCommand, arguments: str) -> str:
@@ -51,20 +61,19 @@ async def _context(app: App, arguments: str) -> str:
 
 async def _model(app: App, name: str) -> str:
     session = app.session
-    if not name:
+    if name.lower() in _QUERIES:
         return f"The model is {session.model.info.id}. Choose from: {', '.join(offered_models(session))}."
     await select_model(session, name, "command")
     session.keep_model()
-    return f"The model is now {session.model.info.id}."
+    return model_now(session)
 
 
 async def _effort(app: App, level: str) -> str:
     session = app.session
-    if level.lower() in ("", "status"):
-        return f"The effort is {session.model.tuning.effort or 'auto'}."
-    select_effort(session, level)
-    session.keep_model()
-    return f"The effort is now {session.model.tuning.effort or 'auto'}."
+    if level.lower() not in _QUERIES:
+        select_effort(session, level)
+        session.keep_model()
+    return effort_now(session)
 
 
 async def _output_style(app: App, name: str) -> str:
@@ -76,21 +85,36 @@ async def _output_style(app: App, name: str) -> str:
 
 
 async def _rename(app: App, name: str) -> str:
-    return rename_conversation(app.session, name)
+    said = rename_conversation(app.session, name)
+    app.session.file.keep()  # A script will resume it by that name, even if it has no new message.
+    return said
 
 
 async def _mcp(app: App, arguments: str) -> str:
-    if not (hub := app.mcp):
-        return "There are no MCP servers. `reins mcp add` adds one."
-    if words := arguments.split(maxsplit=1):
-        action = one_of(("reconnect", "enable", "disable"), words[0], "What /mcp does")
-        names = words[1:] if words[1:] not in ([], ["all"]) else None
-        affected = [name for name, one in hub.servers.items() if (one.status == "disabled") == (action == "enable")]
-        for name in names or affected:
-            await (hub.reconnect(name) if action == "reconnect" else hub.toggle(name, action == "enable"))
+    hub, (verb, _, name) = app.mcp, single_spaced(arguments).partition(" ")
+    action = verb and one_of(("reconnect", "enable", "disable"), verb, "What /mcp does")
+    lines = []
+    if hub:
+        await app.session.run_interruptibly(_change_servers(hub, action, "" if name.lower() == "all" else name))
+        lines += [f"{one.name}: {one.summary}{one.error and f' ({one.error})'}" for one in hub.servers.values()]
+        lines += [f"{problem.name}: {problem.message}" for problem in hub.problems]
+    if action and not lines:
+        raise UserError(_NO_SERVERS)
+    return "\n".join(lines) or _NO_SERVERS
+
+
+async def _change_servers(hub: McpServers, action: str, name: str) -> None:
+    """Without a name, those that the settings turn off stay so, and a failure shows only in the list of states."""
+
+    def change(name: str) -> Awaitable[None]:
+        return hub.reconnect(name) if action == "reconnect" else hub.toggle(name, action == "enable")
+
+    if name:
+        await change(name)
+    elif action:
+        names = [one.name for one in hub.servers.values() if one.entry.enabled or one.status != "disabled"]
+        await asyncio.gather(*map(change, names), return_exceptions=True)
     await hub.ready()
-    states = (f"{name}: {one.summary}{one.error and f' ({one.error})'}" for name, one in hub.servers.items())
-    return "\n".join([*states, *(f"{problem.name}: {problem.message}" for problem in hub.problems)])
 
 
 ANSWERS: dict[str, Callable[[App, str], Awaitable[str]]] = {

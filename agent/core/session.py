@@ -80,7 +80,7 @@ class Session(BaseSession):
         self.file.set_git_branch(current_branch(str(self.workspace.root)))
         self.host.show(TurnStarted())
         try:
-            await self._own(turn.run())
+            await self.run_interruptibly(turn.run())
         except Exception as error:
             report.ending, report.text = "stopped", f"Reins ran into a fault of its own: {error!r}"
         if report.ending == "api_error":
@@ -99,7 +99,7 @@ class Session(BaseSession):
         """Compact on request, between turns. Raises UserError if that fails, and then nothing has changed."""
         self.context.settle()
         try:
-            await self._own(self.context.compact(self.model, "manual", focus))
+            await self.run_interruptibly(self.context.compact(self.model, "manual", focus))
         except ApiError as error:
             raise UserError(error.explain()) from None
 
@@ -135,7 +135,7 @@ class Session(BaseSession):
         self.host.show(TaskChanged(task))
         self.inbox.wake()
 
-    async def _own(self, work: Coroutine[Any, Any, None]) -> None:
+    async def run_interruptibly(self, work: Coroutine[Any, Any, None]) -> None:
         """The one cancel path: an interrupt ends `work` quietly, while cancelling the caller ends both."""
         assert self._work is None, "a session does one thing at a time"
         self._work, self.inbox.busy, self._was_interrupted = asyncio.create_task(work), True, False

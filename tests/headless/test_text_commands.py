@@ -1,6 +1,8 @@
 """The built-in commands in a script, and from a client."""
 
+import asyncio
 import json
+import shlex
 
 import claude_agent_sdk as sdk
 import pytest
@@ -27,10 +29,11 @@ def test_each_command_for_scripts_has_its_answer():
 async def test_a_client_chooses_the_model_the_effort_and_the_style(api, client_of, home):
     api.script("Done.")
     async with client_of() as client:
-        assert "Choose from: " in await said(client, "/model")
+        for query in ("/model", "/model status", "/model LIST"):
+            assert "Choose from: " in await said(client, query)
         assert "opus" in await said(client, "/model opus")
         assert await said(client, "/effort LOW") == "The effort is now low."
-        assert await said(client, "/effort status") == "The effort is low."
+        assert await said(client, "/effort status") == "The effort is now low."
         assert await said(client, "/output-style learning") == "The output style is now Learning."
         await turn(client, "go")
     [request] = api.requests
@@ -98,3 +101,51 @@ async def test_a_users_own_command_replaces_only_one_that_is_not_reserved(api, c
         assert await said(client, "/cost") == "$0.0000"
         await turn(client, "/rename x")
     assert "My own rename of x" in api.requests[0].last_text
+
+
+@pytest.mark.parametrize(
+    ("model", "level", "remark"),
+    [("claude-haiku-4-5", "max", "has no levels of effort."), ("claude-sonnet-4-6", "xhigh", "runs that as high.")],
+)
+def test_an_effort_that_the_model_lacks_is_not_passed_off_as_in_force(reins, model, level, remark):
+    assert reins("--model", model, "-p", f"/effort {level}").stdout == f"The effort is now {level}. {model} {remark}\n"
+
+
+def test_a_new_conversation_and_a_fork_resume_by_the_name_that_they_were_given(api, reins):
+    api.script("One.", "Two.", "Three.")
+    reins("-p", "the first")
+    reins("-c", "--fork-session", "-p", "/rename forked")
+    reins("-p", "/rename fresh")
+    for name in ("forked", "fresh"):
+        assert reins("--resume", name, "-p", "more").returncode == 0
+    assert ["the first" in json.dumps(request.body["messages"]) for request in api.requests] == [True, True, False]
+
+
+def test_enabling_all_servers_leaves_out_those_that_the_settings_turn_off(reins, project):
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"demo": DEMO}}))
+    done = reins("--trust", "--settings", '{"disabledMcpjsonServers": ["demo"]}', "-p", "/mcp enable")
+    assert done.stdout == "demo: disabled\n"
+
+
+@pytest.mark.parametrize(("line", "status"), [("/mcp", 0), ("/mcp reconnect demo", 1)])
+def test_without_servers_mcp_says_so(reins, line, status):
+    done = reins("-p", line)
+    assert done.returncode == status and done.stdout.startswith("There are no MCP servers")
+
+
+async def test_one_failed_server_holds_up_no_other(client_of):
+    async with client_of(mcp_servers={"bad": {"command": "false"}, "good": DEMO}) as client:
+        assert await said(client, "/mcp DISABLE ALL") == "bad: disabled\ngood: disabled"
+        bad, *_, good = (await said(client, "/mcp enable")).splitlines()
+    assert bad.startswith("bad: failed") and good.startswith("good: connected")
+
+
+async def test_an_interrupt_ends_the_wait_for_a_server(client_of, home):
+    real = shlex.join([DEMO["command"], *DEMO["args"]])
+    script = f"cd {home}; if [ -e started ]; then : > hangs; exec sleep 60; fi; : > started; exec {real}"
+    async with client_of(mcp_servers={"slow": {"command": "sh", "args": ["-c", script]}}) as client:
+        answer = asyncio.create_task(said(client, "/mcp reconnect"))
+        while not (home / "hangs").exists():
+            await asyncio.sleep(0.02)
+        await client.interrupt()
+        assert await asyncio.wait_for(answer, 10) == "slow: pending"

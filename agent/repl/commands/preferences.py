@@ -14,7 +14,7 @@ from agent import UserError
 from agent.commands import one_of
 from agent.model.catalogue import EFFORTS
 from agent.model.endpoint import LOCAL
-from agent.model_choice import offered_models, select_effort, select_model, terms
+from agent.model_choice import effort_now, model_now, offered_models, select_effort, select_model, terms
 from agent.render.displays import render_display
 from agent.render.theme import NAMES, THEME
 from agent.repl.auto_mode import saved_mode
@@ -119,9 +119,7 @@ async def _confirm(repl: Repl, question: str) -> bool:
 
 
 def _tell_of_model(repl: Repl, name: str) -> str:
-    info = repl.app.session.model.info
-    unknown = "" if info.name or info.price else " Reins knows neither its price nor its limits."
-    return _with_price(repl, f"The model is now {info.id}.{unknown}")
+    return _with_price(repl, model_now(repl.app.session))
 
 
 def _is_projects_provider(repl: Repl) -> bool:
@@ -133,7 +131,7 @@ def _is_projects_provider(repl: Repl) -> bool:
 
 def _set_effort(repl: Repl, level: Any) -> str:
     select_effort(repl.app.session, level)
-    return _with_price(repl, f"The effort is now {level}.")
+    return _with_price(repl, effort_now(repl.app.session))
 
 
 def _with_price(repl: Repl, said: str) -> str:
