@@ -20,6 +20,10 @@ def main() -> None:
         site.addsitedir(os.path.dirname(__file__))  # Our own install may have been among them.
 
     gc.disable()  # Start-up makes many objects and no garbage. `assemble` turns collection back on.
+    # msgspec would load this if it could, which costs 2% of a start and gives it nothing that `typing` lacks.
+    is_hidden = sys.modules.setdefault("typing_extensions", None) is None  # type: ignore[arg-type]
     from agent import cli
 
+    if is_hidden:
+        del sys.modules["typing_extensions"]
     cli.main()

@@ -21,6 +21,8 @@ def escape_controls(text: str) -> str:
         code = ord(found[0])
         return chr(0x2400 + code) if code < 0x20 else f"<U+{code:04X}>"
 
+    if text.isprintable():
+        return text
     return re.sub(_ACTIVE, visible, replace_surrogates(text).replace("\r\n", "\n"))
 
 

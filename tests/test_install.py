@@ -51,6 +51,16 @@ def test_the_main_job_needs_no_module_that_a_build_may_leave_out(api, reins, pro
     assert not (project / "a.txt").exists(), undone.stderr
 
 
+def test_typing_extensions_is_left_out_of_the_start_and_still_there_for_the_sdk(api, reins):
+    def is_loaded(*flags):
+        api.script("Done")
+        done = reins("-p", "Go", *flags, env={"PYTHONVERBOSE": "1"})
+        assert done.stdout == "Done\n"
+        return "import 'typing_extensions'" in done.stderr
+
+    assert not is_loaded() and is_loaded("--settings", '{"transport": "sdk"}')
+
+
 @pytest.fixture
 def checkout(tmp_path):
     """The real scripts in a small checkout, with a `uv` that installs nothing but a `reins` that echoes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import partial
 
 import msgspec
 from msgspec import Raw, Struct
@@ -25,7 +26,7 @@ class Outline(Struct):
     tool_use_id: str = ""
 
 
-outline = msgspec.json.Decoder(Outline).decode
+outline = partial(msgspec.json.decode, type=Outline)
 decode = msgspec.json.Decoder(Json).decode
 
 

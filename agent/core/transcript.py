@@ -122,12 +122,9 @@ def ends_of(path: Path) -> bytes:
     return b""
 
 
-_decode = msgspec.json.Decoder(Record).decode
-
-
 def _record_in(line: bytes) -> Record | None:
     try:
-        return _decode(line.decode())  # msgspec would let bad UTF-8 through inside a stored block.
+        return msgspec.json.decode(line.decode(), type=Record)  # As bytes, bad UTF-8 in a stored block would pass.
     except (ValueError, RecursionError):
         return None
 

@@ -1,4 +1,4 @@
-"""Approvals without a terminal: by the client at the other end of the pipe, or by an MCP tool."""
+"""Approvals without a terminal: the ruling that a client or an MCP tool gives, and asking such a tool for one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from agent.core.host import Answer, Approval
 from agent.core.session import Session
-from agent.headless.channel import Channel, ClientError
 from tools.base import Call, ToolError
 from tools.text import Json
 
@@ -25,24 +24,6 @@ class Ruling(Struct, rename="camel"):
     def answer(self) -> Answer:
         updates = self.updated_permissions or []
         return Answer(self.behavior == "allow", self.message, self.updated_input or None, updates, self.interrupt)
-
-
-async def ask_client(channel: Channel, approval: Approval, particulars: Json) -> Answer:
-    try:
-        ruling = await channel.request(
-            "can_use_tool",
-            tool_name=approval.tool,
-            display_name=approval.tool,
-            description=approval.label,
-            input=approval.input,
-            tool_use_id=approval.call_id,
-            permission_suggestions=approval.always,
-            decision_reason=approval.verdict.reason,
-            **particulars,
-        )
-        return msgspec.convert(ruling, Ruling).answer
-    except (ClientError, msgspec.ValidationError) as error:
-        return Answer(False, f"No valid answer came: {error}")
 
 
 async def ask_tool(session: Session, name: str, approval: Approval) -> Answer:

@@ -19,7 +19,7 @@ from agent.core.host import Answer, Approval
 from agent.core.inbox import Prompt
 from agent.core.session import Session
 from agent.features.mcp.elicitation import Elicitation, FrontEnd
-from agent.headless.approvals import ask_client
+from agent.headless.approvals import Ruling
 from agent.headless.channel import Channel, ClientError
 from agent.headless.control import Control, respond
 from agent.headless.initialize import Initialize
@@ -146,7 +146,7 @@ class Client:
 
     async def _approve(self, approval: Approval) -> Answer:
         assert self._control
-        return await ask_client(self.channel, approval, self._control.particulars(approval))
+        return await _ask(self.channel, approval, self._control.particulars(approval))
 
     async def _elicit(self, question: Elicitation) -> Json:
         order = list((question.requested_schema or {}).get("properties") or ())
@@ -178,3 +178,21 @@ class Client:
                     task.cancel()
             case _ if line["type"] != "keep_alive":
                 complain(f"ignored an input line of the unknown type {line['type']}")
+
+
+async def _ask(channel: Channel, approval: Approval, particulars: Json) -> Answer:
+    try:
+        ruling = await channel.request(
+            "can_use_tool",
+            tool_name=approval.tool,
+            display_name=approval.tool,
+            description=approval.label,
+            input=approval.input,
+            tool_use_id=approval.call_id,
+            permission_suggestions=approval.always,
+            decision_reason=approval.verdict.reason,
+            **particulars,
+        )
+        return msgspec.convert(ruling, Ruling).answer
+    except (ClientError, msgspec.ValidationError) as error:
+        return Answer(False, f"No valid answer came: {error}")

@@ -36,7 +36,8 @@ class Stored(Struct):
 class Checklist:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        stored = msgspec.convert((self._journal.recall("checklist") or [{}])[-1], Stored)
+        saved = journal.recall("checklist")
+        stored = msgspec.convert(saved[-1], Stored) if saved else Stored()
         self.steps, self._last_id = stored.steps, stored.last_id
 
     def draft(self, subject: str) -> Step:
