@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agent import UserError
+from agent.core.feature import Command
 from agent.core.hooks import DirectoryAdded
 from agent.core.inbox import Prompt
 from agent.core.session import Session
@@ -98,20 +99,21 @@ def command_in(prompt: Prompt, session: Session) -> SlashCommand | None:
     words = None if prompt.verbatim else prompt.text[:100].split(maxsplit=1)
     if not words or not words[0].startswith("/"):
         return None
-    return _built_in(words[0][1:], session)
+    return _built_in(words[0][1:], session.features.commands)
 
 
-def _built_in(name: str, session: Session) -> SlashCommand | None:
+def _built_in(name: str, theirs: Container[str]) -> SlashCommand | None:
     command = find_command(name)
-    is_users_own = name in session.features.commands and not (command and command.is_reserved and command.name == name)
+    is_users_own = name in theirs and not (command and command.is_reserved and command.name == name)
     return None if is_users_own else command
 
 
-def on_offer(session: Session, also: Container[str] = ()) -> list[SlashCommand]:
-    """What a program can send: those that work in a script or are named in `also`, then the features' own."""
-    ours = [one for one in COMMANDS if (one.headless or one.name in also) and _built_in(one.name, session)]
-    theirs = (one for one in session.features.commands.values() if not _built_in(one.name, session))
-    return [*ours, *(SlashCommand(one.name, one.description, one.argument_hint) for one in theirs)]
+def on_offer(session: Session, also: Container[str] = ()) -> tuple[list[SlashCommand], list[Command]]:
+    """What a program can send: those of ours that work in a script or are named in `also`, and the features' own."""
+    theirs = session.features.commands
+    ours = [one for one in COMMANDS if (one.headless or one.name in also) and _built_in(one.name, theirs)]
+    taken = {one.name for one in ours}
+    return ours, [one for one in theirs.values() if one.name not in taken]
 
 
 def arguments_in(prompt: Prompt) -> str:

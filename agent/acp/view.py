@@ -242,9 +242,9 @@ class View:
         if not self.app:
             return []
         session = self.app.session
-        listed = [
-            _command(one.name, one.summary, one.hint) for one in on_offer(session, EDITOR_COMMANDS) if one is not CLEAR
-        ]
+        ours, theirs = on_offer(session, EDITOR_COMMANDS)
+        listed = [_command(one.name, one.summary, one.hint) for one in ours if one is not CLEAR]
+        listed += [_command(one.name, one.description, one.argument_hint) for one in theirs]
         updates: list[Any] = [schema.AvailableCommandsUpdate(available_commands=listed)]
         if session.history.entries:
             cost = schema.Cost(amount=session.model.provider.ledger.dollars, currency="USD")

@@ -159,6 +159,7 @@ def failure_to_start(reason: str) -> Json:
 
 def _init(app: App) -> Json:
     session = app.session
+    ours, theirs = on_offer(session)
     return _system(
         "init",
         cwd=session.workspace.root,
@@ -166,7 +167,7 @@ def _init(app: App) -> Json:
         **_mcp_fields(app),
         model=session.model.info.id,
         permissionMode=session.workspace.policy.mode,
-        slash_commands=[command.name for command in on_offer(session)],
+        slash_commands=[command.name for command in ours] + [command.name for command in theirs],
         apiKeySource=session.model.key_source,
         claude_code_version=COMPATIBLE_VERSION,
         capabilities=["interrupt_receipt_v1", "mcp_read_resource_v1"],

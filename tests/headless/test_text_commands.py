@@ -7,7 +7,8 @@ import shlex
 import claude_agent_sdk as sdk
 import pytest
 
-from agent.commands import COMMANDS
+from agent.commands import COMMANDS, on_offer
+from agent.core.feature import Feature
 from agent.text_commands import ANSWERS
 from tests.features.mcp.peers import DEMO
 from tests.headless.test_official_client import turn
@@ -149,3 +150,18 @@ async def test_an_interrupt_ends_the_wait_for_a_server(client_of, home):
             await asyncio.sleep(0.02)
         await client.interrupt()
         assert await asyncio.wait_for(answer, 10) == "slow: pending"
+
+
+async def test_listing_the_commands_asks_each_feature_once(session_of):
+    """A client's list is made again before every request, and a user may have a thousand skills."""
+    asked = []
+
+    class Counted(Feature):
+        def commands(self):
+            asked.append(self)
+            return []
+
+    async with session_of() as session:
+        session.add(Counted())
+        ours, theirs = on_offer(session)
+    assert ours and theirs and len(asked) == 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.assemble import App
-from agent.commands import COMMANDS, add_working_directory, on_offer
+from agent.commands import add_working_directory, on_offer
 from agent.features.hooks.hook import EVENTS, Hook
 from agent.features.plugins.find import enabled_plugins
 from agent.headless.control.settings import source_name
@@ -33,10 +33,9 @@ class Busy(UserError):
 
 
 def commands(app: App) -> list[Json]:
-    return [
-        _command(one.name, one.summary, one.hint) | ({"builtin": True} if one in COMMANDS else {})
-        for one in on_offer(app.session)
-    ]
+    ours, theirs = on_offer(app.session)
+    built_in = [_command(one.name, one.summary, one.hint) | {"builtin": True} for one in ours]
+    return built_in + [_command(one.name, one.description, one.argument_hint) for one in theirs]
 
 
 def _command(name: str, description: str, hint: str) -> Json:
