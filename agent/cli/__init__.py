@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from agent import UserError
 from agent.cli import flags
+from agent.cli.module_finder import ModuleFinder
 from agent.options import Options
 from agent.text import escape_controls
 from tools.base import ToolError
@@ -21,6 +22,7 @@ GIT_WAIT_SECONDS = 0.05
 
 
 def main() -> NoReturn:
+    sys.meta_path.insert(0, ModuleFinder())
     _stand_in_for_closed_streams()
     try:
         status = _run(sys.argv[1:])
