@@ -1,6 +1,6 @@
 """Finds Reins's own modules, each of which is a source file in its package's one folder.
 
-Python's general search asks three finders and lists every folder, which costs 2% of a start. Loading is still Python's.
+Python's general search asks three finders and lists every folder, which costs 1% of a start. Loading is still Python's.
 """
 
 import os
