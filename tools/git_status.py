@@ -62,7 +62,7 @@ class GitStatus:
 
     def poll(self) -> bool:
         """Take what git has written. True once no more will come."""
-        while not self._pipe.closed and (data := self._pipe.read(MOST_BYTES)) is not None:
+        while not self._pipe.closed and (data := self._pipe.read(MOST_BYTES - len(self._output))) is not None:
             self._output += data
             if not data:
                 self._child.wait()

@@ -67,6 +67,12 @@ async def test_it_copes_with_any_state(opening, script, fact):
     assert len(told) < 3500
 
 
+async def test_a_long_status_is_cut_at_the_same_place_however_it_arrives(opening, monkeypatch):
+    names = r"yes '?? a' | tr '\n' '\0'"
+    monkeypatch.setattr(git_status, "SCRIPT", rf"printf '\0'; {names} | head -c 59000; sleep 0.1; {names}")
+    assert "and over 11,979 more" in await opening()
+
+
 async def test_a_linked_worktree_has_its_own_branch_from_a_subfolder_too(opening, tmp_path):
     sh("git worktree add -qb side ../side && mkdir ../side/in && touch ../side/top.txt")
     told = await opening(cwd=tmp_path / "side/in")
