@@ -37,6 +37,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Tests spend about a quarter of their time waiting, so one more worker keeps the cores busy."""
+    return (yield) + 1
+
+
 def pytest_configure(config):
     """Swap the environment before collection, so that imports and wide fixtures see no key, proxy or real home."""
     home = tempfile.TemporaryDirectory(prefix="reins-home-")
