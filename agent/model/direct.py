@@ -27,6 +27,8 @@ from tools.text import Json
 
 IDLE_SECONDS = 60
 """A router may forget an older connection without a word, and a request on it would wait out the whole stall time."""
+PREPARING_SECONDS = 1
+"""A request waits this long for a connection that is already being opened. A slower one has probably got stuck."""
 TRICKLE_SECONDS = 0.03
 """A long reply is read in batches, since waking for every word costs more than showing it."""
 ERROR_BYTES = 65_536
@@ -46,6 +48,7 @@ class DirectTransport:
         self._stall_seconds = stall_seconds
         self._idle: list[tuple[Connection, float]] = []
         """Each with the time of its last use, by the clock that runs on while a laptop sleeps."""
+        self._preparing = asyncio.Lock()
         try:
             self._url = split_url(url + path)
             self._proxy = split_url(proxy) if (proxy := proxy_for(url, env)) else None
@@ -101,8 +104,9 @@ class DirectTransport:
 
     async def prepare(self) -> None:
         """Have a connection ready for the next request."""
-        if not self._has_kept_connection():
-            self._idle.append((await self._connect(), time.time()))
+        if not (self._preparing.locked() or self._has_kept_connection()):
+            async with self._preparing:
+                self._idle.append((await self._connect(), time.time()))
 
     async def close(self) -> None:
         while self._idle:
@@ -120,6 +124,10 @@ class DirectTransport:
         return await follow_redirects(self._url.geturl(), post)
 
     async def _post(self, line: str, fields: Mapping[str, str], body: bytes) -> tuple[Connection, Response]:
+        if self._preparing.locked():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PREPARING_SECONDS), self._preparing:
+                    pass
         if self._has_kept_connection():
             kept, _ = self._idle.pop()
             with suppress(ConnectionError):  # The server closed it as the request went out, which is no failure.

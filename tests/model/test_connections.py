@@ -20,9 +20,14 @@ class Proxy:
 
     def __init__(self, api):
         self.api, self.status, self.heads, self.carried = api, 200, [], b""
+        self.was_asked, self.answers_first = asyncio.Event(), asyncio.Event()
+        self.answers_first.set()
 
     async def serve(self, reader, writer):
         self.heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        if not self.was_asked.is_set():
+            self.was_asked.set()
+            await self.answers_first.wait()
         writer.write(b"HTTP/1.1 %d Said\r\n\r\n" % self.status)
         if self.status == 200:
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.api.port)
@@ -81,6 +86,36 @@ async def test_a_prepared_connection_carries_the_next_request(proxy, model_of):
     assert await model.ask("", "Hello") == "One"
     await model.provider.transport.close()
     assert len(proxy.heads) == 1
+
+
+async def test_a_request_waits_for_the_connection_that_is_being_prepared(proxy, model_of, monkeypatch):
+    monkeypatch.setattr(direct, "PREPARING_SECONDS", 60)
+    proxy.api.script("One")
+    proxy.answers_first.clear()
+    model = model_of({}, proxy.env | NO_RETRIES)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(model.provider.transport.prepare())
+        await proxy.was_asked.wait()
+        group.create_task(model.provider.transport.prepare())
+        answer = group.create_task(model.ask("", "Hello"))
+        await asyncio.wait([answer], timeout=0.1)
+        proxy.answers_first.set()
+    await model.provider.transport.close()
+    assert (answer.result(), len(proxy.heads)) == ("One", 1)
+
+
+async def test_a_request_opens_its_own_connection_when_the_prepared_one_hangs(proxy, model_of, monkeypatch):
+    monkeypatch.setattr(direct, "PREPARING_SECONDS", 0.01)
+    proxy.api.script("One")
+    proxy.answers_first.clear()
+    model = model_of({}, proxy.env | NO_RETRIES)
+    preparing = asyncio.create_task(model.provider.transport.prepare())
+    await proxy.was_asked.wait()
+    assert await model.ask("", "Hello") == "One"
+    assert (preparing.done(), len(proxy.heads)) == (False, 2)
+    proxy.answers_first.set()
+    await preparing
+    await model.provider.transport.close()
 
 
 async def test_a_failure_to_prepare_is_left_for_the_request_to_report(proxy, model_of):
