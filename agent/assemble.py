@@ -68,7 +68,7 @@ class App:
         plugins = Plugins(session, options)
         self.plugins = plugins.all
         self._language_servers = LanguageServers.configured(session, options, self.plugins)
-        self.mcp_setup = Mcp(session, options, self.plugins, front_end)
+        self.mcp_setup: Mcp = Mcp(session, options, self.plugins, front_end, earlier.mcp_setup if earlier else None)
         self.subagents = Subagents(
             session,
             options,

@@ -91,6 +91,22 @@ async def test_mcp_servers_are_listed_and_switched(api, client_of):
     assert api.result(refused).is_error
 
 
+async def test_a_switched_server_stays_so_in_the_next_conversations(client_of, home, project):
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"spare": DEMO}}))
+    noted = {"command": "sh", "args": ["-c", f"echo >> {home}/starts"]}
+    settings = '{"disabledMcpjsonServers": ["spare"]}'
+    options = {"settings": settings, "setting_sources": ["project"], "extra_args": {"trust": None}}
+    async with client_of(mcp_servers={"noted": noted}, **options) as client:
+        await said(client, "/mcp enable spare")
+        await client.toggle_mcp_server("noted", False)
+        starts = (home / "starts").read_text()
+        for _ in range(2):
+            await turn(client, "/clear")
+        spare, noted = (await said(client, "/mcp")).splitlines()
+    assert spare.startswith("spare: connected") and noted == "noted: disabled"
+    assert (home / "starts").read_text() == starts
+
+
 async def test_a_users_own_command_replaces_only_one_that_is_not_reserved(api, client_of, home):
     (folder := home / ".claude/commands").mkdir(parents=True)
     for name in ("rename", "cost"):

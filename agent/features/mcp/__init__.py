@@ -24,9 +24,16 @@ class Mcp(Feature):
     """Makes the `servers`, a feature of their own, once one may be configured."""
 
     def __init__(
-        self, session: Session, options: Options, plugins: Sequence[Plugin], front_end: FrontEnd | None
+        self,
+        session: Session,
+        options: Options,
+        plugins: Sequence[Plugin],
+        front_end: FrontEnd | None,
+        earlier: Mcp | None,
     ) -> None:
         self._session, self._options, self._plugins, self._front_end = session, options, plugins, front_end
+        self._switches: dict[str, bool] = earlier._switches if earlier else {}
+        """The servers that were turned on or off in this run, which a new conversation leaves so."""
         self.servers = self._open()
 
     async def call(self, server: str, tool: str, arguments: Json) -> Result:
@@ -60,7 +67,7 @@ class Mcp(Feature):
             return None
         from agent.features.mcp.servers import configured
 
-        return configured(self._session, options, self._plugins, self._front_end)
+        return configured(self._session, options, self._plugins, self._front_end, self._switches)
 
 
 def _may_have_servers(config: Config, plugins: Sequence[Plugin]) -> bool:

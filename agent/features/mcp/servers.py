@@ -162,8 +162,11 @@ def _as_text(server: Server, messages: list[Json]) -> str:
 class McpServers(Hub, Feature):
     """A front end calls `connect` to have them connect, or awaits `ready`."""
 
-    def __init__(self, session: Session, sources: Sources, front_end: FrontEnd) -> None:
+    def __init__(self, session: Session, sources: Sources, front_end: FrontEnd, switches: dict[str, bool]) -> None:
         super().__init__(session.toolbox, sources.entries.values(), front_end, session.features)
+        self._switches = switches
+        for name in switches.keys() & self.servers.keys():
+            self.servers[name].status = "pending" if switches[name] else "disabled"
         self.problems = sources.problems
         self._session = session
         self._places = session.config.places
@@ -186,16 +189,18 @@ class McpServers(Hub, Feature):
         for server in ended:
             server.disable()
             del self.servers[server.name]
+            self._switches.pop(server.name, None)
         for name, entry in sources.entries.items():
             if names(name) and name not in self.servers:
                 self.servers[name] = self._new_server(entry)
         await asyncio.gather(*(server.close() for server in ended))
 
     async def toggle(self, name: str, enabled: bool, *, save: bool = False) -> None:
-        """With `save`, it holds in this project from now on."""
+        """It holds for the rest of the run, and with `save` in this project from now on."""
         server = self.find(name)
         if save:
             save_switch(self._places, server.name, enabled)
+        self._switches[server.name] = enabled
         if not enabled:
             server.disable()
         elif server.status == "disabled":
@@ -269,11 +274,13 @@ def _sources(session: Session, options: Options, plugins: Sequence[Plugin]) -> S
     return Sources(session.config, options.mcp_config + clients, plugins, only_flags=only_flags)
 
 
-def configured(session: Session, options: Options, plugins: Sequence[Plugin], front_end: FrontEnd | None) -> McpServers:
+def configured(
+    session: Session, options: Options, plugins: Sequence[Plugin], front_end: FrontEnd | None, switches: dict[str, bool]
+) -> McpServers:
     sources = _sources(session, options, plugins)
     for problem in sources.problems:
         session.warn(problem.message)
-    return McpServers(session, sources, front_end or FrontEnd())
+    return McpServers(session, sources, front_end or FrontEnd(), switches)
 
 
 async def connect_own(
@@ -285,6 +292,6 @@ async def connect_own(
     wanted = {name for entry in entries for name in entry}
     sources.entries = {name: entry for name, entry in sources.entries.items() if name in wanted}
     without_client = replace(front_end or FrontEnd(), ask_client=None)  # An agent file cannot reach its servers.
-    session.add(servers := McpServers(session, sources, without_client))
+    session.add(servers := McpServers(session, sources, without_client, switches={}))
     await servers.start()
     await servers.ready()
