@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-_INSTALL = "Install Reins again with the tool that installed it, as in `uv tool upgrade reins` or `pipx upgrade reins`."
+_INSTALL = "Use the tool that installed Reins, as in `uv tool upgrade reins-agent` or `pipx upgrade reins-agent`."
 _BACKGROUND = "No session runs without a terminal. `reins --resume` lists sessions, and /agents lists subagents."
 _HOSTED = "That is a service of claude.ai, and Reins runs only on this machine."
 _CHANNELS = "MCP servers cannot push messages into a session."
