@@ -158,7 +158,12 @@ class App:
         if announce:
             self.session.announce_mode()
 
+    async def reload_skills(self) -> None:
+        await self.hooks.report_changes()  # A ConfigChange hook may keep a skill out.
+        self.skills.library.refresh()
+
     async def set_plugins(self, plugins: list[Plugin]) -> None:
+        await self.hooks.report_changes()  # All skills are read again.
         self.plugins[:] = plugins  # The features share this list.
         for feature in self.session.features:
             await feature.follow_plugins()

@@ -89,6 +89,36 @@ COMMANDS = (
     SlashCommand("exit", "Leave", aliases=("quit",)),
 )
 
+LACKING = {
+    name: advice
+    for names, advice in (
+        ("advisor", "Set advisorModel in the settings."),
+        ("allowed-tools", "Use /permissions."),
+        ("bashes workflows", "Use /tasks."),
+        ("cd", "Use /add-dir, or start Reins in that folder."),
+        ("checkpoint", "Use /rewind."),
+        ("checkup", "Use /doctor."),
+        ("fork", "Use /branch."),
+        ("goal", "A Stop hook can keep the model working until a condition is met."),
+        ("list-agents peers", "Use /agents."),
+        ("reload-plugins", "Plugins load at the start, and again after /clear."),
+        ("reload-skills", "New and changed skills are taken up without it."),
+        ("stats", "Use /cost."),
+        ("ultrareview", "Use /review."),
+        ("artifacts autocompact autofix-pr background bg bug chrome color desktop fast feedback focus heapdump", ""),
+        ("ide import install-github-app install-slack-app mobile passes powerup privacy-settings radio rc recap", ""),
+        ("release-notes remote-control remote-env scroll-speed setup-bedrock setup-vertex stickers stop subtask", ""),
+        ("teleport terminal-setup tp tui upgrade usage-credits voice web-setup", ""),
+    )
+    for name in names.split()
+}
+"""Claude Code's own commands that Reins does not have, with what to use. As prompts they would only cost money."""
+
+
+def check_is_not_lacking(name: str) -> None:
+    if (name := name.lower()) in LACKING:
+        raise UserError(f"Reins has no /{name}. {LACKING[name]}".strip())
+
 
 def find_command(name: str) -> SlashCommand | None:
     return next((command for command in COMMANDS if name.lower() in (command.name, *command.aliases)), None)
@@ -99,7 +129,9 @@ def command_in(prompt: Prompt, session: Session) -> SlashCommand | None:
     words = None if prompt.verbatim else prompt.text[:100].split(maxsplit=1)
     if not words or not words[0].startswith("/"):
         return None
-    return _built_in(words[0][1:], session.features.commands)
+    if (name := words[0][1:]).lower() in LACKING and not session.features.command(name):
+        return SlashCommand(name, "", headless=True)  # Its answer is the refusal.
+    return _built_in(name, session.features.commands)
 
 
 def _built_in(name: str, theirs: Container[str]) -> SlashCommand | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.assemble import App
-from agent.commands import SlashCommand, one_of, rename_conversation
+from agent.commands import SlashCommand, check_is_not_lacking, one_of, rename_conversation
 from agent.core.context_usage import context_usage
 from agent.features.cache.sources import statement
 from agent.model_choice import effort_now, model_now, offered_models, select_effort, select_model
@@ -25,6 +25,7 @@ _NO_SERVERS = "There are no MCP servers. `reins mcp add` adds one."
 
 
 async def answer_in_text(app: App, command: SlashCommand, arguments: str) -> str:
+    check_is_not_lacking(command.name)
     if not command.headless:  # Sent to the model as text, `/undo` would change nothing and still exit with 0.
         raise UserError(
             f"/{command.name} works only in the REPL. `reins --help` lists the flags and commands for scripts."

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from agent import UserError
 from agent.assemble import App
-from agent.commands import COMMANDS, SlashCommand, find_command
+from agent.commands import COMMANDS, SlashCommand, check_is_not_lacking, find_command
 
 if TYPE_CHECKING:
     from agent.repl.repl import Repl
@@ -34,13 +34,22 @@ def parse(text: str, app: App | None) -> tuple[SlashCommand, str] | None:
     return None if is_prompt else (_UNKNOWN, text)
 
 
+async def parse_afresh(text: str, app: App) -> tuple[SlashCommand, str] | None:
+    """An unknown name may be that of a skill which was written since the last turn began."""
+    if (found := parse(text, app)) and found[0] is _UNKNOWN:
+        await app.reload_skills()
+        return parse(text, app)
+    return found
+
+
 async def run(repl: Repl, command: SlashCommand, arguments: str, typed: str) -> None:
     from agent.repl.commands import HANDLERS
 
     if command is _UNKNOWN:
         name = typed.split()[0][1:]
-        close = get_close_matches(name, [known.name for known in listing(repl.opened)], 1)
         repl.draft.put_back([typed])
+        check_is_not_lacking(name)
+        close = get_close_matches(name, [known.name for known in listing(repl.opened)], 1)
         advice = f"Did you mean /{close[0]}?" if close else "See /help, or begin with a space to send it as it is."
         raise UserError(f"There is no command /{name}. {advice}")
     repl.view.prompt(typed)

@@ -170,10 +170,11 @@ async def test_commands(api, editor_of, home):
         await editor.until(lambda: editor.sent("available_commands_update"))
         listed = {one.name: one for one in editor.sent("available_commands_update")[0].available_commands}
         assert listed["greet"].input.root.hint == "<name>" and "undo" in listed and "vim" not in listed
-        for line in ("/greet Ada", "/context", "/vim", "/undo", "/diff", "/rename A greeting", "/model opus"):
+        for line in ("/greet Ada", "/context", "/vim", "/fast", "/undo", "/diff", "/rename A greeting", "/model opus"):
             assert await editor.ask(line) == "end_turn"
     assert len(api.requests) == 1 and "Greet Ada warmly" in api.requests[0].last_text
     assert "System prompt" in editor.text() and "/vim works only in the terminal" in editor.text()
+    assert "Reins has no /fast." in editor.text()
     assert editor.sent("session_info_update")[-1].title == "A greeting"
     assert editor.sent("config_option_update")[-1].config_options[1].current_value == "opus"
 

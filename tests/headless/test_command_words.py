@@ -1,11 +1,15 @@
 """Claude Code's commands and flags work or are refused by name. None is paid for as a prompt."""
 
 import json
+import re
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from agent import UserError
 from agent.cli import flags, refused
+from agent.commands import LACKING, find_command
 
 NO_KEY = {"ANTHROPIC_API_KEY": None}
 
@@ -28,6 +32,32 @@ def test_a_flag_that_is_lacking_is_named(flag):
 def test_a_refusal_makes_no_request(api, reins, words):
     done = reins(*words.split())
     assert done.returncode == 1 and words.split()[0].replace("auth", "--sso") in done.stderr and not api.requests
+
+
+def test_the_advice_on_updating_names_the_distribution(reins):
+    name = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["name"]
+    assert re.findall(r"upgrade ([\w-]+)", reins("update").stderr) == [name, name]
+
+
+@pytest.mark.parametrize("line", ["/fast on", "/Reload-Skills", "/install-github-app"])
+def test_a_slash_command_that_reins_lacks_makes_no_request(api, reins, line):
+    done = reins("-p", line)
+    assert (done.returncode, api.requests) == (1, [])
+    assert done.stdout.startswith(f"Reins has no {line.split()[0].lower()}.")
+
+
+def test_a_command_of_the_users_own_and_other_words_after_a_slash_reach_the_model(api, reins, home):
+    (folder := home / ".claude/commands").mkdir(parents=True)
+    (folder / "stats.md").write_text("Count the lines.")
+    api.script("One.", "Two.")
+    assert [reins("-p", line).stdout for line in ("/stats", "/app has a bug")] == ["One.\n", "Two.\n"]
+    assert "Count the lines." in api.requests[0].last_text
+
+
+@pytest.mark.anyio
+async def test_no_command_that_reins_has_is_said_to_be_lacking(session_of):
+    async with session_of() as session:
+        assert [name for name in LACKING if find_command(name) or session.features.command(name)] == []
 
 
 def test_a_key_is_stored_used_and_removed(api, reins, home):

@@ -309,6 +309,18 @@ def test_the_client_hears_of_new_commands_before_its_reload_returns(connect, hom
     assert {"late", "compact"} <= {command["name"] for command in change["commands"]}
 
 
+@pytest.mark.parametrize(("subtype", "key"), [("reload_skills", "skills"), ("reload_plugins", "commands")])
+def test_a_reload_takes_up_only_the_skills_that_a_config_change_hook_lets_in(api, connect, home, subtype, key):
+    review = {"type": "command", "command": "! grep -q unwanted || exit 2"}
+    put(home / ".claude/settings.json", json.dumps({"hooks": {"ConfigChange": [{"hooks": [review]}]}}))
+    api.script("Done.")
+    peer = connect()
+    peer.turn("go")
+    for name in ("welcome", "unwanted"):
+        put(home / f".claude/commands/{name}.md", "Do it.")
+    assert {"welcome", "unwanted"} & {one["name"] for one in peer.ask(subtype)[key]} == {"welcome"}
+
+
 def test_one_command_moves_to_the_background_by_the_id_of_its_call(api, connect, project):
     api.script(waiting := call("Bash", command="touch began; sleep 60"), "Moved.")
     peer = connect("--allowedTools=Bash")

@@ -24,6 +24,8 @@ def test_completion_help_and_a_slip(api, start):
     terminal.press(ENTER)
     terminal.wait("System prompt")
     talk(terminal, "/help", "Next permission mode")
+    talk(terminal, "/reload-plugins", "Reins has no /reload-plugins. Plugins load")
+    terminal.press(ctrl("u"))
     talk(terminal, "/stauts", "Did you mean /status?")
     assert terminal.cursor_line == "› /stauts"
     for key in (ctrl("u"), "/ini", TAB, ENTER):
@@ -213,6 +215,17 @@ for line in sys.stdin:
     if "id" in asked:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"]} | body), flush=True)
 """
+
+
+def test_a_skill_that_was_just_written_is_listed_and_runs(api, start, home):
+    api.script("Shipped.")
+    terminal = start()
+    (folder := home / ".claude/commands").mkdir(parents=True)
+    (folder / "ship.md").write_text("Send out $ARGUMENTS")
+    talk(terminal, "/ship the fix", "Shipped.")
+    assert "Send out the fix" in api.requests[0].last_text
+    (folder / "tidy.md").write_text("Tidies up")
+    talk(terminal, "/skills", "Tidies up")
 
 
 def test_servers_hooks_skills_and_the_sandbox_are_listed(start, home):

@@ -161,6 +161,10 @@ class SessionHooks(AgentHooks):
         if self._starting:
             await self._runner.take_start(self._starting)
         self._started, self._starting = True, None
+        await self.report_changes()
+
+    async def report_changes(self) -> None:
+        """Run the hooks for what has changed since the last look, such as a file, the settings or a skill."""
         if watcher := self._watch():
             await watcher.look()
 
@@ -173,8 +177,7 @@ class SessionHooks(AgentHooks):
             self._watcher.switches.note_reply()
 
     async def after_call(self, result: Result) -> str:
-        if watcher := self._watch():
-            await watcher.look()
+        await self.report_changes()
         return ""
 
     async def after_turn(self) -> None:
