@@ -87,7 +87,12 @@ class App:
             reload_skills=lambda: self.skills.library.refresh(),
         )
         self.skills: SessionSkills = SessionSkills(
-            session, options, self.plugins, self.subagents.run_skill, plugins.start_monitors_of
+            session,
+            options,
+            self.plugins,
+            self.subagents.run_skill,
+            plugins.start_monitors_of,
+            self.hooks.unreviewed_skills,
         )
         self.output_style = OutputStyle(session, options, self.plugins)
         self.instructions = None if options.bare else Instructions(session)
@@ -158,12 +163,7 @@ class App:
         if announce:
             self.session.announce_mode()
 
-    async def reload_skills(self) -> None:
-        await self.hooks.report_changes()  # A ConfigChange hook may keep a skill out.
-        self.skills.library.refresh()
-
     async def set_plugins(self, plugins: list[Plugin]) -> None:
-        await self.hooks.report_changes()  # All skills are read again.
         self.plugins[:] = plugins  # The features share this list.
         for feature in self.session.features:
             await feature.follow_plugins()

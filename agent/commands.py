@@ -116,7 +116,7 @@ LACKING = {
 
 
 def check_is_not_lacking(name: str) -> None:
-    if (name := name.lower()) in LACKING:
+    if name in LACKING:
         raise UserError(f"Reins has no /{name}. {LACKING[name]}".strip())
 
 
@@ -129,7 +129,7 @@ def command_in(prompt: Prompt, session: Session) -> SlashCommand | None:
     words = None if prompt.verbatim else prompt.text[:100].split(maxsplit=1)
     if not words or not words[0].startswith("/"):
         return None
-    if (name := words[0][1:]).lower() in LACKING and not session.features.command(name):
+    if (name := words[0][1:]) in LACKING and not session.features.command(name):
         return SlashCommand(name, "", headless=True)  # Its answer is the refusal.
     return _built_in(name, session.features.commands)
 

@@ -110,6 +110,9 @@ class Feature(ChangeObserver):
         """Asked whenever the list is needed. Of two commands with one name, the earlier feature's wins."""
         return ()
 
+    def refresh_commands(self) -> None:
+        """A name was not among the commands, so take up any that have appeared on disk."""
+
     async def start(self) -> None:
         """Every feature has joined, and the tools are known."""
 
@@ -229,7 +232,14 @@ class Features(ChangeObserver):
         return found
 
     def command(self, name: str) -> Command | None:
-        """By its name, or by an alias that is its alone."""
+        """By its name, or by an alias that is its alone. It may have been written a moment ago."""
+        if known := self._known_command(name):
+            return known
+        for feature in self:
+            feature.refresh_commands()
+        return self._known_command(name)
+
+    def _known_command(self, name: str) -> Command | None:
         commands = self.commands
         others = [command for command in commands.values() if name in command.aliases]
         return commands.get(name) or (others[0] if len(others) == 1 else None)

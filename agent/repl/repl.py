@@ -348,7 +348,7 @@ class Repl:
 
     async def _carry_out(self, prompt: Prompt) -> None:
         text = prompt.text
-        if found := await slash.parse_afresh(text, self.app):
+        if found := slash.parse(text, self.opened):
             await slash.run(self, *found, text)
         elif text.startswith("!"):
             self.view.begin("Running your command")

@@ -34,14 +34,6 @@ def parse(text: str, app: App | None) -> tuple[SlashCommand, str] | None:
     return None if is_prompt else (_UNKNOWN, text)
 
 
-async def parse_afresh(text: str, app: App) -> tuple[SlashCommand, str] | None:
-    """An unknown name may be that of a skill which was written since the last turn began."""
-    if (found := parse(text, app)) and found[0] is _UNKNOWN:
-        await app.reload_skills()
-        return parse(text, app)
-    return found
-
-
 async def run(repl: Repl, command: SlashCommand, arguments: str, typed: str) -> None:
     from agent.repl.commands import HANDLERS
 

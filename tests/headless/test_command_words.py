@@ -39,11 +39,11 @@ def test_the_advice_on_updating_names_the_distribution(reins):
     assert re.findall(r"upgrade ([\w-]+)", reins("update").stderr) == [name, name]
 
 
-@pytest.mark.parametrize("line", ["/fast on", "/Reload-Skills", "/install-github-app"])
+@pytest.mark.parametrize("line", ["/fast on", "/reload-skills", "/install-github-app"])
 def test_a_slash_command_that_reins_lacks_makes_no_request(api, reins, line):
     done = reins("-p", line)
     assert (done.returncode, api.requests) == (1, [])
-    assert done.stdout.startswith(f"Reins has no {line.split()[0].lower()}.")
+    assert done.stdout.startswith(f"Reins has no {line.split()[0]}.")
 
 
 def test_a_command_of_the_users_own_and_other_words_after_a_slash_reach_the_model(api, reins, home):

@@ -310,15 +310,41 @@ def test_the_client_hears_of_new_commands_before_its_reload_returns(connect, hom
 
 
 @pytest.mark.parametrize(("subtype", "key"), [("reload_skills", "skills"), ("reload_plugins", "commands")])
-def test_a_reload_takes_up_only_the_skills_that_a_config_change_hook_lets_in(api, connect, home, subtype, key):
-    review = {"type": "command", "command": "! grep -q unwanted || exit 2"}
-    put(home / ".claude/settings.json", json.dumps({"hooks": {"ConfigChange": [{"hooks": [review]}]}}))
-    api.script("Done.")
-    peer = connect()
+@pytest.mark.parametrize("verdict", [{}, {"decision": "block"}])
+def test_a_reload_leaves_out_a_skill_until_its_review_is_over(api, connect, home, subtype, key, verdict):
+    def is_loaded():
+        return "late" in [one["name"] for one in peer.ask(subtype)[key]]
+
+    api.script("One.", "Two.")
+    peer = connect(hooks={"ConfigChange": [{"hookCallbackIds": ["review"]}]})
     peer.turn("go")
-    for name in ("welcome", "unwanted"):
-        put(home / f".claude/commands/{name}.md", "Do it.")
-    assert {"welcome", "unwanted"} & {one["name"] for one in peer.ask(subtype)[key]} == {"welcome"}
+    put(home / "late.md", "Do it.")
+    (home / ".claude/commands").mkdir(parents=True)
+    (home / "late.md").rename(home / ".claude/commands/late.md")
+    review = peer.until("control_request")
+    assert not is_loaded() and "control_cancel_request" not in [line["type"] for line in peer.passed]
+    answer = {"subtype": "success", "request_id": review["request_id"], "response": verdict}
+    peer.send({"type": "control_response", "response": answer})
+    peer.turn("more")
+    assert is_loaded() == (not verdict)
+
+
+def test_a_new_command_of_the_users_is_not_refused_as_one_that_reins_lacks(api, connect, home):
+    api.script("Counted.")
+    peer = connect()
+    assert peer.turn("/stats")["is_error"]
+    put(home / ".claude/commands/stats.md", "Count the lines.")
+    assert peer.turn("/stats")["result"] == "Counted."
+
+
+def test_enabling_a_server_that_is_on_does_not_outlast_a_change_of_the_settings(connect, home, project):
+    put(project / ".mcp.json", json.dumps({"mcpServers": {"spare": {"command": "false"}}}))
+    peer = connect("--trust")
+    peer.turn("/mcp enable")
+    put(home / ".claude/settings.json", json.dumps({"disabledMcpjsonServers": ["spare"]}))
+    peer.ask("get_hooks_listing")  # It reads the settings again.
+    peer.turn("/clear")
+    assert peer.turn("/mcp")["result"] == "spare: disabled"
 
 
 def test_one_command_moves_to_the_background_by_the_id_of_its_call(api, connect, project):

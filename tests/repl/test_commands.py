@@ -228,6 +228,20 @@ def test_a_skill_that_was_just_written_is_listed_and_runs(api, start, home):
     talk(terminal, "/skills", "Tidies up")
 
 
+def test_a_skill_that_is_written_during_a_turn_runs_in_it(api, start, home, project):
+    api.script(call("Bash", command="touch began; until [ -e go ]; do sleep 0.02; done"), "Shipped.")
+    terminal = start("--allowedTools=Bash")
+    terminal.send("work")
+    terminal.until((project / "began").exists)
+    (folder := home / ".claude/commands").mkdir(parents=True)
+    (folder / "ship.md").write_text("Send out $ARGUMENTS")
+    terminal.send("/ship the fix")
+    terminal.wait("1 queued")
+    (project / "go").touch()
+    terminal.wait_idle("Shipped.")
+    assert "Send out the fix" in api.requests[1].last_text
+
+
 def test_servers_hooks_skills_and_the_sandbox_are_listed(start, home):
     (home / ".claude/skills/tidy").mkdir(parents=True)
     (home / ".claude/skills/tidy/SKILL.md").write_text("---\ndescription: Tidies up\n---\nTidy.")

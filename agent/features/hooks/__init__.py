@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -152,6 +153,10 @@ class SessionHooks(AgentHooks):
             return watcher.switches.choosing(name, source, confirm)
         return super().around_model_choice(name, source, confirm)
 
+    def unreviewed_skills(self) -> set[Path]:
+        """The files whose change still waits for a ConfigChange hook."""
+        return self._watcher.unreviewed_skills() if self._watcher else set()
+
     def filter_display(self) -> DisplayFilter | None:
         return self._runner.new_display() if self.table.matching("MessageDisplay", "") else None
 
@@ -161,10 +166,6 @@ class SessionHooks(AgentHooks):
         if self._starting:
             await self._runner.take_start(self._starting)
         self._started, self._starting = True, None
-        await self.report_changes()
-
-    async def report_changes(self) -> None:
-        """Run the hooks for what has changed since the last look, such as a file, the settings or a skill."""
         if watcher := self._watch():
             await watcher.look()
 
@@ -177,7 +178,8 @@ class SessionHooks(AgentHooks):
             self._watcher.switches.note_reply()
 
     async def after_call(self, result: Result) -> str:
-        await self.report_changes()
+        if watcher := self._watch():
+            await watcher.look()
         return ""
 
     async def after_turn(self) -> None:

@@ -76,6 +76,8 @@ class Watcher:
         self._asked_for: list[Path] = []
         """The `watchPaths` of the latest hook that gave any."""
         self._files, self._settings = Stamps(), Stamps()
+        self._reviewed: dict[Path, object] = {}
+        """How the settings and skills stood when the ConfigChange hooks had last seen them all."""
         self._one_look = asyncio.Lock()
         self._polling: asyncio.Task[None] | None = None
 
@@ -92,6 +94,11 @@ class Watcher:
             await self.switches.report()
         if not self._polling and self._table.events & {"FileChanged", "ConfigChange", "PostModelSwitch"}:
             self._polling = asyncio.create_task(self._poll())
+
+    def unreviewed_skills(self) -> set[Path]:
+        """It does not wait for the review, since the hook that is running may be what asks."""
+        now = _stamps([*self._skill_files()]) if self._reviewed else {}
+        return {path for path in now if now[path] != self._reviewed.get(path)}
 
     async def close(self) -> None:
         if self._polling:
@@ -122,7 +129,7 @@ class Watcher:
     async def _look_at_settings(self) -> None:
         config = self._config
         if "ConfigChange" not in self._table.events:
-            self._settings.known = {}
+            self._settings.known, self._reviewed = {}, {}
             if config.pinned or config.refused:
                 config.pinned, config.refused = {}, set()
                 self._reload()
@@ -140,6 +147,7 @@ class Watcher:
         except asyncio.CancelledError:
             self._settings.known = known  # An interrupt must not let a change go unreviewed.
             raise
+        self._reviewed = self._settings.known
 
     async def _review(self, path: Path, source: str) -> None:
         """What takes effect is the content from before the hooks ran. A later change gets its own review."""

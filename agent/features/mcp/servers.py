@@ -200,7 +200,10 @@ class McpServers(Hub, Feature):
         server = self.find(name)
         if save:
             save_switch(self._places, server.name, enabled)
-        self._switches[server.name] = enabled
+        if enabled == server.entry.enabled:  # The settings decide again, also if they change.
+            self._switches.pop(server.name, None)
+        else:
+            self._switches[server.name] = enabled
         if not enabled:
             server.disable()
         elif server.status == "disabled":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.core.feature import Command, Feature, Role, Told
@@ -125,9 +126,15 @@ class SessionSkills(AgentSkills):
     """The main agent's, which also keep the library in step with the disk, and give the user their commands."""
 
     def __init__(
-        self, session: Session, options: Options, plugins: Sequence[Plugin], fork: Fork, on_use: Callable[[str], None]
+        self,
+        session: Session,
+        options: Options,
+        plugins: Sequence[Plugin],
+        fork: Fork,
+        on_use: Callable[[str], None],
+        unreviewed: Callable[[], set[Path]],
     ) -> None:
-        library = SkillLibrary(session.config, plugins, session.warn, bare=options.bare)
+        library = SkillLibrary(session.config, plugins, session.warn, bare=options.bare, unreviewed=unreviewed)
         super().__init__(session, library, fork, on_use)
         self._is_off = options.disable_slash_commands
         if self._is_off:
@@ -148,9 +155,12 @@ class SessionSkills(AgentSkills):
     async def follow_plugins(self) -> None:
         self.library.refresh()
 
-    async def before_turn(self) -> None:
+    def refresh_commands(self) -> None:
         if self._follows_files:
             self.library.refresh()
+
+    async def before_turn(self) -> None:
+        self.refresh_commands()
 
     async def after_call(self, result: Result) -> str:
         await super().after_call(result)

@@ -34,7 +34,13 @@ DEPENDENCY_FOLDERS = {"node_modules", "site-packages"}
 
 class SkillLibrary:
     def __init__(
-        self, config: Config, plugins: Sequence[Plugin], warn: Callable[[str], None], *, bare: bool = False
+        self,
+        config: Config,
+        plugins: Sequence[Plugin],
+        warn: Callable[[str], None],
+        *,
+        bare: bool = False,
+        unreviewed: Callable[[], set[Path]] = set,
     ) -> None:
         self.config = config
         self.all: dict[str, Skill] = {}
@@ -48,11 +54,15 @@ class SkillLibrary:
         self.warn = cache(warn)
         """Says each thing once."""
         self._bare = bare
+        self._unreviewed = unreviewed
+        self._held_back: set[Path] = set()
+        """Files that count as they were, since a hook has refused their change or has yet to see it."""
         self._read: dict[tuple[str, str], tuple[object, Skill | None]] = {}
         self.refresh()
 
     def refresh(self) -> None:
         """Take up new, changed and removed files."""
+        self._held_back = self.config.refused | self._unreviewed()
         found: dict[str, Skill] = {}
         # A clone shadows nothing of the user's.
         for skill in sorted(self._scan(), key=lambda skill: not skill.trusted):
@@ -151,7 +161,7 @@ class SkillLibrary:
         if (known := self._read.get(key)) and known[0] == state:
             return known[1]
         skill = None
-        if path in self.config.refused:
+        if path in self._held_back:
             return known[1] if known else None
         try:
             if foreign and not Path(os.path.realpath(path)).is_relative_to(foreign):

@@ -105,12 +105,12 @@ async def register_repo_root(
     if reload_claude_md and app.instructions and (text := app.instructions.of_folder(path)):
         app.session.context.note(text)
     if reload_skills:
-        await app.reload_skills()
+        app.skills.library.refresh()
     return {"directory": path}
 
 
 async def reload_skills(app: App) -> Json:
-    await app.reload_skills()
+    app.skills.library.refresh()
     return {"skills": [_command(one.name, one.description, one.argument_hint) for one in app.skills.commands()]}
 
 

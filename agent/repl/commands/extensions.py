@@ -27,7 +27,7 @@ async def hooks(repl: Repl, arguments: str) -> None:
 
 
 async def skills(repl: Repl, arguments: str) -> None:
-    await repl.app.reload_skills()
+    repl.app.skills.library.refresh()
     if found := repl.app.skills.library.all.values():
         show_table(repl, ((skill.name, f"{skill.description} ({skill.scope})") for skill in found))
     else:
