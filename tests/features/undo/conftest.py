@@ -1,6 +1,7 @@
 import os
 import stat
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -63,6 +64,13 @@ class Tree:
         done = subprocess.run(["bash", "-ec", command], cwd=self.root, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def wait_until_abandoned(self):
+        """A killed run's turn stays locked until its watcher has noted the time, and undo refuses meanwhile."""
+        ledger, deadline = self.store().ledger, time.monotonic() + 20
+        while ledger.abandoned() != ledger.ids(".trail"):
+            assert time.monotonic() < deadline, "the killed run's turn is still locked"
+            time.sleep(0.005)
 
     def undo(self, **options):
         store = self.store()

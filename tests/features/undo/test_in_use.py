@@ -110,7 +110,8 @@ def test_a_killed_turn_is_undone_but_not_what_the_user_did_next(api, reins, tree
             assert run.poll() is None
             time.sleep(0.01)
         os.killpg(run.pid, signal.SIGKILL)
-    time.sleep(0.3)
+    tree.wait_until_abandoned()
+    time.sleep(0.03)  # Files are stamped by a coarse clock.
     tree.sh("echo user | tee b mine")
     assert "Left b as it is" in reins("undo", "--yes").stdout
     assert tree.sh("ls; cat a b").split() == ["a", "b", "mine", "one", "user"]
@@ -165,6 +166,7 @@ def test_a_kill_at_any_moment_leaves_the_store_usable(tree):
             time.sleep(0.002 + number * 0.017)
             assert run.poll() is None
             run.kill()
+        tree.wait_until_abandoned()
         before = tree.state()
         tree.run(f"echo {number} > a")
         tree.undo()
@@ -333,6 +335,7 @@ def test_a_run_that_is_killed_while_the_model_thinks_leaves_what_the_user_had_sa
     api.script(call("Write", file_path="a", content="x"), call("Write", file_path="b", content="x"), save_and_kill)
     with subprocess.Popen([REINS, "-p", "Go", *FREE], env=os.environ | api.env, stdin=subprocess.DEVNULL) as run:
         run.wait()
+    tree.wait_until_abandoned()
     outcome = tree.undo()
     assert (outcome.restored, list(outcome.left)) == (["b"], ["a"])
 
