@@ -10,7 +10,7 @@ import pytest
 from agent.commands import COMMANDS, on_offer
 from agent.core.feature import Feature
 from agent.text_commands import ANSWERS
-from tests.features.mcp.peers import DEMO
+from tests.features.mcp.peers import DEMO, flag, odd
 from tests.headless.test_official_client import turn
 from tests.support.replies import call
 
@@ -74,7 +74,8 @@ def test_a_command_alone_leaves_no_conversation_to_continue(api, reins):
     ],
 )
 def test_a_wrong_argument_fails_the_run(api, reins, line, cause):
-    done = reins("--mcp-config", json.dumps({"mcpServers": {"demo": DEMO}}), "--output-format=json", "-p", line)
+    servers = ["--mcp-config", flag(demo=odd())] if "reconnect" in line else []
+    done = reins(*servers, "--output-format=json", "-p", line)
     result = json.loads(done.stdout)
     assert (done.returncode, api.requests, result["terminal_reason"]) == (1, [], "turn_setup_failed")
     assert cause in result["errors"][0]
@@ -92,7 +93,7 @@ async def test_mcp_servers_are_listed_and_switched(api, client_of):
 
 
 async def test_a_switched_server_stays_so_in_the_next_conversations(client_of, home, project):
-    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"spare": DEMO}}))
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"spare": odd()}}))
     noted = {"command": "sh", "args": ["-c", f"echo >> {home}/starts"]}
     settings = '{"disabledMcpjsonServers": ["spare"]}'
     options = {"settings": settings, "setting_sources": ["project"], "extra_args": {"trust": None}}
@@ -151,14 +152,14 @@ def test_without_servers_mcp_says_so(reins, line, status):
 
 
 async def test_one_failed_server_holds_up_no_other(client_of):
-    async with client_of(mcp_servers={"bad": {"command": "false"}, "good": DEMO}) as client:
+    async with client_of(mcp_servers={"bad": {"command": "false"}, "good": odd()}) as client:
         assert await said(client, "/mcp DISABLE ALL") == "bad: disabled\ngood: disabled"
         bad, *_, good = (await said(client, "/mcp enable")).splitlines()
     assert bad.startswith("bad: failed") and good.startswith("good: connected")
 
 
 async def test_an_interrupt_ends_the_wait_for_a_server(client_of, home):
-    real = shlex.join([DEMO["command"], *DEMO["args"]])
+    real = shlex.join([odd()["command"], *odd()["args"]])
     script = f"cd {home}; if [ -e started ]; then : > hangs; exec sleep 60; fi; : > started; exec {real}"
     async with client_of(mcp_servers={"slow": {"command": "sh", "args": ["-c", script]}}) as client:
         answer = asyncio.create_task(said(client, "/mcp reconnect"))
