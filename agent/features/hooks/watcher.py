@@ -140,12 +140,11 @@ class Watcher:
             if path not in config.pinned:
                 with suppress(UserError):
                     config.pinned[path] = read_json(path)
-        known = self._settings.known
         try:
-            for path, _ in await self._settings.changes([*sources], newcomers_count=bool(known)):
+            for path, _ in await self._settings.changes([*sources], newcomers_count=bool(self._reviewed)):
                 await self._review(path, sources[path])
         except asyncio.CancelledError:
-            self._settings.known = known  # An interrupt must not let a change go unreviewed.
+            self._settings.known = self._reviewed  # An interrupt must not let a change go unreviewed.
             raise
         self._reviewed = self._settings.known
 
