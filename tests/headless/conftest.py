@@ -5,6 +5,8 @@ import subprocess
 import claude_agent_sdk as sdk
 import pytest
 
+from tests.headless.peer import STREAM, Peer
+
 
 @pytest.fixture
 def client_of(api, project):
@@ -27,3 +29,13 @@ def start(api):
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def connect(start):
+    def connect(*flags, **fields):
+        peer = Peer(start(*STREAM, *flags))
+        peer.introduction = peer.ask("initialize", **fields)
+        return peer
+
+    return connect

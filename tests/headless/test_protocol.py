@@ -10,81 +10,8 @@ from agent import UserError
 from agent.settings.trust import beside_administrators
 from tests.features.mcp.peers import DEMO
 from tests.features.subagents.stage import Stage, agent, git
+from tests.headless.peer import STREAM, put
 from tests.support.replies import Reply, call, error
-
-STREAM = ("--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
-
-
-class Peer:
-    """A client with one MCP server of its own, whose tools all answer `42`."""
-
-    def __init__(self, process):
-        self.process, self.tools, self.callbacks, self.asked = process, ["add"], [], []
-        self.passed = []
-        """The lines that came while another was awaited."""
-
-    def send(self, line):
-        self.process.stdin.write(json.dumps(line) + "\n")
-        self.process.stdin.flush()
-
-    def until(self, kind):
-        while (line := json.loads(self.process.stdout.readline()))["type"] != kind:
-            self.passed.append(line)
-            if line["type"] == "control_request":
-                self._answer(line)
-        return line
-
-    def request(self, subtype, **fields):
-        self.send({"type": "control_request", "request_id": "r", "request": {"subtype": subtype, **fields}})
-        return self.until("control_response")["response"]
-
-    def ask(self, subtype, **fields):
-        answer = self.request(subtype, **fields)
-        assert answer["subtype"] == "success", answer
-        return answer["response"]
-
-    def heard(self, subtype):
-        return [line for line in self.passed if line.get("request", line).get("subtype") == subtype]
-
-    def say(self, text, **more):
-        self.send({"type": "user", "message": {"role": "user", "content": text}, **more})
-
-    def turn(self, text="go", **more):
-        self.say(text, **more)
-        return self.until("result")
-
-    def _answer(self, line):
-        request, response = line["request"], {}
-        if request["subtype"] == "hook_callback":
-            self.callbacks.append(request["callback_id"])
-        elif request["subtype"] == "can_use_tool":
-            self.asked.append(request["tool_name"])
-            response = {"behavior": "allow"}
-        else:
-            about = {"name": "sums", "version": "1"}
-            results = {
-                "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about},
-                "tools/list": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in self.tools]},
-                "tools/call": {"content": [{"type": "text", "text": "42"}]},
-            }
-            response = {"mcp_response": {"result": results.get(request["message"]["method"], {})}}
-        outcome = {"subtype": "success", "request_id": line["request_id"], "response": response}
-        self.send({"type": "control_response", "response": outcome})
-
-
-@pytest.fixture
-def connect(start):
-    def connect(*flags, **fields):
-        peer = Peer(start(*STREAM, *flags))
-        peer.introduction = peer.ask("initialize", **fields)
-        return peer
-
-    return connect
-
-
-def put(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
 
 
 def system(request):
@@ -214,23 +141,6 @@ def test_an_alias_takes_the_call_under_its_own_rules(api, connect, project):
     assert peer.asked == ["mcp__sums__add"] * 2
 
 
-def test_plugins_and_skills_load_at_the_start_and_later(api, connect, project, home):
-    api.script("Done.")
-    put(project / "p/commands/hi.md", "Greet.")
-    put(project / "p/.mcp.json", json.dumps({"mcpServers": {"s": {"command": "false"}}}))
-    put(project / "q/commands/bye.md", "Take your leave.")
-    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "echo x >> stopped"}]}]}
-    put(project / "q/hooks/hooks.json", json.dumps({"hooks": hooks}))
-    peer = connect("--await-initialize", plugins=[{"type": "local", "path": "p", "skipMcpDiscovery": True}])
-    assert peer.introduction["plugins_applied"]
-    put(home / ".claude/skills/late/SKILL.md", "---\ndescription: Late\n---\nHi")
-    assert {"late", "p:hi"} <= {skill["name"] for skill in peer.ask("reload_skills")["skills"]}
-    peer.ask("reload_plugins", add_plugins=[{"type": "local", "path": "q"}])
-    assert peer.ask("reload_plugins")["mcpServers"] == []
-    peer.turn("/q:bye")
-    assert "Take your leave." in api.requests[0].text and (project / "stopped").read_text() == "x\n"
-
-
 def test_a_viewer_reads_only_what_the_model_may(api, connect, project, home):
     put(project / "a", "alpha")
     put(project / ".env", "secret")
@@ -297,54 +207,6 @@ def test_a_hosts_managed_settings_cannot_loosen_the_machines():
     for loosening in ({"permissions": {"allow": ["Bash"]}}, {"allowManagedHooksOnly": False}, {"env": {"A": "b"}}):
         with pytest.raises(UserError, match=next(iter(loosening))):
             beside_administrators(loosening)
-
-
-def test_the_client_hears_of_new_commands_before_its_reload_returns(connect, home):
-    peer = connect()
-    peer.ask("reload_skills")
-    assert not peer.heard("commands_changed")
-    put(home / ".claude/skills/late/SKILL.md", "---\ndescription: Came late\n---\nDo it.")
-    assert "late" in [skill["name"] for skill in peer.ask("reload_skills")["skills"]]
-    [change] = peer.heard("commands_changed")
-    assert {"late", "compact"} <= {command["name"] for command in change["commands"]}
-
-
-@pytest.mark.parametrize(("subtype", "key"), [("reload_skills", "skills"), ("reload_plugins", "commands")])
-@pytest.mark.parametrize("verdict", [{}, {"decision": "block"}])
-def test_a_reload_leaves_out_a_skill_until_its_review_is_over(api, connect, home, subtype, key, verdict):
-    def is_loaded():
-        return "late" in [one["name"] for one in peer.ask(subtype)[key]]
-
-    api.script("One.", "Two.")
-    peer = connect(hooks={"ConfigChange": [{"hookCallbackIds": ["review"]}]})
-    peer.turn("go")
-    put(home / "late.md", "Do it.")
-    (home / ".claude/commands").mkdir(parents=True)
-    (home / "late.md").rename(home / ".claude/commands/late.md")
-    review = peer.until("control_request")
-    assert not is_loaded() and "control_cancel_request" not in [line["type"] for line in peer.passed]
-    answer = {"subtype": "success", "request_id": review["request_id"], "response": verdict}
-    peer.send({"type": "control_response", "response": answer})
-    peer.turn("more")
-    assert is_loaded() == (not verdict)
-
-
-def test_a_new_command_of_the_users_is_not_refused_as_one_that_reins_lacks(api, connect, home):
-    api.script("Counted.")
-    peer = connect()
-    assert peer.turn("/stats")["is_error"]
-    put(home / ".claude/commands/stats.md", "Count the lines.")
-    assert peer.turn("/stats")["result"] == "Counted."
-
-
-def test_enabling_a_server_that_is_on_does_not_outlast_a_change_of_the_settings(connect, home, project):
-    put(project / ".mcp.json", json.dumps({"mcpServers": {"spare": {"command": "false"}}}))
-    peer = connect("--trust")
-    peer.turn("/mcp enable")
-    put(home / ".claude/settings.json", json.dumps({"disabledMcpjsonServers": ["spare"]}))
-    peer.ask("get_hooks_listing")  # It reads the settings again.
-    peer.turn("/clear")
-    assert peer.turn("/mcp")["result"] == "spare: disabled"
 
 
 def test_one_command_moves_to_the_background_by_the_id_of_its_call(api, connect, project):
